@@ -1,0 +1,3 @@
+stoker_layer(stoker_base)
+target_include_directories(stoker_base PUBLIC include)
+target_link_libraries(stoker_base PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,80 @@
+#include "base/files.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include <stoker/error.hpp>
+
+#include "base/text.hpp"
+
+namespace stoker {
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) ::close(fd_);
+}
+
+std::string read_file(const fs::path& path, std::size_t limit) {
+  const auto failure = [&](const std::string& cause) {
+    return InputError(fmt::format("cannot read {}: {}", path.string(), cause));
+  };
+  const auto too_large = [&] {
+    return failure(fmt::format("it is over the limit of {} bytes", limit));
+  };
+
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (!file || ::fstat(file.get(), &status) != 0) throw failure(error_text(errno));
+  if (static_cast<std::size_t>(status.st_size) > limit) throw too_large();
+
+  // The size is only a hint: a pipe has none, and a file may grow.
+  std::string bytes(std::max<std::size_t>(status.st_size + 1, 4096), '\0');
+  std::size_t used = 0;
+  while (const ssize_t count = ::read(file.get(), bytes.data() + used, bytes.size() - used)) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw failure(error_text(errno));
+    used += count;
+    if (used > limit) throw too_large();
+    if (used == bytes.size()) bytes.resize(2 * used);
+  }
+  bytes.resize(used);
+  return bytes;
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+  const auto failure = [&](const std::string& cause) {
+    return StoreError(fmt::format("cannot write {}: {}", path.string(), cause));
+  };
+  std::error_code error;
+  if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
+  if (error) throw failure(error.message());
+
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file) throw failure(error_text(errno));
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(file.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) throw failure(error_text(errno));
+    if (count > 0) bytes.remove_prefix(count);
+  }
+}
+
+TempFolder::TempFolder(const fs::path& parent, std::string_view prefix) : owner_(::getpid()) {
+  std::string pattern = parent / fmt::format("{}XXXXXX", prefix);
+  if (::mkdtemp(pattern.data()) == nullptr) {
+    throw StoreError(
+        fmt::format("cannot make a folder in {}: {}", parent.string(), error_text(errno)));
+  }
+  path_ = pattern;
+}
+
+TempFolder::~TempFolder() {
+  std::error_code ignored;
+  if (owner_ == ::getpid()) fs::remove_all(path_, ignored);
+}
+
+}  // namespace stoker

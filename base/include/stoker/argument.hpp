@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+#include <variant>
+
+#include <stoker/dtype.hpp>
+#include <stoker/error.hpp>
+#include <stoker/value.hpp>
+
+namespace stoker {
+
+// A view of a dense, row-major array in a device's memory.
+class Tensor {
+ public:
+  static constexpr std::size_t kMaxRank = 8;
+
+  Tensor(const void* data, DType dtype, List<std::int64_t> shape)
+      : data_(data), dtype_(dtype), rank_(shape.size()) {
+    if (rank_ > kMaxRank) throw InputError("a tensor has at most 8 dimensions");
+    std::copy(shape.begin(), shape.end(), shape_.begin());
+  }
+
+  const void* data() const { return data_; }
+  DType dtype() const { return dtype_; }
+  std::span<const std::int64_t> shape() const { return {shape_.data(), rank_}; }
+
+ private:
+  const void* data_;
+  DType dtype_;
+  std::size_t rank_;
+  std::array<std::int64_t, kMaxRank> shape_{};
+};
+
+// A borrowed struct that a kernel takes by value, such as a tensor map.
+struct Bytes {
+  const void* data;
+  std::size_t size;
+};
+
+template <typename T>
+  requires std::is_trivially_copyable_v<T>
+Bytes by_value(const T& object) {
+  return {&object, sizeof(T)};
+}
+
+// One of a template's `args`.
+using Argument = std::variant<Tensor, Value, Bytes>;
+
+struct Dim3 {
+  std::uint32_t x = 1;
+  std::uint32_t y = 1;
+  std::uint32_t z = 1;
+
+  constexpr std::uint64_t volume() const { return std::uint64_t{x} * y * z; }
+  friend bool operator==(const Dim3&, const Dim3&) = default;
+};
+
+// On Ascend, grid.x is the number of blocks and shared_bytes the dynamic UB.
+struct LaunchConfig {
+  Dim3 grid;
+  Dim3 block;
+  std::uint32_t shared_bytes = 0;
+  Dim3 cluster;
+  void* stream = nullptr;    // The back end's own handle; null is its default stream.
+  bool cooperative = false;  // All blocks are resident at once.
+  bool dependent = false;    // May start before the stream's previous kernel has ended.
+};
+
+}  // namespace stoker

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <stoker/value.hpp>
+
+namespace stoker {
+
+// Kernel source as text: what a template renders to, and what an engine that generates its own
+// source passes.
+struct Source {
+  std::string text;
+  // A kernel's name or a template instantiation. Without one the text is compiled whole, and may
+  // hold several kernels.
+  std::string entry;
+  std::vector<std::string> flags;
+  TextValues defines;
+  std::vector<std::string> include_dirs;
+  std::vector<std::string> link_flags;
+  // The file name that messages and listings show. Not part of the key.
+  std::string name;
+};
+
+}  // namespace stoker

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace stoker {
+
+struct StoreStats {
+  struct Layer {
+    std::string path;
+    std::string kind;  // "store", "read-only store", "bundle" or "shared folder"
+    std::uint64_t entries = 0;
+    std::uint64_t bytes = 0;
+  };
+
+  std::uint64_t entries = 0;       // Distinct kernels in all layers.
+  std::uint64_t bytes = 0;         // On disk.
+  std::uint64_t binary_bytes = 0;  // The kernels' sizes before compression.
+  std::uint64_t max_bytes = 0;
+  std::vector<Layer> layers;
+};
+
+struct VerifyReport {
+  std::uint64_t sound = 0;
+  std::vector<std::string> problems;  // Each says what was damaged and what was done about it.
+};
+
+struct RemovalReport {
+  std::uint64_t entries = 0;
+  std::uint64_t bytes = 0;
+};
+
+struct TransferReport {
+  std::uint64_t entries = 0;
+  std::uint64_t already_there = 0;
+  std::uint64_t damaged = 0;  // Left out.
+  std::uint64_t bytes = 0;    // The bundle's size.
+};
+
+}  // namespace stoker

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/store_reports.hpp>
+
+#include "cache/claims.hpp"
+#include "cache/digest.hpp"
+#include "cache/entry.hpp"
+
+namespace stoker::cache {
+
+enum class Mode { automatic, local, shared };
+
+struct Config {
+  // Folders and bundles, searched in order. The first writable folder takes the writes.
+  // Empty means default_folder, which is made private and is not trusted unless it is.
+  std::vector<std::filesystem::path> locations;
+  std::filesystem::path default_folder;  // Empty where there is no HOME.
+  std::filesystem::path temp_folder;     // Where a private local folder can be made.
+  std::uint64_t max_bytes = std::uint64_t{5} << 30;
+  Mode mode = Mode::automatic;
+  // Hears of each kind of trouble once. Called with no lock held.
+  std::function<void(const std::string&)> warn;
+};
+
+// The store and the read-only layers around it. Thread-safe and fork-safe. Nothing is opened before
+// the first call, and nothing is created before the first write or claim.
+class Cache {
+ public:
+  explicit Cache(Config config);
+  ~Cache();
+
+  // The request path never throws: trouble is a warning, and then a miss or a dropped write.
+
+  // The key's entries in all layers, the nearest layer and the newest entry first.
+  std::vector<Entry> find(const Digest& key);
+  // A blob, checked against its digest.
+  std::optional<std::string> read(const Digest& blob);
+  // Notes a use, for eviction. Never waits.
+  void touch(const Entry& entry);
+  // Replaces entries of the same key, toolchain and headers. Returns whether the records are
+  // stored.
+  bool put(std::span<const Record> records);
+
+  // Memos save work that can be done again. They are checked, evicted, and never leave the machine.
+  std::optional<std::string> recall(const Digest& key);
+  void remember(const Digest& key, std::string_view value);
+
+  Claims claims();
+  // Nothing while `budget` slots are taken.
+  std::optional<JobSlot> try_take_job(int budget);
+
+  // Looks again for layers that others have published. Call it before compiling a miss.
+  void refresh();
+  // Publishes to a shared folder what was put since the last call. The destructor does so too.
+  void publish();
+
+  // Upkeep throws StoreError.
+
+  std::vector<Entry> list();
+  StoreStats stats();
+  VerifyReport verify();
+  // Evicts down to `max_bytes`, and gives the space back.
+  RemovalReport collect_garbage(std::uint64_t max_bytes);
+  RemovalReport clear();
+  TransferReport export_bundle(const std::filesystem::path& file, std::span<const Entry> entries);
+  TransferReport import_bundle(const std::filesystem::path& file);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace stoker::cache

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace stoker::cache {
+
+// An XXH3-128 hash.
+struct Digest {
+  std::uint64_t high = 0;
+  std::uint64_t low = 0;
+
+  std::string hex() const;
+  static std::optional<Digest> from_hex(std::string_view hex);
+  friend auto operator<=>(const Digest&, const Digest&) = default;
+};
+
+Digest digest_of(std::string_view bytes);
+
+// Hashes labelled, length-prefixed fields, so that no two lists of fields run together.
+class KeyBuilder {
+ public:
+  // `domain` says what the key is for. Raise its number when a field changes meaning.
+  explicit KeyBuilder(std::string_view domain) { add("domain", domain); }
+
+  KeyBuilder& add(std::string_view label, std::string_view bytes);
+  KeyBuilder& add(std::string_view label, const Digest& digest) { return add(label, digest.hex()); }
+  Digest finish() const { return digest_of(fields_); }
+
+ private:
+  std::string fields_;
+};
+
+}  // namespace stoker::cache
+
+template <>
+struct std::hash<stoker::cache::Digest> {
+  std::size_t operator()(const stoker::cache::Digest& digest) const noexcept { return digest.low; }
+};

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "cache/digest.hpp"
+
+namespace stoker::cache {
+
+// One binary under a key. A key has one entry for each pair of toolchain and header list.
+struct Entry {
+  Digest key;
+  Digest toolchain;
+  // Blobs, which entries share. The cache does not look inside them.
+  Digest headers;
+  Digest binary;
+  Digest details;
+  std::string symbol;
+  std::string name;
+  std::string target;
+  std::uint64_t binary_bytes = 0;
+  // Seconds since 1970.
+  std::int64_t created = 0;
+  std::int64_t used = 0;
+};
+
+// An entry with its blobs, ready to be stored.
+struct Record {
+  Digest key;
+  Digest toolchain;
+  std::string headers;
+  std::string binary;
+  std::string details;
+  std::string symbol;
+  std::string name;
+  std::string target;
+};
+
+}  // namespace stoker::cache

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <stoker/argument.hpp>
+#include <stoker/device.hpp>
+#include <stoker/kernel.hpp>
+
+namespace stoker::backends {
+
+// A kernel that is loaded on one device. It owns whatever of the binary it still needs.
+class Function {
+ public:
+  virtual ~Function() = default;
+
+  // Thread-safe, and on a device it neither locks, allocates nor waits. The caller has checked the
+  // arguments against KernelInfo, and the grid is not empty. Throws DriverError, or InputError for
+  // a launch shape that the kernel or the device cannot take.
+  virtual void launch(const LaunchConfig& config, const void* const* pointers,
+                      std::span<const std::uint32_t> sizes) const = 0;
+};
+
+// Loads and launches binaries. It needs no compiler. Every call works from any thread, and leaves
+// the thread's current device as it was, if it had one. Calls throw DriverError.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  // For people: "CUDA driver 13.0".
+  virtual std::string version() const = 0;
+  // At least one.
+  virtual int device_count() const = 0;
+  // The calling thread's, or 0 if it has none.
+  virtual int current_device() const = 0;
+  virtual DeviceInfo describe(int device) const = 0;
+  // Whether binaries for `target` run on the device.
+  virtual bool runs(int device, std::string_view target) const = 0;
+
+  // `kernel` is one of those that Backend::inspect() finds in `binary`.
+  virtual std::unique_ptr<Function> load(int device, std::string_view binary,
+                                         const KernelInfo& kernel) = 0;
+
+  // `bytes` is never zero.
+  virtual void* allocate(int device, std::size_t bytes) = 0;
+  virtual void release(int device, void* memory) noexcept = 0;
+  virtual void copy_in(int device, void* to, const void* from, std::size_t bytes) = 0;
+  virtual void copy_out(int device, void* to, const void* from, std::size_t bytes) = 0;
+  virtual void synchronize(int device, void* stream) = 0;
+};
+
+}  // namespace stoker::backends

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.hpp"
+#include "runtime/compile/toolchain.hpp"
+#include "runtime/compile/workspace.hpp"
+#include "runtime/core/settings.hpp"
+
+// Finding and questioning compilers: what the toolchains have in common.
+
+namespace stoker::compile {
+
+bool is_executable(const fs::path& path);
+
+// The absolute path of a program, searched for in `search_path` unless its name has a slash.
+std::optional<fs::path> find_program(std::string_view name, std::string_view search_path);
+
+// The program that a setting such as NVCC_COMPILER names. Throws ToolchainError if there is none.
+fs::path program_from_setting(const core::Settings& settings, std::string_view setting,
+                              const std::string& value);
+
+// `-I DIR -isystem DIR` for two empty folders that mark where a recipe's own will stand.
+std::vector<std::string> marker_flags(Workspace& workspace);
+
+// Probe::search_path from what gcc or clang print under `-E -v` and marker_flags().
+std::vector<std::string> read_search_path(std::string_view verbose_output,
+                                          const Workspace& workspace);
+
+// Splits a command into words as a shell would, expanding nothing.
+std::vector<std::string> split_command(std::string_view command);
+
+}  // namespace stoker::compile

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <stoker/source.hpp>
+#include <stoker/value.hpp>
+
+#include "cache/digest.hpp"
+
+namespace stoker::compile {
+
+// All that goes to a compiler. The folders and the name are not in the key: what was found in the
+// folders is checked through each entry's header list.
+struct Recipe : Source {
+  std::string target;
+  std::vector<std::string> system_include_dirs;
+  // The variables that change the compiler's output. No other such variable reaches it.
+  TextValues environment;
+};
+
+// Moves -I, -isystem, -D and -U out of the flags, makes folders absolute, and strips what cannot
+// change the binary: a byte-order mark, CRLF, the entry's spacing. Source that only includes
+// headers and takes one kernel's address is reduced to that preamble and entry. Throws InputError.
+void normalize(Recipe& recipe);
+
+cache::Digest key_of(const Recipe& recipe);
+
+// Equal for recipes that differ in their entry alone, and so can be compiled together.
+cache::Digest batch_key_of(const Recipe& recipe);
+
+}  // namespace stoker::compile

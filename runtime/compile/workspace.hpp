@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.hpp"
+#include "runtime/compile/recipe.hpp"
+#include "runtime/core/settings.hpp"
+
+namespace stoker::compile {
+
+struct ProcessResult {
+  bool succeeded = false;
+  std::string output;  // stdout and stderr together. On failure it ends with how the program ended.
+};
+
+// A private folder in which one step of a compile runs its programs. The names that it hands out
+// hold only letters, digits and `_./+-`, so they are safe even where a compiler starts a shell.
+class Workspace {
+ public:
+  struct Host {
+    const core::Settings& settings;
+    const std::atomic<bool>& cancelled;
+    std::function<void(const std::string&)> print;
+  };
+
+  Workspace(const Host& host, const Recipe& recipe);
+
+  const fs::path& folder() const { return folder_.path(); }
+  void write(const std::string& name, std::string_view bytes) const;
+  // Throws CompileError if the file is missing or empty, whatever the compiler's exit status was.
+  std::string read_output(const std::string& name) const;
+
+  // A safe name for a folder: its own path if that is plain, else a link to it. A folder below
+  // templates::kEmbeddedRoot is written out first.
+  std::string safe_folder(const std::string& folder);
+  // Writes the recipe's text, and returns the line with which a main file includes it.
+  std::string include_source();
+  // `-include FILE` for a header that holds the recipe's defines. Empty if there are none.
+  std::vector<std::string> define_flags();
+  // `-I DIR` and `-isystem DIR` for the recipe's folders.
+  std::vector<std::string> include_flags();
+
+  // Runs a program here, without a shell, in its own process group and under COMPILE_TIMEOUT. It
+  // gets PATH, LD_LIBRARY_PATH, HOME, a private TMPDIR, the recipe's variables and `variables`.
+  // Throws ToolchainError if it cannot start, CompileError if time runs out, and Cancelled.
+  ProcessResult run(const std::vector<std::string>& command,
+                    const TextValues& variables = {}) const;
+  // Returns the output, with the user's own paths in place of the safe names. Throws it as a
+  // CompileError if the program fails.
+  std::string run_compiler(const std::vector<std::string>& command,
+                           const TextValues& variables = {}) const;
+
+  // The path behind a name that a compiler printed. Empty for a file that was written here.
+  std::string original_path(const std::string& name) const;
+  // The original paths in a Makefile rule as -MD writes it, without the files that were written
+  // here.
+  std::vector<std::string> read_dependencies(const std::string& name) const;
+
+ private:
+  const Host& host_;
+  const Recipe& recipe_;
+  TempFolder folder_;
+  TextValues aliases_;  // Safe name, original path.
+};
+
+}  // namespace stoker::compile

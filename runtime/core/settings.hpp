@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/reports.hpp>
+#include <stoker/runtime.hpp>
+
+#include "cache/cache.hpp"
+
+namespace stoker::core {
+
+// A Runtime's settings, read once. The table in settings.cpp says what each means.
+struct Settings {
+  // Throws InputError for a bad value.
+  explicit Settings(const RuntimeOptions& options);
+
+  // An environment variable that is not a setting, such as CUDA_HOME. Empty if unset.
+  std::string variable(std::string_view name) const;
+  // The variable that set a setting, for messages: "DG_JIT_NVCC_COMPILER" for "NVCC_COMPILER".
+  std::string spelling(std::string_view setting) const;
+
+  std::string backend;
+  std::string target;
+
+  std::vector<std::filesystem::path> cache_dir;
+  std::uint64_t cache_max_size = 0;
+  cache::Mode cache_mode = cache::Mode::automatic;
+  std::vector<std::filesystem::path> template_path;
+  std::vector<std::filesystem::path> include_path;
+
+  std::string nvcc_compiler;
+  std::string bisheng_compiler;
+  std::string host_compiler;
+  int cpp_standard = 0;
+  int jobs = 0;  // 0: from the cores and the memory.
+  std::chrono::seconds compile_timeout{};
+  std::chrono::seconds launch_timeout{};
+
+  bool debug = false;
+  bool print_compiler_command = false;
+  bool print_load_time = false;
+  bool ptxas_verbose = false;
+  bool check_no_spills = false;
+  bool check_no_local_memory = false;
+  bool with_lineinfo = false;
+  bool kernel_debug_info = false;
+  bool dump_asm = false;
+  bool dump_ptx = false;
+  bool dump_sass = false;
+  std::filesystem::path dump_dir;
+
+  TextMap environment;
+  std::vector<SettingInfo> listing;
+  std::vector<std::string> warnings;  // About names that are no setting.
+};
+
+}  // namespace stoker::core

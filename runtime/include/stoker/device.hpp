@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <stoker/argument.hpp>
+#include <stoker/kernel.hpp>
+#include <stoker/plan.hpp>
+#include <stoker/source.hpp>
+#include <stoker/value.hpp>
+
+namespace stoker {
+
+namespace core {
+class DeviceState;
+}
+
+struct DeviceInfo {
+  int ordinal = 0;
+  std::string name;
+  std::string target;
+  Facts facts;  // "device.sm_count" and its kind.
+  bool is_cpu = false;
+};
+
+// Device memory, for programs that have no allocator of their own. It must not outlive its Runtime.
+using DeviceMemory = std::shared_ptr<void>;
+
+// One device of a Runtime. Cheap to copy, thread-safe, and valid as long as the Runtime.
+class Device {
+ public:
+  explicit Device(core::DeviceState& state) : state_(&state) {}
+
+  const DeviceInfo& info() const;
+
+  // These three are as on Runtime, for this device.
+  Kernel kernel(Name template_name, Values values) const;
+  Kernel kernel(const Source& source, std::string_view kernel_name = {}) const;
+  void call(Name template_name, List<Argument> arguments, const CallOptions& options = {}) const;
+
+  DeviceMemory allocate(std::size_t bytes) const;
+  // The copies are complete on return.
+  void copy_in(void* device, const void* host, std::size_t bytes) const;
+  void copy_out(void* host, const void* device, std::size_t bytes) const;
+  // Waits for the stream. Throws DriverError if one of its kernels faulted.
+  void synchronize(void* stream = nullptr) const;
+
+ private:
+  core::DeviceState* state_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include <stoker/argument.hpp>
+#include <stoker/value.hpp>
+
+namespace stoker {
+
+namespace core {
+struct LoadedKernel;
+}
+
+// What a binary says about one of its kernels. A back end leaves at zero what it has no word for.
+struct KernelInfo {
+  std::string symbol;
+  // Each parameter's size. Unset where the binary does not say; launches then go unchecked.
+  std::optional<std::vector<std::uint32_t>> parameter_sizes;
+  std::uint32_t registers = 0;
+  std::uint32_t spills = 0;       // Instructions that spill a register or load it back.
+  std::uint32_t local_bytes = 0;  // A thread's stack frame.
+  std::uint32_t static_shared_bytes = 0;
+  std::uint32_t max_threads = 0;  // From __launch_bounds__.
+  std::optional<Dim3> cluster;    // From __cluster_dims__.
+};
+
+struct CallOptions {
+  // Params, dims and scalars that the arguments do not give.
+  Values values;
+  void* stream = nullptr;
+  bool cooperative = false;
+  bool dependent = false;
+};
+
+// A kernel that is loaded on one device. Cheap to copy, thread-safe, and valid as long as its
+// Runtime. A launch takes no lock, allocates nothing, and does not wait for the device. An empty
+// grid launches nothing. Wrong arguments throw InputError, and a refused launch DriverError.
+class Kernel {
+ public:
+  explicit Kernel(const core::LoadedKernel& loaded) : loaded_(&loaded) {}
+
+  // Launches a template's kernel as the template says: dims come from the tensors' shapes, and the
+  // launch shape from its expressions.
+  void call(List<Argument> arguments, const CallOptions& options = {}) const;
+
+  // Launches with the kernel's own parameters, whose count and sizes are checked against the
+  // binary.
+  template <typename... Args>
+  void launch(const LaunchConfig& config, const Args&... args) const {
+    static_assert((std::is_trivially_copyable_v<Args> && ...),
+                  "a kernel's arguments are copied as bytes");
+    static_assert(!(std::is_array_v<Args> || ...), "pass a pointer, or wrap the array in a struct");
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): many arguments are pointers.
+    static constexpr std::array<std::uint32_t, sizeof...(Args)> sizes = {sizeof(Args)...};
+    const std::array<const void*, sizeof...(Args)> pointers = {std::addressof(args)...};
+    launch_packed(config, pointers.data(), sizes);
+  }
+  // The same, with one pointer and one size for each parameter.
+  void launch_packed(const LaunchConfig& config, const void* const* pointers,
+                     std::span<const std::uint32_t> sizes) const;
+
+  const KernelInfo& info() const;
+  const std::string& key() const;
+  // False if the binary came from the store.
+  bool was_compiled() const;
+
+  friend bool operator==(const Kernel&, const Kernel&) = default;
+
+ private:
+  const core::LoadedKernel* loaded_;
+};
+
+}  // namespace stoker

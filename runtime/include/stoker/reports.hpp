@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <stoker/device.hpp>
+#include <stoker/kernel.hpp>
+#include <stoker/value.hpp>
+
+namespace stoker {
+
+struct Binary {
+  std::string key;
+  std::string target;
+  bool was_compiled = false;  // False if it came from the store.
+  std::string symbol;         // Empty for source without an entry that holds several kernels.
+  std::string bytes;
+  std::vector<KernelInfo> kernels;
+  std::string log;  // What the compiler printed, also on a hit.
+};
+
+struct PrewarmReport {
+  struct Failure {
+    std::string kernel;
+    std::string target;
+    std::string message;
+  };
+
+  std::uint64_t requested = 0;  // Combinations, over all targets.
+  std::uint64_t distinct = 0;
+  std::uint64_t cached = 0;    // Found in the store, or compiled meanwhile by another process.
+  std::uint64_t compiled = 0;  // By this call.
+  std::uint64_t batches = 0;   // Runs of the compiler's front end.
+  std::uint64_t alone = 0;     // Kernels whose code could depend on a batch, and so left theirs.
+  std::vector<Failure> failures;
+};
+
+struct PrewarmProgress {
+  std::uint64_t distinct = 0;
+  std::uint64_t cached = 0;
+  std::uint64_t compiled = 0;
+  std::uint64_t failed = 0;
+  // How much of the compiling is done, from 0 to 1. It moves before a batch's first kernel is
+  // ready.
+  double fraction = 0;
+};
+
+// Whether a request would hit, and if not, how it differs from the nearest entry.
+struct Explanation {
+  std::string key;
+  bool hit = false;
+  std::vector<std::string> reasons;
+};
+
+struct SettingInfo {
+  std::string name;    // Without a prefix: "CACHE_DIR".
+  std::string value;   // In force.
+  std::string origin;  // The variable that set it, "option" or "default".
+  std::string help;
+};
+
+// What one back end finds on this machine. A problem is empty where all is well.
+struct BackendStatus {
+  std::string name;
+  std::string toolchain;
+  std::string toolchain_problem;
+  std::string driver;
+  std::string driver_problem;
+  std::vector<DeviceInfo> devices;
+};
+
+struct Counters {
+  std::uint64_t store_hits = 0;
+  std::uint64_t compiled = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t batches = 0;       // Runs of a compiler's front end.
+  std::uint64_t assembled = 0;     // Runs of its second stage, such as ptxas.
+  std::uint64_t files_hashed = 0;  // Headers and compiler programs.
+};
+
+}  // namespace stoker

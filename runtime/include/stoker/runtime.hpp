@@ -1,0 +1,116 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/argument.hpp>
+#include <stoker/device.hpp>
+#include <stoker/kernel.hpp>
+#include <stoker/plan.hpp>
+#include <stoker/reports.hpp>
+#include <stoker/source.hpp>
+#include <stoker/store.hpp>
+#include <stoker/template_info.hpp>
+#include <stoker/value.hpp>
+
+namespace stoker {
+
+enum class LogLevel { debug, info, warning };
+
+using TextMap = std::map<std::string, std::string, std::less<>>;
+
+struct RuntimeOptions {
+  // With "DG", DG_JIT_X is read before STOKER_JIT_X and DJ_JIT_X.
+  std::string prefix;
+  // Settings by their bare names, such as "CACHE_DIR". These beat the environment,
+  TextMap settings;
+  // and the environment beats these.
+  TextMap defaults;
+  // Read in place of the process's environment.
+  std::optional<TextMap> environment;
+  // May be called from any thread. Without it, messages go to stderr.
+  std::function<void(LogLevel, std::string_view)> log;
+};
+
+struct PrewarmOptions {
+  // Replaces the plan's own. With neither, the Runtime's target serves.
+  std::vector<std::string> targets;
+  // Called from any thread, one call at a time.
+  std::function<void(const PrewarmProgress&)> progress;
+};
+
+// Finds, compiles, stores and loads kernels. Every call is thread-safe.
+//
+// Making one reads the settings and nothing else. A driver is opened only by a call that needs a
+// device, or that needs a target when neither the call nor TARGET names one.
+class Runtime {
+ public:
+  explicit Runtime(const RuntimeOptions& options = {});
+  Runtime(Runtime&&) noexcept;
+  Runtime& operator=(Runtime&&) noexcept;
+  ~Runtime();
+
+  // A template's kernel on the calling thread's current device. `template_name` is a built-in, a
+  // folder, or a name in TEMPLATE_PATH. A miss waits for the compiler. Once the kernel is loaded,
+  // the call takes no lock, allocates nothing and reads no text.
+  Kernel kernel(Name template_name, Values values);
+  // A kernel from text. `kernel_name` picks among several in a source without an entry. Each call
+  // hashes the source, so keep the Kernel.
+  Kernel kernel(const Source& source, std::string_view kernel_name = {});
+  // Finds the kernel that fits the arguments, and launches it.
+  void call(Name template_name, List<Argument> arguments, const CallOptions& options = {});
+
+  int device_count();
+  Device device(int ordinal);
+  Device current_device();
+  // TARGET, else the current device's. With no device, "host".
+  std::string target();
+
+  // These need no device if they are given a target. Facts such as "device.sm_count" are then
+  // passed among the values.
+  Source render(Name template_name, Values values, std::string_view target = {});
+  Binary compile(Name template_name, Values values, std::string_view target = {});
+  Binary compile(const Source& source, std::string_view target = {});
+  Explanation why(Name template_name, Values values, std::string_view target = {});
+  Explanation why(const Source& source, std::string_view target = {});
+  // Compiles what the store lacks, in batches. A kernel that fails is reported, not thrown.
+  PrewarmReport prewarm(const Plan& plan, const PrewarmOptions& options = {});
+
+  // Makes later requests check templates, headers and toolchains again. Kernels that the caller
+  // holds stay valid.
+  void refresh();
+  // Stops this Runtime's compilers for good; waiting calls throw Cancelled. Finished work is kept.
+  // Safe to call in a signal handler.
+  void cancel() noexcept;
+
+  std::vector<std::string> template_names();
+  TemplateInfo describe(Name template_name);
+  // The tensors and values of a call on the current device. What `values` and `tensors` leave open
+  // comes from the template's `example`.
+  CallLayout layout(Name template_name, Values values, std::span<const NamedTensor> tensors = {});
+
+  Store store();
+  std::vector<SettingInfo> settings() const;
+  // Tries every back end's toolchain and driver.
+  std::vector<BackendStatus> diagnose();
+  Counters counters() const;
+
+ private:
+  std::unique_ptr<core::RuntimeState> state_;
+};
+
+// Reads a plan in JSON or JSON Lines. Throws InputError.
+Plan read_plan(const std::filesystem::path& file);
+// Reads a source file, whose folder becomes the first include folder. Throws InputError.
+Source read_source(const std::filesystem::path& file);
+
+std::string_view version();
+
+}  // namespace stoker

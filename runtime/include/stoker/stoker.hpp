@@ -1,0 +1,7 @@
+#pragma once
+
+#include <stoker/device.hpp>
+#include <stoker/error.hpp>
+#include <stoker/kernel.hpp>
+#include <stoker/runtime.hpp>
+#include <stoker/store.hpp>

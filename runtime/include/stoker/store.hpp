@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/kernel.hpp>
+#include <stoker/plan.hpp>
+#include <stoker/source.hpp>
+#include <stoker/store_reports.hpp>
+#include <stoker/value.hpp>
+
+namespace stoker {
+
+namespace core {
+class RuntimeState;
+}
+
+struct StoredKernel {
+  std::string key;
+  std::string name;  // The template with its values, or the entry.
+  std::string target;
+  std::string symbol;
+  std::uint64_t bytes = 0;
+  // Seconds since 1970.
+  std::int64_t created = 0;
+  std::int64_t used = 0;
+};
+
+struct StoredDetails {
+  StoredKernel summary;
+  std::string template_name;
+  TextValues values;
+  Source source;
+  TextValues environment;
+  std::string toolchain;
+  TextValues headers;  // Each header's name below its include folder, and its hash.
+  std::vector<KernelInfo> kernels;
+  std::string log;
+};
+
+struct ExportOptions {
+  // Only the entries that this plan would hit now. It is an error if one is missing.
+  std::optional<Plan> plan;
+  // Only these targets. With a plan, they replace its own.
+  std::vector<std::string> targets;
+};
+
+// Looks after a Runtime's store, and is valid as long as the Runtime. Calls throw StoreError.
+class Store {
+ public:
+  explicit Store(core::RuntimeState& runtime) : runtime_(&runtime) {}
+
+  std::vector<StoredKernel> list() const;
+  // One item for each entry under the key. The start of a key will do if it fits no other.
+  std::vector<StoredDetails> show(std::string_view key) const;
+  StoreStats stats() const;
+
+  // Reads every entry, and removes the damaged ones from the store.
+  VerifyReport verify() const;
+  // Evicts the least recently used down to CACHE_MAX_SIZE, and gives the space back.
+  RemovalReport collect_garbage() const;
+  RemovalReport clear() const;
+  TransferReport export_bundle(const std::filesystem::path& file,
+                               const ExportOptions& options = {}) const;
+  TransferReport import_bundle(const std::filesystem::path& file) const;
+
+ private:
+  core::RuntimeState* runtime_;
+};
+
+}  // namespace stoker

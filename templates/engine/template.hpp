@@ -1,0 +1,103 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/argument.hpp>
+#include <stoker/plan.hpp>
+#include <stoker/source.hpp>
+#include <stoker/template_info.hpp>
+#include <stoker/value.hpp>
+
+namespace stoker::templates {
+
+enum class Section { cuda, ascend };
+
+// How one back end reads a template.
+struct Dialect {
+  Section section;
+  // What {{dtype}} renders as. Empty for a dtype that the back end lacks.
+  std::string_view (*cpp_type)(DType);
+};
+
+// The values of one request: params first, then dims, scalars and facts. Only a Template reads it.
+struct Scope {
+  static constexpr std::size_t kSlots = 64;
+
+  std::array<std::int64_t, kSlots> slots{};
+  std::uint64_t bound = 0;  // One bit a slot.
+};
+
+// A kernel's arguments as a driver takes them. It borrows the call's structs.
+struct PackedArguments {
+  static constexpr std::size_t kCapacity = 64;
+
+  std::size_t count = 0;
+  std::array<const void*, kCapacity> pointers;
+  std::array<std::uint32_t, kCapacity> sizes;
+  std::array<std::uint64_t, kCapacity> storage;
+};
+
+// A parsed template.json with its sources. Immutable and cheap to copy. Calls throw InputError.
+// The steps of a launch, from bind() to pack(), allocate nothing and compare names by hash.
+class Template {
+ public:
+  // A built-in's name, a folder, or the name of a folder in `search_path`.
+  static Template find(std::string_view name, std::span<const std::filesystem::path> search_path);
+  // The names that find() takes without a path.
+  static std::vector<std::string> names(std::span<const std::filesystem::path> search_path);
+
+  const std::string& name() const;
+  TemplateInfo info() const;
+
+  // A scope with only the facts bound that the template uses. Copy it for each request.
+  Scope scope(const Facts& facts) const;
+  // Sets params, dims, scalars and facts. A value that is bound already must agree, a fact aside.
+  void bind(Scope& scope, Values values) const;
+  // Binds what the arguments' dtypes and shapes name. `arguments` follow `args`, without the
+  // scalars that are named like a param or dim; trailing scalars may be left out.
+  void infer(Scope& scope, std::span<const Argument> arguments) const;
+  // Applies the params' defaults, then checks limits and each `require` whose names are bound.
+  void specialize(Scope& scope) const;
+  // What tells one specialization from another.
+  std::span<const std::int64_t> params(const Scope& scope) const;
+  // `base` with the params of `specialized`: where each launch of that kernel starts.
+  Scope with_params(const Scope& base, const Scope& specialized) const;
+
+  // Sets grid, block, shared_bytes and cluster, and the launch modes that the template asks for.
+  void shape_launch(const Scope& scope, Section section, LaunchConfig& config) const;
+  // Checks each argument against `args`, and converts scalars to their dtypes.
+  void pack(const Scope& scope, std::span<const Argument> arguments, PackedArguments& packed) const;
+
+  TextValues param_texts(const Scope& scope) const;
+  // The text is the source file's own. The include folders are the template's, then `include_dirs`.
+  Source render(const Scope& scope, const Dialect& dialect) const;
+
+  // Fills what `values` and `tensors` leave open from the template's `example`.
+  CallLayout layout(const Facts& facts, Values values, std::span<const NamedTensor> tensors) const;
+
+  // Takes each combination through the steps of a live call, and visits each distinct
+  // specialization once, in order of first appearance. Returns the number of combinations.
+  std::uint64_t enumerate(const Plan::Sweep& sweep, const Facts& facts,
+                          const std::function<void(const Scope&)>& visit) const;
+
+  struct Definition;
+
+ private:
+  explicit Template(std::shared_ptr<const Definition> definition);
+
+  std::shared_ptr<const Definition> definition_;
+};
+
+// Reads a plan in JSON or JSON Lines. The result's paths are absolute. Throws InputError.
+Plan read_plan(const std::filesystem::path& file);
+
+}  // namespace stoker::templates

@@ -1,0 +1,29 @@
+find_package(doctest REQUIRED)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(stoker_test_support STATIC ${support})
+target_include_directories(stoker_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(stoker_test_support PUBLIC
+  DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+  STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  STOKER_BINARY_DIR="${PROJECT_BINARY_DIR}")
+target_link_libraries(stoker_test_support PUBLIC stoker_base doctest::doctest fmt::fmt Threads::Threads)
+# Tests spend their time in compilers and in the library, so optimizing them only slows the build.
+target_compile_options(stoker_test_support PUBLIC -O0)
+
+# One program, test_NAME, from the calling folder's sources. Further arguments are libraries.
+function(stoker_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(test_${name} ${sources})
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_link_libraries(test_${name} PRIVATE stoker_test_support ${ARGN})
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1500)
+endfunction()
+
+file(GLOB_RECURSE suites CONFIGURE_DEPENDS */CMakeLists.txt)
+list(REMOVE_ITEM suites ${CMAKE_CURRENT_LIST_FILE})
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
