@@ -33,6 +33,8 @@ struct RuntimeOptions {
   TextMap settings;
   // and the environment beats these.
   TextMap defaults;
+  // Searched after a kernel's own include folders, and before INCLUDE_PATH.
+  std::vector<std::string> include_dirs;
   // Read in place of the process's environment.
   std::optional<TextMap> environment;
   // May be called from any thread. Without it, messages go to stderr.
