@@ -1,0 +1,86 @@
+#pragma once
+
+// All that the host driver and a kernel's binary know of each other. Both include this file, so it
+// includes nothing itself.
+//
+// A block runs on one thread of the operating system, and its threads are fibers that take turns.
+// So a thread_local variable of the binary is memory of the block, and needs no lock.
+
+namespace stoker_host {
+
+// Raise it when anything below changes.
+constexpr unsigned kAbiVersion = 1;
+
+constexpr unsigned kWarpSize = 32;
+constexpr unsigned kMaxThreads = 1024;
+constexpr unsigned kMaxSharedBytes = 232448;  // As on sm_90 and sm_100.
+
+struct Index {
+  unsigned x, y, z;
+};
+
+// A call in the user's source, for messages.
+struct Site {
+  const char* what;  // "__syncthreads()"
+  const char* file;
+  int line;
+};
+
+// One lane's part in an operation of a warp. A caller adds its operands by deriving from it.
+struct Lane {
+  // Runs once, when all of `mask` have come, and leaves each lane's result in its record.
+  using Combine = void (*)(Lane* const* lanes, unsigned mask);
+
+  Site site;
+  unsigned mask;
+  Combine combine;  // Lanes meet if their masks and their functions are the same.
+};
+
+// The running block. Its functions are for its own threads; all but fail() may let others run. If
+// every thread waits and none can be released, the launch fails and names each one's site.
+struct Block {
+  Index index;
+  Index size;
+  Index grid;
+  unsigned thread;  // The running thread's rank, with x counting fastest.
+  unsigned votes;   // How many voted at the last barrier.
+  unsigned shared_bytes;
+  void* shared;  // The same for every block on one thread of the operating system.
+
+  // Waits until all of the block's threads are at the same site.
+  void (*barrier)(Block*, const Site*, bool vote);
+  // The same for the whole grid of a cooperative launch.
+  void (*grid_barrier)(Block*, const Site*);
+  // Waits until the lanes of the mask have come, and have been combined.
+  void (*meet)(Block*, Lane*);
+  // Waits until no lane of the warp can run, then sets the mask to those at the same site.
+  void (*converge)(Block*, Lane*);
+  // Waits until `done(context)`, which only this block's threads may bring about.
+  void (*wait)(Block*, const Site*, bool (*done)(const void*), const void* context);
+  // Lets the other threads run. For loops that spin.
+  void (*pause)(Block*);
+  // Ends the launch with a DriverError that says `what`. It does not return, and unwinds nothing.
+  void (*fail)(Block*, const Site*);
+};
+
+// What a kernel's declaration says beside its parameters. Zero means that it does not say.
+struct Traits {
+  unsigned max_threads;
+  Index cluster;
+  unsigned exited_threads_arrive;  // A thread that has returned holds up no barrier.
+  unsigned flavour;                // For the source language's own use.
+};
+
+// Each kernel holds one as its local static `stoker_kernel`, so the variable's symbol spells the
+// kernel's. The sizes of the parameters follow it, one unsigned each.
+struct Descriptor {
+  unsigned abi_version;
+  unsigned parameter_count;
+  Traits traits;
+  // Called before each block. Returns where the binary keeps the running thread's index.
+  void* (*enter)(Block*);
+  // Runs one thread. `kernel` is the function's address, and each argument is unaligned bytes.
+  void (*invoke)(void* kernel, const void* const* arguments);
+};
+
+}  // namespace stoker_host
