@@ -28,6 +28,7 @@ add_subdirectory(base)
 add_subdirectory(cache)
 add_subdirectory(templates)
 add_subdirectory(runtime)
+add_subdirectory(tools)
 
 if(STOKER_BUILD_TESTS)
   enable_testing()

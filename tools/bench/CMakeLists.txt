@@ -1,0 +1,9 @@
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(stoker_bench_support STATIC ${support})
+target_include_directories(stoker_bench_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(stoker_bench_support PUBLIC
+  STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  STOKER_BINARY_DIR="${PROJECT_BINARY_DIR}")
+target_link_libraries(stoker_bench_support PUBLIC stoker fmt::fmt Threads::Threads)
+
+stoker_programs(bench)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+#include <string_view>
+
+namespace stoker::bench {
+
+// A benchmark's main(). `trial` is true with --trial, which asks for sizes that only show that the
+// benchmark works. An exception, such as for a wrong result, is printed and gives status 1.
+int run(int argc, char** argv, void (*benchmark)(bool trial));
+
+// One line of a benchmark's table.
+void print_figure(std::string_view what, std::string_view figure);
+// The same, with the target and whether it was met. A miss does not fail the run.
+void print_at_least(std::string_view what, double figure, double target, std::string_view unit);
+void print_at_most(std::string_view what, double figure, double target, std::string_view unit);
+
+template <typename Action>
+double seconds_of(Action&& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace stoker::bench

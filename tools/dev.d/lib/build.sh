@@ -1,0 +1,58 @@
+# Drives CMake through the presets of CMakePresets.json.
+
+cores=$(nproc)
+export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}
+export CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$cores}
+
+# configure PRESET
+configure() {
+  need_packages g++ cmake ninja-build pkgconf libfmt-dev nlohmann-json3-dev libsqlite3-dev \
+    libxxhash-dev libzstd-dev libcli11-dev doctest-dev
+  need_nvcc
+  local output
+  output=$(cmake --preset "$1" 2>&1) || fail "CMake could not configure the build:"$'\n'"$output"
+}
+
+# build PRESET [TARGET...]
+build() {
+  configure "$1"
+  say "Building ($1)"
+  cmake --build --preset "$1" ${2+--target "${@:2}"} >&2
+}
+
+# run_tests PRESET [CTEST_ARGUMENT...]
+run_tests() {
+  need_python test
+  need_deepgemm
+  build "$1"
+  ctest --preset "$@"
+}
+
+# run_programs KIND [NAME...] [--OPTION...]: builds tools/KIND/NAME_KIND.cpp, by default all of
+# them, and runs each with the options. One that fails does not stop the others.
+run_programs() {
+  local kind=$1 word names=() options=() known=() failed=()
+  shift
+  for word in "tools/$kind"/*_"$kind".cpp; do
+    known+=("$(basename "$word" "_$kind.cpp")")
+  done
+  for word; do
+    if [[ $word == -* ]]; then
+      options+=("$word")
+    elif [[ -f tools/$kind/${word}_$kind.cpp ]]; then
+      names+=("$word")
+    else
+      echo "tools/dev: unknown name '$word'; expected one of: ${known[*]}" >&2
+      exit 2
+    fi
+  done
+  ((${#names[@]})) || names=("${known[@]}")
+
+  build release "${names[@]/%/_$kind}"
+  for word in "${names[@]}"; do
+    say "$kind $word"
+    "build/$kind/${word}_$kind" "${options[@]}" || failed+=("$word")
+  done
+  ((${#failed[@]} == 0)) || fail "failed: ${failed[*]}"
+}

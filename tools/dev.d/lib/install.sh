@@ -1,0 +1,100 @@
+# Finds or installs what the commands need. All but Debian's packages goes into .deps/.
+
+deps=$PWD/.deps
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+fail() {
+  printf 'tools/dev: %s\n' "$*" >&2
+  exit 1
+}
+
+# need_packages PACKAGE...
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This is not Debian. Make sure that you have the equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  say "Installing missing Debian packages: ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null ||
+      fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  # One broken source fails the update, though the others may serve all that is needed.
+  "${apt[@]}" update >&2 || say "apt-get update failed; trying the package lists as they are"
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+}
+
+pip() { "$deps/venv/bin/python" -m pip --quiet --disable-pip-version-check "$@" >&2; }
+
+need_venv() {
+  "$deps/venv/bin/python" -c 'import pip' 2>/dev/null && return
+  need_packages python3 python3-venv ca-certificates
+  say "Making a private Python environment in .deps/venv"
+  # The pinned packages suit the system's Python, whichever comes first in PATH.
+  PATH=/usr/bin:$PATH python3 -m venv --clear "$deps/venv"
+}
+
+# need_python NAME: the packages of tools/requirements/NAME.txt, in .deps/venv.
+need_python() {
+  local wanted=tools/requirements/$1.txt installed=$deps/venv/installed-$1.txt
+  need_venv
+  cmp -s "$wanted" "$installed" && return
+  say "Installing missing Python packages: $(grep -v '^#' "$wanted" | xargs)"
+  pip install --requirement "$wanted"
+  cp "$wanted" "$installed"
+}
+
+# need_wheels NAME [PIP_OPTION...]: the wheels of tools/requirements/NAME.txt, without their
+# dependencies, unpacked in .deps/NAME.
+need_wheels() {
+  local wanted=tools/requirements/$1.txt folder=$deps/$1
+  shift
+  cmp -s "$wanted" "$folder/installed.txt" && return
+  need_venv
+  say "Unpacking into ${folder#"$PWD/"}: $(grep -v '^#' "$wanted" | xargs)"
+  rm -rf "$folder"
+  pip install --no-deps --no-compile --only-binary :all: --target "$folder" "$@" --requirement "$wanted"
+  cp "$wanted" "$folder/installed.txt"
+}
+
+# Prints the first nvcc that is new enough for the tests, which compile for sm_100f.
+installed_nvcc() {
+  local nvcc
+  for nvcc in "${CUDA_HOME-}/bin/nvcc" "${CUDA_PATH-}/bin/nvcc" "$(command -v nvcc)" /usr/local/cuda/bin/nvcc; do
+    [[ $("$nvcc" --version 2>/dev/null) =~ release\ ([0-9]+)\.([0-9]+) ]] || continue
+    if ((BASH_REMATCH[1] * 100 + BASH_REMATCH[2] >= 1209)); then
+      readlink -f "$nvcc"
+      return
+    fi
+  done
+  return 1
+}
+
+# Exports CUDA_HOME, and puts its nvcc first in PATH.
+need_nvcc() {
+  local nvcc
+  if [[ ${STOKER_DEV_NVCC-} == wheels ]] || ! nvcc=$(installed_nvcc); then
+    say "Using NVIDIA's nvcc wheels. To use them in this shell too: eval \"\$(tools/dev env)\""
+    need_wheels cuda
+    nvcc=$deps/cuda/nvidia/cu13/bin/nvcc
+  fi
+  export CUDA_HOME=${nvcc%/*/*} PATH=${nvcc%/*}:$PATH
+}
+
+# Exports STOKER_DEEPGEMM_INCLUDE, the folder of DeepGEMM's and CUTLASS's headers.
+need_deepgemm() {
+  [[ ${STOKER_DEEPGEMM_INCLUDE-} ]] && return
+  # Only the headers are used, so one platform's wheel serves all.
+  need_wheels deepgemm --platform manylinux2014_x86_64
+  export STOKER_DEEPGEMM_INCLUDE=$deps/deepgemm/deep_gemm/include
+}

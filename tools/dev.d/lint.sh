@@ -1,0 +1,33 @@
+# runs clang-format, ruff, mypy, shellcheck and clang-tidy over all the code
+need_packages git clang-format-22 clang-tidy-22 shellcheck
+need_python test
+need_python lint
+configure release
+
+failed=()
+
+# check 'PATTERN...' COMMAND...: runs the command on the project's files that fit the patterns.
+check() {
+  local patterns file files=()
+  read -ra patterns <<<"$1"
+  shift
+  say "$*"
+  while IFS= read -rd '' file; do
+    [[ ! -f $file ]] || files+=("$file")
+  done < <(git ls-files -z --cached --others --exclude-standard -- "${patterns[@]}")
+  ((${#files[@]})) || fail "git lists no file that fits ${patterns[*]}"
+  "$@" "${files[@]}" || failed+=("$*")
+}
+
+clang_tidy() {
+  printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet
+}
+
+check '*.cpp *.hpp *.h *.cu *.cuh *.asc' clang-format-22 --dry-run --Werror
+check '*.py' .deps/venv/bin/ruff check
+check '*.py' .deps/venv/bin/ruff format --check
+check '*.py :!tests' .deps/venv/bin/mypy
+check '*.sh tools/dev .ci/run' shellcheck --shell=bash
+check '*.cpp' clang_tidy
+
+((${#failed[@]} == 0)) || fail "failed:$(printf '\n  %s' "${failed[@]}")"

@@ -1,0 +1,2 @@
+# [CTEST_ARGUMENT...]: builds, then runs the tests
+run_tests release "$@"
