@@ -1,0 +1,127 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <stoker/argument.hpp>
+
+// Stoker's own declarations of what it uses in libcuda.so.1, so that it builds without a toolkit.
+// A test holds each of them against cuda.h.
+
+namespace stoker::backends::cuda {
+
+enum class Status : int {
+  success = 0,
+  not_initialized = 3,
+  stub_library = 34,
+  no_device = 100,
+  invalid_image = 200,
+  no_binary_for_gpu = 209,
+  launch_out_of_resources = 701,
+  cooperative_launch_too_large = 720,
+};
+
+enum class DeviceAttribute : int {
+  max_block_x = 2,
+  max_block_y = 3,
+  max_block_z = 4,
+  max_grid_x = 5,
+  max_grid_y = 6,
+  max_grid_z = 7,
+  sm_count = 16,
+  l2_bytes = 38,
+  max_threads_per_sm = 39,
+  major = 75,
+  minor = 76,
+  max_shared_bytes_opt_in = 97,
+  cluster_launch = 120,
+};
+
+enum class KernelAttribute : int {
+  max_threads = 0,
+  static_shared_bytes = 1,
+  max_dynamic_shared_bytes = 8,
+  non_portable_cluster_allowed = 14,
+};
+
+enum class CaptureMode : int { relaxed = 2 };
+
+struct LaunchAttribute {
+  enum class Id : int { cooperative = 2, cluster = 4, dependent = 6 };
+
+  Id id;
+  // A flag in the first word, or a cluster's three sizes.
+  alignas(8) std::array<std::uint32_t, 16> value;
+};
+
+struct LaunchDescription {
+  Dim3 grid;
+  Dim3 block;
+  std::uint32_t shared_bytes;
+  void* stream;
+  LaunchAttribute* attributes;
+  std::uint32_t attribute_count;
+};
+
+using DeviceHandle = int;
+using DeviceAddress = unsigned long long;
+using Handle = void*;  // A context, library, kernel, function or stream.
+
+inline constexpr int kOldestDriver = 12000;
+
+// Name, version, parameters. The version picks the signature, so it is the one at which that
+// signature first appeared. A function that is newer than the driver stays null.
+#define STOKER_CUDA_FUNCTIONS(X)                                                          \
+  X(cuInit, 2000, unsigned)                                                               \
+  X(cuGetErrorName, 6000, Status, const char**)                                           \
+  X(cuGetErrorString, 6000, Status, const char**)                                         \
+  X(cuDeviceGetCount, 2000, int*)                                                         \
+  X(cuDeviceGet, 2000, DeviceHandle*, int)                                                \
+  X(cuDeviceGetName, 2000, char*, int, DeviceHandle)                                      \
+  X(cuDeviceGetAttribute, 2000, int*, DeviceAttribute, DeviceHandle)                      \
+  X(cuDevicePrimaryCtxRetain, 7000, Handle*, DeviceHandle)                                \
+  X(cuCtxGetDevice, 2000, DeviceHandle*)                                                  \
+  X(cuCtxGetCurrent, 4000, Handle*)                                                       \
+  X(cuCtxSetCurrent, 4000, Handle)                                                        \
+  X(cuCtxPushCurrent, 4000, Handle)                                                       \
+  X(cuCtxPopCurrent, 4000, Handle*)                                                       \
+  X(cuThreadExchangeStreamCaptureMode, 10010, CaptureMode*)                               \
+  X(cuLibraryLoadData, 12000, Handle*, const void*, int*, void**, unsigned, int*, void**, \
+    unsigned)                                                                             \
+  X(cuLibraryGetKernel, 12000, Handle*, Handle, const char*)                              \
+  X(cuKernelGetFunction, 12000, Handle*, Handle)                                          \
+  X(cuKernelGetAttribute, 12000, int*, KernelAttribute, Handle, DeviceHandle)             \
+  X(cuKernelSetAttribute, 12000, KernelAttribute, int, Handle, DeviceHandle)              \
+  X(cuFuncLoad, 12040, Handle)                                                            \
+  X(cuLaunchKernelEx, 11060, const LaunchDescription*, Handle, void**, void**)            \
+  X(cuMemAlloc, 3020, DeviceAddress*, std::size_t)                                        \
+  X(cuMemFree, 3020, DeviceAddress)                                                       \
+  X(cuMemcpyHtoD, 3020, DeviceAddress, const void*, std::size_t)                          \
+  X(cuMemcpyDtoH, 3020, void*, DeviceAddress, std::size_t)                                \
+  X(cuStreamSynchronize, 2000, Handle)
+
+struct Api {
+  // Opens the library for good and initializes it. Throws DriverError.
+  Api();
+
+  // `action` completes "cannot ...".
+  void check(Status status, std::string_view action) const {
+    if (status != Status::success) fail(status, action);
+  }
+  // Throws a DriverError with the driver's name and text for the status.
+  [[noreturn]] void fail(Status status, std::string_view action) const;
+
+  int version = 0;  // 1000 * major + 10 * minor
+
+#define STOKER_DECLARE(name, since, ...) Status (*name)(__VA_ARGS__) = nullptr;
+  STOKER_CUDA_FUNCTIONS(STOKER_DECLARE)
+#undef STOKER_DECLARE
+};
+
+// "12.4" for 12040.
+std::string version_text(int version);
+
+}  // namespace stoker::backends::cuda

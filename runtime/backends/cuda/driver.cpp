@@ -1,0 +1,159 @@
+#include "runtime/backends/cuda/driver.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "base/elf.hpp"
+#include "base/fork.hpp"
+#include "cache/digest.hpp"
+#include "runtime/backends/cuda/api.hpp"
+#include "runtime/backends/cuda/function.hpp"
+#include "runtime/backends/cuda/gpu.hpp"
+
+namespace stoker::backends::cuda {
+namespace {
+
+// While any thread captures a graph in the default mode, a load or an allocation on another would
+// fail and spoil the capture.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const Api& api) : api_(api) {
+    api_.check(api_.cuThreadExchangeStreamCaptureMode(&mode_), "relax the thread's capture mode");
+  }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { api_.cuThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  const Api& api_;
+  CaptureMode mode_ = CaptureMode::relaxed;
+};
+
+// What every call but a launch runs under.
+struct Visit {
+  explicit Visit(const Gpu& gpu) : capture(gpu.api()), scope(gpu) {}
+
+  RelaxedCapture capture;
+  Gpu::Scope scope;
+};
+
+DeviceAddress address_of(const void* memory) { return reinterpret_cast<DeviceAddress>(memory); }
+
+class CudaDriver final : public Driver {
+ public:
+  CudaDriver() {
+    int count = 0;
+    api_.check(api_.cuDeviceGetCount(&count), "count the CUDA devices");
+    if (count == 0) api_.fail(Status::no_device, "find a CUDA device");
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      gpus_.push_back(std::make_unique<Gpu>(api_, ordinal));
+    }
+  }
+
+  std::string version() const override { return "CUDA driver " + version_text(api_.version); }
+  int device_count() const override { return static_cast<int>(gpus_.size()); }
+  DeviceInfo describe(int device) const override { return gpu(device).describe(); }
+  bool runs(int device, std::string_view target) const override { return gpu(device).runs(target); }
+
+  int current_device() const override {
+    DeviceHandle current;
+    if (gpus_.size() == 1 || api_.cuCtxGetDevice(&current) != Status::success) return 0;
+    for (std::size_t ordinal = 0; ordinal < gpus_.size(); ++ordinal) {
+      if (gpus_[ordinal]->handle() == current) return static_cast<int>(ordinal);
+    }
+    return 0;
+  }
+
+  std::unique_ptr<Function> load(int device, std::string_view binary,
+                                 const KernelInfo& kernel) override {
+    const Visit visit(gpu(device));
+    return load_function(gpu(device), library_of(binary, kernel), kernel);
+  }
+
+  void* allocate(int device, std::size_t bytes) override {
+    const Visit visit(gpu(device));
+    DeviceAddress address = 0;
+    api_.check(api_.cuMemAlloc(&address, bytes),
+               fmt::format("allocate {} bytes on device {}", bytes, device));
+    return reinterpret_cast<void*>(address);
+  }
+
+  void release(int device, void* memory) noexcept override {
+    try {
+      const Visit visit(gpu(device));
+      api_.cuMemFree(address_of(memory));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a driver that has ended has freed it.
+    }
+  }
+
+  void copy_in(int device, void* to, const void* from, std::size_t bytes) override {
+    const Visit visit(gpu(device));
+    const std::string action = fmt::format("copy {} bytes to device {}", bytes, device);
+    api_.check(api_.cuMemcpyHtoD(address_of(to), from, bytes), action);
+    // A copy from pageable memory returns once the bytes are staged, before they have arrived.
+    api_.check(api_.cuStreamSynchronize(nullptr), action);
+  }
+
+  void copy_out(int device, void* to, const void* from, std::size_t bytes) override {
+    const Visit visit(gpu(device));
+    api_.check(api_.cuMemcpyDtoH(to, address_of(from), bytes),
+               fmt::format("copy {} bytes from device {}", bytes, device));
+  }
+
+  void synchronize(int device, void* stream) override {
+    const Visit visit(gpu(device));
+    const Status status = api_.cuStreamSynchronize(stream);
+    if (status == Status::success) return;
+    api_.fail(status, "finish the work on " + gpu(device).label());
+  }
+
+ private:
+  const Gpu& gpu(int device) const {
+    if (device < 0 || device >= device_count()) {
+      throw InputError(fmt::format("there is no CUDA device {}; the devices are 0 to {}", device,
+                                   device_count() - 1));
+    }
+    return *gpus_[device];
+  }
+
+  // Kernels of one binary share its __device__ variables, so they have to share a library. It is
+  // never unloaded: that may wait for the device, and a captured graph may still hold its kernels.
+  Handle library_of(std::string_view binary, const KernelInfo& kernel) {
+    const cache::Digest digest = cache::digest_of(binary);
+    {
+      const Lock lock(mutex_);
+      if (const auto found = libraries_.find(digest); found != libraries_.end()) {
+        return found->second;
+      }
+    }
+    const std::string action = "load the binary of " + kernel.symbol;
+    try {
+      const elf::File whole(binary);  // The driver takes no length, and trusts the file's offsets.
+    } catch (const CompileError& error) {
+      throw DriverError(fmt::format("cannot {}: {}", action, error.what()));
+    }
+    // A load can wait for running kernels, so it holds no lock. Of two at once, the first is kept.
+    Handle library = nullptr;
+    api_.check(
+        api_.cuLibraryLoadData(&library, binary.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+        action);
+    const Lock lock(mutex_);
+    return libraries_.try_emplace(digest, library).first->second;
+  }
+
+  Api api_;
+  std::vector<std::unique_ptr<Gpu>> gpus_;
+  std::mutex mutex_;
+  std::map<cache::Digest, Handle> libraries_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> open_driver(const core::Settings& /*settings*/) {
+  return std::make_unique<CudaDriver>();
+}
+
+}  // namespace stoker::backends::cuda
