@@ -1,0 +1,117 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <list>
+#include <map>
+#include <mutex>
+#include <sstream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tests/doubles/common/memory.hpp"
+#include "tests/doubles/control.hpp"
+
+#define STAND_IN_EXPORT extern "C" [[gnu::visibility("default")]]
+
+namespace stoker::doubles {
+
+// The object behind a handle, or null if it is not one of `objects`.
+template <typename T>
+T* find_handle(std::list<T>& objects, const void* handle) {
+  const auto found = std::ranges::find_if(objects, [&](const T& one) { return &one == handle; });
+  return found == objects.end() ? nullptr : &*found;
+}
+
+// The machine of a program that has no Control: a comma list in `variable`, else one `usual`.
+inline Machine machine_from(const char* variable, const char* usual) {
+  const char* value = std::getenv(variable);
+  std::istringstream list(value != nullptr ? value : usual);
+  Machine machine;
+  for (std::string name; std::getline(list, name, ',');) machine.devices.push_back(name);
+  return machine;
+}
+
+// What both stand-in libraries keep. A function holds `mutex` from start to end.
+class StandIn : public Control {
+ public:
+  void reset(const Machine& machine) final {
+    const std::lock_guard lock(mutex);
+    recording_ = true;
+    launches_.clear();
+    calls_.clear();
+    failures_.clear();
+    next_fault_ = 0;
+    memory = {};
+    ++generation_;
+    power_on(machine);
+  }
+  std::vector<Launch> take_launches() final {
+    const std::lock_guard lock(mutex);
+    return std::exchange(launches_, {});
+  }
+  int calls(const std::string& function) final {
+    const std::lock_guard lock(mutex);
+    return calls_[function];
+  }
+  void fail_next(const std::string& function, int status) final {
+    const std::lock_guard lock(mutex);
+    failures_[function] = status;
+  }
+  void fault_next_launch(int status) final {
+    const std::lock_guard lock(mutex);
+    next_fault_ = status;
+  }
+  std::size_t live_allocations() final {
+    const std::lock_guard lock(mutex);
+    return memory.count();
+  }
+
+  // Counts a call, and returns the status that a test has ordered for it, or 0.
+  int note(const char* function) {
+    if (!recording_) return 0;
+    ++calls_[function];
+    return std::exchange(failures_[function], 0);
+  }
+
+  // Records the launch that `describe` returns, and returns the fault that it is to have, or 0.
+  template <typename Describe>
+  int accept(const Describe& describe) {
+    if (recording_) launches_.push_back(describe());
+    if (log_ != nullptr) {
+      const Launch launch = describe();
+      std::ofstream(log_, std::ios::app)
+          << launch.symbol << " device=" << launch.device << " blocks=" << launch.grid[0]
+          << " arguments=" << launch.arguments.size() << '\n';
+    }
+    return std::exchange(next_fault_, 0);
+  }
+
+  // The calling thread's own state, which a reset clears.
+  template <typename State>
+  State& of_thread() {
+    thread_local std::pair<int, State> own;
+    if (own.first != generation_) own = {generation_, State{}};
+    return own.second;
+  }
+
+  std::mutex mutex;
+  Memory memory;
+
+ protected:
+  ~StandIn() = default;
+  virtual void power_on(const Machine& machine) = 0;
+
+ private:
+  const char* log_ = std::getenv("STAND_IN_LAUNCH_LOG");
+  bool recording_ = false;
+  int generation_ = 0;
+  int next_fault_ = 0;
+  std::vector<Launch> launches_;
+  std::map<std::string, int> calls_;
+  std::map<std::string, int> failures_;
+};
+
+}  // namespace stoker::doubles

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// How a test sets up a stand-in driver library and sees what reached it. The stand-ins share no
+// code with the library under test, so a mistake has to be made twice to go unseen.
+
+namespace stoker::doubles {
+
+using Extent = std::array<std::uint32_t, 3>;
+
+// A launch that the stand-in accepted. It runs no code.
+struct Launch {
+  int device = 0;
+  void* context = nullptr;
+  void* stream = nullptr;
+  std::string symbol;
+  Extent grid = {1, 1, 1};
+  Extent block = {1, 1, 1};
+  Extent cluster = {1, 1, 1};
+  std::uint32_t shared_bytes = 0;
+  bool cooperative = false;
+  bool dependent = false;
+  std::uint32_t timeout_seconds = 0;
+  // Each parameter's bytes, cut out as the binary says that the kernel reads them.
+  std::vector<std::string> arguments;
+};
+
+struct Machine {
+  // For CUDA: a100, rtx4090, h100, b200, b300. For ACL: SoC names, such as Ascend910B3.
+  std::vector<std::string> devices;
+  int cuda_version = 13000;
+};
+
+class Control {
+ public:
+  // Starts over as a process that has not touched the driver, and turns recording on. Until then
+  // the stand-in keeps no history, and a launch allocates nothing.
+  virtual void reset(const Machine& machine) = 0;
+  // The launches since the last call.
+  virtual std::vector<Launch> take_launches() = 0;
+  // How often a function was called. Besides, "create context" counts the contexts made, and
+  // "load at launch" the kernels that were not on their device until they were launched.
+  virtual int calls(const std::string& function) = 0;
+  virtual void fail_next(const std::string& function, int status) = 0;
+  // The next launch is accepted, and the device reports `status` when it is waited for.
+  virtual void fault_next_launch(int status) = 0;
+  virtual std::size_t live_allocations() = 0;
+
+ protected:
+  ~Control() = default;
+};
+
+}  // namespace stoker::doubles

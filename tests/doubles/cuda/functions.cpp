@@ -1,0 +1,378 @@
+// The stand-in's functions. Those that Stoker calls are reached only through cuGetProcAddress, at a
+// version that has their signature. Those that an embedding program calls are exported by name.
+
+#include <cstdio>
+#include <cstring>
+
+#include "tests/doubles/cuda/state.hpp"
+
+namespace stoker::doubles::cuda {
+namespace {
+
+template <typename T, typename Value>
+int give(T* out, const Value& value) {
+  if (out == nullptr) return kInvalidValue;
+  *out = value;
+  return kSuccess;
+}
+
+int describe_error(int status, const char** out, bool name) {
+  static constexpr struct {
+    int status;
+    const char* name;
+    const char* text;
+  } kErrors[] = {
+      {kInvalidValue, "CUDA_ERROR_INVALID_VALUE", "invalid argument"},
+      {kOutOfMemory, "CUDA_ERROR_OUT_OF_MEMORY", "out of memory"},
+      {kNotInitialized, "CUDA_ERROR_NOT_INITIALIZED", "initialization error"},
+      {kNoDevice, "CUDA_ERROR_NO_DEVICE", "no CUDA-capable device is detected"},
+      {kInvalidDevice, "CUDA_ERROR_INVALID_DEVICE", "invalid device ordinal"},
+      {kInvalidImage, "CUDA_ERROR_INVALID_IMAGE", "device kernel image is invalid"},
+      {kInvalidContext, "CUDA_ERROR_INVALID_CONTEXT", "invalid device context"},
+      {kNoBinaryForGpu, "CUDA_ERROR_NO_BINARY_FOR_GPU", "no kernel image for the device"},
+      {kInvalidHandle, "CUDA_ERROR_INVALID_HANDLE", "invalid resource handle"},
+      {kNotFound, "CUDA_ERROR_NOT_FOUND", "named symbol not found"},
+      {kIllegalAddress, "CUDA_ERROR_ILLEGAL_ADDRESS", "an illegal memory access was encountered"},
+      {kOutOfResources, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "too many resources requested"},
+      {kCooperativeTooLarge, "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE", "too many blocks"},
+      {kNotSupported, "CUDA_ERROR_NOT_SUPPORTED", "operation not supported"},
+      {kCaptureUnsupported, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED", "not permitted in a capture"},
+      {kCaptureInvalidated, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", "the capture has failed"},
+      {kCaptureImplicit, "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT", "would depend on a capture"},
+      {kInvalidClusterSize, "CUDA_ERROR_INVALID_CLUSTER_SIZE", "invalid cluster size"},
+  };
+  for (const auto& error : kErrors) {
+    if (error.status == status) return give(out, name ? error.name : error.text);
+  }
+  give(out, nullptr);
+  return kInvalidValue;
+}
+
+int cuGetErrorName(int status, const char** out) { return describe_error(status, out, true); }
+int cuGetErrorString(int status, const char** out) { return describe_error(status, out, false); }
+
+// Devices
+
+int cuDeviceGetCount(int* count) {
+  return guarded(__func__, [&](State& s) { return give(count, s.devices.size()); });
+}
+
+int cuDeviceGet(int* device, int ordinal) {
+  return guarded(__func__, [&](State& s) -> int {
+    return s.device(ordinal) != nullptr ? give(device, ordinal) : kInvalidDevice;
+  });
+}
+
+int cuDeviceGetName(char* name, int length, int device) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.device(device) == nullptr) return kInvalidDevice;
+    std::snprintf(name, length, "%s", s.device(device)->name.c_str());
+    return kSuccess;
+  });
+}
+
+int cuDeviceGetAttribute(int* value, int attribute, int ordinal) {
+  return guarded(__func__, [&](State& s) -> int {
+    const Device* device = s.device(ordinal);
+    if (device == nullptr) return kInvalidDevice;
+    if (attribute >= 2 && attribute <= 4) return give(value, kMaxBlock[attribute - 2]);
+    if (attribute >= 5 && attribute <= 7) return give(value, kMaxGrid[attribute - 5]);
+    const std::map<int, int> others = {{16, device->sm_count},       {38, device->l2_bytes},
+                                       {39, device->threads_per_sm}, {75, device->arch / 10},
+                                       {76, device->arch % 10},      {97, device->shared_bytes},
+                                       {120, device->arch >= 90}};
+    return others.contains(attribute) ? give(value, others.at(attribute)) : kInvalidValue;
+  });
+}
+
+// Contexts
+
+int cuDevicePrimaryCtxRetain(void** context, int ordinal) {
+  return guarded(__func__, [&](State& s) -> int {
+    Device* device = s.device(ordinal);
+    if (device == nullptr) return kInvalidDevice;
+    if (device->primary == nullptr) {
+      if (const int status = s.check_unsafe_call()) return status;
+      device->primary = s.create_context(ordinal);
+    }
+    return give(context, device->primary);
+  });
+}
+
+int cuCtxGetDevice(int* device) {
+  return guarded(__func__, [&](State& s) -> int {
+    const Context* context = s.current();
+    return context != nullptr ? give(device, context->device) : kInvalidContext;
+  });
+}
+
+int cuCtxPushCurrent(void* handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    Context* context = find_handle(s.contexts, handle);
+    if (context == nullptr) return kInvalidContext;
+    s.thread().contexts.push_back(context);
+    return kSuccess;
+  });
+}
+
+int cuCtxPopCurrent(void** popped) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr) return kInvalidContext;
+    give(popped, s.current());
+    s.thread().contexts.pop_back();
+    return kSuccess;
+  });
+}
+
+// Libraries
+
+int cuLibraryLoadData(void** library, const void* code, int*, void**, unsigned jit_options, int*,
+                      void**, unsigned options) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (code == nullptr || jit_options != 0 || options != 0) return kInvalidValue;
+    if (const int status = s.check_unsafe_call()) return status;
+    // Loading is lazy, so a wrong architecture is not noticed yet.
+    const auto image = parse_image(code);
+    return image ? give(library, &s.libraries.emplace_back(*image)) : kInvalidImage;
+  });
+}
+
+int cuLibraryGetKernel(void** out, void* handle, const char* name) {
+  return guarded(__func__, [&](State& s) -> int {
+    const Image* library = find_handle(s.libraries, handle);
+    if (library == nullptr) return kInvalidHandle;
+    const auto image = std::ranges::find(library->kernels, name, &KernelImage::name);
+    if (image == library->kernels.end()) return kNotFound;
+    const auto known = std::ranges::find(s.kernels, &*image, &Kernel::image);
+    if (known != s.kernels.end()) return give(out, &*known);
+    const std::vector<Kernel::Attributes> usual(s.devices.size(), {49152 - image->shared_bytes});
+    return give(out, &s.kernels.emplace_back(Kernel{library, &*image, usual}));
+  });
+}
+
+template <typename Body>
+int with_kernel(State& s, void* handle, int device, const Body& body) {
+  Kernel* kernel = find_handle(s.kernels, handle);
+  if (kernel == nullptr) return kInvalidHandle;
+  if (s.device(device) == nullptr) return kInvalidDevice;
+  return kernel->library->runs_on(s.device(device)->arch) ? body(*kernel) : kNoBinaryForGpu;
+}
+
+int cuKernelGetFunction(void** function, void* handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr) return kInvalidContext;
+    if (const int status = s.check_unsafe_call()) return status;
+    return with_kernel(s, handle, s.current()->device, [&](Kernel& kernel) {
+      return give(function, &s.function_in(s.current(), &kernel));
+    });
+  });
+}
+
+int cuFuncLoad(void* handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    Function* function = find_handle(s.functions, handle);
+    if (function == nullptr) return kInvalidHandle;
+    if (const int status = s.check_unsafe_call()) return status;
+    function->loaded = true;
+    return kSuccess;
+  });
+}
+
+int cuKernelGetAttribute(int* value, int attribute, void* handle, int device) {
+  return guarded(__func__, [&](State& s) {
+    return with_kernel(s, handle, device, [&](Kernel& kernel) -> int {
+      if (attribute == 0) return give(value, kernel.image->max_threads);
+      return attribute == 1 ? give(value, kernel.image->shared_bytes) : kInvalidValue;
+    });
+  });
+}
+
+int cuKernelSetAttribute(int attribute, int value, void* handle, int device) {
+  return guarded(__func__, [&](State& s) {
+    return with_kernel(s, handle, device, [&](Kernel& kernel) -> int {
+      const int room = s.device(device)->shared_bytes - kernel.image->shared_bytes;
+      if (attribute == 8 && value >= 0 && value <= room) {
+        return give(&kernel.on_device[device].max_dynamic_bytes, value);
+      }
+      if (attribute == 14 && s.device(device)->arch >= 90) {
+        return give(&kernel.on_device[device].non_portable_cluster, value != 0);
+      }
+      return kInvalidValue;
+    });
+  });
+}
+
+// Memory
+
+int cuMemAlloc(void** address, std::size_t size) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr) return kInvalidContext;
+    if (size == 0) return kInvalidValue;
+    if (const int status = s.check_unsafe_call()) return status;
+    void* memory = s.memory.allocate(size);
+    return memory != nullptr ? give(address, memory) : kOutOfMemory;
+  });
+}
+
+int cuMemFree(void* address) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr) return kInvalidContext;
+    if (const int status = s.check_unsafe_call()) return status;
+    return s.memory.release(address) ? kSuccess : kInvalidValue;
+  });
+}
+
+int wait_for(State& s, void* handle) {
+  Context* context = nullptr;
+  if (const int status = s.enter_stream(handle, context)) return status;
+  if (Stream* stream = find_handle(s.streams, handle); stream != nullptr && stream->capture) {
+    stream->capture->invalidated = true;
+    return kCaptureUnsupported;
+  }
+  if (const int status = s.check_unsafe_call()) return status;
+  context->fault_reported = context->fault != 0;
+  return context->fault;
+}
+
+int cuStreamSynchronize(void* stream) {
+  return guarded(__func__, [&](State& s) { return wait_for(s, stream); });
+}
+
+int copy(State& s, void* to, const void* from, std::size_t size) {
+  if (const int status = wait_for(s, nullptr)) return status;
+  if (size == 0) return kSuccess;
+  if (to == nullptr || from == nullptr) return kInvalidValue;
+  std::memcpy(to, from, size);
+  return kSuccess;
+}
+
+int cuMemcpyHtoD(void* to, const void* from, std::size_t size) {
+  return guarded(__func__, [&](State& s) { return copy(s, s.memory.find(to, size), from, size); });
+}
+
+int cuMemcpyDtoH(void* to, void* from, std::size_t size) {
+  return guarded(__func__, [&](State& s) { return copy(s, to, s.memory.find(from, size), size); });
+}
+
+}  // namespace
+
+STAND_IN_EXPORT int cuInit(unsigned flags) {
+  State& s = state();
+  const std::lock_guard lock(s.mutex);
+  if (const int ordered = s.note(__func__)) return ordered;
+  if (flags != 0) return kInvalidValue;
+  if (s.forked) return kNotInitialized;
+  s.started = !s.devices.empty();
+  return s.started ? kSuccess : kNoDevice;
+}
+
+STAND_IN_EXPORT int cuDriverGetVersion(int* version) {
+  const std::lock_guard lock(state().mutex);
+  if (const int ordered = state().note(__func__)) return ordered;
+  return give(version, state().version);
+}
+
+STAND_IN_EXPORT int cuCtxCreate_v2(void** context, unsigned /*flags*/, int device) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.device(device) == nullptr) return kInvalidDevice;
+    return give(context, s.thread().contexts.emplace_back(s.create_context(device)));
+  });
+}
+
+STAND_IN_EXPORT int cuCtxGetCurrent(void** context) {
+  return guarded(__func__, [&](State& s) { return give(context, s.current()); });
+}
+
+STAND_IN_EXPORT int cuCtxSetCurrent(void* handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    Context* context = find_handle(s.contexts, handle);
+    if (handle != nullptr && context == nullptr) return kInvalidContext;
+    if (s.current() != nullptr) s.thread().contexts.pop_back();
+    if (context != nullptr) s.thread().contexts.push_back(context);
+    return kSuccess;
+  });
+}
+
+STAND_IN_EXPORT int cuStreamCreate(void** stream, unsigned flags) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr) return kInvalidContext;
+    return give(stream, &s.streams.emplace_back(Stream{s.current(), (flags & 1) == 0}));
+  });
+}
+
+STAND_IN_EXPORT int cuStreamBeginCapture_v2(void* handle, int mode) {
+  return guarded(__func__, [&](State& s) -> int {
+    Stream* stream = find_handle(s.streams, handle);
+    if (stream == nullptr || stream->capture) return kCaptureUnsupported;
+    stream->capture = Stream::Capture{std::this_thread::get_id(), mode};
+    return kSuccess;
+  });
+}
+
+STAND_IN_EXPORT int cuStreamEndCapture(void* handle, void** graph) {
+  return guarded(__func__, [&](State& s) -> int {
+    Stream* stream = find_handle(s.streams, handle);
+    if (stream == nullptr || !stream->capture) return kInvalidValue;
+    const bool spoiled = std::exchange(stream->capture, std::nullopt)->invalidated;
+    return spoiled ? kCaptureInvalidated : give(graph, handle);
+  });
+}
+
+STAND_IN_EXPORT int cuThreadExchangeStreamCaptureMode(int* mode) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (mode == nullptr || *mode < kGlobal || *mode > kRelaxed) return kInvalidValue;
+    std::swap(*mode, s.thread().capture_mode);
+    return kSuccess;
+  });
+}
+
+STAND_IN_EXPORT int cuGetProcAddress_v2(const char* name, void** address, int version,
+                                        std::uint64_t flags, int* /*found*/) {
+  struct Entry {
+    std::string_view name;
+    void* address;
+    int since;
+    int until = 99999;  // From this version on, the name means another signature.
+  };
+#define ENTRY(function, ...)                                     \
+  {                                                              \
+    #function, reinterpret_cast<void*>(&(function)), __VA_ARGS__ \
+  }
+  const Entry entries[] = {
+      ENTRY(cuInit, 2000),
+      ENTRY(cuGetErrorName, 6000),
+      ENTRY(cuGetErrorString, 6000),
+      ENTRY(cuDeviceGetCount, 2000),
+      ENTRY(cuDeviceGet, 2000),
+      ENTRY(cuDeviceGetName, 2000),
+      ENTRY(cuDeviceGetAttribute, 2000),
+      ENTRY(cuDevicePrimaryCtxRetain, 7000),
+      ENTRY(cuCtxGetDevice, 2000, 13000),
+      ENTRY(cuCtxGetCurrent, 4000),
+      ENTRY(cuCtxSetCurrent, 4000),
+      ENTRY(cuCtxPushCurrent, 4000),
+      ENTRY(cuCtxPopCurrent, 4000),
+      ENTRY(cuThreadExchangeStreamCaptureMode, 10010),
+      ENTRY(cuLibraryLoadData, 12000),
+      ENTRY(cuLibraryGetKernel, 12000),
+      ENTRY(cuKernelGetFunction, 12000),
+      ENTRY(cuKernelGetAttribute, 12000),
+      ENTRY(cuKernelSetAttribute, 12000),
+      ENTRY(cuFuncLoad, 12040),
+      ENTRY(cuLaunchKernelEx, 11060),
+      ENTRY(cuMemAlloc, 3020),
+      ENTRY(cuMemFree, 3020),
+      ENTRY(cuMemcpyHtoD, 3020),
+      ENTRY(cuMemcpyDtoH, 3020),
+      ENTRY(cuStreamSynchronize, 2000),
+  };
+#undef ENTRY
+  const std::lock_guard lock(state().mutex);
+  if (version > state().version || flags > 1) return kInvalidValue;
+  const auto* entry = std::ranges::find(entries, name, &Entry::name);
+  const bool known =
+      entry != std::end(entries) && version >= entry->since && version < entry->until;
+  return give(address, known ? entry->address : nullptr);
+}
+
+}  // namespace stoker::doubles::cuda
