@@ -14,6 +14,7 @@ constexpr unsigned kAbiVersion = 1;
 constexpr unsigned kWarpSize = 32;
 constexpr unsigned kMaxThreads = 1024;
 constexpr unsigned kMaxSharedBytes = 232448;  // As on sm_90 and sm_100.
+constexpr unsigned kMaxLocalBytes = 512 * 1024;
 
 struct Index {
   unsigned x, y, z;

@@ -18,8 +18,7 @@
 #define STOKER_HOST_TRAITS(...) __stoker_traits__(__VA_ARGS__)
 
 // As a function's last parameter, receives the place of the call.
-#define STOKER_HOST_SITE(what) \
-  ::stoker_host::Site site = { what, __builtin_FILE(), __builtin_LINE() }
+#define STOKER_HOST_SITE(what) ::stoker_host::Site site = {what, __builtin_FILE(), __builtin_LINE()}
 
 // The model's own functions need none of the checks that a kernel's accesses get.
 #define STOKER_HOST_UNCHECKED __attribute__((no_sanitize("alignment", "null")))
@@ -42,8 +41,9 @@ static void* enter(Block* entered);
 }
 
 // Stands where the source had an asm statement, so that code which is never emitted may have one.
-__attribute__((error("inline assembly such as PTX cannot run on the CPU; keep it under "
-                     "#ifdef __CUDA_ARCH__, with plain C++ under #else"))) void
+__attribute__((
+    error("inline assembly such as PTX cannot run on the CPU; keep it under "
+          "#ifdef __CUDA_ARCH__, with plain C++ under #else"))) void
 inline_assembly();
 
 template <typename Reference>
@@ -57,6 +57,13 @@ constexpr Traits operator|(const Traits& a, const Traits& b) {
           a.exited_threads_arrive | b.exited_threads_arrive,
           a.flavour | b.flavour};
 }
+
+// A source opts in with a define, as its own text need not change.
+#ifdef STOKER_HOST_EXITED_THREADS_ARRIVE
+constexpr Traits kDefaultTraits = {0, {}, 1, 0};
+#else
+constexpr Traits kDefaultTraits = {};
+#endif
 
 // A parameter need not have a default constructor, and its bytes need not be aligned.
 template <typename T>
@@ -113,13 +120,16 @@ struct CheckedPlace {
 };
 }  // namespace stoker_host
 
-STOKER_HOST_UNCHECKED void __wrap___ubsan_handle_type_mismatch_v1_abort(
-    const stoker_host::CheckedPlace* place, const void* address) {
+STOKER_HOST_UNCHECKED void __wrap___ubsan_handle_type_mismatch_v1(
+    const stoker_host::CheckedPlace* place, const char* address) {
+  // A thread's own variables are registers on a device, and may be read as any type.
+  const char* frame = static_cast<const char*>(__builtin_frame_address(0));
+  if (address > frame && address < frame + stoker_host::kMaxLocalBytes) return;
   stoker_host::fail(address == nullptr ? "access through a null pointer" : "misaligned address",
                     place->file, place->line);
 }
 
-STOKER_HOST_UNCHECKED void __wrap___ubsan_handle_divrem_overflow_abort(
+STOKER_HOST_UNCHECKED void __wrap___ubsan_handle_divrem_overflow(
     const stoker_host::CheckedPlace* place) {
   stoker_host::fail("integer division by zero", place->file, place->line);
 }

@@ -1,0 +1,59 @@
+#include "runtime/backends/host/backend.hpp"
+
+#include <algorithm>
+
+#include "runtime/backends/host/binary.hpp"
+#include "runtime/backends/host/driver.hpp"
+#include "runtime/backends/host/flags.hpp"
+#include "runtime/backends/host/flavour.hpp"
+#include "runtime/backends/host/toolchain.hpp"
+#include "templates/engine/embedded.hpp"
+
+namespace stoker::backends::host {
+namespace {
+
+class HostBackend final : public Backend {
+ public:
+  std::string_view name() const override { return "host"; }
+  std::vector<std::string> targets() const override { return all_targets(); }
+  bool owns(std::string_view target) const override {
+    return std::ranges::count(all_targets(), target) > 0;
+  }
+  templates::Dialect dialect(std::string_view target) const override {
+    return flavour_for(target).dialect(target);
+  }
+  Facts facts(std::string_view target) const override {
+    return flavour_for(target).target_facts(target);
+  }
+
+  void complete(compile::Recipe& recipe, const core::Settings& settings) const override {
+    recipe.flags = portable_flags(recipe.flags);
+    add_compiler_flags(recipe, settings);
+    flavour_for(recipe.target).complete(recipe);
+    recipe.include_dirs.push_back(std::string(templates::kEmbeddedRoot) + "/include");
+  }
+
+  std::vector<KernelInfo> inspect(std::string_view binary) const override {
+    std::vector<KernelInfo> kernels;
+    for (BinaryKernel& kernel : read_kernels(binary)) kernels.push_back(std::move(kernel.info));
+    return kernels;
+  }
+
+  std::unique_ptr<compile::Toolchain> find_toolchain(
+      const core::Settings& settings) const override {
+    return find_system_compiler(settings);
+  }
+  std::unique_ptr<Driver> open_driver(const core::Settings& /*settings*/,
+                                      std::string_view target) const override {
+    return open_cpu_driver(target.empty() ? "host" : target);
+  }
+};
+
+}  // namespace
+
+const Backend& backend() {
+  static const HostBackend instance;
+  return instance;
+}
+
+}  // namespace stoker::backends::host

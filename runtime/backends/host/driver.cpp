@@ -1,0 +1,159 @@
+#include "runtime/backends/host/driver.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <new>
+#include <system_error>
+#include <thread>
+
+#include "base/fork.hpp"
+#include "cache/digest.hpp"
+#include "runtime/backends/host/binary.hpp"
+#include "runtime/backends/host/flavour.hpp"
+#include "runtime/backends/host/pool.hpp"
+#include "runtime/backends/host/scheduler.hpp"
+#include "runtime/backends/host/shared_object.hpp"
+
+namespace stoker::backends::host {
+namespace {
+
+constexpr std::align_val_t kAlignment{256};  // As a device's allocations.
+
+// Each block of a cooperative launch takes a thread of the operating system.
+constexpr std::uint64_t kMaxCooperativeBlocks = 1024;
+
+// What a driver's kernels share with it.
+struct Machine {
+  explicit Machine(std::string_view target) : target(target), flavour(flavour_for(target)) {}
+
+  const std::string target;
+  const Flavour& flavour;
+  const unsigned cores = core_count();
+  Pool pool{cores - 1};
+};
+
+// With a thread for each block, no block that waits can keep another from starting.
+void run_together(Grid& grid) {
+  std::vector<std::jthread> threads;
+  try {
+    while (threads.size() + 1 < grid.config.grid.volume()) {
+      threads.emplace_back([&grid] { run_blocks(grid); });
+    }
+  } catch (const std::system_error& error) {
+    grid.fail(fmt::format("cannot start a thread for each block: {}", error.what()));
+  }
+  run_blocks(grid);
+}
+
+class CpuFunction final : public Function {
+ public:
+  CpuFunction(std::shared_ptr<Machine> machine, std::shared_ptr<SharedObject> object,
+              BinaryKernel kernel)
+      : machine_(std::move(machine)), object_(std::move(object)), kernel_(std::move(kernel)) {}
+
+  void launch(const LaunchConfig& requested, const void* const* pointers,
+              std::span<const std::uint32_t> /*sizes*/) const override {
+    const auto& descriptor =
+        *static_cast<stoker_host::Descriptor*>(object_->at(kernel_.descriptor));
+    const LaunchConfig config =
+        machine_->flavour.shape(machine_->target, requested, kernel_.info, descriptor.traits);
+    const std::uint64_t blocks = config.grid.volume();
+    if (config.cooperative && blocks > kMaxCooperativeBlocks) {
+      throw InputError(fmt::format("a cooperative launch on the CPU has at most {} blocks, not {}",
+                                   kMaxCooperativeBlocks, blocks));
+    }
+    const unsigned workers =
+        config.cooperative ? blocks : std::min<std::uint64_t>(blocks, machine_->cores);
+
+    Grid grid(descriptor, object_->at(kernel_.function), pointers, config, workers);
+    if (config.cooperative) {
+      run_together(grid);
+    } else {
+      machine_->pool.share(workers - 1, [&grid] { run_blocks(grid); });
+    }
+    if (grid.failed()) {
+      throw DriverError(fmt::format("kernel {} failed: {}", kernel_.info.symbol, grid.failure()));
+    }
+  }
+
+ private:
+  std::shared_ptr<Machine> machine_;
+  std::shared_ptr<SharedObject> object_;
+  BinaryKernel kernel_;
+};
+
+class CpuDriver final : public Driver {
+ public:
+  explicit CpuDriver(std::string_view target) : machine_(std::make_shared<Machine>(target)) {}
+
+  std::string version() const override { return "built-in CPU driver"; }
+  int device_count() const override { return 1; }
+  int current_device() const override { return 0; }
+  bool runs(int /*device*/, std::string_view target) const override {
+    return target == machine_->target;
+  }
+
+  DeviceInfo describe(int device) const override {
+    const unsigned cores = machine_->cores;
+    return {.ordinal = device,
+            .name = fmt::format("CPU, {} core{}", cores, cores == 1 ? "" : "s"),
+            .target = machine_->target,
+            .facts = machine_->flavour.device_facts(machine_->target, cores),
+            .is_cpu = true};
+  }
+
+  std::unique_ptr<Function> load(int /*device*/, std::string_view binary,
+                                 const KernelInfo& kernel) override {
+    try {
+      for (BinaryKernel& found : read_kernels(binary)) {
+        if (found.info.symbol != kernel.symbol) continue;
+        return std::make_unique<CpuFunction>(machine_, object_of(binary), std::move(found));
+      }
+    } catch (const CompileError& error) {
+      throw DriverError(fmt::format("cannot load {}: {}", kernel.symbol, error.what()));
+    }
+    throw DriverError(fmt::format("the binary has no kernel {}", kernel.symbol));
+  }
+
+  void* allocate(int /*device*/, std::size_t bytes) override {
+    void* memory = bytes > PTRDIFF_MAX ? nullptr : ::operator new(bytes, kAlignment, std::nothrow);
+    if (memory == nullptr) throw DriverError(fmt::format("out of memory for {} bytes", bytes));
+    return memory;
+  }
+  void release(int /*device*/, void* memory) noexcept override {
+    ::operator delete(memory, kAlignment);
+  }
+  void copy_in(int /*device*/, void* to, const void* from, std::size_t bytes) override {
+    if (bytes != 0) std::memcpy(to, from, bytes);
+  }
+  void copy_out(int device, void* to, const void* from, std::size_t bytes) override {
+    copy_in(device, to, from, bytes);
+  }
+  void synchronize(int /*device*/, void* /*stream*/) override {}
+
+ private:
+  // The kernels of one binary share its __device__ variables.
+  std::shared_ptr<SharedObject> object_of(std::string_view binary) {
+    const cache::Digest digest = cache::digest_of(binary);
+    const Lock lock(mutex_);
+    std::weak_ptr<SharedObject>& known = objects_[digest];
+    std::shared_ptr<SharedObject> object = known.lock();
+    if (!object) known = object = std::make_shared<SharedObject>(binary);
+    return object;
+  }
+
+  std::shared_ptr<Machine> machine_;
+  std::mutex mutex_;
+  std::map<cache::Digest, std::weak_ptr<SharedObject>> objects_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> open_cpu_driver(std::string_view target) {
+  return std::make_unique<CpuDriver>(target);
+}
+
+}  // namespace stoker::backends::host

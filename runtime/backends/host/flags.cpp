@@ -1,0 +1,86 @@
+#include "runtime/backends/host/flags.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include <stoker/error.hpp>
+
+#include "base/text.hpp"
+
+namespace stoker::backends::host {
+namespace {
+
+enum class Use { keep, unwrap, drop };
+
+// An option that takes a value.
+struct Option {
+  std::string_view name;
+  std::string_view long_name;
+  Use use;
+};
+
+constexpr std::array<Option, 13> kOptions = {{
+    {"-I", "--include-path", Use::keep},
+    {"-D", "--define-macro", Use::keep},
+    {"-U", "--undefine-macro", Use::keep},
+    {"-isystem", "--system-include", Use::keep},
+    {"-include", "--pre-include", Use::keep},
+    {"-std", "--std", Use::keep},
+    {"-Xcompiler", "--compiler-options", Use::unwrap},
+    // Their values look like flags.
+    {"-Xptxas", "--ptxas-options", Use::drop},
+    {"-Xlinker", "--linker-options", Use::drop},
+    {"-Xnvlink", "--nvlink-options", Use::drop},
+    {"-Xcudafe", "-Xcicc", Use::drop},
+    {"-Xfatbin", "-Xclang", Use::drop},
+    {"-mllvm", "--mllvm", Use::drop},
+}};
+
+// A one-letter option's value may follow it at once.
+bool spells(std::string_view flag, const Option& option) {
+  const std::string_view name = flag.substr(0, flag.find('='));
+  return name == option.name || name == option.long_name ||
+         (option.name.size() == 2 && flag.starts_with(option.name));
+}
+
+void keep(const Option& option, const std::string& value, std::vector<std::string>& kept) {
+  if (option.name.size() == 2) {
+    kept.push_back(std::string(option.name) + value);
+  } else if (option.name == "-std") {
+    kept.push_back("-std=" + value);
+  } else {
+    kept.emplace_back(option.name);
+    kept.push_back(value);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> portable_flags(const std::vector<std::string>& flags) {
+  std::vector<std::string> kept;
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    const std::string& flag = flags[i];
+    const auto option = std::ranges::find_if(kOptions, [&](auto& o) { return spells(flag, o); });
+    if (option == kOptions.end()) continue;
+
+    std::string value = flag.substr(std::min(
+        flag.size(), (flag.starts_with(option->name) ? option->name : option->long_name).size()));
+    if (value.starts_with('=')) {
+      value.erase(0, 1);
+    } else if (value.empty()) {
+      if (++i == flags.size()) throw InputError("the flag " + flag + " needs a value");
+      value = flags[i];
+    }
+
+    if (option->use == Use::keep) keep(*option, value, kept);
+    if (option->use == Use::unwrap) {
+      const std::string list = replace_all(value, " ", ",");
+      const auto words = split(list, ',');
+      for (auto& inner : portable_flags({words.begin(), words.end()})) kept.push_back(inner);
+    }
+  }
+  return kept;
+}
+
+}  // namespace stoker::backends::host

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace stoker::backends::host {
+
+// Turns what no macro can into plain C++. It takes the preprocessor's output, keeps every line
+// where it was, and leaves whatever it does not understand for the compiler to report.
+//
+//   __global__ void k(int n) {       The body gets a stoker_host::Descriptor (host/kernel.h).
+//   extern __shared__ T name[];      A reference to the block's dynamic shared memory.
+//   __shared__                       thread_local
+//   __noinline__                     The attribute, unless it is inside one already.
+//   asm("instruction;")              A compile error, if the code is emitted.
+//   k<<<grid, block>>>(x)            Instantiates k, and is a fault if it runs.
+std::string rewrite(std::string_view preprocessed);
+
+}  // namespace stoker::backends::host

@@ -1,0 +1,192 @@
+#include "runtime/backends/host/toolchain.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "runtime/backends/host/binary.hpp"
+#include "runtime/backends/host/flavour.hpp"
+#include "runtime/backends/host/rewrite.hpp"
+#include "runtime/compile/programs.hpp"
+
+namespace stoker::backends::host {
+namespace {
+
+using compile::Probe;
+using compile::Recipe;
+using compile::Workspace;
+using Command = std::vector<std::string>;
+
+constexpr std::array kCompilerFlags = {
+    "-O2",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-ffp-contract=off",     // The same results on every processor.
+    "-fno-math-errno",       // A device has no errno.
+    "-fno-strict-aliasing",  // Kernels read memory as whatever type loads best.
+    "-fno-stack-protector",
+    "-fsanitize=alignment,null,integer-divide-by-zero",  // host/kernel.h makes these faults.
+    "-Wno-attributes",
+    "-Wno-narrowing",
+    "-Wno-psabi",
+};
+
+// Without the default libraries, since they would bring the sanitizer's. Finding every symbol now
+// makes a missing function a compile error.
+constexpr std::array kLinkerFlags = {
+    "-shared",
+    "-nodefaultlibs",
+    "-Wl,-z,defs,--as-needed,--wrap=abort,--wrap=__assert_fail",
+    "-Wl,--wrap=__ubsan_handle_type_mismatch_v1",
+    "-Wl,--wrap=__ubsan_handle_divrem_overflow",
+    "-lstdc++",
+    "-lm",
+    "-lc",
+    "-lgcc",
+    "-lgcc_s",
+};
+
+Command operator+(Command command, const Command& more) {
+  command.insert(command.end(), more.begin(), more.end());
+  return command;
+}
+
+// "gcc 12.2.0 for x86_64-linux-gnu" from the output of -v.
+std::string read_version(std::string_view output) {
+  std::string compiler;
+  std::string_view machine;
+  for (const std::string_view line : split(output, '\n')) {
+    if (line.starts_with("Target: ")) machine = trim(line.substr(line.find(' ')));
+    for (const std::string_view name : {"gcc", "clang"}) {
+      const std::string marker = fmt::format("{} version ", name);
+      const std::size_t at = line.find(marker);
+      if (at == std::string_view::npos || !compiler.empty()) continue;
+      compiler = fmt::format("{} {}", name, split(line.substr(at + marker.size()), ' ').front());
+    }
+  }
+  return compiler.empty() ? compiler : fmt::format("{} for {}", compiler, machine);
+}
+
+// The real compiler behind a wrapper: the first program that -v shows being run.
+std::string read_front_end(std::string_view output) {
+  for (const std::string_view line : split(output, '\n')) {
+    if (line.starts_with(' ') && contains(line, " -E "))
+      return compile::split_command(line).front();
+  }
+  return {};
+}
+
+class SystemCompiler final : public compile::Toolchain {
+ public:
+  SystemCompiler(const core::Settings& settings, const fs::path& path)
+      : settings_(settings), path_(path) {}
+
+  std::vector<std::string> programs() const override { return {path_}; }
+
+  Probe probe(const Recipe& recipe, Workspace& workspace) const override {
+    workspace.write("empty.cpp", "");
+    const auto result = workspace.run(Command{path_, "-E", "-v", "empty.cpp", "-o", "empty.ii"} +
+                                      compile::marker_flags(workspace));
+    Probe probe{.version = read_version(result.output), .programs = {{"compiler", path_}}};
+    if (!result.succeeded || probe.version.empty()) {
+      throw ToolchainError(fmt::format("{} does not work as gcc or clang do; set {} to one.\n{}",
+                                       path_, settings_.spelling("HOST_COMPILER"), result.output));
+    }
+    const auto add_program = [&](const char* role, std::string_view name) {
+      if (const auto found = compile::find_program(name, settings_.variable("PATH"))) {
+        probe.programs.emplace_back(role, *found);
+      }
+    };
+    add_program("front end", read_front_end(result.output));
+    for (const char* tool : {"as", "ld"}) {
+      add_program(tool,
+                  trim(workspace.run({path_, fmt::format("-print-prog-name={}", tool)}).output));
+    }
+    probe.search_path = compile::read_search_path(result.output, workspace);
+    probe.implicit_headers = flavour_for(recipe.target).preludes();
+    return probe;
+  }
+
+  compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
+                                 const Probe& /*probe*/, Workspace& workspace) const override {
+    const std::string& entry = entries.front();
+    const Command link =
+        Command{kLinkerFlags.begin(), kLinkerFlags.end()} + Command{"-o", "kernel.so"};
+    compile::Translation translation{.log = build(recipe, entry, link, workspace)};
+    std::string binary = workspace.read_output("kernel.so");
+    std::string symbol = read_entry_symbol(binary);
+    if (!entry.empty() && symbol.empty()) {
+      throw CompileError(fmt::format("the entry {} is not a __global__ function", entry));
+    }
+    translation.parts.push_back({std::move(symbol), std::move(binary)});
+    translation.files_read = workspace.read_dependencies("kernel.d");
+    return translation;
+  }
+
+  TextValues dump(const Recipe& recipe, const std::string& /*code*/, const std::string& /*binary*/,
+                  const Probe& /*probe*/, Workspace& workspace) const override {
+    if (!settings_.dump_asm) return {};
+    build(recipe, recipe.entry, {"-S", "-o", "kernel.s"}, workspace);
+    return {{"s", workspace.read_output("kernel.s")}};
+  }
+
+ private:
+  // Preprocesses, rewrites, and compiles with `output`. Returns the compiler's messages.
+  std::string build(const Recipe& recipe, const std::string& entry, const Command& output,
+                    Workspace& workspace) const {
+    std::string main = workspace.include_source() + "\n";
+    if (!entry.empty()) {
+      main += fmt::format("#line 1 \"entry\"\nextern \"C\" {{ void* {} = (void*)&{}; }}\n",
+                          kEntrySlot, entry);
+    }
+    workspace.write("main.cpp", main);
+    const Command search = workspace.include_flags() + workspace.define_flags();
+    const std::vector<std::string> preludes = flavour_for(recipe.target).preludes();
+
+    for (std::size_t attempt = 0;; ++attempt) {
+      std::string log = workspace.run_compiler(
+          Command{path_} + search + Command{"-include", preludes[attempt]} + recipe.flags +
+          Command{"-E", "-MD", "-MF", "kernel.d", "main.cpp", "-o", "main.ii"});
+      workspace.write("kernel.ii", rewrite(workspace.read_output("main.ii")));
+      const Command command = Command{path_, "kernel.ii"} + recipe.flags + output;
+      if (attempt + 1 == preludes.size()) return log + workspace.run_compiler(command);
+      if (const auto result = workspace.run(command); result.succeeded) return log + result.output;
+    }
+  }
+
+  const core::Settings& settings_;
+  std::string path_;
+};
+
+}  // namespace
+
+void add_compiler_flags(Recipe& recipe, const core::Settings& settings) {
+  Command flags{kCompilerFlags.begin(), kCompilerFlags.end()};
+  flags.push_back(fmt::format("-Wframe-larger-than={}", stoker_host::kMaxLocalBytes));
+  flags.emplace_back("-Werror=frame-larger-than=");
+  flags.push_back(fmt::format("-std=c++{}", settings.cpp_standard));
+  if (settings.kernel_debug_info || settings.with_lineinfo) flags.emplace_back("-g");
+  recipe.flags = flags + recipe.flags;
+  recipe.link_flags.clear();  // They are for a device's linker.
+}
+
+std::unique_ptr<compile::Toolchain> find_system_compiler(const core::Settings& settings) {
+  if (!settings.host_compiler.empty()) {
+    return std::make_unique<SystemCompiler>(
+        settings, compile::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler));
+  }
+  const std::string search_path = settings.variable("PATH");
+  for (const char* name : {"c++", "g++", "clang++"}) {
+    if (const auto path = compile::find_program(name, search_path)) {
+      return std::make_unique<SystemCompiler>(settings, *path);
+    }
+  }
+  throw ToolchainError(
+      fmt::format("no C++ compiler to run kernels on the CPU: c++, g++ and clang++ are not in PATH "
+                  "({}). Install g++, or set {}.",
+                  search_path, settings.spelling("HOST_COMPILER")));
+}
+
+}  // namespace stoker::backends::host

@@ -1,0 +1,11 @@
+#pragma once
+
+// CUDA C++ for the CPU: what nvcc gives every source unasked. What is not modelled is not declared,
+// so using it is a compile error.
+
+#include "model/atomics.h"
+#include "model/integers.h"
+#include "model/language.h"
+#include "model/real_math.h"
+#include "model/synchronization.h"
+#include "model/vectors.h"
