@@ -6,3 +6,7 @@
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 #include <stdint.h>
+
+#if __has_include(<cuda_fp4.h>)  // Since CUDA 12.8.
+#include <cuda_fp4.h>
+#endif

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <stoker/pack.cuh>
+#include <stoker/reduce.cuh>
+
+namespace stoker {
+
+// One row, with loads of kSize elements. With kHold, a thread keeps its part in registers and has
+// all its loads in flight at once. Otherwise it reads the row twice, the second time from the
+// cache. A thread writes only what it has read itself, so y may be x.
+template <typename T, int kCols, int kThreads, int kSize, bool kHold>
+__device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, float eps,
+                                              float (&partial)[kThreads / kWarpSize]) {
+  using P = Pack<T, kSize>;
+  constexpr int kPacks = kCols / kSize;
+  constexpr int kSteps = (kPacks + kThreads - 1) / kThreads;
+  constexpr int kUnrolled = kHold ? kSteps : 4;
+  const P* in = reinterpret_cast<const P*>(x);
+  const auto for_own_packs = [&](auto visit) {
+#pragma unroll kUnrolled
+    for (int step = 0; step < kSteps; ++step) {
+      const int at = step * kThreads + threadIdx.x;
+      if (step < kPacks / kThreads || at < kPacks) visit(kHold ? step : 0, at);
+    }
+  };
+
+  P held[kHold ? kSteps : 1];
+  if constexpr (kHold) for_own_packs([&](int slot, int at) { held[slot] = in[at]; });
+
+  float squares = 0;
+  for_own_packs([&](int slot, int at) {
+    const P pack = kHold ? held[slot] : in[at];
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      const float value = static_cast<float>(pack.values[i]);
+      squares += value * value;
+    }
+  });
+  const float scale = rsqrtf(block_sum(squares, partial) * (1.0F / kCols) + eps);
+
+  for_own_packs([&](int slot, int at) {
+    P pack = kHold ? held[slot] : in[at];
+    const P weights = reinterpret_cast<const P*>(w)[at];
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      pack.values[i] =
+          T(static_cast<float>(pack.values[i]) * scale * static_cast<float>(weights.values[i]));
+    }
+    reinterpret_cast<P*>(y)[at] = pack;
+  });
+}
+
+}  // namespace stoker
+
+// y = x / sqrt(mean(x^2) + eps) * w, in f32, with one block for each row.
+template <typename T, int kCols, int kThreads>
+__global__ void __launch_bounds__(kThreads)
+    rmsnorm(const T* x, const T* __restrict__ w, T* y, float eps) {
+  using namespace stoker;
+  constexpr int kSize = pack_size<T>(kCols);
+  // A block of 1,024 threads has 64 registers for each, and a held element may take one.
+  constexpr bool kHold = kCols <= 32 * kThreads;
+  __shared__ float partial[kThreads / kWarpSize];
+
+  const size_t row = static_cast<size_t>(blockIdx.x) * kCols;
+  if (kSize == 1 || aligned_for<Pack<T, kSize>>(x, w, y)) {
+    normalize_row<T, kCols, kThreads, kSize, kHold>(x + row, w, y + row, eps, partial);
+  } else {
+    normalize_row<T, kCols, kThreads, 1, false>(x + row, w, y + row, eps, partial);
+  }
+}
