@@ -1,6 +1,6 @@
 #include <stoker/dtype.hpp>
 
-#include <string>
+#include <algorithm>
 #include <utility>
 
 #include "base/text.hpp"
@@ -71,8 +71,14 @@ constexpr std::pair<std::string_view, DType> kOtherSpellings[] = {
 }  // namespace
 
 std::optional<DType> parse_dtype(std::string_view spelling) {
-  const std::string lower = to_lower(trim(spelling));
-  std::string_view name = lower;
+  // A launch may come here, so nothing is allocated.
+  std::array<char, 48> lower{};
+  spelling = trim(spelling);
+  if (spelling.size() > lower.size()) return std::nullopt;
+  std::ranges::transform(spelling, lower.begin(), [](char c) {
+    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  });
+  std::string_view name(lower.data(), spelling.size());
   for (const std::string_view module :
        {"torch.", "numpy.", "np.", "jnp.", "tl.", "ml_dtypes.", "std::"}) {
     if (name.starts_with(module)) name.remove_prefix(module.size());
