@@ -50,7 +50,8 @@ struct PackedArguments {
 // The steps of a launch, from bind() to pack(), allocate nothing and compare names by hash.
 class Template {
  public:
-  // A built-in's name, a folder, or the name of a folder in `search_path`.
+  // A path to a folder or to its template.json, or a bare name: a folder in `search_path`, else a
+  // built-in, else a folder in the working one.
   static Template find(std::string_view name, std::span<const std::filesystem::path> search_path);
   // The names that find() takes without a path.
   static std::vector<std::string> names(std::span<const std::filesystem::path> search_path);
@@ -60,14 +61,16 @@ class Template {
 
   // A scope with only the facts bound that the template uses. Copy it for each request.
   Scope scope(const Facts& facts) const;
-  // Sets params, dims, scalars and facts. A value that is bound already must agree, a fact aside.
+  // Sets params, dims, scalars and facts, and checks their limits. A value that is bound already
+  // must agree, a fact aside.
   void bind(Scope& scope, Values values) const;
   // Binds what the arguments' dtypes and shapes name. `arguments` follow `args`, without the
-  // scalars that are named like a param or dim; trailing scalars may be left out.
+  // scalars that are named like a param or dim; a scalar that no other follows directly may be
+  // left out.
   void infer(Scope& scope, std::span<const Argument> arguments) const;
-  // Applies the params' defaults, then checks limits and each `require` whose names are bound.
+  // Applies the params' defaults, then checks each `require` that the bound names decide.
   void specialize(Scope& scope) const;
-  // What tells one specialization from another.
+  // What tells one specialization from another: the params, and any fact in rendered text.
   std::span<const std::int64_t> params(const Scope& scope) const;
   // `base` with the params of `specialized`: where each launch of that kernel starts.
   Scope with_params(const Scope& base, const Scope& specialized) const;

@@ -1,0 +1,170 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include <stoker/error.hpp>
+
+#include "templates/engine/definition.hpp"
+#include "templates/engine/limits.hpp"
+
+namespace stoker::templates {
+namespace {
+
+using Definition = Template::Definition;
+
+// Saturates just past the limit.
+std::uint64_t count_values(const Plan::Axis& axis) {
+  if (axis.values.empty()) throw InputError(fmt::format("'{}' has no values", axis.name));
+  std::uint64_t count = 0;
+  for (const auto& value : axis.values) {
+    const auto* range = std::get_if<Plan::Range>(&value);
+    if (range && (range->step < 1 || range->to < range->from)) {
+      throw InputError(fmt::format(
+          "'{}' goes from {} to {} in steps of {}; a range must not end below its start, and its "
+          "step is at least 1",
+          axis.name, range->from, range->to, range->step));
+    }
+    const std::uint64_t steps =
+        range ? (static_cast<std::uint64_t>(range->to) - range->from) / range->step : 0;
+    count = std::min(count + std::min(steps, limits::kCombinations) + 1, limits::kCombinations + 1);
+  }
+  return count;
+}
+
+std::uint64_t count_combinations(const Plan::Sweep& sweep) {
+  std::uint64_t count = 1;
+  for (const Plan::Axis& axis : sweep.with) {
+    count *= count_values(axis);
+    if (count > limits::kCombinations) {
+      throw InputError(fmt::format("over the limit of {} combinations", limits::kCombinations));
+    }
+  }
+  return count;
+}
+
+// Goes round the values of one axis.
+class Wheel {
+ public:
+  Wheel(const Definition& definition, std::size_t slot, const Plan::Axis& axis)
+      : definition_(&definition), slot_(slot) {
+    for (const auto& value : axis.values) {
+      if (const auto* range = std::get_if<Plan::Range>(&value)) {
+        runs_.push_back({*range, true});
+      } else {
+        const std::int64_t held = definition.accept(slot, std::get<std::string>(value));
+        runs_.push_back({{held, held}, false});
+      }
+    }
+    at_ = runs_[0].range.from;
+  }
+
+  void set(Scope& scope) const {
+    assign(scope, slot_, runs_[run_].is_range ? definition_->accept(slot_, at_) : at_);
+  }
+
+  // False when it comes back to its first value.
+  bool turn(Scope& scope) {
+    const Plan::Range& range = runs_[run_].range;
+    const bool run_ends = __builtin_add_overflow(at_, range.step, &at_) || at_ > range.to;
+    if (run_ends) {
+      run_ = (run_ + 1) % runs_.size();
+      at_ = runs_[run_].range.from;
+    }
+    set(scope);
+    return !run_ends || run_ != 0;
+  }
+
+ private:
+  struct Run {
+    Plan::Range range;
+    bool is_range;  // Otherwise it is one value, already as its slot holds it.
+  };
+
+  const Definition* definition_;
+  std::size_t slot_;
+  std::vector<Run> runs_;
+  std::size_t run_ = 0;
+  std::int64_t at_;
+};
+
+class DistinctSet {
+ public:
+  // Whether `params` is new.
+  bool insert(std::span<const std::int64_t> params) {
+    const std::string_view key(reinterpret_cast<const char*>(params.data()), params.size_bytes());
+    // Neighbours along a range mostly share their specialization.
+    if (last_ != nullptr && *last_ == key) return false;
+    const auto found = keys_.find(key);
+    const bool is_new = found == keys_.end();
+    if (is_new && keys_.size() == limits::kSpecializations) {
+      throw InputError(
+          fmt::format("over the limit of {} distinct kernels", limits::kSpecializations));
+    }
+    last_ = is_new ? &*keys_.emplace(key).first : &*found;
+    return is_new;
+  }
+
+ private:
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
+  std::unordered_set<std::string, Hash, std::equal_to<>> keys_;
+  const std::string* last_ = nullptr;
+};
+
+// Says which item of the plan, and which of its combinations, an error is about.
+template <typename Step, typename Detail>
+auto within(const Plan::Sweep& sweep, Step step, Detail detail) {
+  try {
+    return step();
+  } catch (const InputError& error) {
+    const std::string place = (sweep.origin.empty() ? "a plan's item" : sweep.origin) + detail();
+    throw InputError(fmt::format("{}: {}", place, error.what()));
+  }
+}
+
+}  // namespace
+
+std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
+                                  const std::function<void(const Scope&)>& visit) const {
+  const Definition& definition = *definition_;
+  Scope current = scope(facts);
+  std::vector<Wheel> wheels;
+  std::uint64_t swept = 0;
+
+  const auto prepare = [&] {
+    const std::uint64_t count = count_combinations(sweep);
+    for (const Plan::Axis& axis : sweep.with) {
+      const auto slot = definition.slot_of(axis.name);
+      if (!slot) continue;
+      if ((swept & bit_of(*slot)) != 0)
+        definition.fail(fmt::format("'{}' is given twice", axis.name));
+      swept |= bit_of(*slot);
+      wheels.emplace_back(definition, *slot, axis).set(current);
+    }
+    return count;
+  };
+  const auto no_detail = [] { return std::string(); };
+  const std::uint64_t count = within(sweep, prepare, no_detail);
+
+  const std::uint64_t given = current.bound;
+  DistinctSet seen;
+  const auto is_new = [&] {
+    current.bound = given;
+    specialize(current);
+    return seen.insert(params(current));
+  };
+  const auto combination = [&] { return definition.symbols.with_values(current, swept); };
+  const auto advance = [&] {
+    return std::any_of(wheels.rbegin(), wheels.rend(),
+                       [&](Wheel& wheel) { return wheel.turn(current); });
+  };
+  do {
+    if (within(sweep, is_new, combination)) visit(current);
+  } while (within(sweep, advance, no_detail));
+  return count;
+}
+
+}  // namespace stoker::templates

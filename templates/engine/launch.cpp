@@ -1,0 +1,310 @@
+// The steps of a Template that deal with a call's arguments and its launch shape.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include <stoker/error.hpp>
+
+#include "base/text.hpp"
+#include "templates/engine/definition.hpp"
+#include "templates/engine/scalar.hpp"
+
+namespace stoker::templates {
+namespace {
+
+using Definition = Template::Definition;
+using Kind = ArgumentSpec::Kind;
+using Shape = std::span<const std::int64_t>;
+
+// A packed scalar is the first bytes of its 64-bit storage.
+static_assert(std::endian::native == std::endian::little);
+
+// In the order of both Kind and Argument.
+constexpr std::array<std::string_view, 3> kKindNames = {"tensor", "scalar", "struct"};
+
+std::string text_of(Shape shape) {
+  std::vector<std::string> sizes;
+  for (const std::int64_t size : shape) sizes.push_back(std::to_string(size));
+  return fmt::format("[{}]", join(sizes, ", "));
+}
+
+const std::vector<ArgumentSpec>& args_of(const Definition& definition) {
+  if (!definition.args) {
+    definition.fail("the template has no \"args\", so its kernel takes raw arguments only");
+  }
+  return *definition.args;
+}
+
+[[noreturn]] void fail_for_call(const Definition& definition, std::string_view problem) {
+  std::vector<std::string> wanted;
+  for (const ArgumentSpec& spec : *definition.args) {
+    if (spec.is_implied) continue;
+    wanted.push_back(fmt::format("{} {}", kKindNames[static_cast<int>(spec.kind)], spec.name));
+  }
+  definition.fail(fmt::format("{}; a call takes ({})", problem, join(wanted, ", ")));
+}
+
+// Calls visit(spec, argument) for each of `args`. The argument is of the spec's kind, or null for
+// a scalar that the call leaves out.
+template <typename Visit>
+void match(const Definition& definition, std::span<const Argument> arguments, Visit visit) {
+  std::size_t next = 0;
+  for (const ArgumentSpec& spec : args_of(definition)) {
+    const Argument* argument = next < arguments.size() ? &arguments[next] : nullptr;
+    if (argument && !spec.is_implied && argument->index() == static_cast<std::size_t>(spec.kind)) {
+      ++next;
+      visit(spec, argument);
+    } else if (spec.kind == Kind::scalar) {
+      visit(spec, nullptr);
+    } else if (argument) {
+      fail_for_call(definition, fmt::format("argument '{}' cannot be a {}", spec.name,
+                                            kKindNames[argument->index()]));
+    } else {
+      fail_for_call(definition, fmt::format("argument '{}' is missing", spec.name));
+    }
+  }
+  if (next < arguments.size()) {
+    fail_for_call(definition, fmt::format("argument {} of {}, a {}, has no place", next + 1,
+                                          arguments.size(), kKindNames[arguments[next].index()]));
+  }
+}
+
+[[noreturn]] void fail_for_shape(const Definition& definition, const Scope& scope,
+                                 const ArgumentSpec& spec, Shape shape) {
+  std::vector<std::string> sizes;
+  std::uint64_t uses = 0;
+  for (const Expression& size : *spec.shape) {
+    sizes.push_back(size.text());
+    uses |= size.uses();
+  }
+  definition.fail(fmt::format("tensor '{}' has shape {}; expected [{}]{}", spec.name,
+                              text_of(shape), join(sizes, ", "),
+                              definition.symbols.with_values(scope, uses)));
+}
+
+// Binds the variable that `expression` names, if it is a bare name with no value yet.
+void infer_value(const Definition& definition, Scope& scope, const ArgumentSpec& spec,
+                 const Expression& expression, const Value& value) {
+  const auto slot = expression.bare_slot();
+  if (!slot || is_bound(scope, *slot)) return;
+  const Variable& variable = definition.symbols[*slot];
+  if (variable.role == Variable::Role::fact) return;
+  const auto held = variable.read(value);
+  if (!held || !variable.allows(*held)) {
+    definition.fail(
+        fmt::format("tensor '{}': {}", spec.name, definition.symbols.refusal(variable, value)));
+  }
+  assign(scope, *slot, *held);
+}
+
+// With `bound_only`, what cannot be evaluated yet is passed over.
+void check_tensor(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
+                  const Tensor& tensor, bool bound_only) {
+  const auto differs = [&](const Expression& expression, std::int64_t actual) {
+    if (bound_only && (expression.uses() & ~scope.bound) != 0) return false;
+    return expression.value(scope, definition.symbols) != actual;
+  };
+  if (differs(*spec.dtype, static_cast<std::int64_t>(tensor.dtype()))) {
+    const auto wanted = static_cast<DType>(spec.dtype->value(scope, definition.symbols));
+    definition.fail(fmt::format("tensor '{}' has dtype {}; expected {}", spec.name,
+                                name_of(tensor.dtype()), name_of(wanted)));
+  }
+  if (!spec.shape) return;
+  const Shape shape = tensor.shape();
+  bool fits = shape.size() == spec.shape->size();
+  for (std::size_t i = 0; fits && i < shape.size(); ++i) {
+    fits = shape[i] >= 0 && !differs((*spec.shape)[i], shape[i]);
+  }
+  if (!fits) fail_for_shape(definition, scope, spec, shape);
+}
+
+void infer_from(const Definition& definition, Scope& scope, const ArgumentSpec& spec,
+                const Tensor& tensor) {
+  infer_value(definition, scope, spec, *spec.dtype, tensor.dtype());
+  if (spec.shape && spec.shape->size() == tensor.shape().size()) {
+    for (std::size_t i = 0; i < spec.shape->size(); ++i) {
+      infer_value(definition, scope, spec, (*spec.shape)[i], tensor.shape()[i]);
+    }
+  }
+  // Checked here too, so that a wrong call is refused before it costs a compile.
+  check_tensor(definition, scope, spec, tensor, true);
+}
+
+std::int64_t scalar_value(const Definition& definition, const Scope& scope,
+                          const ArgumentSpec& spec) {
+  if (is_bound(scope, spec.slot)) return scope.slots[spec.slot];
+  const auto& expression = definition.defaults[spec.slot];
+  if (!expression) definition.fail("no value for " + definition.symbols[spec.slot].title());
+  return expression->value(scope, definition.symbols);
+}
+
+std::uint64_t encode(const Definition& definition, const ArgumentSpec& spec, std::int64_t value,
+                     DType dtype) {
+  const Variable& variable = definition.symbols[spec.slot];
+  if (variable.is_unsigned) return value;
+  const auto bits = variable.type == Type::real ? encode_real(as_real(value), dtype)
+                                                : encode_integer(value, dtype);
+  if (!bits) {
+    definition.fail(fmt::format("scalar '{}' is {}, which does not fit {}", spec.name,
+                                definition.symbols.text(variable, value), name_of(dtype)));
+  }
+  return *bits;
+}
+
+DType dtype_of(const Definition& definition, const Scope& scope, const ArgumentSpec& spec) {
+  return static_cast<DType>(spec.dtype->value(scope, definition.symbols));
+}
+
+std::int64_t size_within(const Expression& expression, const Scope& scope, const Symbols& symbols,
+                         std::int64_t least, std::int64_t most) {
+  const std::int64_t size = expression.value(scope, symbols);
+  if (size < least || size > most) {
+    expression.fail(fmt::format("'{}' is {}{}; expected {} to {}", expression.text(), size,
+                                symbols.with_values(scope, expression.uses()), least, most));
+  }
+  return size;
+}
+
+CallLayout::TensorSpec lay_out(const Definition& definition, const Scope& scope,
+                               const ArgumentSpec& spec, const Tensor* given) {
+  CallLayout::TensorSpec tensor{spec.name, dtype_of(definition, scope, spec), {}, spec.out};
+  if (given) {
+    check_tensor(definition, scope, spec, *given, false);
+    tensor.shape.assign(given->shape().begin(), given->shape().end());
+    return tensor;
+  }
+  if (!spec.shape) {
+    definition.fail(fmt::format("tensor '{}' has no \"shape\", so it must be given", spec.name));
+  }
+  constexpr std::int64_t kMost = std::numeric_limits<std::int64_t>::max();
+  std::int64_t bits = bits_of(tensor.dtype);
+  bool overflows = false;
+  for (const Expression& size : *spec.shape) {
+    tensor.shape.push_back(size_within(size, scope, definition.symbols, 0, kMost));
+    overflows |= __builtin_mul_overflow(bits, tensor.shape.back(), &bits);
+  }
+  if (overflows) {
+    definition.fail(
+        fmt::format("tensor '{}' of shape {} is too large", spec.name, text_of(tensor.shape)));
+  }
+  return tensor;
+}
+
+const ArgumentSpec& tensor_named(const Definition& definition, const std::string& name) {
+  std::vector<std::string> known;
+  for (const ArgumentSpec& spec : args_of(definition)) {
+    if (spec.kind == Kind::tensor && known.emplace_back(spec.name) == name) return spec;
+  }
+  definition.fail(unknown_name("tensor", name, known));
+}
+
+}  // namespace
+
+void Template::infer(Scope& scope, std::span<const Argument> arguments) const {
+  const Definition& definition = *definition_;
+  match(definition, arguments, [&](const ArgumentSpec& spec, const Argument* argument) {
+    if (const auto* tensor = std::get_if<Tensor>(argument)) {
+      infer_from(definition, scope, spec, *tensor);
+    } else if (const auto* value = std::get_if<Value>(argument)) {
+      definition.bind(scope, spec.slot, *value);
+    }
+  });
+}
+
+void Template::shape_launch(const Scope& scope, Section section, LaunchConfig& config) const {
+  const Symbols& symbols = definition_->symbols;
+  const Launch& launch = definition_->section(section).launch;
+  if (launch.grid.empty()) {
+    definition_->fail(fmt::format("the template has no \"{}\", so a launch must give its own shape",
+                                  section == Section::cuda ? "grid" : "blocks"));
+  }
+  const auto size = [&](const Expression& expression, std::int64_t least) -> std::uint32_t {
+    return size_within(expression, scope, symbols, least,
+                       std::numeric_limits<std::uint32_t>::max());
+  };
+  const auto extent = [&](const std::vector<Expression>& axes, std::int64_t least) {
+    const auto axis = [&](std::size_t i) { return i < axes.size() ? size(axes[i], least) : 1; };
+    return Dim3{axis(0), axis(1), axis(2)};
+  };
+  const auto holds = [&](const std::optional<Expression>& mode) {
+    return mode && mode->value(scope, symbols) != 0;
+  };
+  config.grid = extent(launch.grid, 0);
+  // An empty launch may have an empty block too, as with "min(rows, 128)".
+  const bool is_empty = config.grid.x == 0 || config.grid.y == 0 || config.grid.z == 0;
+  config.block = extent(launch.block, is_empty ? 0 : 1);
+  config.cluster = extent(launch.cluster, is_empty ? 0 : 1);
+  config.shared_bytes = launch.shared_bytes ? size(*launch.shared_bytes, 0) : 0;
+  config.cooperative = config.cooperative || holds(launch.cooperative);
+  config.dependent = config.dependent || holds(launch.dependent);
+}
+
+void Template::pack(const Scope& scope, std::span<const Argument> arguments,
+                    PackedArguments& packed) const {
+  const Definition& definition = *definition_;
+  packed.count = 0;
+  match(definition, arguments, [&](const ArgumentSpec& spec, const Argument* argument) {
+    const std::size_t i = packed.count++;
+    packed.pointers[i] = &packed.storage[i];
+    if (const auto* tensor = std::get_if<Tensor>(argument)) {
+      check_tensor(definition, scope, spec, *tensor, false);
+      packed.storage[i] = reinterpret_cast<std::uintptr_t>(tensor->data());
+      packed.sizes[i] = sizeof(void*);
+    } else if (const auto* bytes = std::get_if<Bytes>(argument)) {
+      if (bytes->size != spec.size || bytes->data == nullptr) {
+        definition.fail(fmt::format("struct '{}' has {} bytes; expected {}", spec.name,
+                                    bytes->data ? bytes->size : 0, spec.size));
+      }
+      packed.pointers[i] = bytes->data;
+      packed.sizes[i] = spec.size;
+    } else {
+      const DType dtype = dtype_of(definition, scope, spec);
+      const std::int64_t value = argument ? definition.accept(spec.slot, std::get<Value>(*argument))
+                                          : scalar_value(definition, scope, spec);
+      packed.storage[i] = encode(definition, spec, value, dtype);
+      packed.sizes[i] = (bits_of(dtype) + 7) / 8;
+    }
+  });
+}
+
+CallLayout Template::layout(const Facts& facts, Values values,
+                            std::span<const NamedTensor> tensors) const {
+  const Definition& definition = *definition_;
+  const Symbols& symbols = definition.symbols;
+  const Scope base = scope(facts);
+  Scope call = base;
+  bind(call, values);
+  for (const auto& [name, tensor] : tensors) {
+    infer_from(definition, call, tensor_named(definition, name), tensor);
+  }
+  for (std::size_t slot = 0; slot < symbols.size(); ++slot) {
+    if (is_bound(definition.example, slot) && !is_bound(call, slot)) {
+      assign(call, slot, definition.example.slots[slot]);
+    }
+  }
+  specialize(call);
+
+  CallLayout layout;
+  for (const ArgumentSpec& spec : args_of(definition)) {
+    if (spec.kind == Kind::tensor) {
+      const auto given = std::ranges::find(tensors, spec.name, &NamedTensor::name);
+      layout.tensors.push_back(
+          lay_out(definition, call, spec, given == tensors.end() ? nullptr : &given->tensor));
+    } else if (spec.kind == Kind::scalar) {
+      assign(call, spec.slot, scalar_value(definition, call, spec));
+      encode(definition, spec, call.slots[spec.slot], dtype_of(definition, call, spec));
+    }
+  }
+  // A fact is listed only where it is not the device's own.
+  std::uint64_t listed = 0;
+  for (std::size_t slot = 0; slot < symbols.size(); ++slot) {
+    if (!is_bound(base, slot) || base.slots[slot] != call.slots[slot]) listed |= bit_of(slot);
+  }
+  layout.values = symbols.texts(call, listed);
+  return layout;
+}
+
+}  // namespace stoker::templates

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// Each is far above real use, and is listed in docs/templates.md.
+
+namespace stoker::templates::limits {
+
+inline constexpr std::size_t kTemplateBytes = 1 << 20;
+inline constexpr std::size_t kSourceBytes = 64 << 20;  // Before rendering, and after.
+inline constexpr std::size_t kPlanBytes = 256 << 20;
+
+inline constexpr std::size_t kNames = 56;  // A scope's other slots hold loop variables.
+inline constexpr std::size_t kLoopDepth = 8;
+inline constexpr std::size_t kExpressionLength = 4096;
+inline constexpr std::size_t kNesting = 64;  // Within an expression, and of blocks.
+inline constexpr std::uint64_t kLoopPasses = 1'000'000;
+
+// Of one item of a plan.
+inline constexpr std::uint64_t kCombinations = 1'000'000'000;
+inline constexpr std::size_t kSpecializations = 1'000'000;
+
+}  // namespace stoker::templates::limits

@@ -1,0 +1,162 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <stoker/error.hpp>
+
+#include "base/files.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "templates/engine/fields.hpp"
+#include "templates/engine/folder.hpp"
+#include "templates/engine/limits.hpp"
+#include "templates/engine/template.hpp"
+#include "templates/engine/variable.hpp"
+
+namespace stoker::templates {
+namespace {
+
+Plan::Range read_range(const Json& json) {
+  json.allow_keys({"from", "to", "step"});
+  Plan::Range range{json.at("from").integer(), json.at("to").integer()};
+  if (const Json* step = json.find("step")) {
+    range.step = step->integer();
+    if (range.step < 1) step->fail(fmt::format("expected at least 1, found {}", range.step));
+  }
+  if (range.to < range.from) {
+    json.fail(fmt::format("\"to\" is {}, which is below \"from\", {}", range.to, range.from));
+  }
+  return range;
+}
+
+Plan::Axis read_axis(const Json& json) {
+  Plan::Axis axis{json.key()};
+  for (const Json* value : json.items()) {
+    if (value->kind() == Json::Kind::object) {
+      axis.values.emplace_back(read_range(*value));
+    } else {
+      axis.values.emplace_back(value->text());
+    }
+  }
+  if (axis.values.empty()) json.fail("the list is empty, so nothing would be compiled");
+  return axis;
+}
+
+std::vector<std::string> strings_of(const Json& object, std::string_view key) {
+  std::vector<std::string> strings;
+  for (const Json* item : object.items_of(key)) strings.push_back(item->text());
+  return strings;
+}
+
+class Reader {
+ public:
+  explicit Reader(fs::path folder) : folder_(std::move(folder)) {}
+
+  // Each value of the file is a list of items, an item, or a plan or a part of one.
+  Plan read(const JsonDocument& document) {
+    bool has_kernels = false;
+    for (const Json* root : document.roots()) {
+      const bool is_items = root->kind() == Json::Kind::list || root->find("template") ||
+                            root->find("source") || root->find("with") || root->find("entry");
+      if (!is_items) read_settings(*root);
+      if (const Json* items = is_items ? root : root->find("kernels")) {
+        has_kernels = true;
+        for (const Json* item : items->items()) read_item(*item);
+      }
+    }
+    if (!has_kernels) document.roots().front()->fail("\"kernels\" is missing");
+    return std::move(plan_);
+  }
+
+ private:
+  void read_settings(const Json& json) {
+    json.allow_keys({"targets", "device", "kernels", "description", "template", "source"});
+    for (const Json* target : json.items_of("targets")) {
+      const std::string name(trim(target->string()));
+      if (std::ranges::count(plan_.targets, name) == 0) plan_.targets.push_back(name);
+    }
+    for (const Json* fact : json.members_of("device")) {
+      const std::string name =
+          fact->key().starts_with("device.") ? fact->key() : "device." + fact->key();
+      if (!is_fact_name(name)) fact->fail("expected a fact's name, such as sm_count");
+      const std::int64_t value =
+          fact->kind() == Json::Kind::boolean ? fact->boolean() : fact->integer();
+      const std::int64_t first = plan_.facts.emplace(name, value).first->second;
+      if (first != value) fact->fail(fmt::format("the plan has already set it to {}", first));
+    }
+  }
+
+  void read_item(const Json& json) {
+    if (json.find("template")) {
+      read_sweeps(json);
+    } else if (json.find("source")) {
+      read_source(json);
+    } else {
+      json.allow_keys({"template", "with", "source", "entry", "flags", "defines", "include_dirs",
+                       "link_flags", "name", "description"});
+      json.fail("an item needs \"template\" or \"source\"");
+    }
+  }
+
+  void read_sweeps(const Json& json) {
+    json.allow_keys({"template", "with", "description"});
+    std::string name = json.at("template").string();
+    if (is_template_path(name) ||
+        (!is_builtin(name) && is_file(folder_ / name / "template.json"))) {
+      name = resolve(folder_, name);
+    }
+    const Json* with = json.find("with");
+    if (with == nullptr) {
+      plan_.items.emplace_back(Plan::Sweep{name, {}, json.place()});
+      return;
+    }
+    if (with->items().empty()) with->fail("the list is empty, so nothing would be compiled");
+    for (const Json* axes : with->items()) {
+      Plan::Sweep sweep{name, {}, axes->place()};
+      for (const Json* axis : axes->members()) sweep.with.push_back(read_axis(*axis));
+      plan_.items.emplace_back(std::move(sweep));
+    }
+  }
+
+  bool is_code(const std::string& text) const {
+    const bool looks_so =
+        text.find_first_of("\n;{") != std::string::npos || trim(text).starts_with('#');
+    return looks_so && !is_file(folder_ / text);
+  }
+
+  void read_source(const Json& json) {
+    json.allow_keys({"source", "entry", "flags", "defines", "include_dirs", "link_flags", "name",
+                     "description"});
+    Source source{.flags = strings_of(json, "flags"), .link_flags = strings_of(json, "link_flags")};
+    const Json& given = json.at("source");
+    if (is_code(given.string())) {
+      source.text = given.string();
+    } else {
+      SourceFile file = read_source_file(given, folder_);
+      source.text = std::move(file.text);
+      source.name = file.path.filename();
+      source.include_dirs.push_back(file.path.parent_path());
+    }
+    if (const Json* entry = json.find("entry")) source.entry = entry->string();
+    if (const Json* name = json.find("name")) source.name = name->string();
+    for (const Json* define : defines_of(json)) {
+      source.defines.emplace_back(define->key(), define->text());
+    }
+    add_include_dirs(json, folder_, source.include_dirs);
+    plan_.items.emplace_back(std::move(source));
+  }
+
+  fs::path folder_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan read_plan(const fs::path& file) {
+  const JsonDocument document(read_file(file, limits::kPlanBytes), file);
+  // A plan that comes through a pipe has no folder of its own.
+  const bool has_folder = is_file(file) && file != "/dev/stdin";
+  return Reader(resolve(has_folder ? file.parent_path() : "", ".")).read(document);
+}
+
+}  // namespace stoker::templates

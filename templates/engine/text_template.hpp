@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "templates/engine/expression.hpp"
+
+namespace stoker::templates {
+
+// Text with {{ expression }}, {% if %}, {% for %} and {% raw %}.
+class TextTemplate {
+ public:
+  TextTemplate() = default;
+
+  // Text that renders as it is.
+  static TextTemplate plain(std::string text);
+  // These two throw InputError, which starts with the file and line, or with `place`.
+  static TextTemplate parse_file(std::string_view text, std::string file, Vocabulary& vocabulary);
+  static TextTemplate parse_field(std::string_view text, std::string place, Vocabulary& vocabulary);
+
+  // Throws InputError.
+  std::string render(const Scope& scope, const Symbols& symbols, const Dialect& dialect) const;
+
+ private:
+  struct Part {
+    enum class Kind : std::uint8_t { text, value, choice, range_loop, list_loop };
+
+    Kind kind;
+    std::string text;
+    // A value; a choice's conditions; a range's start, end and step; or a list's items.
+    std::vector<Expression> expressions;
+    // One for each condition and perhaps an `else`; or a loop's.
+    std::vector<std::vector<Part>> bodies;
+  };
+
+  class Parser;
+  class Renderer;
+
+  std::vector<Part> parts_;
+  std::string place_;
+};
+
+}  // namespace stoker::templates
