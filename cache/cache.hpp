@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -30,6 +31,8 @@ struct Config {
   Mode mode = Mode::automatic;
   // Hears of each kind of trouble once. Called with no lock held.
   std::function<void(const std::string&)> warn;
+  // How long a write waits for one other writer, which may be stopped.
+  std::chrono::milliseconds write_patience{10'000};
 };
 
 // The store and the read-only layers around it. Thread-safe and fork-safe. Nothing is opened before
@@ -61,7 +64,8 @@ class Cache {
 
   // Looks again for layers that others have published. Call it before compiling a miss.
   void refresh();
-  // Publishes to a shared folder what was put since the last call. The destructor does so too.
+  // Publishes to a shared folder what was put or used since the last call, and writes out use
+  // times unless that would mean a wait. The destructor does so too.
   void publish();
 
   // Upkeep throws StoreError.

@@ -1,21 +1,25 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/files.hpp"
 #include "cache/digest.hpp"
 
 namespace stoker::cache {
+
+class LockFile;
 
 // The keys that one request is compiling. A claim excludes every other Claims on the store, in this
 // process or another. The operating system holds it, so it ends with its owner, and neither a
 // forked child nor a compiler keeps it alive. Thread-safe; no call waits or throws.
 class Claims {
  public:
-  struct State;
-  explicit Claims(std::unique_ptr<State> state);
+  // `open_locks` opens the lock file anew. If it cannot, every claim is granted.
+  explicit Claims(std::function<Descriptor()> open_locks);
   Claims(Claims&&) noexcept;
   ~Claims();  // Releases all.
 
@@ -31,19 +35,23 @@ class Claims {
   std::optional<std::string> failure(const Digest& key) const;
 
  private:
+  struct State;
   std::unique_ptr<State> state_;
 };
 
 // One of the compile jobs that all users of a store share. It is held like a claim.
 class JobSlot {
  public:
-  struct State;
-  explicit JobSlot(std::unique_ptr<State> state);
+  // Nothing while `budget` slots are taken.
+  static std::optional<JobSlot> try_take(std::function<Descriptor()> open_locks, int budget);
   JobSlot(JobSlot&&) noexcept;
+  JobSlot& operator=(JobSlot&&) noexcept;
   ~JobSlot();
 
  private:
-  std::unique_ptr<State> state_;
+  explicit JobSlot(std::unique_ptr<LockFile> file);
+
+  std::unique_ptr<LockFile> file_;
 };
 
 }  // namespace stoker::cache

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cache/writer.hpp"
+
+namespace stoker::cache {
+
+// Use times and memos. They are not worth waiting for, so they stay in memory until the write lock
+// happens to be free. Thread-safe.
+class Backlog {
+ public:
+  struct Batch {
+    std::map<Row, std::int64_t> uses;
+    std::map<Digest, std::shared_ptr<const Memo>> memos;
+
+    void write(Writer& writer) const;
+  };
+
+  // Returns true, at most once a second, when uses have waited long enough to try a write.
+  bool note_use(const Row& row);
+  // Drops the memo if too many are waiting.
+  void remember(const Digest& key, std::string_view value);
+  std::optional<std::string> recall(const Digest& key);
+
+  Batch waiting();
+  // Forgets what has not changed since `batch` was taken.
+  void written(const Batch& batch);
+
+ private:
+  std::mutex mutex_;
+  Batch waiting_;
+  std::int64_t next_write_ = 0;
+};
+
+}  // namespace stoker::cache

@@ -1,0 +1,200 @@
+#include "cache/cache.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <exception>
+#include <unordered_map>
+
+#include "cache/file_names.hpp"
+#include "cache/lock_file.hpp"
+#include "cache/state.hpp"
+
+namespace stoker::cache {
+namespace {
+
+using Trouble = Warnings::Kind;
+
+// Runs a step of the request path. Returns false, after a warning, if it threw.
+template <typename Step>
+bool attempt(Warnings& warnings, Trouble trouble, std::string_view consequence, const Step& step) {
+  bool done = true;
+  try {
+    step();
+  } catch (const std::exception& error) {
+    warnings.add(trouble, fmt::format("{}; {}", error.what(), consequence));
+    done = false;
+  }
+  warnings.deliver();
+  return done;
+}
+
+template <typename Step>
+void try_reading(Warnings& warnings, const Step& step) {
+  attempt(warnings, Trouble::unreadable, "this counts as a miss", step);
+}
+
+// Use times and memos only save work, so failing to write them is not worth a warning. They stay in
+// the backlog, and the next put reports the trouble if it lasts.
+template <typename Step>
+void try_quietly(Warnings& warnings, const Step& step) {
+  try {
+    step();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+  warnings.deliver();
+}
+
+bool same_contents(const Entry& a, const Entry& b) {
+  return a.toolchain == b.toolchain && blobs_of(a) == blobs_of(b);
+}
+
+}  // namespace
+
+Cache::Cache(Config config) : state_(std::make_unique<State>(std::move(config))) {}
+
+Cache::~Cache() { publish(); }
+
+std::vector<Entry> Cache::find(const Digest& key) {
+  std::vector<Entry> found;
+  const Layer::Visitor collect = [&](Reader& reader) {
+    for (Entry& entry : reader.find(key)) {
+      if (std::ranges::none_of(found, [&](auto& known) { return same_contents(known, entry); })) {
+        found.push_back(std::move(entry));
+      }
+    }
+    return false;
+  };
+  try_reading(state_->warnings, [&] {
+    const auto stack = state_->stack(Intent::read);
+    for (const auto& layer : stack->layers) state_->search(*stack, *layer, collect);
+  });
+  return found;
+}
+
+std::optional<std::string> Cache::read(const Digest& blob) {
+  std::optional<std::string> bytes;
+  const Layer::Visitor fetch = [&](Reader& reader) {
+    return (bytes = reader.read(blob)).has_value();
+  };
+  try_reading(state_->warnings, [&] {
+    const auto stack = state_->stack(Intent::read);
+    for (const auto& layer : stack->layers) {
+      if (state_->search(*stack, *layer, fetch)) break;
+    }
+  });
+  return bytes;
+}
+
+void Cache::touch(const Entry& entry) {
+  try_quietly(state_->warnings, [&] {
+    const auto stack = state_->stack(Intent::read);
+    if (stack->shared) state_->queue_for_publishing({&entry, 1});
+    if (state_->backlog.note_use({Table::entries, row_id(entry)}) && stack->store) {
+      stack->store->flush();
+    }
+  });
+}
+
+bool Cache::put(std::span<const Record> records) {
+  if (records.empty()) return true;
+  bool stored = false;
+  attempt(state_->warnings, Trouble::not_stored, "new kernels are not stored", [&] {
+    const auto stack = state_->stack(Intent::write);
+    state_->warn_of_stand_in(*stack);
+    if (!stack->store) return;
+
+    // Binaries are compressed before the lock is taken. A header list is nearly always there.
+    std::unordered_map<Digest, std::string_view> blobs;
+    std::unordered_map<Digest, std::string> packed;
+    const auto add_blob = [&](std::string_view bytes) {
+      return blobs.emplace(digest_of(bytes), bytes).first->first;
+    };
+    std::vector<Entry> entries;
+    const std::int64_t now = now_in_microseconds() / kMicrosecondsPerSecond;
+    for (const Record& record : records) {
+      entries.push_back({record.key, record.toolchain, add_blob(record.headers),
+                         add_blob(record.binary), add_blob(record.details), record.symbol,
+                         record.name, record.target, record.binary.size(), now, now});
+      packed[entries.back().binary] = pack(record.binary);
+    }
+    const BlobSource source = [&](const Digest& digest) {
+      const std::string_view bytes = blobs.at(digest);
+      const auto ready = packed.find(digest);
+      return PackedBlob{digest, static_cast<std::int64_t>(bytes.size()),
+                        ready != packed.end() ? ready->second : pack(bytes)};
+    };
+    stack->store->add(entries, source, IfPresent::replace);
+    stored = true;
+    stack->store_layer->refresh();
+    if (stack->shared) state_->queue_for_publishing(entries);
+  });
+  return stored;
+}
+
+std::optional<std::string> Cache::recall(const Digest& key) {
+  std::optional<std::string> value;
+  const Layer::Visitor fetch = [&](Reader& reader) {
+    return reader.kind() == Kind::store && (value = reader.recall(key));
+  };
+  try_reading(state_->warnings, [&] {
+    value = state_->backlog.recall(key);
+    if (value) return;
+    const auto stack = state_->stack(Intent::read);
+    if (stack->store && state_->search(*stack, *stack->store_layer, fetch)) {
+      state_->backlog.note_use({Table::memos, row_id(key)});
+    }
+  });
+  return value;
+}
+
+void Cache::remember(const Digest& key, std::string_view value) {
+  try_quietly(state_->warnings, [&] {
+    state_->backlog.remember(key, value);
+    const auto stack = state_->stack(Intent::write);
+    if (!stack->store) return;
+    stack->store->flush();
+    stack->store_layer->refresh();
+  });
+}
+
+std::function<Descriptor()> Cache::State::lock_opener() {
+  std::optional<Folder> folder;
+  try_quietly(warnings, [&] { folder = stack(Intent::write)->layout.store; });
+  const Lock lock(mutex);
+  if (!locks_in_memory) {
+    locks_in_memory = std::make_shared<Descriptor>(::memfd_create("stoker-locks", MFD_CLOEXEC));
+  }
+  return [folder, in_memory = locks_in_memory] {
+    if (folder && !folder->make()) {
+      if (Descriptor file = open_lock_file(folder->path / kLockName)) return file;
+    }
+    // Unlike dup(), this gives a new open file description, with locks of its own.
+    return open_lock_file(fmt::format("/proc/self/fd/{}", in_memory->get()));
+  };
+}
+
+Claims Cache::claims() { return Claims(state_->lock_opener()); }
+
+std::optional<JobSlot> Cache::try_take_job(int budget) {
+  return JobSlot::try_take(state_->lock_opener(), budget);
+}
+
+void Cache::refresh() {
+  try_reading(state_->warnings, [&] { state_->stack(Intent::read)->refresh(); });
+}
+
+void Cache::publish() {
+  std::shared_ptr<Stack> stack;
+  {
+    const Lock lock(state_->mutex);
+    stack = state_->current;
+  }
+  if (!stack || !stack->store) return;
+  try_quietly(state_->warnings, [&] { stack->store->settle(); });
+  attempt(state_->warnings, Trouble::not_published, "other machines may not see new kernels yet",
+          [&] { state_->publish(*stack); });
+}
+
+}  // namespace stoker::cache

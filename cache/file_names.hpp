@@ -1,0 +1,43 @@
+#pragma once
+
+// What a cache folder holds:
+//
+//   store-v1.N.db, -wal, -shm   The store. The highest N counts. A damaged store is replaced under
+//                               the next N, since others may still have the old name open.
+//   store.lock                  The write lock, job slots and claims. It is never removed.
+//   damaged.db, -wal            The last store that was set aside.
+//   *.bundle                    Read-only layers.
+//   published-v1.*.bundle       Bundles that Stoker publishes, merges and evicts.
+//   .stoker-*.tmp               Files that are still being written.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.hpp"
+
+namespace stoker::cache {
+
+inline constexpr std::string_view kLockName = "store.lock";
+inline constexpr std::string_view kDamagedName = "damaged.db";
+
+fs::path store_name(std::int64_t generation);
+inline fs::path log_of(const fs::path& store) { return store.native() + "-wal"; }
+inline fs::path log_index_of(const fs::path& store) { return store.native() + "-shm"; }
+
+// Names that no other process or machine will pick.
+fs::path new_published_name();
+fs::path new_draft_name();
+bool is_published(const fs::path& file);
+
+struct Listing {
+  std::vector<std::int64_t> generations;  // Rising.
+  std::vector<fs::path> bundles;
+  std::vector<fs::path> drafts;
+};
+
+// Empty for a folder that does not exist. Throws StoreError.
+Listing list_folder(const fs::path& folder);
+
+}  // namespace stoker::cache

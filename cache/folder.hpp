@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/files.hpp"
+
+namespace stoker::cache {
+
+// A place for cache files, which need not exist yet. The checks return the reason against it.
+struct Folder {
+  fs::path path;
+  // A stored binary is code, so a folder that the user did not name must be theirs alone.
+  bool must_be_private = false;
+
+  std::optional<std::string> why_untrusted() const;
+  // A guess that creates nothing.
+  std::optional<std::string> why_unwritable() const;
+  std::optional<std::string> make() const;
+  // Whether its file system is one on which SQLite's locks and shared memory are known to work.
+  bool is_local() const;
+
+  friend bool operator==(const Folder&, const Folder&) = default;
+};
+
+}  // namespace stoker::cache

@@ -1,0 +1,43 @@
+#include "cache/packing.hpp"
+
+#include <fmt/core.h>
+#include <zstd.h>
+
+#include <new>
+
+#include <stoker/error.hpp>
+
+namespace stoker::cache {
+
+std::string pack(std::string_view bytes) {
+  if (bytes.size() > kMaxBlobBytes) {
+    throw StoreError(fmt::format("{} bytes are over the store's limit of {} for one item",
+                                 bytes.size(), kMaxBlobBytes));
+  }
+  constexpr int kLevel = 6;  // Costs milliseconds beside a compile's seconds.
+  std::string packed(ZSTD_compressBound(bytes.size()), '\0');
+  const std::size_t size =
+      ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), kLevel);
+  if (ZSTD_isError(size)) {
+    throw StoreError(fmt::format("cannot compress: {}", ZSTD_getErrorName(size)));
+  }
+  return packed.substr(0, size);
+}
+
+void Unpacker::Free::operator()(ZSTD_DCtx_s* context) const { ZSTD_freeDCtx(context); }
+
+std::optional<std::string> Unpacker::unpack(std::string_view packed, std::size_t size) {
+  if (size > kMaxBlobBytes || ZSTD_getFrameContentSize(packed.data(), packed.size()) != size) {
+    return std::nullopt;
+  }
+  if (!context_) context_.reset(ZSTD_createDCtx());
+  if (!context_) throw std::bad_alloc();
+  std::string bytes(size, '\0');
+  if (ZSTD_decompressDCtx(context_.get(), bytes.data(), size, packed.data(), packed.size()) !=
+      size) {
+    return std::nullopt;
+  }
+  return bytes;
+}
+
+}  // namespace stoker::cache

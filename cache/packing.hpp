@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+struct ZSTD_DCtx_s;
+
+namespace stoker::cache {
+
+// Bounds what a damaged size can make a reader allocate, and stays below SQLite's own limit.
+inline constexpr std::size_t kMaxBlobBytes = std::size_t{512} << 20;
+
+// One zstd frame that states its content's size. Throws StoreError beyond kMaxBlobBytes.
+std::string pack(std::string_view bytes);
+
+// Keeps zstd's working memory between calls. Not thread-safe.
+class Unpacker {
+ public:
+  // Nothing unless `packed` is a frame of exactly `size` bytes.
+  std::optional<std::string> unpack(std::string_view packed, std::size_t size);
+
+ private:
+  struct Free {
+    void operator()(ZSTD_DCtx_s* context) const;
+  };
+  std::unique_ptr<ZSTD_DCtx_s, Free> context_;
+};
+
+}  // namespace stoker::cache

@@ -1,0 +1,131 @@
+#include "cache/state.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace stoker::cache {
+namespace {
+
+// The program may change its working folder later.
+Config with_absolute_paths(Config config) {
+  const auto anchor = [](fs::path& path) {
+    std::error_code ignored;
+    if (!path.empty()) path = fs::absolute(path, ignored);
+    while (path.has_relative_path() && !path.has_filename()) path = path.parent_path();
+  };
+  std::ranges::for_each(config.locations, anchor);
+  std::erase(config.locations, fs::path());
+  anchor(config.default_folder);
+  anchor(config.temp_folder);
+  return config;
+}
+
+}  // namespace
+
+Stack::Stack(Layout planned, const Config& config, Backlog& backlog, Warnings& warnings)
+    : layout(std::move(planned)) {
+  for (const Layout::Place& place : layout.layers) {
+    Layer* layer = layers.emplace_back(std::make_unique<Layer>(place, warnings)).get();
+    if (place.access == Access::owner) store_layer = layer;
+    if (place.location == layout.shared) shared_layer = layer;
+  }
+  if (layout.store) store.emplace(*layout.store, config, backlog, warnings);
+  if (layout.shared) shared.emplace(*layout.shared, layout.store->path);
+}
+
+void Stack::refresh() const {
+  for (const auto& layer : layers) layer->refresh();
+}
+
+std::optional<PackedBlob> Stack::read_packed(const Digest& blob) const {
+  for (const auto& layer : layers) {
+    if (std::optional<PackedBlob> packed = layer->read_packed(blob)) return packed;
+  }
+  return std::nullopt;
+}
+
+Cache::State::State(Config given)
+    : config(with_absolute_paths(std::move(given))),
+      warnings(config.warn),
+      hook({.in_child = [this] { unpublished.clear(); }}) {}
+
+std::shared_ptr<Stack> Cache::State::stack(Intent intent) {
+  const Lock lock(mutex);
+  if (settled || (current && intent == Intent::read)) return current;
+  Layout layout = lay_out(config, intent);
+  if (!current || layout != current->layout) {
+    current = std::make_shared<Stack>(std::move(layout), config, backlog, warnings);
+  }
+  // With no store at all, the next write looks again.
+  settled = intent == Intent::write && current->store;
+  if (current->layout.distrusts) warn_of_stand_in(*current);
+  return current;
+}
+
+void Cache::State::warn_of_stand_in(const Stack& stack) {
+  const Layout& layout = stack.layout;
+  if (layout.complaint.empty()) return;
+  const std::string outcome =
+      layout.store ? fmt::format("kept in {}", layout.store->path.string()) : "not kept";
+  warnings.add(
+      Warnings::Kind::no_folder,
+      fmt::format("{}; new kernels are {}. Set CACHE_DIR to a folder that you can write to",
+                  layout.complaint, outcome));
+}
+
+bool Cache::State::search(Stack& stack, Layer& layer, const Layer::Visitor& visit) {
+  std::optional<Injury> injury;
+  const bool found = layer.search(visit, injury);
+  if (!injury) return found;
+  try {
+    warnings.add(Warnings::Kind::damaged, stack.store->repair(*injury));
+  } catch (const StoreError& error) {
+    warnings.add(Warnings::Kind::damaged, fmt::format("{} is damaged, and the repair failed: {}",
+                                                      injury->file.string(), error.what()));
+    return found;
+  }
+  layer.refresh();
+  return found || layer.search(visit, injury);
+}
+
+void Cache::State::queue_for_publishing(std::span<const Entry> entries) {
+  const Lock lock(mutex);
+  for (const Entry& entry : entries) unpublished[row_id(entry)] = entry;
+}
+
+void Cache::State::publish(Stack& stack) {
+  std::vector<Entry> entries;
+  {
+    const Lock lock(mutex);
+    for (auto& [id, entry] : std::exchange(unpublished, {})) entries.push_back(std::move(entry));
+  }
+  if (entries.empty() || !stack.shared) return;
+
+  // Used entries are queued too, since their maker may have been killed before it published them.
+  stack.shared_layer->refresh();
+  std::erase_if(entries, [&](const Entry& entry) {
+    return search(stack, *stack.shared_layer,
+                  [&](Reader& reader) {
+                    return std::ranges::any_of(reader.find(entry.key), [&](const Entry& there) {
+                      return row_id(there) == row_id(entry) && reader.read(there.binary);
+                    });
+                  }) ||
+           !search(stack, *stack.store_layer,
+                   [&](Reader& reader) { return reader.read(entry.binary).has_value(); });
+  });
+  if (entries.empty()) return;
+
+  fs::path bundle;
+  try {
+    bundle =
+        stack.shared->publish(entries, [&](const Digest& blob) { return stack.read_packed(blob); });
+  } catch (const StoreError&) {
+    queue_for_publishing(entries);
+    throw;
+  }
+  stack.shared_layer->refresh();
+  stack.shared->tidy(config.max_bytes, bundle);
+}
+
+}  // namespace stoker::cache

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/fork.hpp"
+#include "cache/backlog.hpp"
+#include "cache/cache.hpp"
+#include "cache/layer.hpp"
+#include "cache/layout.hpp"
+#include "cache/shared_folder.hpp"
+#include "cache/store.hpp"
+#include "cache/warnings.hpp"
+
+namespace stoker::cache {
+
+// A Layout put to work.
+struct Stack {
+  Stack(Layout planned, const Config& config, Backlog& backlog, Warnings& warnings);
+
+  void refresh() const;
+  // A blob from any layer, for copying.
+  std::optional<PackedBlob> read_packed(const Digest& blob) const;
+
+  const Layout layout;
+  std::vector<std::unique_ptr<Layer>> layers;
+  // These two point into `layers`, if there is a store and a shared folder.
+  Layer* store_layer = nullptr;
+  Layer* shared_layer = nullptr;
+  std::optional<Store> store;
+  std::optional<SharedFolder> shared;
+};
+
+// What the request path (cache.cpp) and upkeep (upkeep.cpp) share.
+struct Cache::State {
+  explicit State(Config given);
+
+  // The first write settles the layout for good. Until then it is a guess.
+  std::shared_ptr<Stack> stack(Intent intent);
+  // Searches one layer, and repairs the store if the search shows that it is damaged.
+  bool search(Stack& stack, Layer& layer, const Layer::Visitor& visit);
+  // Says where kernels go if no location takes them.
+  void warn_of_stand_in(const Stack& stack);
+
+  // For Claims and JobSlot, which may outlive the Cache.
+  std::function<Descriptor()> lock_opener();
+
+  void queue_for_publishing(std::span<const Entry> entries);
+  // Throws StoreError, and keeps the queue for another try.
+  void publish(Stack& stack);
+
+  // The distinct entries of one layer.
+  std::vector<Entry> entries_in(Stack& stack, Layer& layer);
+  // Runs `from_store`, and brings a shared folder down to `shared_bytes`.
+  RemovalReport remove(const std::function<RemovalReport(Store&)>& from_store,
+                       std::uint64_t shared_bytes);
+
+  const Config config;
+  Warnings warnings;
+  Backlog backlog;
+
+  std::mutex mutex;
+  std::shared_ptr<Stack> current;
+  bool settled = false;
+  std::map<std::int64_t, Entry> unpublished;
+  // Stands in for the lock file where no folder can hold one.
+  std::shared_ptr<Descriptor> locks_in_memory;
+  ForkHook hook;
+};
+
+}  // namespace stoker::cache

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/fork.hpp"
+
+namespace stoker::cache {
+
+// Keeps the first message of each kind until the caller holds no lock. Thread-safe.
+class Warnings {
+ public:
+  enum class Kind { no_folder, unreadable, damaged, foreign, not_stored, not_published };
+
+  explicit Warnings(std::function<void(const std::string&)> sink) : sink_(std::move(sink)) {}
+
+  void add(Kind kind, std::string message) {
+    const Lock lock(mutex_);
+    if (seen_.insert(kind).second) waiting_.push_back(std::move(message));
+  }
+
+  void deliver() {
+    std::vector<std::string> messages;
+    {
+      const Lock lock(mutex_);
+      messages.swap(waiting_);
+    }
+    for (const std::string& message : messages) {
+      if (sink_) sink_(message);
+    }
+  }
+
+ private:
+  std::function<void(const std::string&)> sink_;
+  std::mutex mutex_;
+  std::set<Kind> seen_;
+  std::vector<std::string> waiting_;
+};
+
+}  // namespace stoker::cache

@@ -1,0 +1,1 @@
+stoker_test(cache stoker_cache SQLite::SQLite3)

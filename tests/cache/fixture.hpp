@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "cache/cache.hpp"
+#include "tests/support/check.hpp"
+
+namespace stoker::test {
+
+// Bytes that do not compress, the same for the same seed.
+std::string noise(int seed, std::size_t size);
+cache::Digest key_of(int number);
+// All records share their toolchain and header list.
+cache::Record record_of(int number, std::size_t size = 5000);
+
+bool put(cache::Cache& cache, const cache::Record& record);
+// Puts the records from `first` up to, but not including, `end`, one at a time.
+void put_range(cache::Cache& cache, int first, int end, std::size_t size = 5000);
+// Whether the record is served whole. Serving anything else fails the test.
+bool serves(cache::Cache& cache, const cache::Record& record);
+int count_served(cache::Cache& cache, int first, int end, std::size_t size = 5000);
+
+std::vector<std::string> names_in(const fs::path& folder);
+
+struct CacheFixture {
+  // A config for `locations` whose warnings land in `warnings`.
+  cache::Config config(std::vector<fs::path> locations);
+  cache::Config config() { return config({folder}); }
+  // Puts records through a Cache that is closed again.
+  void fill(int first, int end, std::size_t size = 5000);
+  // The same, into a new bundle.
+  fs::path make_bundle(const fs::path& name, int first, int end);
+
+  TempFolder root;
+  fs::path folder = root / "cache";
+  fs::path store_file = folder / "store-v1.1.db";
+  std::mutex mutex;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace stoker::test
