@@ -19,6 +19,19 @@ Descriptor::~Descriptor() {
   if (fd_ >= 0) ::close(fd_);
 }
 
+fs::path absolute_path(const fs::path& path) {
+  std::error_code error;
+  fs::path result = path.is_absolute() ? fs::path() : fs::current_path(error);
+  if (error) {
+    throw InputError(fmt::format("cannot find {}, for there is no working folder: {}",
+                                 path.string(), error.message()));
+  }
+  for (const fs::path& step : path) {
+    if (!step.empty() && step != ".") result /= step;
+  }
+  return result;
+}
+
 std::string read_file(const fs::path& path, std::size_t limit) {
   const auto failure = [&](const std::string& cause) {
     return InputError(fmt::format("cannot read {}: {}", path.string(), cause));

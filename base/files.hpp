@@ -28,6 +28,10 @@ class Descriptor {
   int fd_;
 };
 
+// From the working folder, without `.` steps or a last slash. `..` stays, since it may follow a
+// link.
+fs::path absolute_path(const fs::path& path);
+
 // Throws InputError, which names the file and the cause, also for a file of over `limit` bytes.
 std::string read_file(const fs::path& path, std::size_t limit = std::size_t{1} << 32);
 

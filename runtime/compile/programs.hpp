@@ -16,6 +16,9 @@ namespace stoker::compile {
 
 bool is_executable(const fs::path& path);
 
+// PATH, or the usual folders where it is unset.
+std::string program_path(const core::Settings& settings);
+
 // The absolute path of a program, searched for in `search_path` unless its name has a slash.
 std::optional<fs::path> find_program(std::string_view name, std::string_view search_path);
 

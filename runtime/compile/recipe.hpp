@@ -1,6 +1,9 @@
 #pragma once
 
+#include <initializer_list>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <stoker/source.hpp>
@@ -24,9 +27,20 @@ struct Recipe : Source {
 // headers and takes one kernel's address is reduced to that preamble and entry. Throws InputError.
 void normalize(Recipe& recipe);
 
+// The value of flags[index] if it is one of `names`, given as `-I x`, `-Ix` or `--name=x`.
+// Leaves `index` on the last word that it used.
+std::optional<std::string> option_value(const std::vector<std::string>& flags, std::size_t& index,
+                                        std::initializer_list<std::string_view> names);
+
+// The defines as a header's text.
+std::string define_lines(const Recipe& recipe);
+
 cache::Digest key_of(const Recipe& recipe);
 
 // Equal for recipes that differ in their entry alone, and so can be compiled together.
 cache::Digest batch_key_of(const Recipe& recipe);
+
+// Equal for recipes with the same include folders. It holds paths, so it is never stored.
+cache::Digest folders_key_of(const Recipe& recipe);
 
 }  // namespace stoker::compile

@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include <stoker/error.hpp>
 #include <stoker/value.hpp>
 
 #include "runtime/compile/recipe.hpp"
@@ -20,6 +22,9 @@ struct Probe {
   // Each file that can change the output, by role: {"ptxas", "/usr/local/cuda/bin/ptxas"}.
   // Their contents make up the identity.
   TextValues programs;
+  // The options, without paths, that the compiler hands to its stages, if it tells. Part of the
+  // identity, since a wrapper script may add its own.
+  std::string options;
   // Every folder searched for <header>, in order. kIncludeDirs and kSystemIncludeDirs stand for
   // the recipe's own.
   std::vector<std::string> search_path;
@@ -47,6 +52,15 @@ struct Translation {
   // counts.
   bool files_complete = true;
   std::string log;
+};
+
+// A failed batch whose messages point at some of its entries.
+class BatchError : public CompileError {
+ public:
+  BatchError(const std::string& message, std::vector<std::size_t> suspects)
+      : CompileError(message), suspects(std::move(suspects)) {}
+
+  std::vector<std::size_t> suspects;
 };
 
 struct Assembly {

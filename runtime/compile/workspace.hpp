@@ -7,15 +7,11 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "runtime/compile/process.hpp"
 #include "runtime/compile/recipe.hpp"
 #include "runtime/core/settings.hpp"
 
 namespace stoker::compile {
-
-struct ProcessResult {
-  bool succeeded = false;
-  std::string output;  // stdout and stderr together. On failure it ends with how the program ended.
-};
 
 // A private folder in which one step of a compile runs its programs. The names that it hands out
 // hold only letters, digits and `_./+-`, so they are safe even where a compiler starts a shell.
@@ -64,6 +60,7 @@ class Workspace {
   const Host& host_;
   const Recipe& recipe_;
   TempFolder folder_;
+  Descriptor in_use_;
   TextValues aliases_;  // Safe name, original path.
 };
 

@@ -23,6 +23,8 @@ struct Settings {
   std::string variable(std::string_view name) const;
   // The variable that set a setting, for messages: "DG_JIT_NVCC_COMPILER" for "NVCC_COMPILER".
   std::string spelling(std::string_view setting) const;
+  // Empty where there is no HOME.
+  std::filesystem::path default_cache_dir() const;
 
   std::string backend;
   std::string target;

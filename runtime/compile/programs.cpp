@@ -1,0 +1,98 @@
+#include "runtime/compile/programs.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <stoker/error.hpp>
+
+#include "base/text.hpp"
+
+namespace stoker::compile {
+namespace {
+
+constexpr const char* kIncludeMarker = "marker-include";
+constexpr const char* kSystemMarker = "marker-system";
+
+}  // namespace
+
+bool is_executable(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
+}
+
+std::string program_path(const core::Settings& settings) {
+  const std::string path = settings.variable("PATH");
+  return path.empty() ? "/usr/local/bin:/usr/bin:/bin" : path;
+}
+
+std::optional<fs::path> find_program(std::string_view name, std::string_view search_path) {
+  for (const std::string_view folder : split(contains(name, "/") ? "." : search_path, ':')) {
+    const fs::path candidate = fs::path(folder) / name;
+    if (!folder.empty() && is_executable(candidate)) return absolute_path(candidate);
+  }
+  return std::nullopt;
+}
+
+fs::path program_from_setting(const core::Settings& settings, std::string_view setting,
+                              const std::string& value) {
+  if (auto program = find_program(value, program_path(settings))) return *program;
+  throw ToolchainError(
+      fmt::format("{} names '{}', which is {}", settings.spelling(setting), value,
+                  contains(value, "/") ? "not an executable file" : "not on PATH"));
+}
+
+std::vector<std::string> marker_flags(Workspace& workspace) {
+  for (const char* marker : {kIncludeMarker, kSystemMarker})
+    workspace.write(fmt::format("{}/.keep", marker), "");
+  return {"-I", workspace.folder() / kIncludeMarker, "-isystem",
+          workspace.folder() / kSystemMarker};
+}
+
+std::vector<std::string> read_search_path(std::string_view verbose_output,
+                                          const Workspace& workspace) {
+  std::vector<std::string> folders;
+  bool listing = false;
+  for (const std::string_view line : split(verbose_output, '\n')) {
+    if (line.starts_with("End of search list")) break;
+    listing = listing || line.ends_with("search starts here:");
+    if (!listing || !line.starts_with(' ')) continue;
+    if (line.ends_with(kIncludeMarker)) {
+      folders.emplace_back(Probe::kIncludeDirs);
+    } else if (line.ends_with(kSystemMarker)) {
+      folders.emplace_back(Probe::kSystemIncludeDirs);
+    } else if (std::string path = workspace.original_path(std::string(line.substr(1)));
+               !path.empty()) {
+      folders.push_back(std::move(path));
+    }
+  }
+  return folders;
+}
+
+std::vector<std::string> split_command(std::string_view command) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = '\0';
+  for (std::size_t i = 0; i < command.size(); ++i) {
+    const char c = command[i];
+    if (quote == '\0' && is_space(c)) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    const bool escapes =
+        c == '\\' && i + 1 < command.size() &&
+        (quote == '\0' || (quote == '"' && contains("\"\\$`", command.substr(i + 1, 1))));
+    if (escapes) {
+      words.back() += command[++i];
+    } else if (quote == '\0' && (c == '"' || c == '\'')) {
+      quote = c;
+    } else if (c == quote) {
+      quote = '\0';
+    } else {
+      words.back() += c;
+    }
+  }
+  return words;
+}
+
+}  // namespace stoker::compile

@@ -1,0 +1,141 @@
+#include "runtime/compile/recipe.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <stoker/error.hpp>
+
+#include "base/encoding.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "runtime/compile/source_text.hpp"
+
+namespace stoker::compile {
+namespace {
+
+void check_define(const std::string& name, const std::string& value) {
+  const std::size_t open = name.find('(');
+  const bool well_named =
+      is_identifier(name.substr(0, open)) && (open == std::string::npos || name.ends_with(')'));
+  if (!well_named) throw InputError(fmt::format("'{}' is not a name that a macro can have", name));
+  // Each of these would carry the definition over into the next line.
+  const std::string line = name + " " + value;
+  if (line.find_first_of("\r\n") != std::string::npos || trim(line).ends_with('\\') ||
+      without_comments(line).ends_with("/*")) {
+    throw InputError(fmt::format("the value of the macro {} must end on its own line", name));
+  }
+}
+
+void move_out_of_flags(Recipe& recipe) {
+  std::vector<std::string> kept;
+  const std::vector<std::string>& flags = recipe.flags;
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    if (flags[i].starts_with("-X") && !contains(flags[i], "=") && !contains(flags[i], " ") &&
+        i + 1 < flags.size()) {
+      kept.push_back(flags[i]);  // The next word is another program's.
+      kept.push_back(flags[++i]);
+    } else if (auto folder = option_value(flags, i, {"-I", "--include-path"})) {
+      recipe.include_dirs.push_back(*folder);
+    } else if (auto system = option_value(flags, i, {"-isystem", "--system-include"})) {
+      recipe.system_include_dirs.push_back(*system);
+    } else if (auto macro = option_value(flags, i, {"-D", "--define-macro"})) {
+      const std::size_t equals = macro->find('=');
+      recipe.defines.emplace_back(macro->substr(0, equals),
+                                  equals == std::string::npos ? "1" : macro->substr(equals + 1));
+    } else if (auto name = option_value(flags, i, {"-U", "--undefine-macro"})) {
+      std::erase_if(recipe.defines, [&](const auto& define) { return define.first == *name; });
+      kept.push_back("-U" + *name);
+    } else if (!trim(flags[i]).empty()) {
+      kept.push_back(flags[i]);
+    }
+  }
+  recipe.flags = std::move(kept);
+}
+
+void make_absolute(std::vector<std::string>& folders) {
+  std::vector<std::string> distinct;
+  for (const std::string& folder : folders) {
+    std::string path = absolute_path(folder);
+    if (std::ranges::find(distinct, path) == distinct.end()) distinct.push_back(std::move(path));
+  }
+  folders = std::move(distinct);
+}
+
+cache::KeyBuilder without_entry(const Recipe& recipe) {
+  cache::KeyBuilder key("recipe/1");
+  key.add("target", recipe.target).add("text", recipe.text);
+  // Not sorted: a later flag overrides an earlier one.
+  for (const std::string& flag : recipe.flags) key.add("flag", flag);
+  for (const std::string& flag : recipe.link_flags) key.add("link flag", flag);
+  for (const auto& [name, value] : recipe.defines) key.add("macro", name).add("value", value);
+  for (const auto& [name, value] : recipe.environment)
+    key.add("variable", name).add("value", value);
+  return key;
+}
+
+}  // namespace
+
+std::optional<std::string> option_value(const std::vector<std::string>& flags, std::size_t& index,
+                                        std::initializer_list<std::string_view> names) {
+  const std::string_view flag = flags[index];
+  for (const std::string_view name : names) {
+    if (!flag.starts_with(name)) continue;
+    const std::string_view rest = flag.substr(name.size());
+    if (rest.empty()) {
+      if (index + 1 == flags.size())
+        throw InputError(fmt::format("the flag {} needs a value", name));
+      return flags[++index];
+    }
+    if (rest[0] == '=' || rest[0] == ' ') return std::string(rest.substr(1));
+    if (name.size() == 2 || (name == "-isystem" && rest[0] == '/')) return std::string(rest);
+  }
+  return std::nullopt;
+}
+
+void normalize(Recipe& recipe) {
+  move_out_of_flags(recipe);
+  for (const auto& [name, value] : recipe.defines) check_define(name, value);
+  make_absolute(recipe.include_dirs);
+  make_absolute(recipe.system_include_dirs);
+
+  recipe.text = decode_text(recipe.text);
+  recipe.entry = canonical_entry(recipe.entry);
+  if (recipe.entry.find_first_of(";#") != std::string::npos) {
+    throw InputError(fmt::format(
+        "the entry '{}' is not a kernel's name or a template instantiation", recipe.entry));
+  }
+  if (auto preamble = reduce_to_preamble(recipe.text)) {
+    if (recipe.entry.empty()) recipe.entry = preamble->entry;
+    if (preamble->entry.empty() || preamble->entry == recipe.entry)
+      recipe.text = std::move(preamble->text);
+  }
+}
+
+std::string define_lines(const Recipe& recipe) {
+  std::string lines;
+  for (const auto& [name, value] : recipe.defines) {
+    lines += fmt::format("#undef {}\n#define {} {}\n", name.substr(0, name.find('(')), name, value);
+  }
+  return lines;
+}
+
+cache::Digest key_of(const Recipe& recipe) {
+  return without_entry(recipe).add("entry", recipe.entry).finish();
+}
+
+cache::Digest batch_key_of(const Recipe& recipe) {
+  return without_entry(recipe)
+      .add("folders", folders_key_of(recipe))
+      .add("whole", recipe.entry.empty() ? "yes" : "no")
+      .finish();
+}
+
+cache::Digest folders_key_of(const Recipe& recipe) {
+  cache::KeyBuilder key("folders/1");
+  for (const std::string& folder : recipe.include_dirs) key.add("include", folder);
+  for (const std::string& folder : recipe.system_include_dirs) key.add("system", folder);
+  return key.finish();
+}
+
+}  // namespace stoker::compile

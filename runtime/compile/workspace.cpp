@@ -1,0 +1,191 @@
+#include "runtime/compile/workspace.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <stoker/error.hpp>
+
+#include "base/encoding.hpp"
+#include "base/text.hpp"
+#include "runtime/compile/embedded_paths.hpp"
+#include "runtime/compile/programs.hpp"
+#include "runtime/compile/scratch.hpp"
+
+namespace stoker::compile {
+namespace {
+
+// Quoted includes look beside their includer first, so these two get a folder with nothing else.
+constexpr const char* kSourceFile = "input/stoker_source.h";
+constexpr const char* kDefinesFile = "input/stoker_defines.h";
+constexpr const char* kEmbeddedFolder = "stoker";
+
+std::string string_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') literal += '\\';
+    literal += static_cast<unsigned char>(c) < ' ' ? '?' : c;
+  }
+  return literal + '"';
+}
+
+// The user's own file where the text is just that file, so that messages and profilers lead there.
+std::string shown_name(const Recipe& recipe) {
+  if (recipe.name.empty()) return "source";
+  if (recipe.include_dirs.empty()) return recipe.name;
+  const fs::path file = fs::path(recipe.include_dirs.front()) / recipe.name;
+  std::error_code ignored;
+  const bool same =
+      fs::is_regular_file(file, ignored) && decode_text(read_file(file)) == recipe.text;
+  return same ? file.string() : recipe.name;
+}
+
+// The prerequisites of the first rule. Make's escapes are `\ `, `\#` and `$$`.
+std::vector<std::string> prerequisites(std::string_view rule) {
+  std::vector<std::string> words(1);
+  const std::size_t colon = rule.find(':');
+  for (std::size_t i = colon + 1;
+       colon != std::string_view::npos && i < rule.size() && rule[i] != '\n'; ++i) {
+    const char next = i + 1 < rule.size() ? rule[i + 1] : '\0';
+    if ((rule[i] == '\\' && (next == ' ' || next == '#')) || (rule[i] == '$' && next == '$')) {
+      words.back() += rule[++i];
+    } else if (rule[i] == '\\' && next == '\n') {
+      ++i;
+      words.emplace_back();
+    } else if (is_space(rule[i])) {
+      words.emplace_back();
+    } else {
+      words.back() += rule[i];
+    }
+  }
+  std::erase(words, "");
+  return words;
+}
+
+std::string as_typed(const std::vector<std::string>& command) {
+  std::vector<std::string> words;
+  words.reserve(command.size());
+  for (const std::string& word : command) {
+    const bool bare = !word.empty() && is_plain(replace_all(replace_all(word, "=", ""), ",", ""));
+    words.push_back(bare ? word : "'" + replace_all(word, "'", "'\\''") + "'");
+  }
+  return join(words, " ");
+}
+
+}  // namespace
+
+Workspace::Workspace(const Host& host, const Recipe& recipe)
+    : host_(host),
+      recipe_(recipe),
+      folder_(scratch_folder(host.settings), kWorkPrefix),
+      in_use_(mark_in_use(folder_.path())) {}
+
+void Workspace::write(const std::string& name, std::string_view bytes) const {
+  write_file(folder_ / name, bytes);
+}
+
+std::string Workspace::read_output(const std::string& name) const {
+  std::error_code error;
+  if (fs::file_size(folder_ / name, error) == 0 || error) {
+    throw CompileError(
+        fmt::format("the compiler reported success, but its output {} is missing or empty", name));
+  }
+  return read_file(folder_ / name);
+}
+
+std::string Workspace::safe_folder(const std::string& folder) {
+  if (const auto name = embedded_name(folder)) {
+    const std::string root = folder_ / kEmbeddedFolder;
+    if (std::ranges::find(aliases_, root, &TextValues::value_type::first) == aliases_.end()) {
+      for (const auto& file : templates::embedded_files())
+        write_file(fs::path(root) / file.path, file.bytes);
+      aliases_.emplace_back(root, templates::kEmbeddedRoot);
+    }
+    return fs::path(root) / *name;
+  }
+  if (is_plain(folder)) return folder;
+
+  const auto known = std::ranges::find(aliases_, folder, &TextValues::value_type::second);
+  if (known != aliases_.end()) return known->first;
+  // The last letter keeps link1 from being the start of link10.
+  std::string link = folder_ / fmt::format("link{}x", aliases_.size());
+  std::error_code error;
+  fs::create_directory_symlink(folder, link, error);
+  if (error) throw StoreError(fmt::format("cannot make the link {}: {}", link, error.message()));
+  aliases_.emplace_back(link, folder);
+  return link;
+}
+
+std::string Workspace::include_source() {
+  write(kSourceFile,
+        fmt::format("#line 1 {}\n{}\n", string_literal(shown_name(recipe_)), recipe_.text));
+  return fmt::format("#include \"{}\"\n", kSourceFile);
+}
+
+std::vector<std::string> Workspace::define_flags() {
+  if (recipe_.defines.empty()) return {};
+  write(kDefinesFile, define_lines(recipe_));
+  return {"-include", folder_ / kDefinesFile};
+}
+
+std::vector<std::string> Workspace::include_flags() {
+  std::vector<std::string> flags;
+  for (const std::string& folder : recipe_.include_dirs)
+    flags.insert(flags.end(), {"-I", safe_folder(folder)});
+  for (const std::string& folder : recipe_.system_include_dirs) {
+    flags.insert(flags.end(), {"-isystem", safe_folder(folder)});
+  }
+  return flags;
+}
+
+ProcessResult Workspace::run(const std::vector<std::string>& command,
+                             const TextValues& variables) const {
+  // A fixed date, so that __DATE__ and __TIME__ cannot make a stored binary stale.
+  TextMap environment = {
+      {"TMPDIR", folder()}, {"SOURCE_DATE_EPOCH", "0"}, {"PATH", program_path(host_.settings)}};
+  for (const char* name : {"LD_LIBRARY_PATH", "HOME"}) {
+    if (std::string value = host_.settings.variable(name); !value.empty())
+      environment[name] = std::move(value);
+  }
+  for (const TextValues* more : {&recipe_.environment, &variables}) {
+    for (const auto& [name, value] : *more) environment[name] = value;
+  }
+
+  Process process{
+      .command = command, .folder = folder(), .time_limit = host_.settings.compile_timeout};
+  for (const auto& [name, value] : environment) process.environment.push_back(name + "=" + value);
+  if (!contains(command[0], "/")) {
+    process.command[0] = find_program(command[0], environment["PATH"]).value_or(command[0]);
+  }
+  if (host_.settings.print_compiler_command) host_.print("running " + as_typed(process.command));
+  return run_process(process, host_.cancelled);
+}
+
+std::string Workspace::run_compiler(const std::vector<std::string>& command,
+                                    const TextValues& variables) const {
+  ProcessResult result = run(command, variables);
+  for (const auto& [safe, original] : aliases_)
+    result.output = replace_all(result.output, safe, original);
+  result.output = replace_all(result.output, folder().string() + "/", "");
+  if (!result.succeeded) throw CompileError(result.output);
+  return result.output;
+}
+
+std::string Workspace::original_path(const std::string& name) const {
+  const std::string path = folder_ / name;
+  for (const auto& [safe, original] : aliases_) {
+    if (path == safe || path.starts_with(safe + "/")) return original + path.substr(safe.size());
+  }
+  const bool is_ours = fs::path(path).lexically_normal().native().starts_with(folder().native());
+  return is_ours ? std::string() : path;
+}
+
+std::vector<std::string> Workspace::read_dependencies(const std::string& name) const {
+  std::vector<std::string> paths;
+  for (const std::string& word : prerequisites(read_output(name))) {
+    if (std::string path = original_path(word); !path.empty()) paths.push_back(std::move(path));
+  }
+  return paths;
+}
+
+}  // namespace stoker::compile
