@@ -67,6 +67,9 @@ TemplateInfo Template::info() const {
   if (definition.args) {
     for (const ArgumentSpec& spec : *definition.args) {
       info.args.push_back({spec.name, describe_arg(definition, spec)});
+      if (spec.kind == ArgumentSpec::Kind::tensor) {
+        info.tensor_dtypes.emplace_back(spec.name, spec.dtype->text());
+      }
     }
   }
   return info;

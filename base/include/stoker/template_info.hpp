@@ -24,6 +24,8 @@ struct TemplateInfo {
   std::vector<Field> dims;
   std::vector<Field> args;
   TextValues example;
+  // The dtype of each tensor among `args` as the template writes it, often the name of a param.
+  TextValues tensor_dtypes;
 };
 
 struct NamedTensor {
