@@ -29,6 +29,7 @@ class HostBackend final : public Backend {
   void complete(compile::Recipe& recipe, const core::Settings& settings) const override {
     recipe.flags = portable_flags(recipe.flags);
     add_compiler_flags(recipe, settings);
+    compile::normalize(recipe);  // So that the flavour sees every include folder.
     flavour_for(recipe.target).complete(recipe);
     recipe.include_dirs.push_back(std::string(templates::kEmbeddedRoot) + "/include");
   }
@@ -43,9 +44,9 @@ class HostBackend final : public Backend {
       const core::Settings& settings) const override {
     return find_system_compiler(settings);
   }
-  std::unique_ptr<Driver> open_driver(const core::Settings& /*settings*/,
+  std::unique_ptr<Driver> open_driver(const core::Settings& settings,
                                       std::string_view target) const override {
-    return open_cpu_driver(target.empty() ? "host" : target);
+    return open_cpu_driver(target.empty() ? "host" : target, settings.launch_timeout);
   }
 };
 

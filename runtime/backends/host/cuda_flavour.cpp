@@ -44,10 +44,11 @@ class CudaFlavour final : public Flavour {
             {"device.l2_bytes", cores * kCacheBytesPerCore}};
   }
 
-  // The folder goes first, since a toolkit's own headers may be among the others.
+  // Only the source's own folder comes earlier, since a toolkit's headers may be among the others.
   void complete(compile::Recipe& recipe) const override {
-    recipe.include_dirs.insert(recipe.include_dirs.begin(),
-                               std::string(templates::kEmbeddedRoot) + "/include/host/cuda");
+    auto& folders = recipe.include_dirs;
+    folders.insert(folders.begin() + (folders.empty() ? 0 : 1),
+                   std::string(templates::kEmbeddedRoot) + "/include/host/cuda");
   }
   // nvcc includes much of the C++ library unasked. That would treble the time of a compile, so only
   // source that counts on it gets it.

@@ -27,10 +27,12 @@ constexpr std::uint64_t kMaxCooperativeBlocks = 1024;
 
 // What a driver's kernels share with it.
 struct Machine {
-  explicit Machine(std::string_view target) : target(target), flavour(flavour_for(target)) {}
+  Machine(std::string_view target, std::chrono::seconds time_limit)
+      : target(target), flavour(flavour_for(target)), time_limit(time_limit) {}
 
   const std::string target;
   const Flavour& flavour;
+  const std::chrono::seconds time_limit;
   const unsigned cores = core_count();
   Pool pool{cores - 1};
 };
@@ -68,7 +70,8 @@ class CpuFunction final : public Function {
     const unsigned workers =
         config.cooperative ? blocks : std::min<std::uint64_t>(blocks, machine_->cores);
 
-    Grid grid(descriptor, object_->at(kernel_.function), pointers, config, workers);
+    Grid grid(descriptor, object_->at(kernel_.function), pointers, config, workers,
+              machine_->time_limit);
     if (config.cooperative) {
       run_together(grid);
     } else {
@@ -87,7 +90,7 @@ class CpuFunction final : public Function {
 
 class CpuDriver final : public Driver {
  public:
-  explicit CpuDriver(std::string_view target) : machine_(std::make_shared<Machine>(target)) {}
+  explicit CpuDriver(std::shared_ptr<Machine> machine) : machine_(std::move(machine)) {}
 
   std::string version() const override { return "built-in CPU driver"; }
   int device_count() const override { return 1; }
@@ -152,8 +155,8 @@ class CpuDriver final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> open_cpu_driver(std::string_view target) {
-  return std::make_unique<CpuDriver>(target);
+std::unique_ptr<Driver> open_cpu_driver(std::string_view target, std::chrono::seconds time_limit) {
+  return std::make_unique<CpuDriver>(std::make_shared<Machine>(target, time_limit));
 }
 
 }  // namespace stoker::backends::host

@@ -113,7 +113,7 @@ Fiber::Fiber(std::size_t number) {
   }
   ::madvise(mapping, kStackBytes, MADV_NOHUGEPAGE);  // Most threads touch one page.
   mapping_ = static_cast<char*>(mapping);
-  base_ = mapping_ + kStackBytes - number * 320 % 4096 - number % 8 * 4096;
+  base_ = mapping_ + kStackBytes - number * 320 % 4096;
   guarded_ = ++guards <= kMaxGuards && ::mprotect(mapping, ::getpagesize(), PROT_NONE) == 0;
   if (!guarded_) --guards;
 #ifdef STOKER_FIBER_ASAN

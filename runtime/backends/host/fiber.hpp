@@ -30,8 +30,9 @@ namespace stoker::backends::host {
 // A place where execution can stop and go on, within one thread.
 class Fiber {
  public:
-  // What a device gives a thread, and room for the C library.
-  static constexpr std::size_t kStackBytes = stoker_host::kMaxLocalBytes + 128 * 1024;
+  // What a device gives a thread, and room for the C library. An odd number of pages spreads the
+  // stacks over the processor's TLB.
+  static constexpr std::size_t kStackBytes = stoker_host::kMaxLocalBytes + 132 * 1024;
 
   // The calling thread's own stack.
   Fiber() = default;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -22,7 +23,7 @@ class Grid {
   };
 
   Grid(const stoker_host::Descriptor& descriptor, void* function, const void* const* arguments,
-       const LaunchConfig& config, unsigned workers);
+       const LaunchConfig& config, unsigned workers, std::chrono::seconds time_limit);
 
   const stoker_host::Descriptor& descriptor;
   void* const function;
@@ -38,6 +39,8 @@ class Grid {
   // For a cooperative launch: a block has ended.
   void leave();
 
+  // Fails the launch if its time is over. Zero is no limit.
+  void check_time();
   // The first failure is kept.
   void fail(const std::string& message);
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
@@ -47,6 +50,8 @@ class Grid {
  private:
   const std::uint64_t blocks_;
   const std::uint64_t stride_;
+  const std::chrono::seconds time_limit_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::atomic<bool> failed_{false};
   alignas(64) std::atomic<std::uint64_t> next_{0};
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cfenv>
 #include <cstring>
 #include <memory>
@@ -30,16 +29,19 @@ constexpr unsigned char kPoison = 0xff;
 constexpr std::size_t kFenceBytes = 256;
 
 constexpr unsigned lane_bit(unsigned rank) { return 1U << rank % kWarpSize; }
-constexpr unsigned lanes_above(unsigned rank) { return ~1U << rank % kWarpSize; }
 
+// From the last lane to the first, which is the order in which to make them ready.
 template <typename Visit>
 void for_each_lane(unsigned mask, Visit visit) {
-  for (; mask != 0; mask &= mask - 1) visit(std::countr_zero(mask));
+  for (unsigned lane = kWarpSize; lane-- > 0;) {
+    if ((mask >> lane & 1) != 0) visit(lane);
+  }
 }
 
-// Runs one block at a time. A thread runs until it has to wait, and then hands over to the next
-// that is ready, in its own warp if it can. Threads start in order, and one that finds the fiber
-// of the last one free takes it over, so a kernel that never waits needs one fiber and no switch.
+// Runs one block at a time. A thread runs until it has to wait, and then hands over to the one that
+// became ready last, so a warp keeps the cache for as long as it can go on. Threads start in order,
+// and one that follows a thread that has exited takes over its fiber. So a kernel that never waits
+// needs one fiber and no switch.
 class Scheduler : Block {
  public:
   Scheduler() : Block{} {
@@ -54,6 +56,7 @@ class Scheduler : Block {
     pause = [](Block* b) { of(b).at_pause(); };
     fail = [](Block* b, const Site* site) { of(b).at_fault(*site); };
     conditions_.reserve(kMaxThreads);
+    paused_.reserve(kMaxThreads);
   }
 
   void run(Grid& launch) {
@@ -74,7 +77,6 @@ class Scheduler : Block {
 
   // Each mask has one bit a lane.
   struct Warp {
-    unsigned ready;
     unsigned meeting;
     unsigned converging;
     unsigned members;  // Those that a barrier or a meeting waits for.
@@ -99,6 +101,7 @@ class Scheduler : Block {
       warp_count_ = (thread_count_ + kWarpSize - 1) / kWarpSize;
       for (unsigned rank = 0; rank < thread_count_; ++rank) {
         threads_[rank].index = index_of(rank, size);
+        everyone_[thread_count_ - 1 - rank] = rank;
       }
     }
     shared_bytes = config.shared_bytes;
@@ -110,15 +113,17 @@ class Scheduler : Block {
     for (unsigned w = 0; w < warp_count_; ++w) {
       const unsigned lanes =
           ~0U >> (kWarpSize - std::min(kWarpSize, thread_count_ - w * kWarpSize));
-      warps_[w].ready = warps_[w].members = lanes;
+      warps_[w].members = lanes;
       warps_[w].meeting = warps_[w].converging = 0;
     }
     members_ = thread_count_;
     started_ = exited_ = fibers_used_ = arrived_ = pending_votes_ = 0;
     conditions_.clear();
+    paused_.clear();
+    make_everyone_ready();
     thread_index_ = launch_->descriptor.enter(this);
 
-    select(0);
+    select(choose());
     home_.switch_to(start_fiber());
 
     if (launch_->config.cooperative) launch_->leave();
@@ -130,7 +135,6 @@ class Scheduler : Block {
 
   void select(unsigned rank) {
     thread = rank;
-    warps_[rank / kWarpSize].ready &= ~lane_bit(rank);
     std::memcpy(thread_index_, &threads_[rank].index, sizeof(Index));
   }
 
@@ -181,32 +185,28 @@ class Scheduler : Block {
     if (&other != &fiber) fiber.switch_to(other);
   }
 
+  void make_ready(unsigned rank) { ready_[ready_count_++] = rank; }
+
+  void make_everyone_ready() {
+    std::copy_n(everyone_.begin(), thread_count_, ready_.begin());
+    ready_count_ = thread_count_;
+  }
+
   // The thread to run next. If there is none, the launch has failed.
-  unsigned choose() {
-    const unsigned later = warps_[thread / kWarpSize].ready & lanes_above(thread);
-    if (later == 0) return choose_widely();
-    return thread / kWarpSize * kWarpSize + std::countr_zero(later);
-  }
+  unsigned choose() { return ready_count_ > 0 || unblock() ? ready_[--ready_count_] : kNobody; }
 
-  [[gnu::noinline]] unsigned choose_widely() {
-    const unsigned own = thread / kWarpSize;
-    if (warps_[own].ready == 0) release_converged(warps_[own]);
-    do {
-      if (const unsigned next = first_ready(own); next != kNobody) return next;
-    } while (release_conditions() || forget_exited());
-
-    std::vector<const Site*> sites(thread_count_);
-    for (unsigned rank = 0; rank < thread_count_; ++rank) sites[rank] = threads_[rank].site;
-    launch_->fail(describe_deadlock(*this, sites));
-    return kNobody;
-  }
-
-  unsigned first_ready(unsigned from_warp) const {
-    for (unsigned w = from_warp, left = warp_count_; left > 0; ++w, --left) {
-      if (w == warp_count_) w = 0;
-      if (warps_[w].ready != 0) return w * kWarpSize + std::countr_zero(warps_[w].ready);
+  // Releases the threads that wait until no other can run.
+  [[gnu::noinline]] bool unblock() {
+    release_paused();
+    release_conditions();
+    release_converged();
+    if (launch_->descriptor.traits.exited_threads_arrive != 0) forget_exited();
+    if (ready_count_ == 0) {
+      std::vector<const Site*> sites(thread_count_);
+      for (unsigned rank = 0; rank < thread_count_; ++rank) sites[rank] = threads_[rank].site;
+      launch_->fail(describe_deadlock(*this, sites));
     }
-    return kNobody;
+    return !launch_->failed();
   }
 
   STOKER_FIBER_FRAME void at_barrier(const Site& site, bool vote) {
@@ -219,10 +219,13 @@ class Scheduler : Block {
     suspend(site);
   }
 
-  void release_barrier() {
+  [[gnu::noinline]] void release_barrier() {
     votes = pending_votes_;
     arrived_ = pending_votes_ = 0;
-    for (unsigned w = 0; w < warp_count_; ++w) warps_[w].ready = warps_[w].members;
+    if (members_ == thread_count_) return make_everyone_ready();
+    for (unsigned rank = thread_count_; rank-- > 0;) {
+      if ((warps_[rank / kWarpSize].members & lane_bit(rank)) != 0) make_ready(rank);
+    }
   }
 
   STOKER_FIBER_FRAME void at_grid_barrier(const Site& site) {
@@ -244,20 +247,24 @@ class Scheduler : Block {
     Warp& warp = warps_[thread / kWarpSize];
     warp.lanes[thread % kWarpSize] = &lane;
     warp.meeting |= lane_bit(thread);
-    if ((lane.mask & warp.members & ~warp.meeting) == 0) release_meeting(warp, lane);
+    if ((lane.mask & warp.members & ~warp.meeting) == 0) release_meeting(thread / kWarpSize, lane);
     suspend(lane.site);
   }
 
-  [[gnu::noinline]] static void release_meeting(Warp& warp, const Lane& with) {
+  [[gnu::noinline]] void release_meeting(unsigned w, const Lane& with) {
+    Warp& warp = warps_[w];
     const unsigned mask = with.mask & warp.members;
-    bool agreed = (mask & ~warp.meeting) == 0;
-    for_each_lane(agreed ? mask : 0, [&](unsigned lane) {
+    if ((mask & ~warp.meeting) != 0) return;
+    bool agreed = true;
+    unsigned count = ready_count_;
+    for_each_lane(mask, [&](unsigned lane) {
       agreed &= warp.lanes[lane]->mask == with.mask && warp.lanes[lane]->combine == with.combine;
+      ready_[count++] = w * kWarpSize + lane;
     });
     if (!agreed) return;
-    with.combine(warp.lanes.data(), mask);
+    ready_count_ = count;
     warp.meeting &= ~mask;
-    warp.ready |= mask;
+    with.combine(warp.lanes.data(), mask);
   }
 
   STOKER_FIBER_FRAME void at_convergence(Lane& lane) {
@@ -267,15 +274,20 @@ class Scheduler : Block {
     suspend(lane.site);
   }
 
-  static void release_converged(Warp& warp) {
-    for_each_lane(warp.converging, [&](unsigned own) {
-      Lane& lane = *warp.lanes[own];
-      lane.mask = 0;
-      for_each_lane(warp.converging, [&](unsigned other) {
-        if (same_place(lane.site, warp.lanes[other]->site)) lane.mask |= lane_bit(other);
+  void release_converged() {
+    for (unsigned w = warp_count_; w-- > 0;) {
+      Warp& warp = warps_[w];
+      const unsigned converged = std::exchange(warp.converging, 0);
+      if (converged == 0) continue;
+      for_each_lane(converged, [&](unsigned own) {
+        Lane& lane = *warp.lanes[own];
+        lane.mask = 0;
+        for_each_lane(converged, [&](unsigned other) {
+          if (same_place(lane.site, warp.lanes[other]->site)) lane.mask |= lane_bit(other);
+        });
+        make_ready(w * kWarpSize + own);
       });
-    });
-    warp.ready |= std::exchange(warp.converging, 0);
+    }
   }
 
   // Another thread may undo the condition between the release and this thread's turn.
@@ -286,44 +298,40 @@ class Scheduler : Block {
     } while (!condition.done(condition.context));
   }
 
-  bool release_conditions() {
-    return std::erase_if(conditions_, [this](const Condition& condition) {
-             if (!condition.done(condition.context)) return false;
-             warps_[condition.rank / kWarpSize].ready |= lane_bit(condition.rank);
-             return true;
-           }) > 0;
+  void release_conditions() {
+    std::erase_if(conditions_, [this](const Condition& condition) {
+      const bool done = condition.done(condition.context);
+      if (done) make_ready(condition.rank);
+      return done;
+    });
   }
 
-  // If the kernel allows it, stops waiting for threads that have exited. False if nothing changes.
-  bool forget_exited() {
-    if (launch_->descriptor.traits.exited_threads_arrive == 0) return false;
-    if (members_ == thread_count_ - exited_) return false;
+  // Stops waiting for the threads that have exited.
+  void forget_exited() {
+    if (members_ == thread_count_ - exited_) return;
     members_ = thread_count_ - exited_;
-    for (unsigned rank = 0; rank < started_; ++rank) {
+    for (unsigned rank = 0; rank < thread_count_; ++rank) {
       if (threads_[rank].site == nullptr) warps_[rank / kWarpSize].members &= ~lane_bit(rank);
     }
     if (arrived_ == members_) release_barrier();
     for (unsigned w = 0; w < warp_count_; ++w) {
-      Warp& warp = warps_[w];
-      for_each_lane(warp.meeting, [&](unsigned lane) { release_meeting(warp, *warp.lanes[lane]); });
+      const Warp& warp = warps_[w];
+      for_each_lane(warp.meeting, [&](unsigned lane) { release_meeting(w, *warp.lanes[lane]); });
     }
-    return true;
   }
 
-  // Unlike a thread that waits, one that spins must let every other warp have a turn.
   STOKER_FIBER_FRAME void at_pause() {
     static constexpr Site kSpinning{"a pause", nullptr, 0};
-    if (launch_->failed()) return hand_over(kNobody);
-    threads_[thread].site = &kSpinning;
-    const unsigned own = thread / kWarpSize;
-    release_converged(warps_[own]);
-    release_conditions();
-    forget_exited();
-    warps_[own].ready |= lane_bit(thread);
-    const bool later = (warps_[own].ready & lanes_above(thread)) != 0;
-    const unsigned next = later ? choose() : first_ready(own + 1);
-    if (next <= thread) std::this_thread::yield();  // It may be waiting for another block.
-    hand_over(next);
+    paused_.push_back(thread);
+    suspend(kSpinning);
+  }
+
+  // Every thread has had its turn, so these may be waiting for another block.
+  void release_paused() {
+    if (paused_.empty()) return;
+    launch_->check_time();
+    std::this_thread::yield();
+    for (; !paused_.empty(); paused_.pop_back()) make_ready(paused_.back());
   }
 
   [[gnu::noinline]] STOKER_FIBER_FRAME void at_mask_fault(const Lane& lane) {
@@ -348,6 +356,11 @@ class Scheduler : Block {
   unsigned pending_votes_ = 0;
   Site barrier_site_{};
   std::vector<Condition> conditions_;
+  std::vector<unsigned> paused_;
+
+  unsigned ready_count_ = 0;
+  std::array<std::uint16_t, kMaxThreads> ready_;     // A stack of ranks.
+  std::array<std::uint16_t, kMaxThreads> everyone_;  // That stack when all are ready.
 
   Fiber home_;
   std::vector<std::unique_ptr<Fiber>> fibers_;

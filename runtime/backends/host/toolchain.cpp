@@ -10,6 +10,7 @@
 #include "runtime/backends/host/flavour.hpp"
 #include "runtime/backends/host/rewrite.hpp"
 #include "runtime/compile/programs.hpp"
+#include "templates/engine/embedded.hpp"
 
 namespace stoker::backends::host {
 namespace {
@@ -76,6 +77,14 @@ std::string read_front_end(std::string_view output) {
       return compile::split_command(line).front();
   }
   return {};
+}
+
+// The binary names files in its fault messages. A folder of this compile alone would make equal
+// kernels differ.
+std::string without_scratch_paths(std::string_view text, Workspace& workspace) {
+  const std::string embedded = std::string(templates::kEmbeddedRoot) + "/include";
+  const fs::path written = workspace.safe_folder(embedded);
+  return replace_all(text, written.parent_path().native(), templates::kEmbeddedRoot);
 }
 
 class SystemCompiler final : public compile::Toolchain {
@@ -149,7 +158,8 @@ class SystemCompiler final : public compile::Toolchain {
       std::string log = workspace.run_compiler(
           Command{path_} + search + Command{"-include", preludes[attempt]} + recipe.flags +
           Command{"-E", "-MD", "-MF", "kernel.d", "main.cpp", "-o", "main.ii"});
-      workspace.write("kernel.ii", rewrite(workspace.read_output("main.ii")));
+      workspace.write("kernel.ii",
+                      rewrite(without_scratch_paths(workspace.read_output("main.ii"), workspace)));
       const Command command = Command{path_, "kernel.ii"} + recipe.flags + output;
       if (attempt + 1 == preludes.size()) return log + workspace.run_compiler(command);
       if (const auto result = workspace.run(command); result.succeeded) return log + result.output;

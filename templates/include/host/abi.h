@@ -54,7 +54,7 @@ struct Block {
   void (*grid_barrier)(Block*, const Site*);
   // Waits until the lanes of the mask have come, and have been combined.
   void (*meet)(Block*, Lane*);
-  // Waits until no lane of the warp can run, then sets the mask to those at the same site.
+  // Waits until no thread can run, then sets the mask to those at the same site.
   void (*converge)(Block*, Lane*);
   // Waits until `done(context)`, which only this block's threads may bring about.
   void (*wait)(Block*, const Site*, bool (*done)(const void*), const void* context);

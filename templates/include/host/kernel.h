@@ -23,6 +23,9 @@
 // The model's own functions need none of the checks that a kernel's accesses get.
 #define STOKER_HOST_UNCHECKED __attribute__((no_sanitize("alignment", "null")))
 
+// For those between a kernel and a wait: after a switch, the processor mispredicts every return.
+#define STOKER_HOST_INLINE STOKER_HOST_UNCHECKED __attribute__((always_inline)) inline
+
 namespace stoker_host {
 
 // Sanitizers misread a library's thread-local storage if it starts 16 bytes into a page.
@@ -47,7 +50,7 @@ __attribute__((
 inline_assembly();
 
 template <typename Reference>
-STOKER_HOST_UNCHECKED Reference dynamic_shared() {
+STOKER_HOST_INLINE Reference dynamic_shared() {
   return reinterpret_cast<Reference>(*static_cast<char*>(block->shared));
 }
 

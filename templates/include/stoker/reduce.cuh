@@ -8,11 +8,15 @@ inline constexpr int kWarpSize = 32;
 
 // All 32 lanes must call it.
 __device__ __forceinline__ float warp_sum(float value) {
+#ifdef __STOKER_HOST__
+  return stoker_host::butterfly_sum(value);
+#else
 #pragma unroll
   for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
     value += __shfl_xor_sync(0xffffffff, value, distance);
   }
   return value;
+#endif
 }
 
 // All threads of a one-dimensional block of kWarps whole warps must call it. `partial` is shared

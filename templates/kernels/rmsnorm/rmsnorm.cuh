@@ -27,7 +27,7 @@ __device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, floa
     }
   };
 
-  P held[kHold ? kSteps : 1];
+  P held[kHold ? kSteps : 1] = {};
   if constexpr (kHold) for_own_packs([&](int slot, int at) { held[slot] = in[at]; });
 
   float squares = 0;

@@ -92,7 +92,7 @@ class Float16 {
   STOKER_HOST_FLOAT16_FUNCTIONS(STOKER_HOST_FUNCTION)
 #undef STOKER_HOST_FUNCTION
 
-  STOKER_HOST_UNCHECKED float value() const { return decode(kFormat, bits_); }
+  float value() const { return decode(kFormat, bits_); }
   static bool unordered(T a, T b) { return __builtin_isunordered(a.value(), b.value()); }
   static T replace(T& a, T b) {
     const T before = a;

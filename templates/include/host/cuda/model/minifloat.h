@@ -48,7 +48,7 @@ struct Minifloat : Packed<Codec, Storage> {
     this->__x = this->encode(x);
   }
 
-  template <typename T, If<kIsNumber<T> || __is_same(T, bool)> = 0>
+  template <typename T, If<kIsNumber<T> || kIsOneOf<T, bool>> = 0>
   explicit operator T() const {
     if constexpr (kIsInteger<T>) return to_integer<T>(this->at(0));
     return static_cast<T>(this->at(0));

@@ -6,7 +6,7 @@
 #include "rounding.h"
 
 // C++'s overloads for float. As templates they give way to those of <cmath>, if that is included.
-#define STOKER_HOST_IF_FLOAT typename T, stoker_host::If<__is_same(T, float)> = 0
+#define STOKER_HOST_IF_FLOAT typename T, stoker_host::If<stoker_host::kIsOneOf<T, float>> = 0
 #define STOKER_HOST_FLOAT_1(name) \
   template <STOKER_HOST_IF_FLOAT> \
   auto name(T x) {                \

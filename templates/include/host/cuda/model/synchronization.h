@@ -6,13 +6,13 @@
 
 namespace stoker_host {
 
-STOKER_HOST_UNCHECKED inline unsigned count_at_barrier(const Site& site, bool vote) {
+STOKER_HOST_INLINE unsigned count_at_barrier(const Site& site, bool vote) {
   Block* const running = block;
   running->barrier(running, &site, vote);
   return running->votes;
 }
 
-STOKER_HOST_UNCHECKED inline unsigned own_lane() { return block->thread % kWarpSize; }
+STOKER_HOST_INLINE unsigned own_lane() { return block->thread % kWarpSize; }
 
 STOKER_HOST_UNCHECKED inline void pause() { block->pause(block); }
 
@@ -29,14 +29,13 @@ struct Exchange : Lane {
   unsigned source;
 };
 
-STOKER_HOST_UNCHECKED inline Exchange& exchange_of(Lane* const* lanes, unsigned remaining) {
+STOKER_HOST_INLINE Exchange& exchange_of(Lane* const* lanes, unsigned remaining) {
   return *static_cast<Exchange*>(lanes[__builtin_ctz(remaining)]);
 }
 
-STOKER_HOST_UNCHECKED inline unsigned long long exchange(const Site& site, unsigned mask,
-                                                         Lane::Combine combine,
-                                                         unsigned long long value,
-                                                         unsigned source = 0) {
+STOKER_HOST_INLINE unsigned long long exchange(const Site& site, unsigned mask,
+                                               Lane::Combine combine, unsigned long long value,
+                                               unsigned source = 0) {
   Exchange own{{site, mask, combine}, value, 0, source};
   block->meet(block, &own);
   return own.result;
@@ -82,13 +81,36 @@ STOKER_HOST_UNCHECKED void combine_fold(Lane* const* lanes, unsigned mask) {
 }
 
 template <Fold kFold, typename T>
-T fold(const Site& site, unsigned mask, T value) {
+STOKER_HOST_INLINE T fold(const Site& site, unsigned mask, T value) {
   static_assert(kIsOneOf<T, int, unsigned>, "a warp reduces 32-bit integers only");
   return static_cast<T>(exchange(site, mask, combine_fold<kFold, T>, value));
 }
 
+STOKER_HOST_UNCHECKED inline void combine_butterfly(Lane* const* lanes, unsigned mask) {
+  if (mask != ~0U) fail({"a sum over a warp that is not whole", nullptr, 0});
+  float sums[kWarpSize];
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    sums[lane] = __builtin_bit_cast(float, unsigned(static_cast<Exchange*>(lanes[lane])->value));
+  }
+  for (unsigned distance = kWarpSize / 2; distance > 0; distance /= 2) {
+    for (unsigned lane = 0; lane < distance; ++lane) sums[lane] += sums[lane + distance];
+  }
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    static_cast<Exchange*>(lanes[lane])->result = __builtin_bit_cast(unsigned, sums[0]);
+  }
+}
+
+// What adding __shfl_xor_sync at the distances 16, 8, 4, 2 and 1 gives, to the bit, with one switch
+// of fibers in place of five.
+STOKER_HOST_INLINE float butterfly_sum(float value, STOKER_HOST_SITE("a warp's sum")) {
+  const unsigned sum = exchange(site, ~0U, combine_butterfly, __builtin_bit_cast(unsigned, value));
+  return __builtin_bit_cast(float, sum);
+}
+
 // A type narrower than int is promoted, as the device's overloads do it.
-template <typename T, bool = kIsInteger<T> || __is_enum(T) || __is_same(T, bool)>
+template <typename T>
+constexpr bool kIsPromoted = kIsInteger<T> || __is_enum(T) || __is_same(T, bool);
+template <typename T, bool = kIsPromoted<T>>
 struct Promote {
   using Type = T;
 };
@@ -110,8 +132,8 @@ unsigned long long bits_of(T value) {
 // A source outside the lane's group of `width` means the lane itself. With `earlier_groups`, those
 // before its own are allowed.
 template <typename T>
-T shuffle(const Site& site, unsigned mask, T value, unsigned lane, unsigned source, unsigned width,
-          bool earlier_groups = false) {
+STOKER_HOST_INLINE T shuffle(const Site& site, unsigned mask, T value, unsigned lane,
+                             unsigned source, unsigned width, bool earlier_groups = false) {
   if (width - 1 >= kWarpSize || (width & (width - 1)) != 0) {
     fail("a shuffle's width must be a power of two up to 32", site.file, site.line);
   }
@@ -123,16 +145,17 @@ T shuffle(const Site& site, unsigned mask, T value, unsigned lane, unsigned sour
 
 }  // namespace stoker_host
 
-inline void __syncthreads(STOKER_HOST_SITE("__syncthreads()")) {
+STOKER_HOST_INLINE void __syncthreads(STOKER_HOST_SITE("__syncthreads()")) {
   stoker_host::count_at_barrier(site, false);
 }
-inline int __syncthreads_count(int predicate, STOKER_HOST_SITE("__syncthreads_count()")) {
+STOKER_HOST_INLINE int __syncthreads_count(int predicate,
+                                           STOKER_HOST_SITE("__syncthreads_count()")) {
   return stoker_host::count_at_barrier(site, predicate != 0);
 }
-inline int __syncthreads_and(int predicate, STOKER_HOST_SITE("__syncthreads_and()")) {
+STOKER_HOST_INLINE int __syncthreads_and(int predicate, STOKER_HOST_SITE("__syncthreads_and()")) {
   return stoker_host::count_at_barrier(site, predicate == 0) == 0;
 }
-inline int __syncthreads_or(int predicate, STOKER_HOST_SITE("__syncthreads_or()")) {
+STOKER_HOST_INLINE int __syncthreads_or(int predicate, STOKER_HOST_SITE("__syncthreads_or()")) {
   return stoker_host::count_at_barrier(site, predicate != 0) != 0;
 }
 
@@ -147,7 +170,7 @@ inline void __threadfence() {
 inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned /*nanoseconds*/) { stoker_host::pause(); }
 
-inline void __syncwarp(unsigned mask = ~0U, STOKER_HOST_SITE("__syncwarp()")) {
+STOKER_HOST_INLINE void __syncwarp(unsigned mask = ~0U, STOKER_HOST_SITE("__syncwarp()")) {
   stoker_host::exchange(site, mask, stoker_host::combine_nothing, 0);
 }
 
@@ -160,8 +183,9 @@ STOKER_HOST_UNCHECKED inline unsigned __activemask(STOKER_HOST_SITE("__activemas
 // A device reads five bits of a lane's number or distance.
 #define STOKER_HOST_SHUFFLE(name, source, earlier_groups)                                         \
   template <typename T>                                                                           \
-  stoker_host::Promoted<T> name(unsigned mask, T value, unsigned operand, int width = warpSize,   \
-                                STOKER_HOST_SITE(#name "()")) {                                   \
+  STOKER_HOST_INLINE stoker_host::Promoted<T> name(unsigned mask, T value, unsigned operand,      \
+                                                   int width = warpSize,                          \
+                                                   STOKER_HOST_SITE(#name "()")) {                \
     const unsigned lane = stoker_host::own_lane();                                                \
     operand %= warpSize;                                                                          \
     return stoker_host::shuffle<stoker_host::Promoted<T>>(site, mask, value, lane, source, width, \
@@ -172,10 +196,11 @@ STOKER_HOST_SHUFFLE(__shfl_up_sync, lane - operand, false)
 STOKER_HOST_SHUFFLE(__shfl_down_sync, lane + operand, false)
 STOKER_HOST_SHUFFLE(__shfl_xor_sync, lane ^ operand, true)
 
-#define STOKER_HOST_REDUCE(name, kind)                                                  \
-  template <typename T>                                                                 \
-  stoker_host::Promoted<T> name(unsigned mask, T value, STOKER_HOST_SITE(#name "()")) { \
-    return stoker_host::fold<stoker_host::Fold::kind>(site, mask, +value);              \
+#define STOKER_HOST_REDUCE(name, kind)                                             \
+  template <typename T>                                                            \
+  STOKER_HOST_INLINE stoker_host::Promoted<T> name(unsigned mask, T value,         \
+                                                   STOKER_HOST_SITE(#name "()")) { \
+    return stoker_host::fold<stoker_host::Fold::kind>(site, mask, +value);         \
   }
 STOKER_HOST_REDUCE(__reduce_add_sync, add)
 STOKER_HOST_REDUCE(__reduce_min_sync, min)
@@ -184,13 +209,14 @@ STOKER_HOST_REDUCE(__reduce_and_sync, bit_and)
 STOKER_HOST_REDUCE(__reduce_or_sync, bit_or)
 STOKER_HOST_REDUCE(__reduce_xor_sync, bit_xor)
 
-inline unsigned __ballot_sync(unsigned mask, int predicate, STOKER_HOST_SITE("__ballot_sync()")) {
+STOKER_HOST_INLINE unsigned __ballot_sync(unsigned mask, int predicate,
+                                          STOKER_HOST_SITE("__ballot_sync()")) {
   return __reduce_or_sync(mask, predicate != 0 ? 1U << stoker_host::own_lane() : 0U, site);
 }
-inline int __any_sync(unsigned mask, int predicate, STOKER_HOST_SITE("__any_sync()")) {
+STOKER_HOST_INLINE int __any_sync(unsigned mask, int predicate, STOKER_HOST_SITE("__any_sync()")) {
   return __ballot_sync(mask, predicate, site) != 0;
 }
-inline int __all_sync(unsigned mask, int predicate, STOKER_HOST_SITE("__all_sync()")) {
+STOKER_HOST_INLINE int __all_sync(unsigned mask, int predicate, STOKER_HOST_SITE("__all_sync()")) {
   return __ballot_sync(mask, predicate == 0, site) == 0;
 }
 
