@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include <stoker/error.hpp>
 
@@ -51,6 +52,8 @@ class JsonBuilder {
     while (std::find_if_not(read_, end, is_space) != end) {
       nlohmann::json::sax_parse(Cursor{&read_}, Cursor{&end}, this,
                                 nlohmann::json::input_format_t::json, /*strict=*/false);
+      // To end a number, the parser has taken the character after it.
+      if (document_.roots_.back()->kind_ == Json::Kind::number && !is_digit(read_[-1])) --read_;
     }
     if (document_.roots_.empty()) throw InputError(document_.name_ + ": the file holds no JSON");
   }

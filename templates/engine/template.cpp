@@ -69,7 +69,7 @@ void Definition::fail(std::string_view message) const {
 const SectionSpec& Definition::section(Section which) const {
   const auto index = static_cast<std::size_t>(which);
   if (!sections[index]) {
-    fail(fmt::format("this target needs a \"{}\" section, and the template has only \"{}\"",
+    fail(fmt::format("the template has no \"{}\" section, which this target needs; it has \"{}\"",
                      kSectionNames[index], kSectionNames[1 - index]));
   }
   return *sections[index];

@@ -1,0 +1,79 @@
+#include "base/json.hpp"
+#include "tests/support/check.hpp"
+
+namespace stoker {
+namespace {
+
+template <typename Use>
+std::string refusal(std::string_view text, Use use) {
+  return test::error_of<InputError>([&] { use(JsonDocument(text, "f.json").root()); });
+}
+
+std::string refusal(std::string_view text) {
+  return refusal(text, [](const Json&) {});
+}
+
+TEST_CASE("comments and trailing commas are skipped, except in strings") {
+  const JsonDocument document(
+      "\xEF\xBB\xBF// it's \"quoted\r\n"
+      R"({"$comment": 1, "//": 1, "//": 2, /* a, ] */
+                                  "url": "http://x/*y*/,]\\", "quote": "\",}",
+                                  "list": [1, 2, /* last */ ], // end
+                                 })"
+      "\xC2\xA0",
+      "f.json");
+  const Json& root = document.root();
+  CHECK(root.members().size() == 3);
+  CHECK(root.at("url").string() == "http://x/*y*/,]\\");
+  CHECK(root.at("quote").string() == "\",}");
+  CHECK(root.at("list").items().size() == 2);
+  CHECK(root.at("list").items()[1]->place() == "f.json:4: list[1]");
+}
+
+TEST_CASE("values are taken in quotes, and null is absence") {
+  const JsonDocument document(R"({"a": "12", "b": 1e3, "c": "false", "d": null, "e": 0.10})", "f");
+  const Json& root = document.root();
+  CHECK(root.at("a").integer() == 12);
+  CHECK(root.at("b").integer() == 1000);
+  CHECK_FALSE(root.at("c").boolean());
+  CHECK(root.find("d") == nullptr);
+  CHECK(root.at("e").text() == "0.10");
+  CHECK(root.items_of("a").size() == 1);
+}
+
+TEST_CASE("bad syntax gives the file, line and column") {
+  CHECK_CONTAINS(refusal("{\n  \"\u00e9\": ?}"), "f.json:2:8: bad JSON: invalid literal");
+  CHECK_CONTAINS(refusal("{\"a\": 1\n \"b\": 2}"), "f.json:2:4: bad JSON: unexpected string");
+  CHECK_CONTAINS(refusal("{}\n{}\n{'a': 1}"), "f.json:3:2:");
+  CHECK_CONTAINS(refusal("{\"a\": True}"), "true, false and null");
+  CHECK_CONTAINS(refusal("{\"a\": [1"), "unexpected end of input");
+  CHECK_CONTAINS(refusal("{} /* x"), "f.json:1:4: bad JSON: this comment has no end");
+  CHECK_CONTAINS(refusal("[1e999]"), "number overflow");
+  CHECK_CONTAINS(refusal("{}\n{}"), "f.json:2: the file goes on");
+  CHECK_CONTAINS(refusal("// nothing"), "holds no JSON");
+  CHECK_CONTAINS(refusal(R"(["a\u0000"])"), "cannot hold");
+  for (const char* text : {"[,]", "[1,,]", "{,}", "{\"a\":,}", "\"\\", "1}", "{}}"}) {
+    CHECK_CONTAINS(refusal(text), "bad JSON");
+  }
+  CHECK_CONTAINS(refusal(std::string(8, '\0')), "bad JSON");
+}
+
+TEST_CASE("a wrong key or type gives its name and place") {
+  CHECK(refusal("{\"a\": {\"b\": 1,\n\"c\": 2,\n\"b\": 3\n}}") ==
+        "f.json:3: a.b: the key 'b' appears twice, first on line 1");
+  CHECK_CONTAINS(refusal(R"({"nmae": 1})", [](const Json& json) { json.allow_keys({"name"}); }),
+                 "f.json:1: nmae: unknown key 'nmae' (did you mean 'name'?)");
+  CHECK(refusal("{}", [](const Json& json) { json.at("a"); }) == "f.json:1: \"a\" is missing");
+  CHECK(refusal("[]", [](const Json& json) { json.members(); }) ==
+        "f.json:1: expected an object, found a list");
+  CHECK_CONTAINS(refusal("1.5", [](const Json& json) { json.integer(); }), "integer, found 1.5");
+}
+
+TEST_CASE("nesting has a limit") {
+  CHECK(refusal(std::string(64, '[') + std::string(64, ']')) == "<no error>");
+  CHECK_CONTAINS(refusal(std::string(100'000, '[')),
+                 "f.json:1:65: bad JSON: nested over the limit");
+}
+
+}  // namespace
+}  // namespace stoker
