@@ -2,41 +2,24 @@
 
 #include <fmt/core.h>
 
-#include <map>
-#include <mutex>
 #include <vector>
 
 #include "base/elf.hpp"
-#include "base/fork.hpp"
-#include "cache/digest.hpp"
 #include "runtime/backends/cuda/api.hpp"
 #include "runtime/backends/cuda/function.hpp"
 #include "runtime/backends/cuda/gpu.hpp"
+#include "runtime/backends/loaded_binaries.hpp"
+#include "runtime/backends/relaxed_capture.hpp"
 
 namespace stoker::backends::cuda {
 namespace {
 
-// While any thread captures a graph in the default mode, a load or an allocation on another would
-// fail and spoil the capture.
-class RelaxedCapture {
- public:
-  explicit RelaxedCapture(const Api& api) : api_(api) {
-    api_.check(api_.cuThreadExchangeStreamCaptureMode(&mode_), "relax the thread's capture mode");
-  }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { api_.cuThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  const Api& api_;
-  CaptureMode mode_ = CaptureMode::relaxed;
-};
-
 // What every call but a launch runs under.
 struct Visit {
-  explicit Visit(const Gpu& gpu) : capture(gpu.api()), scope(gpu) {}
+  explicit Visit(const Gpu& gpu)
+      : capture(gpu.api().cuThreadExchangeStreamCaptureMode), scope(gpu) {}
 
-  RelaxedCapture capture;
+  RelaxedCapture<Status, CaptureMode> capture;
   Gpu::Scope scope;
 };
 
@@ -70,7 +53,8 @@ class CudaDriver final : public Driver {
   std::unique_ptr<Function> load(int device, std::string_view binary,
                                  const KernelInfo& kernel) override {
     const Visit visit(gpu(device));
-    return load_function(gpu(device), library_of(binary, kernel), kernel);
+    Handle library = libraries_.find_or_load(binary, [&] { return load_library(binary, kernel); });
+    return load_function(gpu(device), library, kernel);
   }
 
   void* allocate(int device, std::size_t bytes) override {
@@ -111,43 +95,25 @@ class CudaDriver final : public Driver {
   }
 
  private:
-  const Gpu& gpu(int device) const {
-    if (device < 0 || device >= device_count()) {
-      throw InputError(fmt::format("there is no CUDA device {}; the devices are 0 to {}", device,
-                                   device_count() - 1));
-    }
-    return *gpus_[device];
-  }
+  const Gpu& gpu(int device) const { return *gpus_.at(device); }
 
-  // Kernels of one binary share its __device__ variables, so they have to share a library. It is
-  // never unloaded: that may wait for the device, and a captured graph may still hold its kernels.
-  Handle library_of(std::string_view binary, const KernelInfo& kernel) {
-    const cache::Digest digest = cache::digest_of(binary);
-    {
-      const Lock lock(mutex_);
-      if (const auto found = libraries_.find(digest); found != libraries_.end()) {
-        return found->second;
-      }
-    }
+  Handle load_library(std::string_view binary, const KernelInfo& kernel) const {
     const std::string action = "load the binary of " + kernel.symbol;
     try {
       const elf::File whole(binary);  // The driver takes no length, and trusts the file's offsets.
     } catch (const CompileError& error) {
       throw DriverError(fmt::format("cannot {}: {}", action, error.what()));
     }
-    // A load can wait for running kernels, so it holds no lock. Of two at once, the first is kept.
     Handle library = nullptr;
     api_.check(
         api_.cuLibraryLoadData(&library, binary.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
         action);
-    const Lock lock(mutex_);
-    return libraries_.try_emplace(digest, library).first->second;
+    return library;
   }
 
   Api api_;
   std::vector<std::unique_ptr<Gpu>> gpus_;
-  std::mutex mutex_;
-  std::map<cache::Digest, Handle> libraries_;
+  LoadedBinaries libraries_;  // A library serves every device.
 };
 
 }  // namespace

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/backends/ascend/object.hpp"
+
+namespace stoker::backends::ascend {
+
+// Where a kernel reads its arguments in the one buffer that ACL takes. Unlike in a C struct, each
+// starts at a multiple of at least four.
+class ArgumentLayout {
+ public:
+  static constexpr std::size_t kMaxBytes = 32768;
+
+  // `sync_address` goes before the arguments, unless it is null or the compiler has put a parameter
+  // there. Throws InputError for parameters of over kMaxBytes.
+  ArgumentLayout(const KernelMeta& kernel, void* sync_address);
+
+  // Returns the bytes used, which are never none: ACL refuses an empty buffer. Throws InputError if
+  // the binary does not describe the parameters and their sizes leave the layout in doubt.
+  std::size_t pack(const void* const* pointers, std::span<const std::uint32_t> sizes,
+                   std::span<std::byte, kMaxBytes> buffer) const;
+
+ private:
+  struct Slot {
+    std::size_t offset;
+    std::size_t size;
+  };
+
+  std::size_t first_offset() const { return sync_address_ != nullptr ? sizeof(void*) : 0; }
+  Slot guess_slot(std::size_t index, std::size_t size, std::size_t end) const;
+  Slot checked(const Slot& slot) const;
+
+  std::string name_;
+  void* sync_address_;
+  std::optional<std::vector<Slot>> slots_;
+};
+
+}  // namespace stoker::backends::ascend

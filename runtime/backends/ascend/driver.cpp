@@ -1,0 +1,134 @@
+#include "runtime/backends/ascend/driver.hpp"
+
+#include <fmt/core.h>
+
+#include <vector>
+
+#include "base/text.hpp"
+#include "runtime/backends/ascend/function.hpp"
+#include "runtime/backends/loaded_binaries.hpp"
+#include "runtime/backends/relaxed_capture.hpp"
+
+namespace stoker::backends::ascend {
+namespace {
+
+LaunchPolicy read_policy(const core::Settings& settings) {
+  const std::string blocking = to_lower(trim(settings.variable("ASCEND_LAUNCH_BLOCKING")));
+  const auto number = parse_integer(blocking.empty() ? "0" : blocking);
+  const bool on = blocking == "true" || blocking == "yes";
+  if (!number && !on && blocking != "false" && blocking != "no") {
+    throw InputError(fmt::format("ASCEND_LAUNCH_BLOCKING is '{}'; expected 0 or 1", blocking));
+  }
+  return {.timeout_seconds = static_cast<std::uint16_t>(settings.launch_timeout.count()),
+          .blocking = on || number.value_or(0) != 0};
+}
+
+class AclDriver final : public Driver {
+ public:
+  explicit AclDriver(const core::Settings& settings)
+      : api_(settings), policy_(read_policy(settings)) {
+    std::uint32_t count = 0;
+    api_.check(api_.aclrtGetDeviceCount(&count), "count the Ascend devices");
+    if (count == 0)
+      api_.fail(Status::no_device, "find an Ascend device (see ASCEND_RT_VISIBLE_DEVICES)");
+    for (std::uint32_t ordinal = 0; ordinal < count; ++ordinal) {
+      npus_.push_back(std::make_unique<Npu>(api_, ordinal));
+    }
+    binaries_ = std::vector<LoadedBinaries>(count);
+  }
+
+  std::string version() const override { return api_.version(); }
+  int device_count() const override { return static_cast<int>(npus_.size()); }
+  DeviceInfo describe(int device) const override { return npu(device).describe(); }
+  bool runs(int device, std::string_view target) const override {
+    return target == npu(device).chip().target;
+  }
+
+  int current_device() const override {
+    std::int32_t current;
+    return npus_.size() > 1 && api_.worked(api_.aclrtGetDevice(&current)) ? current : 0;
+  }
+
+  std::unique_ptr<Function> load(int device, std::string_view binary,
+                                 const KernelInfo& kernel) override {
+    const std::string action = "load the binary of " + kernel.symbol;
+    Object object;
+    try {
+      object = read_object(binary);
+    } catch (const CompileError& error) {
+      throw DriverError(fmt::format("cannot {}: {}", action, error.what()));
+    }
+    const Visit visit(npu(device), Npu::Scope::Context::lasting);
+    Handle loaded = binaries_[device].find_or_load(binary, [&] {
+      Handle handle = nullptr;
+      api_.check(api_.aclrtBinaryLoadFromData(binary.data(), binary.size(), nullptr, &handle),
+                 action);
+      return handle;
+    });
+    return load_function(npu(device), loaded, object, kernel.symbol, policy_);
+  }
+
+  void* allocate(int device, std::size_t bytes) override {
+    const Visit visit(npu(device));
+    void* memory = nullptr;
+    api_.check(api_.aclrtMalloc(&memory, bytes, AllocationPolicy::huge_pages_first),
+               fmt::format("allocate {} bytes on {}", bytes, npu(device).label()));
+    return memory;
+  }
+
+  void release(int device, void* memory) noexcept override {
+    try {
+      const Visit visit(npu(device));
+      // Unlike CUDA, ACL would free memory that a running kernel still uses.
+      api_.worked(api_.aclrtSynchronizeDevice());
+      api_.worked(api_.aclrtFree(memory));
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): ACL has ended, and the memory with it.
+    }
+  }
+
+  void copy_in(int device, void* to, const void* from, std::size_t bytes) override {
+    copy(device, to, from, bytes, CopyKind::to_device);
+  }
+  void copy_out(int device, void* to, const void* from, std::size_t bytes) override {
+    copy(device, to, from, bytes, CopyKind::to_host);
+  }
+
+  void synchronize(int device, void* stream) override {
+    const Visit visit(npu(device));
+    api_.check(api_.aclrtSynchronizeStream(stream), "finish the work on " + npu(device).label());
+  }
+
+ private:
+  // What every call but a launch runs under. ACL wants a context before the capture mode.
+  struct Visit : Npu::Scope {
+    explicit Visit(const Npu& npu, Context context = Context::any)
+        : Scope(npu, context), capture(npu.api().aclmdlRICaptureThreadExchangeMode) {}
+
+    RelaxedCapture<Status, CaptureMode> capture;
+  };
+
+  const Npu& npu(int device) const { return *npus_.at(device); }
+
+  // ACL's copies belong to no stream. Those of the other back ends follow the default one.
+  void copy(int device, void* to, const void* from, std::size_t bytes, CopyKind kind) {
+    synchronize(device, nullptr);
+    const Visit visit(npu(device));
+    api_.check(api_.aclrtMemcpy(to, bytes, from, bytes, kind),
+               fmt::format("copy {} bytes {} {}", bytes,
+                           kind == CopyKind::to_device ? "to" : "from", npu(device).label()));
+  }
+
+  Api api_;
+  LaunchPolicy policy_;
+  std::vector<std::unique_ptr<Npu>> npus_;
+  std::vector<LoadedBinaries> binaries_;  // By device: a binary runs where it was loaded.
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> open_driver(const core::Settings& settings) {
+  return std::make_unique<AclDriver>(settings);
+}
+
+}  // namespace stoker::backends::ascend

@@ -1,0 +1,261 @@
+#include "runtime/backends/ascend/toolchain.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "base/text.hpp"
+#include "runtime/backends/ascend/entry.hpp"
+#include "runtime/backends/ascend/object.hpp"
+#include "runtime/backends/ascend/toolkit.hpp"
+#include "runtime/compile/programs.hpp"
+
+namespace stoker::backends::ascend {
+namespace {
+
+using compile::Probe;
+using compile::Recipe;
+using compile::Workspace;
+using Words = std::vector<std::string>;
+
+constexpr const char* kMainFile = "kernel.asc";  // The suffix selects the language.
+constexpr const char* kObjectFile = "kernel.rel.o";
+constexpr const char* kBinaryFile = "kernel.o";
+constexpr const char* kRuleFile = "kernel.d";
+
+// What differs between bisheng's releases is not documented, so the probe tries each and notes what
+// worked.
+constexpr const char* kListsHeaders = "lists headers";
+constexpr const char* kListsBothPasses = "lists the headers of both passes";
+constexpr const char* kNeedsSignature = "needs a signature";
+
+// A mix kernel is compiled once for each kind of core, and each pass reads a header of its own.
+constexpr const char* kTrialEntry = "stoker_trial";
+constexpr const char* kTrialSource = R"(
+#if defined(__DAV_CUBE__) || defined(__DAV_C220_CUBE__) || defined(__DAV_C310_CUBE__)
+#include "stoker_cube_pass.h"
+#elif defined(__DAV_VEC__) || defined(__DAV_C220_VEC__) || defined(__DAV_C310_VEC__)
+#include "stoker_vector_pass.h"
+#endif
+extern "C" __global__ __mix__(1, 2) void stoker_trial(char small, __gm__ int* out) { *out = small; }
+)";
+// Some releases may only take a kernel after this header.
+constexpr const char* kLibraryInclude = "#include <kernel_operator.h>\n";
+
+void append(Words& words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+}
+
+bool noted(const Probe& probe, std::string_view note) {
+  return std::ranges::count(probe.notes, note, &TextValues::value_type::first) != 0;
+}
+
+Words rule_flags() { return {"-MD", "-MT", kObjectFile, "-MF", kRuleFile}; }
+
+// Empty if the compiler wrote none.
+std::string read_rule(const Workspace& workspace) {
+  std::error_code ignored;
+  const fs::path file = workspace.folder() / kRuleFile;
+  return fs::exists(file, ignored) ? read_file(file) : std::string();
+}
+
+// "2026-08-18T19:12:48+08:00 clang version 15.0.5 (...)". Every release has the same clang version,
+// so the time of the build tells them apart. Later lines hold the path of the installation.
+std::string version_line(std::string_view output) {
+  for (const std::string_view line : split(output, '\n')) {
+    if (contains(line, "clang version")) return std::string(trim(line));
+  }
+  return {};
+}
+
+// The compiler behind a wrapper script.
+std::optional<fs::path> installed_compiler(std::string_view output) {
+  constexpr std::string_view kLabel = "InstalledDir:";
+  for (const std::string_view line : split(output, '\n')) {
+    if (line.starts_with(kLabel)) {
+      return compile::find_program("bisheng", trim(line.substr(kLabel.size())));
+    }
+  }
+  return std::nullopt;
+}
+
+class Bisheng final : public compile::Toolchain {
+ public:
+  explicit Bisheng(const core::Settings& settings)
+      : toolkit_(find_toolkit(settings)), dump_asm_(settings.dump_asm) {}
+
+  Words programs() const override { return {toolkit_.compiler, toolkit_.linker}; }
+
+  Probe probe(const Recipe& recipe, Workspace& workspace) const override {
+    Probe probe = identify(workspace);
+    workspace.write("stoker_cube_pass.h", "// cube\n");
+    workspace.write("stoker_vector_pass.h", "// vector\n");
+    Words flags = compile::marker_flags(workspace);
+    flags.emplace_back("-v");
+    const auto attempt = [&](const std::string& source, const Words& more) {
+      workspace.write(kMainFile, source);
+      Words all = flags;
+      append(all, more);
+      return workspace.run(compile_command(recipe, all, workspace), variables());
+    };
+
+    std::string source = kTrialSource;
+    compile::ProcessResult result = attempt(source, rule_flags());
+    if (!result.succeeded) result = attempt(source.insert(0, kLibraryInclude), rule_flags());
+    if (result.succeeded) probe.notes.emplace_back(kListsHeaders, "yes");
+    if (!result.succeeded) result = attempt(source, {});
+    if (!result.succeeded) {
+      std::erase(flags, "-v");
+      throw InputError(fmt::format("{} cannot compile for {} with the flags '{}':\n{}",
+                                   toolkit_.compiler.string(), recipe.target,
+                                   join(recipe.flags, " "), attempt(source, {}).output));
+    }
+    probe.search_path = search_path(result.output, workspace);
+    const std::string rule = read_rule(workspace);
+    if (contains(rule, "stoker_cube_pass.h") && contains(rule, "stoker_vector_pass.h")) {
+      probe.notes.emplace_back(kListsBothPasses, "yes");
+    }
+
+    if (!trial_has_parameters(recipe, workspace) &&
+        attempt(source + signature_source(kTrialEntry), {}).succeeded &&
+        trial_has_parameters(recipe, workspace)) {
+      probe.notes.emplace_back(kNeedsSignature, "yes");
+    }
+    return probe;
+  }
+
+  compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
+                                 const Probe& probe, Workspace& workspace) const override {
+    const std::string& entry = entries.front();
+    compile::Translation result;
+    result.log = run_compiler(recipe, entry, noted(probe, kListsHeaders) ? rule_flags() : Words(),
+                              probe, workspace);
+    result.log += workspace.run_compiler(link_command(recipe), variables());
+
+    compile::Translation::Part& part = result.parts.emplace_back();
+    part.code = workspace.read_output(kBinaryFile);
+    const Object object = read_object(part.code);
+    if (!entry.empty()) part.symbol = kernel_of_entry(entry, object.kernels).name;
+
+    // A rule that lacks even the source's own file has been cut short.
+    const std::string rule = read_rule(workspace);
+    if (!rule.empty()) result.files_read = workspace.read_dependencies(kRuleFile);
+    result.files_complete = noted(probe, kListsBothPasses) && contains(rule, kMainFile) &&
+                            rule.ends_with('\n') && !rule.ends_with("\\\n");
+    for (const std::string& flag : recipe.link_flags) {  // Objects, archives and scripts.
+      const std::string path = flag.substr(std::min(flag.find('/'), flag.size()));
+      std::error_code ignored;
+      if (fs::is_regular_file(path, ignored)) result.files_read.push_back(path);
+    }
+    return result;
+  }
+
+  // The names that -save-temps chooses are not documented, so every listing is taken.
+  TextValues dump(const Recipe& recipe, const std::string& /*code*/, const std::string& /*binary*/,
+                  const Probe& probe, Workspace& workspace) const override {
+    if (!dump_asm_) return {};
+    try {
+      run_compiler(recipe, recipe.entry, {"-save-temps"}, probe, workspace);
+    } catch (const CompileError& error) {
+      throw ToolchainError(fmt::format("bisheng -save-temps failed:\n{}", error.what()));
+    }
+    TextValues listings;
+    for (const fs::path& file : fs::directory_iterator(workspace.folder())) {
+      const std::string extension = to_lower(file.extension().native());
+      if (extension == ".s" || extension == ".asm") {
+        listings.emplace_back(file.filename(), read_file(file));
+      }
+    }
+    if (listings.empty()) throw ToolchainError("bisheng -save-temps left no assembly file");
+    std::ranges::sort(listings);
+    return listings;
+  }
+
+ private:
+  Probe identify(const Workspace& workspace) const {
+    const std::string output = workspace.run({toolkit_.compiler, "--version"}, variables()).output;
+    const std::string line = version_line(output);
+    if (line.empty()) {
+      throw ToolchainError(fmt::format("{} does not answer --version as bisheng does:\n{}",
+                                       toolkit_.compiler.string(), output));
+    }
+    Probe probe{.version = "bisheng " + line,
+                .programs = {{"bisheng", toolkit_.compiler}, {"ld.lld", toolkit_.linker}}};
+    if (!toolkit_.version.empty()) probe.version += ", CANN " + toolkit_.version;
+    std::error_code ignored;
+    const auto installed = installed_compiler(output);
+    if (installed && !fs::equivalent(*installed, toolkit_.compiler, ignored)) {
+      probe.programs.emplace_back("wrapped bisheng", *installed);
+    }
+    return probe;
+  }
+
+  Words search_path(std::string_view verbose_output, const Workspace& workspace) const {
+    Words folders = compile::read_search_path(verbose_output, workspace);
+    if (!folders.empty()) return folders;
+    folders = {Probe::kIncludeDirs, Probe::kSystemIncludeDirs};
+    for (const char* part : {"adv_api", "", "basic_api", "c_api", "simt_api", "utils"}) {
+      if (!toolkit_.headers.empty()) folders.push_back(toolkit_.headers / part);
+    }
+    return folders;
+  }
+
+  // Whether the trial kernel, once linked, shows the parameters that it has.
+  bool trial_has_parameters(const Recipe& recipe, const Workspace& workspace) const {
+    const compile::ProcessResult linked = workspace.run(link_command(recipe), variables());
+    if (!linked.succeeded) {
+      throw InputError(fmt::format("{} cannot link with the flags '{}':\n{}",
+                                   toolkit_.linker.string(), join(recipe.link_flags, " "),
+                                   linked.output));
+    }
+    const Object object = read_object(workspace.read_output(kBinaryFile));
+    return kernel_of_entry(kTrialEntry, object.kernels).info().parameter_sizes ==
+           std::vector<std::uint32_t>{1, 8};
+  }
+
+  std::string run_compiler(const Recipe& recipe, const std::string& entry, Words flags,
+                           const Probe& probe, Workspace& workspace) const {
+    std::string main = workspace.include_source();
+    if (!entry.empty()) main += instantiation(entry);
+    if (!entry.empty() && noted(probe, kNeedsSignature)) main += signature_source(entry);
+    workspace.write(kMainFile, main);
+    append(flags, workspace.define_flags());
+    append(flags, workspace.include_flags());
+    return workspace.run_compiler(compile_command(recipe, flags, workspace), variables());
+  }
+
+  Words compile_command(const Recipe& recipe, const Words& more, Workspace& workspace) const {
+    Words command = {toolkit_.compiler, "--npu-arch=" + recipe.target, "--cce-aicore-only"};
+    append(command, recipe.flags);
+    append(command, more);
+    if (!toolkit_.headers.empty()) {
+      append(command, {"-I", workspace.safe_folder(toolkit_.headers / "adv_api")});
+    }
+    append(command, {kMainFile, "-o", kObjectFile});
+    return command;
+  }
+
+  Words link_command(const Recipe& recipe) const {
+    Words command = {toolkit_.linker, "-m", "aicorelinux", "-Ttext", "0", "--no-mmap-output-file"};
+    append(command, {kObjectFile, "-o", kBinaryFile});
+    append(command, recipe.link_flags);
+    return command;
+  }
+
+  TextValues variables() const {
+    if (toolkit_.root.empty()) return {};
+    return {{"ASCEND_HOME_PATH", toolkit_.root}};
+  }
+
+  Toolkit toolkit_;
+  bool dump_asm_;
+};
+
+}  // namespace
+
+std::unique_ptr<compile::Toolchain> find_toolchain(const core::Settings& settings) {
+  return std::make_unique<Bisheng>(settings);
+}
+
+}  // namespace stoker::backends::ascend

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/compile/toolchain.hpp"
+#include "runtime/core/settings.hpp"
+
+namespace stoker::backends::ascend {
+
+// bisheng, then ld.lld, for one entry at a time. Starts no program. Throws ToolchainError.
+std::unique_ptr<compile::Toolchain> find_toolchain(const core::Settings& settings);
+
+}  // namespace stoker::backends::ascend

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "runtime/core/settings.hpp"
+
+// Where CANN is installed. Nothing here starts a program.
+
+namespace stoker::backends::ascend {
+
+struct Toolkit {
+  fs::path compiler;
+  fs::path linker;
+  fs::path root;        // Empty for a compiler that lies outside any toolkit.
+  fs::path headers;     // Ascend C's `asc/include`, if the root has it.
+  std::string version;  // "9.2.0". Empty if the root does not say.
+};
+
+// Throws ToolchainError, which says where it looked, also for a CANN older than 8.5.
+Toolkit find_toolkit(const core::Settings& settings);
+
+// The folders that may be CANN's root, best first. They need not exist.
+std::vector<fs::path> possible_roots(const core::Settings& settings);
+
+}  // namespace stoker::backends::ascend
