@@ -90,7 +90,7 @@ std::optional<std::string> Cache::read(const Digest& blob) {
 void Cache::touch(const Entry& entry) {
   try_quietly(state_->warnings, [&] {
     const auto stack = state_->stack(Intent::read);
-    if (stack->shared) state_->queue_for_publishing({&entry, 1});
+    if (stack->shared) state_->queue_for_publishing({&entry, 1}, State::Origin::used);
     if (state_->backlog.note_use({Table::entries, row_id(entry)}) && stack->store) {
       stack->store->flush();
     }
@@ -128,7 +128,7 @@ bool Cache::put(std::span<const Record> records) {
     stack->store->add(entries, source, IfPresent::replace);
     stored = true;
     stack->store_layer->refresh();
-    if (stack->shared) state_->queue_for_publishing(entries);
+    if (stack->shared) state_->queue_for_publishing(entries, State::Origin::made);
   });
   return stored;
 }

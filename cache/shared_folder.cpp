@@ -50,20 +50,24 @@ std::vector<SharedFolder::Bundle> SharedFolder::list() const {
   return bundles;
 }
 
-fs::path SharedFolder::publish(std::span<const Entry> entries, const BlobSource& source) const {
-  if (const auto reason = folder_.make()) throw StoreError(*reason);
+fs::path SharedFolder::write(const std::function<void(Writer&)>& fill) const {
+  for (const Folder& folder : {folder_, workshop_}) {
+    if (const auto reason = folder.make()) throw StoreError(*reason);
+  }
   fs::path file = folder_.path / new_published_name();
-  write_bundle(file, workshop_,
-               [&](Writer& writer) { writer.add(entries, source, IfPresent::keep); });
+  write_bundle(file, workshop_.path, fill);
   return file;
 }
 
+fs::path SharedFolder::publish(std::span<const Entry> entries, const BlobSource& source) const {
+  return write([&](Writer& writer) { writer.add(entries, source, IfPresent::keep); });
+}
+
 std::size_t SharedFolder::merge(const std::vector<fs::path>& bundles) const {
-  const fs::path file = folder_.path / new_published_name();
   std::vector<fs::path> copied;
   auto newest = fs::file_time_type::min();
   std::error_code ignored;
-  write_bundle(file, workshop_, [&](Writer& writer) {
+  const fs::path file = write([&](Writer& writer) {
     for (const fs::path& bundle : bundles) {
       newest = std::max(newest, fs::last_write_time(bundle, ignored));
       if (copy_bundle(bundle, writer)) copied.push_back(bundle);

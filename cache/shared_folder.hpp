@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -18,7 +19,7 @@ class SharedFolder {
   static constexpr std::size_t kMaxBundles = 16;
 
   // `workshop` is a local folder in which bundles are built.
-  SharedFolder(Folder folder, fs::path workshop)
+  SharedFolder(Folder folder, Folder workshop)
       : folder_(std::move(folder)), workshop_(std::move(workshop)) {}
 
   // Returns the new bundle.
@@ -37,9 +38,10 @@ class SharedFolder {
   };
 
   std::vector<Bundle> list() const;
+  fs::path write(const std::function<void(Writer&)>& fill) const;
 
   Folder folder_;
-  fs::path workshop_;
+  Folder workshop_;
 };
 
 }  // namespace stoker::cache

@@ -133,7 +133,8 @@ std::string Connection::peek(std::size_t count) const {
   check(sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, &file));
   std::string bytes(count, '\0');
   const int status = file->pMethods->xRead(file, bytes.data(), static_cast<int>(count), 0);
-  if (status != SQLITE_IOERR_SHORT_READ) check(status);
+  if (status == SQLITE_IOERR_SHORT_READ) return {};
+  check(status);
   return bytes;
 }
 
@@ -148,12 +149,20 @@ sqlite3_stmt* Connection::prepared(std::string_view sql) {
   return statement.get();
 }
 
+int Connection::last_errno() const {
+  int number = 0;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_LAST_ERRNO, &number);
+  return number;
+}
+
 void Connection::check(int status) const {
   if (status == SQLITE_OK) return;
   const int kind = status & 0xff;
   const bool explained = handle_ && sqlite3_errcode(handle_.get()) == kind;
   std::string cause = explained ? sqlite3_errmsg(handle_.get()) : sqlite3_errstr(status);
-  switch (kind) {
+  // SQLite reports a read that failed with EIO as corruption, though it may pass.
+  const bool failed_read = kind == SQLITE_CORRUPT && last_errno() != 0;
+  switch (failed_read ? SQLITE_IOERR : kind) {
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
     // The statements are fixed and right, so these three mean that the schema or a row is not.
@@ -163,7 +172,8 @@ void Connection::check(int status) const {
       throw Damage(fmt::format("{} is damaged ({})", file_.string(), cause));
     case SQLITE_IOERR:
     case SQLITE_CANTOPEN:
-      if (const int number = sqlite3_system_errno(handle_.get())) {
+      if (const int number =
+              kind == SQLITE_CANTOPEN ? sqlite3_system_errno(handle_.get()) : last_errno()) {
         cause += fmt::format(" ({})", error_text(number));
       }
       [[fallthrough]];

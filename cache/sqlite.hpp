@@ -95,7 +95,7 @@ class Connection {
   void tolerate_damage();
   // Moves the write-ahead log into the file and empties it, as far as readers allow.
   void checkpoint();
-  // The file's first bytes, padded with zeros. Takes no lock and ignores the log.
+  // The file's first bytes, or none if it has fewer. Takes no lock and ignores the log.
   std::string peek(std::size_t count) const;
 
   const fs::path& file() const { return file_; }
@@ -108,6 +108,7 @@ class Connection {
   };
 
   sqlite3_stmt* prepared(std::string_view sql);
+  int last_errno() const;
   void check(int status) const;
 
   fs::path file_;

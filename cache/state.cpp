@@ -31,7 +31,7 @@ Stack::Stack(Layout planned, const Config& config, Backlog& backlog, Warnings& w
     if (place.location == layout.shared) shared_layer = layer;
   }
   if (layout.store) store.emplace(*layout.store, config, backlog, warnings);
-  if (layout.shared) shared.emplace(*layout.shared, layout.store->path);
+  if (layout.shared) shared.emplace(*layout.shared, *layout.store);
 }
 
 void Stack::refresh() const {
@@ -89,31 +89,35 @@ bool Cache::State::search(Stack& stack, Layer& layer, const Layer::Visitor& visi
   return found || layer.search(visit, injury);
 }
 
-void Cache::State::queue_for_publishing(std::span<const Entry> entries) {
+void Cache::State::queue_for_publishing(std::span<const Entry> entries, Origin origin) {
   const Lock lock(mutex);
-  for (const Entry& entry : entries) unpublished[row_id(entry)] = entry;
+  for (const Entry& entry : entries) {
+    if (origin == Origin::made) unpublished.erase(row_id(entry));
+    unpublished.try_emplace(row_id(entry), entry, origin);
+  }
 }
 
 void Cache::State::publish(Stack& stack) {
-  std::vector<Entry> entries;
+  decltype(unpublished) queue;
   {
     const Lock lock(mutex);
-    for (auto& [id, entry] : std::exchange(unpublished, {})) entries.push_back(std::move(entry));
+    queue.swap(unpublished);
   }
-  if (entries.empty() || !stack.shared) return;
+  if (queue.empty() || !stack.shared) return;
 
-  // Used entries are queued too, since their maker may have been killed before it published them.
+  const auto holds = [&](Layer& layer, const Entry& entry) {
+    return search(stack, layer, [&](Reader& reader) {
+      return std::ranges::any_of(reader.find(entry.key),
+                                 [&](const Entry& held) { return row_id(held) == row_id(entry); });
+    });
+  };
   stack.shared_layer->refresh();
-  std::erase_if(entries, [&](const Entry& entry) {
-    return search(stack, *stack.shared_layer,
-                  [&](Reader& reader) {
-                    return std::ranges::any_of(reader.find(entry.key), [&](const Entry& there) {
-                      return row_id(there) == row_id(entry) && reader.read(there.binary);
-                    });
-                  }) ||
-           !search(stack, *stack.store_layer,
-                   [&](Reader& reader) { return reader.read(entry.binary).has_value(); });
-  });
+  std::vector<Entry> entries;
+  for (const auto& [id, queued] : queue) {
+    const auto& [entry, origin] = queued;
+    if (!holds(*stack.store_layer, entry)) continue;
+    if (origin == Origin::made || !holds(*stack.shared_layer, entry)) entries.push_back(entry);
+  }
   if (entries.empty()) return;
 
   fs::path bundle;
@@ -121,7 +125,7 @@ void Cache::State::publish(Stack& stack) {
     bundle =
         stack.shared->publish(entries, [&](const Digest& blob) { return stack.read_packed(blob); });
   } catch (const StoreError&) {
-    queue_for_publishing(entries);
+    queue_for_publishing(entries, Origin::made);
     throw;
   }
   stack.shared_layer->refresh();

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/fork.hpp"
@@ -50,7 +51,10 @@ struct Cache::State {
   // For Claims and JobSlot, which may outlive the Cache.
   std::function<Descriptor()> lock_opener();
 
-  void queue_for_publishing(std::span<const Entry> entries);
+  // A used entry is published too if the shared folder lacks it, since its maker may have been
+  // killed first. A new one always is, since it may be replacing a damaged copy.
+  enum class Origin { used, made };
+  void queue_for_publishing(std::span<const Entry> entries, Origin origin);
   // Throws StoreError, and keeps the queue for another try.
   void publish(Stack& stack);
 
@@ -67,7 +71,7 @@ struct Cache::State {
   std::mutex mutex;
   std::shared_ptr<Stack> current;
   bool settled = false;
-  std::map<std::int64_t, Entry> unpublished;
+  std::map<std::int64_t, std::pair<Entry, Origin>> unpublished;
   // Stands in for the lock file where no folder can hold one.
   std::shared_ptr<Descriptor> locks_in_memory;
   ForkHook hook;

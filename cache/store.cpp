@@ -28,6 +28,14 @@ std::uint64_t remove_database(const fs::path& file) {
   return remove_file(file) + remove_file(log_of(file));
 }
 
+std::uint64_t count_entries(const fs::path& file) {
+  try {
+    return Reader(file, Access::salvage).entries().size();
+  } catch (const Damage&) {
+    return 0;
+  }
+}
+
 }  // namespace
 
 Store::Store(const Folder& folder, const Config& config, Backlog& backlog, Warnings& warnings)
@@ -277,7 +285,9 @@ RemovalReport Store::clear() {
     } catch (const StoreError&) {
       // Deleting rows takes a sound file and some free space. Deleting the file takes neither.
       writer_.reset();
-      if (is_foreign(*file) || remove_database(*file) == 0) throw;
+      if (is_foreign(*file)) throw;
+      report.entries = count_entries(*file);
+      if (remove_database(*file) == 0) throw;
     }
   });
   report.bytes += before - std::min(before, bytes_on_disk(newest_file().value_or("")));

@@ -245,7 +245,7 @@ TransferReport Cache::import_bundle(const fs::path& file) {
     }
     stack->store_layer->refresh();
     if (stack->shared) {
-      state_->queue_for_publishing(entries);
+      state_->queue_for_publishing(entries, State::Origin::used);
       state_->publish(*stack);
     }
     return report;

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <random>
 
+#include "base/text.hpp"
+
 namespace stoker::test {
 
 std::string noise(int seed, std::size_t size) {
@@ -62,6 +64,10 @@ int count_served(cache::Cache& cache, int first, int end, std::size_t size) {
   return count;
 }
 
+std::string piece_of(const cache::Record& record) {
+  return record.binary.substr(record.binary.size() - 100, 16);
+}
+
 std::vector<std::string> names_in(const fs::path& folder) {
   std::vector<std::string> names;
   for (const auto& item : fs::directory_iterator(folder)) names.push_back(item.path().filename());
@@ -78,6 +84,13 @@ cache::Config CacheFixture::config(std::vector<fs::path> locations) {
             const std::lock_guard lock(mutex);
             warnings.push_back(message);
           }};
+}
+
+void CacheFixture::expect_warning(std::string_view part) {
+  const std::string all = join(warnings, "\n");
+  CHECK_MESSAGE(warnings.size() == 1, all);
+  CHECK_CONTAINS(all, part);
+  warnings.clear();
 }
 
 void CacheFixture::fill(int first, int end, std::size_t size) {

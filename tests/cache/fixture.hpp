@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/files.hpp"
@@ -24,6 +25,9 @@ void put_range(cache::Cache& cache, int first, int end, std::size_t size = 5000)
 bool serves(cache::Cache& cache, const cache::Record& record);
 int count_served(cache::Cache& cache, int first, int end, std::size_t size = 5000);
 
+// A stretch of the record's binary, which a file holds as it is.
+std::string piece_of(const cache::Record& record);
+
 std::vector<std::string> names_in(const fs::path& folder);
 
 struct CacheFixture {
@@ -34,6 +38,9 @@ struct CacheFixture {
   void fill(int first, int end, std::size_t size = 5000);
   // The same, into a new bundle.
   fs::path make_bundle(const fs::path& name, int first, int end);
+
+  // Checks that there was exactly one warning since the last call, and that it holds `part`.
+  void expect_warning(std::string_view part);
 
   TempFolder root;
   fs::path folder = root / "cache";
