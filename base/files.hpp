@@ -49,6 +49,8 @@ class TempFolder {
 
   const fs::path& path() const { return path_; }
   fs::path operator/(const fs::path& below) const { return path_ / below; }
+  // Leaves the folder in place.
+  void keep() { owner_ = 0; }
 
  private:
   fs::path path_;

@@ -31,9 +31,8 @@ void move_out_of_flags(Recipe& recipe) {
   std::vector<std::string> kept;
   const std::vector<std::string>& flags = recipe.flags;
   for (std::size_t i = 0; i < flags.size(); ++i) {
-    if (flags[i].starts_with("-X") && !contains(flags[i], "=") && !contains(flags[i], " ") &&
-        i + 1 < flags.size()) {
-      kept.push_back(flags[i]);  // The next word is another program's.
+    if (forwards_next_word(flags, i)) {
+      kept.push_back(flags[i]);
       kept.push_back(flags[++i]);
     } else if (auto folder = option_value(flags, i, {"-I", "--include-path"})) {
       recipe.include_dirs.push_back(*folder);
@@ -91,6 +90,13 @@ std::optional<std::string> option_value(const std::vector<std::string>& flags, s
     if (name.size() == 2 || (name == "-isystem" && rest[0] == '/')) return std::string(rest);
   }
   return std::nullopt;
+}
+
+bool forwards_next_word(const std::vector<std::string>& flags, std::size_t index) {
+  const std::string& flag = flags[index];
+  const bool forwards = flag.starts_with("-X") || flag == "-mllvm" ||
+                        (flag.starts_with("--") && flag.ends_with("-options"));
+  return forwards && flag.find_first_of("= ") == std::string::npos && index + 1 < flags.size();
 }
 
 void normalize(Recipe& recipe) {

@@ -32,6 +32,9 @@ void normalize(Recipe& recipe);
 std::optional<std::string> option_value(const std::vector<std::string>& flags, std::size_t& index,
                                         std::initializer_list<std::string_view> names);
 
+// Whether flags[index] hands the word after it to another program, as -Xptxas does.
+bool forwards_next_word(const std::vector<std::string>& flags, std::size_t index);
+
 // The defines as a header's text.
 std::string define_lines(const Recipe& recipe);
 

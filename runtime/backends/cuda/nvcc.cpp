@@ -1,0 +1,252 @@
+#include "runtime/backends/cuda/nvcc.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "runtime/backends/cuda/dry_run.hpp"
+#include "runtime/backends/cuda/ptx_cutter.hpp"
+#include "runtime/backends/cuda/toolkit.hpp"
+#include "runtime/compile/programs.hpp"
+
+namespace stoker::backends::cuda {
+namespace {
+
+using compile::Probe;
+using compile::Recipe;
+using compile::Workspace;
+using Command = std::vector<std::string>;
+
+void append(Command& command, const Command& more) {
+  command.insert(command.end(), more.begin(), more.end());
+}
+
+Command values_named(const TextValues& pairs, std::string_view name) {
+  Command values;
+  for (const auto& [label, value] : pairs) {
+    if (label == name) values.push_back(value);
+  }
+  return values;
+}
+
+// The program below a safe name for its installation, which it finds from that name.
+std::string safe_program(const fs::path& program, Workspace& workspace) {
+  const fs::path root = program.parent_path().parent_path();
+  return workspace.safe_folder(root) / program.lexically_relative(root);
+}
+
+// "gcc 12.2.0" from what the compiler prints under -v.
+std::string host_version(std::string_view verbose_output) {
+  for (const std::string_view name : {"gcc", "clang"}) {
+    const std::string marker = fmt::format("{} version ", name);
+    const std::size_t at = verbose_output.find(marker);
+    if (at == std::string_view::npos) continue;
+    const std::string_view rest = verbose_output.substr(at + marker.size());
+    return fmt::format("{} {}", name, rest.substr(0, rest.find_first_of(" \n")));
+  }
+  return "an unknown host compiler";
+}
+
+// The program that really preprocesses, such as cc1plus: the first command that -v echoes.
+std::string real_preprocessor(std::string_view verbose_output) {
+  for (const std::string_view line : split(verbose_output, '\n')) {
+    if (line.starts_with(" /") || line.starts_with(" \"/"))
+      return compile::split_command(line).front();
+  }
+  return {};
+}
+
+class Nvcc final : public compile::Toolchain {
+ public:
+  explicit Nvcc(const core::Settings& settings) : settings_(settings), nvcc_(find_nvcc(settings)) {
+    const std::string path = compile::program_path(settings);
+    if (!settings.host_compiler.empty()) {
+      host_ = compile::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler);
+      return;
+    }
+    const fs::path named = settings.variable("NVCC_CCBIN");  // A program or its folder.
+    const auto host = named.empty() ? compile::find_program("gcc", path)
+                      : fs::is_directory(named)
+                          ? compile::find_program((named / "gcc").native(), path)
+                          : compile::find_program(named.native(), path);
+    if (!host) {
+      throw ToolchainError(
+          fmt::format("nvcc needs a host compiler, and {} is not found. Install g++, or set {}",
+                      named.empty() ? "gcc" : "NVCC_CCBIN=" + named.string(),
+                      settings.spelling("HOST_COMPILER")));
+    }
+    host_ = *host;
+    host_is_default_ = named.empty();
+  }
+
+  Command programs() const override { return {nvcc_, host_}; }
+  std::size_t batch_limit() const override { return 64; }
+  bool has_second_stage() const override { return true; }
+
+  Probe probe(const Recipe& recipe, Workspace& workspace) const override {
+    workspace.write(kMainFile, "");
+    Command command = nvcc_command(recipe, workspace);
+    append(command, compile::marker_flags(workspace));
+    append(command, {"--dryrun", "-cubin", kMainFile, "-o", "kernel.cubin"});
+    const compile::ProcessResult answer = workspace.run(command);
+    if (!answer.succeeded) refuse(recipe, answer.output, workspace);
+    const DryRun dry_run(answer.output);
+
+    Command preprocess = dry_run.preprocessor;
+    for (auto word = preprocess.begin();
+         (word = std::find(word, preprocess.end(), "-include")) < preprocess.end() - 1;) {
+      word = preprocess.erase(word, word + 2);
+    }
+    append(preprocess, {"-v", kMainFile, "-o", "/dev/null"});
+    const compile::ProcessResult verbose =
+        workspace.run(preprocess, {{"PATH", variable(dry_run, "PATH")}});
+    if (!verbose.succeeded)
+      throw ToolchainError(fmt::format("nvcc's host compiler fails:\n{}", verbose.output));
+
+    Probe probe{
+        .version = fmt::format("nvcc {}.{}.{}, {}", dry_run.macro("__CUDACC_VER_MAJOR__"),
+                               dry_run.macro("__CUDACC_VER_MINOR__"),
+                               dry_run.macro("__CUDACC_VER_BUILD__"), host_version(verbose.output)),
+        .programs = programs_of(dry_run, verbose.output, workspace),
+        .options = dry_run.options(),
+        .search_path = compile::read_search_path(verbose.output, workspace),
+        .implicit_headers = {"cuda_runtime.h"}};
+    for (std::size_t i = 1; i < dry_run.ptxas.size(); ++i)
+      probe.notes.emplace_back("ptxas option", dry_run.ptxas[i]);
+    return probe;
+  }
+
+  compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
+                                 const Probe&, Workspace& workspace) const override {
+    std::string text = workspace.include_source();
+    for (std::size_t i = 0; i < entries.size() && !entries[i].empty(); ++i)
+      text += slot_for(i, entries[i]);
+    workspace.write(kMainFile, text);
+
+    Command command = nvcc_command(recipe, workspace);
+    append(command, workspace.include_flags());
+    // Given to the preprocessor, the defines come before cuda_runtime.h, as -D would. And nvcc's
+    // own -MD would preprocess everything a second time, for the host.
+    Command preprocessor_flags = workspace.define_flags();
+    append(preprocessor_flags, {"-MD", "-MF", "kernel.d"});
+    append(command,
+           {"-Xcompiler", join(preprocessor_flags, ","), "-ptx", kMainFile, "-o", "kernel.ptx"});
+
+    compile::Translation translation;
+    try {
+      translation.log = workspace.run_compiler(command);
+    } catch (const CompileError& error) {
+      auto suspects = slots_named_in(error.what(), entries.size());
+      if (suspects.empty()) throw;
+      throw compile::BatchError(error.what(), std::move(suspects));
+    }
+    translation.parts = cut(workspace.read_output("kernel.ptx"), entries);
+    translation.files_read = workspace.read_dependencies("kernel.d");
+    return translation;
+  }
+
+  compile::Assembly assemble(const Recipe&, const std::string& code, const Probe& probe,
+                             Workspace& workspace) const override {
+    workspace.write("kernel.ptx", code);
+    Command command = values_named(probe.programs, "ptxas");
+    append(command, values_named(probe.notes, "ptxas option"));
+    if (settings_.ptxas_verbose) command.emplace_back("-v");
+    if (const std::string entry = chosen_entry(code); !entry.empty())
+      append(command, {"-e", entry});
+    append(command, {"kernel.ptx", "-o", "kernel.cubin"});
+    std::string log = workspace.run_compiler(command);
+    return {workspace.read_output("kernel.cubin"), std::move(log)};
+  }
+
+  TextValues dump(const Recipe&, const std::string& code, const std::string& binary,
+                  const Probe& probe, Workspace& workspace) const override {
+    TextValues listings;
+    if (settings_.dump_ptx) listings.emplace_back("ptx", code);
+    if (!settings_.dump_sass) return listings;
+
+    // cuobjdump runs nvdisasm, which it looks for on PATH.
+    const fs::path tools = fs::path(values_named(probe.programs, "ptxas").front()).parent_path();
+    const std::string path = tools.string() + ":" + compile::program_path(settings_);
+    workspace.write("kernel.cubin", binary);
+    for (Command command :
+         {Command{"cuobjdump", "--dump-sass"}, Command{"nvdisasm", "--print-code"}}) {
+      if (!compile::find_program(command[0], path)) continue;
+      command.emplace_back("kernel.cubin");
+      listings.emplace_back("sass", workspace.run_compiler(command, {{"PATH", path}}));
+      return listings;
+    }
+    listings.emplace_back(
+        "sass.txt",
+        "There is no SASS listing: neither cuobjdump nor nvdisasm is beside ptxas or on PATH.\n");
+    listings.emplace_back("cubin", binary);
+    return listings;
+  }
+
+ private:
+  static std::string variable(const DryRun& dry_run, std::string_view name) {
+    const auto found = dry_run.variables.find(name);
+    return found == dry_run.variables.end() ? std::string() : found->second;
+  }
+
+  Command nvcc_command(const Recipe& recipe, Workspace& workspace) const {
+    Command command = {safe_program(nvcc_, workspace), "-arch=" + recipe.target};
+    append(command, recipe.flags);
+    const bool flags_name_host = std::ranges::any_of(recipe.flags, [](const std::string& flag) {
+      return flag.starts_with("-ccbin") || flag.starts_with("--compiler-bindir");
+    });
+    if (!host_is_default_ && !flags_name_host)
+      append(command, {"-ccbin", safe_program(host_, workspace)});
+    return command;
+  }
+
+  TextValues programs_of(const DryRun& dry_run, std::string_view verbose_output,
+                         const Workspace& workspace) const {
+    const auto locate = [&](const std::string& name) {
+      return workspace.original_path(
+          compile::find_program(name, variable(dry_run, "PATH")).value_or(name));
+    };
+    const std::string here = variable(dry_run, "_HERE_");
+    TextValues programs = {
+        {"nvcc", locate(here + "/nvcc")},
+        {"nvcc.profile", locate(here + "/nvcc.profile")},
+        {"cicc", locate(dry_run.cicc[0])},
+        {"libdevice", locate(variable(dry_run, "NVVMIR_LIBRARY_DIR") + "/libdevice.10.bc")},
+        {"ptxas", locate(dry_run.ptxas[0])},
+        {"host compiler", locate(dry_run.preprocessor[0])},
+        {"host preprocessor", locate(real_preprocessor(verbose_output))}};
+    std::error_code ignored;
+    if (!fs::equivalent(nvcc_, programs[0].second, ignored))
+      programs.emplace_back("wrapper", nvcc_);
+    return programs;
+  }
+
+  [[noreturn]] void refuse(const Recipe& recipe, const std::string& output,
+                           Workspace& workspace) const {
+    if (contains(output, "Unsupported gpu architecture") ||
+        contains(output, "for option 'gpu-architecture'")) {
+      const std::string known =
+          workspace.run({safe_program(nvcc_, workspace), "--list-gpu-code"}).output;
+      throw InputError(
+          fmt::format("{} does not know the target {}. It knows {}, some also with 'a' or 'f'",
+                      nvcc_.string(), recipe.target, replace_all(trim(known), "\n", ", ")));
+    }
+    const std::string message = fmt::format("{} refuses to run with the flags '{}':\n{}",
+                                            nvcc_.string(), join(recipe.flags, " "), output);
+    if (contains(output, "option")) throw InputError(message);
+    throw ToolchainError(message);
+  }
+
+  const core::Settings& settings_;
+  fs::path nvcc_;
+  fs::path host_;
+  bool host_is_default_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<compile::Toolchain> find_nvcc_toolchain(const core::Settings& settings) {
+  return std::make_unique<Nvcc>(settings);
+}
+
+}  // namespace stoker::backends::cuda

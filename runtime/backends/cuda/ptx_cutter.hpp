@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/compile/toolchain.hpp"
+
+// From the PTX of a batch to one PTX file a kernel, such that ptxas makes of each the machine code
+// that `nvcc -cubin` makes of that kernel alone.
+
+namespace stoker::backends::cuda {
+
+// Source that instantiates an entry, and makes the PTX say which symbol it has.
+std::string slot_for(std::size_t index, const std::string& entry);
+
+// The entries whose slots a compiler's messages point at.
+std::vector<std::size_t> slots_named_in(std::string_view messages, std::size_t count);
+
+// One part for each entry. Throws BatchError for an entry that is no kernel.
+std::vector<compile::Translation::Part> cut(std::string ptx, std::span<const std::string> entries);
+
+// The one kernel that ptxas must compile of a part that still holds others. Usually empty.
+std::string chosen_entry(std::string_view code);
+
+}  // namespace stoker::backends::cuda

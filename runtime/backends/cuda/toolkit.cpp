@@ -1,0 +1,97 @@
+#include "runtime/backends/cuda/toolkit.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include <stoker/error.hpp>
+
+#include "base/text.hpp"
+#include "runtime/compile/programs.hpp"
+
+namespace stoker::backends::cuda {
+namespace {
+
+// The folders in `parent` whose names start so, the highest version first.
+std::vector<fs::path> versions_in(const fs::path& parent, std::string_view prefix) {
+  std::vector<fs::path> folders;
+  std::error_code error;
+  for (fs::directory_iterator item(parent, error), end; !error && item != end;
+       item.increment(error)) {
+    if (item->path().filename().native().starts_with(prefix)) folders.push_back(item->path());
+  }
+  std::ranges::sort(folders, [](const fs::path& a, const fs::path& b) {
+    return ::strverscmp(a.c_str(), b.c_str()) > 0;
+  });
+  return folders;
+}
+
+// The toolkits of the Python and conda environments in use.
+std::vector<fs::path> environment_toolkits(const core::Settings& settings) {
+  std::vector<fs::path> prefixes = {settings.variable("VIRTUAL_ENV"),
+                                    settings.variable("CONDA_PREFIX")};
+  if (const auto python = compile::find_program("python3", compile::program_path(settings))) {
+    prefixes.push_back(python->parent_path().parent_path());
+  }
+  if (const fs::path home = settings.variable("HOME"); !home.empty())
+    prefixes.push_back(home / ".local");
+
+  std::vector<fs::path> roots;
+  for (const fs::path& prefix : prefixes) {
+    if (prefix.empty()) continue;
+    for (const fs::path& python : versions_in(prefix / "lib", "python3")) {
+      for (const char* packages : {"site-packages", "dist-packages"}) {
+        for (fs::path& wheel : versions_in(python / packages / "nvidia", "cu1"))
+          roots.push_back(std::move(wheel));
+      }
+    }
+    if (prefix == settings.variable("CONDA_PREFIX")) roots.push_back(prefix);
+  }
+  return roots;
+}
+
+// nvcc finds its toolkit from the path that it is called by, so a link from elsewhere has to be
+// followed.
+fs::path beside_its_profile(const fs::path& nvcc) {
+  std::error_code ignored;
+  const fs::path real = fs::canonical(nvcc, ignored);
+  const auto has_profile = [&](const fs::path& path) {
+    return fs::exists(path.parent_path() / "nvcc.profile", ignored);
+  };
+  return !has_profile(nvcc) && has_profile(real) ? real : nvcc;
+}
+
+}  // namespace
+
+fs::path find_nvcc(const core::Settings& settings) {
+  if (!settings.nvcc_compiler.empty()) {
+    return beside_its_profile(
+        compile::program_from_setting(settings, "NVCC_COMPILER", settings.nvcc_compiler));
+  }
+  // A toolkit that is named is the only one. Serving images name one that has no compiler.
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    const fs::path root = settings.variable(variable);
+    if (root.empty()) continue;
+    if (compile::is_executable(root / "bin/nvcc"))
+      return beside_its_profile(absolute_path(root / "bin/nvcc"));
+    throw ToolchainError(fmt::format("{} is {}, which has no bin/nvcc", variable, root.string()));
+  }
+  if (const auto nvcc = compile::find_program("nvcc", compile::program_path(settings)))
+    return beside_its_profile(*nvcc);
+
+  std::vector<fs::path> roots = {"/usr/local/cuda", "/opt/cuda"};
+  for (const auto& more : {versions_in("/usr/local", "cuda-"), environment_toolkits(settings)})
+    roots.insert(roots.end(), more.begin(), more.end());
+  for (const fs::path& root : roots) {
+    if (compile::is_executable(root / "bin/nvcc"))
+      return beside_its_profile(absolute_path(root / "bin/nvcc"));
+  }
+  throw ToolchainError(
+      fmt::format("nvcc is not on PATH, in /usr/local/cuda* or /opt/cuda, or in the Python or "
+                  "conda environment. Set CUDA_HOME or {}, "
+                  "or install the CUDA toolkit",
+                  settings.spelling("NVCC_COMPILER")));
+}
+
+}  // namespace stoker::backends::cuda

@@ -1,0 +1,328 @@
+#include "runtime/compile/build.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <thread>
+#include <unordered_map>
+
+#include "base/text.hpp"
+#include "runtime/compile/batching.hpp"
+#include "runtime/compile/explain.hpp"
+#include "runtime/compile/inspection.hpp"
+#include "runtime/compile/job_budget.hpp"
+#include "runtime/compile/scratch.hpp"
+#include "runtime/compile/stages.hpp"
+#include "runtime/compile/task_pool.hpp"
+
+namespace stoker::compile {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// The compiling of one call's misses. A kernel moves one way:
+//   claim -> translate with its batch -> finish -> store -> release
+// A kernel whose key someone else holds is left until this call has nothing else to do.
+class Build {
+ public:
+  Build(std::span<const Request> requests, const BuildOptions& options, Catalog& catalog,
+        Context& context)
+      : requests_(requests),
+        options_(options),
+        catalog_(catalog),
+        context_(context),
+        jobs_(context.settings.jobs > 0 ? context.settings.jobs : default_job_budget()),
+        claims_(context.store.claims()),
+        pool_(jobs_),
+        progress_(requests.size()) {}
+
+  BuildTotals run(const Batch& misses) {
+    miss_count_ = misses.size();
+    schedule(misses, &Build::claim);
+    while (!contested_.empty()) schedule(wait_for_owners(), &Build::compile_unless_found);
+    return totals_;
+  }
+
+ private:
+  const Recipe& recipe_of(const Batch& batch) const { return requests_[batch.front()].recipe; }
+
+  void schedule(const Batch& indices, void (Build::*step)(const Batch&)) {
+    std::unordered_map<cache::Digest, std::size_t> group_of;
+    std::vector<Batch> groups;
+    for (const std::size_t index : indices) {
+      const auto [item, is_new] =
+          group_of.emplace(batch_key_of(requests_[index].recipe), groups.size());
+      (is_new ? groups.emplace_back() : groups[item->second]).push_back(index);
+    }
+    const auto finder = catalog_.finder();
+    for (const Batch& group : groups) {
+      const Recipe& recipe = recipe_of(group);
+      const std::size_t limit =
+          recipe.entry.empty() ? 1 : finder->installation(recipe).toolchain->batch_limit();
+      for (Batch& batch : split_into_batches(group, limit, jobs_)) {
+        pool_.add_last([this, step, batch = std::move(batch)] { (this->*step)(batch); });
+      }
+    }
+    pool_.run();
+  }
+
+  // Whoever holds a batch's first key is about to take the rest. Leaving it to them keeps it whole.
+  void claim(const Batch& batch) {
+    Batch claimed;
+    for (const std::size_t index : batch) {
+      const bool may_try = index == batch.front() || !claimed.empty();
+      if (may_try && claims_.try_claim(requests_[index].key)) {
+        claimed.push_back(index);
+      } else {
+        const std::lock_guard lock(mutex_);
+        contested_.push_back(index);
+      }
+    }
+    if (!claimed.empty()) compile_unless_found(claimed);
+  }
+
+  // Returns the contested kernels that this call may now look up or compile.
+  Batch wait_for_owners() {
+    std::ranges::sort(contested_);
+    const auto deadline = Clock::now() + context_.settings.compile_timeout;
+    for (auto pause = 2ms;; pause = std::min(2 * pause, 50ms)) {
+      Batch freed;
+      const std::size_t settled = std::erase_if(contested_, [&](std::size_t index) {
+        if (!claims_.try_claim(requests_[index].key)) return false;
+        if (!inherit_failure(index)) freed.push_back(index);
+        return true;
+      });
+      if (settled > 0) return freed;
+
+      const Request& first = requests_[contested_.front()];
+      const std::string owner = claims_.owner(first.key);
+      if (Clock::now() > deadline) {
+        context_.log(LogLevel::warning,
+                     fmt::format("{} has not finished {} within COMPILE_TIMEOUT; compiling it here",
+                                 owner, first.name()));
+        return std::exchange(contested_, {});
+      }
+      if (!std::exchange(said_waiting_, true)) {
+        const std::size_t more = contested_.size() - 1;
+        context_.log(LogLevel::info,
+                     fmt::format("waiting for {}, which is compiling {}{}", owner, first.name(),
+                                 more > 0 ? fmt::format(" and {} more", more) : ""));
+      }
+      sleep(pause);
+    }
+  }
+
+  // An owner with other include folders may have failed where this request will not.
+  std::string failure_tag(std::size_t index) const {
+    return folders_key_of(requests_[index].recipe).hex();
+  }
+
+  bool inherit_failure(std::size_t index) {
+    const auto failure = claims_.failure(requests_[index].key);
+    const std::string tag = failure_tag(index);
+    if (!failure || !failure->starts_with(tag)) return false;
+    claims_.release(requests_[index].key);
+    ++context_.failed;
+    report(index, failure->substr(tag.size()));
+    return true;
+  }
+
+  void compile_unless_found(const Batch& batch) {
+    // Someone may have stored it since the first look, or a header may have changed since then.
+    context_.store.refresh();
+    catalog_.look_again();
+    Batch missing;
+    for (const std::size_t index : batch) {
+      if (auto artifact = catalog_.find(requests_[index], options_.with_log)) {
+        succeed(index, std::move(*artifact));
+      } else {
+        missing.push_back(index);
+      }
+    }
+    if (!missing.empty()) compile(missing, false);
+  }
+
+  void compile(const Batch& batch, bool source_is_sound) {
+    const auto slot = take_job_slot();
+    std::vector<std::string> entries;
+    for (const std::size_t index : batch) entries.push_back(requests_[index].recipe.entry);
+    std::shared_ptr<const Translated> translated;
+    try {
+      translated = run_front_end(recipe_of(batch), entries);
+    } catch (const BatchError& error) {
+      return narrow(batch, error.what(), error.suspects, true);
+    } catch (const CompileError& error) {
+      return narrow(batch, error.what(), {}, source_is_sound);
+    }
+
+    // Ahead of other batches, so that an interruption loses little.
+    for (std::size_t i = batch.size(); i-- > 0;) {
+      if (batch.size() > 1 && translated->translation.parts[i].needs_solo) {
+        const std::lock_guard lock(mutex_);
+        ++totals_.alone;
+        compile_later({batch[i]});
+      } else {
+        advance(batch[i], 0.5);
+        pool_.add_first(
+            [this, index = batch[i], translated, i] { assemble(index, *translated, i); });
+      }
+    }
+  }
+
+  std::shared_ptr<const Translated> run_front_end(const Recipe& recipe,
+                                                  std::span<const std::string> entries) {
+    {
+      const std::lock_guard lock(mutex_);
+      ++totals_.batches;
+    }
+    return std::make_shared<Translated>(translate(recipe, entries, catalog_.finder(), context_));
+  }
+
+  void compile_later(Batch batch) {
+    if (!batch.empty()) pool_.add_first([this, batch = std::move(batch)] { compile(batch, true); });
+  }
+
+  // Finds the kernels that a batch's failure is due to, so that the others are still compiled.
+  void narrow(const Batch& batch, const std::string& message,
+              const std::vector<std::size_t>& suspects, bool source_is_sound) {
+    if (batch.size() == 1) return fail(batch.front(), message);
+    if (!source_is_sound) {
+      try {
+        run_front_end(recipe_of(batch), std::vector<std::string>(1));
+      } catch (const CompileError& error) {
+        for (const std::size_t index : batch) fail(index, error.what());
+        return;
+      }
+    }
+    Batch first_half;
+    Batch others;
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      if (std::ranges::find(suspects, i) != suspects.end()) {
+        compile_later({batch[i]});
+      } else {
+        (suspects.empty() && i < batch.size() / 2 ? first_half : others).push_back(batch[i]);
+      }
+    }
+    compile_later(std::move(first_half));
+    compile_later(std::move(others));
+  }
+
+  void assemble(std::size_t index, const Translated& translated, std::size_t part) {
+    const auto slot =
+        translated.installation->toolchain->has_second_stage() ? take_job_slot() : std::nullopt;
+    Artifact artifact;
+    try {
+      artifact = finish(requests_[index], translated, translated.translation.parts[part], context_);
+    } catch (const CompileError& error) {
+      return fail(index, error.what());
+    }
+    ++context_.compiled;
+    if (artifact.store_failed) catalog_.keep(requests_[index], artifact);
+    succeed(index, std::move(artifact));
+  }
+
+  // Goes on without a slot at last, since those who hold them may have been stopped.
+  std::optional<cache::JobSlot> take_job_slot() {
+    const auto deadline = Clock::now() + context_.settings.compile_timeout;
+    for (auto pause = 1ms; Clock::now() < deadline; pause = std::min(2 * pause, 20ms)) {
+      if (auto slot = context_.store.try_take_job(static_cast<int>(jobs_))) return slot;
+      sleep(pause);
+    }
+    return std::nullopt;
+  }
+
+  void sleep(std::chrono::milliseconds pause) const {
+    if (context_.cancelled) throw Cancelled();
+    std::this_thread::sleep_for(pause);
+  }
+
+  void succeed(std::size_t index, Artifact artifact) {
+    claims_.release(requests_[index].key);
+    report(index, std::move(artifact));
+  }
+
+  void fail(std::size_t index, const std::string& compiler_words) {
+    ++context_.failed;
+    std::string message = describe_failure(requests_[index], compiler_words, context_.settings);
+    claims_.fail(requests_[index].key, failure_tag(index) + message);
+    report(index, std::move(message));
+  }
+
+  void report(std::size_t index, Outcome outcome) {
+    {
+      const std::lock_guard lock(mutex_);
+      options_.on_outcome(index, std::move(outcome));
+    }
+    advance(index, 1);
+  }
+
+  void advance(std::size_t index, double share) {
+    const std::lock_guard lock(mutex_);
+    done_ += share - std::exchange(progress_[index], share);
+    if (options_.on_progress) options_.on_progress(done_ / static_cast<double>(miss_count_));
+  }
+
+  const std::span<const Request> requests_;
+  const BuildOptions& options_;
+  Catalog& catalog_;
+  Context& context_;
+  const std::size_t jobs_;
+  cache::Claims claims_;
+  TaskPool pool_;
+  std::size_t miss_count_ = 0;
+  bool said_waiting_ = false;
+
+  std::mutex mutex_;  // Guards what follows while the pool runs.
+  Batch contested_;
+  BuildTotals totals_;
+  std::vector<double> progress_;
+  double done_ = 0;
+};
+
+void log_lookup(const Request& request, bool hit, Catalog& catalog, Context& context) {
+  const std::string reasons =
+      hit ? "" : ": " + join(explain_miss(request, *catalog.finder(), context), "; ");
+  context.log(LogLevel::debug,
+              fmt::format("{} {} for {}, key {}{}", hit ? "hit" : "miss", request.name(),
+                          request.recipe.target, request.key.hex(), reasons));
+}
+
+}  // namespace
+
+BuildTotals build(std::span<const Request> requests, const BuildOptions& options, Catalog& catalog,
+                  Context& context) {
+  const auto find_all = [&](Batch& indices) {
+    std::erase_if(indices, [&](std::size_t index) {
+      if (context.cancelled) throw Cancelled();
+      auto artifact = catalog.find(requests[index], options.with_log);
+      if (!artifact) return false;
+      if (context.settings.debug) log_lookup(requests[index], true, catalog, context);
+      options.on_outcome(index, std::move(*artifact));
+      return true;
+    });
+    return indices.empty();
+  };
+  Batch misses(requests.size());
+  std::iota(misses.begin(), misses.end(), 0);
+  if (find_all(misses)) return {};
+  // What was seen earlier may be out of date: a bundle published since, a compiler installed since.
+  context.store.refresh();
+  catalog.look_again();
+  if (find_all(misses)) return {};
+
+  if (context.settings.debug) {
+    for (const std::size_t index : misses) log_lookup(requests[index], false, catalog, context);
+  }
+  if (options.on_progress) options.on_progress(0);
+  sweep_scratch(scratch_folder(context.settings));
+  const BuildTotals totals = Build(requests, options, catalog, context).run(misses);
+  context.store.publish();
+  return totals;
+}
+
+}  // namespace stoker::compile

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <variant>
+
+#include "runtime/compile/catalog.hpp"
+#include "runtime/compile/context.hpp"
+#include "runtime/compile/request.hpp"
+
+namespace stoker::compile {
+
+// A binary, or the text of a CompileError.
+using Outcome = std::variant<Artifact, std::string>;
+
+struct BuildOptions {
+  bool with_log = false;  // Whether a hit comes with the compiler's log.
+  // Called once for each request, and with the share of the compiling that is done. Both are called
+  // from any thread, but one call at a time.
+  std::function<void(std::size_t index, Outcome outcome)> on_outcome;
+  std::function<void(double fraction)> on_progress;
+};
+
+struct BuildTotals {
+  std::uint64_t batches = 0;
+  std::uint64_t alone = 0;
+};
+
+// Finds or compiles distinct requests. It batches, shares the work with whoever else wants the same
+// keys, and has no thread left when it returns. What is not one kernel's fault is thrown, such as
+// ToolchainError and Cancelled.
+BuildTotals build(std::span<const Request> requests, const BuildOptions& options, Catalog& catalog,
+                  Context& context);
+
+}  // namespace stoker::compile

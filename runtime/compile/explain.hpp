@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/compile/context.hpp"
+#include "runtime/compile/finder.hpp"
+#include "runtime/compile/request.hpp"
+
+namespace stoker::compile {
+
+// For a request that misses: how it differs from the nearest entry in the store.
+std::vector<std::string> explain_miss(const Request& request, Finder& finder, Context& context);
+
+}  // namespace stoker::compile

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <exception>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "cache/entry.hpp"
+#include "runtime/compile/context.hpp"
+#include "runtime/compile/file_view.hpp"
+#include "runtime/compile/installation.hpp"
+#include "runtime/compile/request.hpp"
+
+namespace stoker::compile {
+
+// Finds the entry that is fresh for a request. It looks at each toolchain and header once, so it
+// answers for the time at which it first did; a new Finder sees later changes. Thread-safe.
+class Finder {
+ public:
+  struct Hit {
+    cache::Entry entry;
+    std::string binary;
+  };
+
+  explicit Finder(Context& context) : context_(context), view_(context.stamps) {}
+
+  std::optional<Hit> find(const Request& request);
+
+  // Why an entry under the request's key is not fresh, in at most `limit` sentences.
+  std::vector<std::string> differences(const Request& request, const cache::Entry& entry,
+                                       std::size_t limit);
+
+  // Throws ToolchainError where there is no toolchain. The result lives as long as the Finder.
+  const Installation& installation(const Recipe& recipe);
+
+ private:
+  struct Examined {
+    std::unique_ptr<Toolchain> toolchain;
+    Installation installation;
+    std::string problem;  // Set where no toolchain is installed.
+  };
+
+  const Examined& examined(const Recipe& recipe);
+  std::vector<std::string> header_differences(const Recipe& recipe, const Examined& toolchain,
+                                              const cache::Digest& headers, std::size_t limit);
+
+  Context& context_;
+  std::atomic<int> examining_process_ = 0;
+  std::mutex mutex_;
+  std::unordered_map<cache::Digest, Examined> toolchains_;
+  FileView view_;
+  std::unordered_map<cache::Digest, std::vector<std::string>> verdicts_;
+};
+
+}  // namespace stoker::compile

@@ -1,0 +1,52 @@
+#include "runtime/compile/request.hpp"
+
+#include "runtime/compile/fields.hpp"
+
+namespace stoker::compile {
+namespace {
+
+template <typename Archive, typename D>
+void transfer(Archive& fields, D& details) {
+  auto& recipe = details.request.recipe;
+  fields("template", details.request.template_name);
+  fields("value", details.request.values);
+  fields("target", recipe.target);
+  fields("name", recipe.name);
+  fields("text", recipe.text);
+  fields("entry", recipe.entry);
+  fields("flag", recipe.flags);
+  fields("link-flag", recipe.link_flags);
+  fields("define", recipe.defines);
+  fields("variable", recipe.environment);
+  fields("include", recipe.include_dirs);
+  fields("system-include", recipe.system_include_dirs);
+  fields("toolchain", details.toolchain);
+  fields("program", details.fingerprints);
+  fields("log", details.log);
+}
+
+}  // namespace
+
+std::string Request::name() const {
+  if (template_name.empty())
+    return !recipe.entry.empty() ? recipe.entry : !recipe.name.empty() ? recipe.name : "source";
+  std::string text = template_name;
+  for (const auto& [param, value] : values)
+    text.append(" ").append(param).append("=").append(value);
+  return text;
+}
+
+std::string Details::serialize() const {
+  FieldWriter writer;
+  transfer(writer, *this);
+  return writer.text();
+}
+
+Details Details::parse(std::string_view text) {
+  FieldReader reader(text);
+  Details details;
+  transfer(reader, details);
+  return details;
+}
+
+}  // namespace stoker::compile

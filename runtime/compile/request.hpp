@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <stoker/value.hpp>
+
+#include "cache/digest.hpp"
+#include "runtime/compile/recipe.hpp"
+
+namespace stoker::compile {
+
+// One kernel that is wanted.
+struct Request {
+  Recipe recipe;
+  cache::Digest key;
+  std::string template_name;  // Empty for source that came as text.
+  TextValues values;
+
+  // For listings and messages: "rmsnorm dtype=f16 cols=4096", or the entry.
+  std::string name() const;
+};
+
+// What an entry keeps beside its key, so that it can be shown, compared and compiled again.
+// Stored as fields; see fields.hpp.
+struct Details {
+  Request request;
+  std::string toolchain;
+  TextValues fingerprints;
+  std::string log;
+
+  std::string serialize() const;
+  static Details parse(std::string_view text);
+};
+
+// A binary that is fresh for a request.
+struct Artifact {
+  std::string binary;
+  std::string symbol;
+  std::string log;
+  bool was_compiled = false;
+  std::string why_not_stored;  // Empty if it is in the store.
+  bool store_failed = false;   // Nothing else kept it out.
+};
+
+}  // namespace stoker::compile

@@ -1,0 +1,129 @@
+#include "runtime/compile/stages.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "runtime/backends/backend.hpp"
+#include "runtime/compile/fields.hpp"
+#include "runtime/compile/header_scan.hpp"
+#include "runtime/compile/inspection.hpp"
+
+namespace stoker::compile {
+namespace {
+
+constexpr std::size_t kLongestStoredLog = 32 << 10;
+
+// The same code gives the same binary, whichever header has changed meanwhile.
+cache::Digest assembly_key(const Recipe& recipe, const Installation& installation,
+                           const std::string& code, const Context& context) {
+  return cache::KeyBuilder("assembly/1")
+      .add("toolchain", installation.identity)
+      .add("options", installation_key_of(recipe))
+      .add("verbose", context.settings.ptxas_verbose ? "yes" : "no")
+      .add("code", cache::digest_of(code))
+      .finish();
+}
+
+std::optional<Assembly> recall_assembly(const cache::Digest& key, Context& context) {
+  const std::string memo = context.store.recall(key).value_or("");
+  FieldReader fields(memo);
+  std::string digest;
+  Assembly assembly;
+  fields("binary", digest);
+  fields("log", assembly.log);
+  const auto blob = cache::Digest::from_hex(digest);
+  auto binary = blob ? context.store.read(*blob) : std::nullopt;
+  if (!binary) return std::nullopt;
+  assembly.binary = std::move(*binary);
+  return assembly;
+}
+
+void remember_assembly(const cache::Digest& key, const Assembly& assembly, Context& context) {
+  FieldWriter fields;
+  fields("binary", cache::digest_of(assembly.binary).hex());
+  fields("log", assembly.log);
+  context.store.remember(key, fields.text());
+}
+
+// A compiler's exit status is no proof. Returns the symbol to store.
+std::string checked_symbol(const Request& request, const std::string& binary,
+                           const std::string& symbol) {
+  const std::vector<KernelInfo> kernels =
+      backends::backend_for(request.recipe.target).inspect(binary);
+  if (kernels.empty()) {
+    throw CompileError(
+        "the source defines no kernel. A template needs an entry that instantiates it, such as "
+        "name<float, 128>");
+  }
+  if (symbol.empty()) return kernels.size() == 1 ? kernels[0].symbol : "";
+  if (std::ranges::find(kernels, symbol, &KernelInfo::symbol) == kernels.end()) {
+    throw CompileError(fmt::format("the compiler's output lacks the kernel {}", symbol));
+  }
+  return symbol;
+}
+
+}  // namespace
+
+Translated translate(const Recipe& recipe, std::span<const std::string> entries,
+                     const std::shared_ptr<Finder>& finder, Context& context) {
+  const Installation& installation = finder->installation(recipe);
+  Workspace workspace(context.host, recipe);
+  HeaderScan scan(recipe, installation.probe, context.stamps);
+  ++context.batches;
+  Translation translation =
+      installation.toolchain->translate(recipe, entries, installation.probe, workspace);
+  HeaderScan::Result headers = scan.finish(translation);
+  return {finder, &installation, std::move(translation), headers.list.serialize(),
+          std::move(headers.problem)};
+}
+
+Artifact finish(const Request& request, const Translated& batch, const Translation::Part& part,
+                Context& context) {
+  const Recipe& recipe = request.recipe;
+  const Installation& installation = *batch.installation;
+  std::optional<cache::Digest> to_remember;
+  std::optional<Assembly> assembly = Assembly{part.code};
+  if (installation.toolchain->has_second_stage()) {
+    const cache::Digest key = assembly_key(recipe, installation, part.code, context);
+    assembly = recall_assembly(key, context);
+    if (!assembly) {
+      Workspace workspace(context.host, recipe);
+      ++context.assembled;
+      assembly = installation.toolchain->assemble(recipe, part.code, installation.probe, workspace);
+      to_remember = key;
+    }
+  }
+
+  Artifact artifact{.binary = assembly->binary,
+                    .symbol = checked_symbol(request, assembly->binary, part.symbol),
+                    .log = batch.translation.log.substr(0, kLongestStoredLog) + assembly->log,
+                    .was_compiled = true,
+                    .why_not_stored = batch.why_not_stored};
+  if (const std::string program = installation.changed_program(); !program.empty()) {
+    artifact.why_not_stored = fmt::format("{} changed during the compile", program);
+  }
+  if (artifact.why_not_stored.empty()) {
+    const cache::Record record{.key = request.key,
+                               .toolchain = installation.identity,
+                               .headers = batch.headers,
+                               .binary = artifact.binary,
+                               .details = Details{request, installation.probe.version,
+                                                  installation.fingerprints, artifact.log}
+                                              .serialize(),
+                               .symbol = artifact.symbol,
+                               .name = request.name(),
+                               .target = recipe.target};
+    artifact.store_failed = !context.store.put({&record, 1});
+    if (artifact.store_failed) artifact.why_not_stored = "the store cannot be written";
+    if (to_remember) remember_assembly(*to_remember, *assembly, context);
+  } else {
+    context.log(LogLevel::warning,
+                fmt::format("{} is not stored: {}", request.name(), artifact.why_not_stored));
+  }
+  write_dump(request, part.code, artifact.binary, installation, context);
+  return artifact;
+}
+
+}  // namespace stoker::compile

@@ -1,0 +1,38 @@
+#include <stoker/device.hpp>
+
+#include <algorithm>
+
+#include "runtime/core/device_state.hpp"
+
+namespace stoker {
+
+const DeviceInfo& Device::info() const { return state_->info; }
+
+Kernel Device::kernel(Name template_name, Values values) const {
+  return Kernel(state_->kernel(template_name, values));
+}
+
+Kernel Device::kernel(const Source& source, std::string_view kernel_name) const {
+  return Kernel(state_->kernel(source, kernel_name));
+}
+
+void Device::call(Name template_name, List<Argument> arguments, const CallOptions& options) const {
+  state_->call(template_name, arguments, options);
+}
+
+DeviceMemory Device::allocate(std::size_t bytes) const {
+  return {state_->driver.allocate(info().ordinal, std::max<std::size_t>(bytes, 1)),
+          [state = state_](void* memory) { state->driver.release(state->info.ordinal, memory); }};
+}
+
+void Device::copy_in(void* device, const void* host, std::size_t bytes) const {
+  if (bytes > 0) state_->driver.copy_in(info().ordinal, device, host, bytes);
+}
+
+void Device::copy_out(void* host, const void* device, std::size_t bytes) const {
+  if (bytes > 0) state_->driver.copy_out(info().ordinal, host, device, bytes);
+}
+
+void Device::synchronize(void* stream) const { state_->driver.synchronize(info().ordinal, stream); }
+
+}  // namespace stoker

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <stoker/kernel.hpp>
+
+#include "runtime/backends/driver.hpp"
+#include "templates/engine/template.hpp"
+
+namespace stoker::core {
+
+// A template as one device sees it.
+struct BoundTemplate {
+  templates::Template definition;
+  templates::Section section;
+  templates::Scope facts;
+  std::uint64_t id;  // No other has it, also after a refresh.
+};
+
+// What a Kernel points at.
+struct LoadedKernel {
+  const backends::Function* function;
+  KernelInfo info;
+  std::string name;
+  std::string key;
+  bool was_compiled;
+  const BoundTemplate* origin;  // Null for a kernel from text.
+  templates::Scope params;
+
+  void launch(const LaunchConfig& config, const void* const* pointers,
+              std::span<const std::uint32_t> sizes) const;
+  // `scope` has been through Template::specialize().
+  void call(const templates::Scope& scope, std::span<const Argument> arguments,
+            const CallOptions& options) const;
+};
+
+}  // namespace stoker::core

@@ -1,0 +1,123 @@
+#include <stoker/store.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "runtime/compile/header_list.hpp"
+#include "runtime/core/prewarm.hpp"
+#include "runtime/core/runtime_state.hpp"
+
+namespace stoker {
+namespace {
+
+cache::Cache& cache_of(core::RuntimeState* runtime) { return runtime->supplier.context.store; }
+
+StoredKernel summary_of(const cache::Entry& entry) {
+  return {entry.key.hex(),    entry.name,    entry.target, entry.symbol,
+          entry.binary_bytes, entry.created, entry.used};
+}
+
+StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
+  const auto blob = [&](const cache::Digest& digest) {
+    auto bytes = store.read(digest);
+    if (!bytes)
+      throw StoreError(fmt::format(
+          "the entry {} is damaged; it will be compiled again when it is needed", entry.key.hex()));
+    return std::move(*bytes);
+  };
+  const compile::Details details = compile::Details::parse(blob(entry.details));
+  const compile::Request& request = details.request;
+  StoredDetails shown{.summary = summary_of(entry),
+                      .template_name = request.template_name,
+                      .values = request.values,
+                      .source = static_cast<const Source&>(request.recipe),
+                      .environment = request.recipe.environment,
+                      .toolchain = details.toolchain,
+                      .kernels = backends::backend_for(entry.target).inspect(blob(entry.binary)),
+                      .log = details.log};
+  const compile::HeaderList headers =
+      compile::HeaderList::parse(blob(entry.headers)).value_or(compile::HeaderList());
+  for (const auto& lookup : headers.lookups) {
+    if (lookup.outcome == compile::HeaderList::Outcome::read)
+      shown.headers.emplace_back(lookup.name, lookup.digest.hex());
+  }
+  return shown;
+}
+
+std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::string>& targets,
+                                      core::RuntimeState& runtime) {
+  compile::Finder finder(runtime.supplier.context);
+  std::vector<cache::Entry> entries;
+  std::vector<std::string> missing;
+  for (const compile::Request& request : core::expand(plan, targets, runtime).requests) {
+    if (auto hit = finder.find(request)) {
+      entries.push_back(std::move(hit->entry));
+    } else {
+      missing.push_back(fmt::format("{} for {}", request.name(), request.recipe.target));
+    }
+  }
+  if (!missing.empty()) {
+    throw StoreError(fmt::format(
+        "the store lacks {} of the plan's {} kernels, such as {}; prewarm the plan first",
+        missing.size(), missing.size() + entries.size(), missing.front()));
+  }
+  return entries;
+}
+
+}  // namespace
+
+std::vector<StoredKernel> Store::list() const {
+  std::vector<StoredKernel> kernels;
+  for (const cache::Entry& entry : cache_of(runtime_).list()) kernels.push_back(summary_of(entry));
+  return kernels;
+}
+
+std::vector<StoredDetails> Store::show(std::string_view key) const {
+  const std::string start = to_lower(trim(key));
+  std::vector<cache::Entry> entries = cache_of(runtime_).list();
+  std::erase_if(entries,
+                [&](const cache::Entry& entry) { return !entry.key.hex().starts_with(start); });
+  if (entries.empty())
+    throw InputError(fmt::format("the store has no key that starts with '{}'", key));
+  std::vector<StoredDetails> shown;
+  for (const cache::Entry& entry : entries) {
+    if (entry.key != entries.front().key) {
+      throw InputError(fmt::format("several keys start with '{}', such as {} and {}", key,
+                                   entries.front().key.hex(), entry.key.hex()));
+    }
+    shown.push_back(details_of(entry, cache_of(runtime_)));
+  }
+  return shown;
+}
+
+StoreStats Store::stats() const { return cache_of(runtime_).stats(); }
+VerifyReport Store::verify() const { return cache_of(runtime_).verify(); }
+RemovalReport Store::clear() const { return cache_of(runtime_).clear(); }
+
+RemovalReport Store::collect_garbage() const {
+  return cache_of(runtime_).collect_garbage(runtime_->supplier.settings.cache_max_size);
+}
+
+TransferReport Store::export_bundle(const std::filesystem::path& file,
+                                    const ExportOptions& options) const {
+  if (options.plan)
+    return cache_of(runtime_).export_bundle(file,
+                                            entries_for(*options.plan, options.targets, *runtime_));
+  std::vector<std::string> targets;
+  targets.reserve(options.targets.size());
+  for (const std::string& target : options.targets)
+    targets.push_back(runtime_->destination(target).target);
+  std::vector<cache::Entry> entries = cache_of(runtime_).list();
+  std::erase_if(entries, [&](const cache::Entry& entry) {
+    return !targets.empty() && std::ranges::find(targets, entry.target) == targets.end();
+  });
+  return cache_of(runtime_).export_bundle(file, entries);
+}
+
+TransferReport Store::import_bundle(const std::filesystem::path& file) const {
+  return cache_of(runtime_).import_bundle(file);
+}
+
+}  // namespace stoker

@@ -1,0 +1,108 @@
+#include "runtime/core/supplier.hpp"
+
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "base/fork.hpp"
+#include "base/text.hpp"
+#include "runtime/backends/backend.hpp"
+#include "runtime/compile/build.hpp"
+
+namespace stoker::core {
+
+Supplier::Supplier(const RuntimeOptions& options)
+    : settings(options), context(settings, options.log), catalog(context) {
+  for (const std::string& warning : settings.warnings) context.log(LogLevel::warning, warning);
+}
+
+templates::Template Supplier::find_template(std::string_view name) {
+  const Lock lock(mutex_);
+  const auto known = templates_.find(name);
+  if (known != templates_.end()) return known->second;
+  return templates_.emplace(name, templates::Template::find(name, settings.template_path))
+      .first->second;
+}
+
+compile::Request Supplier::request(const Source& source, const std::string& target) const {
+  compile::Request request{.recipe = {source, target}};
+  compile::Recipe& recipe = request.recipe;
+  compile::normalize(recipe);  // So that the source's own -I flags come before INCLUDE_PATH.
+  recipe.include_dirs.insert(recipe.include_dirs.end(), settings.include_path.begin(),
+                             settings.include_path.end());
+  backends::backend_for(target).complete(recipe, settings);
+  // Every compiler here would search these unasked. As the recipe's folders they are tracked.
+  for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"}) {
+    const std::string folders = settings.variable(variable);
+    for (const std::string_view folder : split(folders, ':')) {
+      if (!folder.empty()) recipe.system_include_dirs.emplace_back(folder);
+    }
+  }
+  compile::normalize(recipe);
+  request.key = compile::key_of(recipe);
+  return request;
+}
+
+compile::Request Supplier::request(const templates::Template& definition,
+                                   const templates::Scope& scope, const std::string& target) const {
+  compile::Request result =
+      request(definition.render(scope, backends::backend_for(target).dialect(target)), target);
+  result.template_name = definition.name();
+  result.values = definition.param_texts(scope);
+  return result;
+}
+
+Binary Supplier::obtain(const compile::Request& request, bool with_log) {
+  compile::Outcome result;
+  compile::build(
+      {&request, 1},
+      {.with_log = with_log || settings.ptxas_verbose,
+       .on_outcome = [&](std::size_t, compile::Outcome outcome) { result = std::move(outcome); }},
+      catalog, context);
+  if (const auto* failure = std::get_if<std::string>(&result)) throw CompileError(*failure);
+  return accept(request, std::get<compile::Artifact>(std::move(result)));
+}
+
+Binary Supplier::accept(const compile::Request& request, compile::Artifact artifact) const {
+  const std::string& target = request.recipe.target;
+  std::vector<KernelInfo> kernels = backends::backend_for(target).inspect(artifact.binary);
+  if (settings.ptxas_verbose && !trim(artifact.log).empty())
+    context.log(LogLevel::info, std::string(trim(artifact.log)));
+  for (const KernelInfo& kernel : kernels) {
+    if (settings.ptxas_verbose && kernel.registers > 0) {
+      context.log(LogLevel::info, fmt::format("{}: {} registers, {} spill instructions, {} bytes "
+                                              "of local memory, {} bytes of static shared memory",
+                                              request.name(), kernel.registers, kernel.spills,
+                                              kernel.local_bytes, kernel.static_shared_bytes));
+    }
+    if (settings.check_no_spills && kernel.spills > 0) {
+      throw CompileError(fmt::format(
+          "{} for {} spills registers in {} instructions, which CHECK_NO_SPILLS forbids",
+          request.name(), target, kernel.spills));
+    }
+    if (settings.check_no_local_memory && kernel.local_bytes > 0) {
+      throw CompileError(
+          fmt::format("{} for {} uses {} bytes of local memory, which CHECK_NO_LOCAL_MEMORY and "
+                      "PTXAS_CHECK forbid",
+                      request.name(), target, kernel.local_bytes));
+    }
+  }
+  return {.key = request.key.hex(),
+          .target = target,
+          .was_compiled = artifact.was_compiled,
+          .symbol = std::move(artifact.symbol),
+          .bytes = std::move(artifact.binary),
+          .kernels = std::move(kernels),
+          .log = std::move(artifact.log)};
+}
+
+void Supplier::refresh() {
+  context.store.refresh();
+  catalog.look_again();
+  catalog.forget_kept();
+  const Lock lock(mutex_);
+  templates_.clear();
+  ++generation_;
+}
+
+}  // namespace stoker::core

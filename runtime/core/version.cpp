@@ -1,7 +1,0 @@
-#include <stoker/runtime.hpp>
-
-namespace stoker {
-
-std::string_view version() { return STOKER_VERSION; }
-
-}  // namespace stoker
