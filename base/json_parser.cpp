@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <nlohmann/json.hpp>
+#include <tuple>
 #include <utility>
 
 #include <stoker/error.hpp>
@@ -83,7 +84,8 @@ class JsonBuilder {
     std::vector<const Json*>& members = open_.back()->children_;
     std::erase_if(members, [](const Json* member) { return is_comment_key(member->key_); });
     std::vector<const Json*> sorted = members;
-    std::ranges::stable_sort(sorted, {}, &Json::key_);
+    std::ranges::sort(sorted, {},
+                      [](const Json* json) { return std::tie(json->key_, json->index_); });
     const auto twice = std::ranges::adjacent_find(sorted, {}, &Json::key_);
     if (twice != sorted.end()) {
       twice[1]->fail(fmt::format("the key '{}' appears twice, first on line {}", twice[0]->key_,

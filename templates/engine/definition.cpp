@@ -19,6 +19,7 @@
 namespace stoker::templates {
 namespace {
 
+using Origin = TextTemplate::Origin;
 using Role = Variable::Role;
 
 // The most that a CUDA kernel's parameters can hold.
@@ -313,12 +314,12 @@ class Reader {
 
   Code read_code(const Json& json) {
     const auto field = [&](const Json& text) {
-      return TextTemplate::parse_field(text.text(), text.place(), vocabulary_);
+      return TextTemplate::parse(text.text(), Origin::field, text.place(), vocabulary_);
     };
     SourceFile source = read_source_file(json.at("source"), result_.folder);
     Code code{source.path.filename()};
     code.text = source.path.extension() == ".in"
-                    ? TextTemplate::parse_file(source.text, source.path, vocabulary_)
+                    ? TextTemplate::parse(source.text, Origin::file, source.path, vocabulary_)
                     : TextTemplate::plain(std::move(source.text));
     if (const Json* entry = json.find("entry")) code.entry = field(*entry);
     for (const Json* flag : json.items_of("flags")) code.flags.push_back(field(*flag));

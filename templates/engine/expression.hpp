@@ -48,7 +48,7 @@ class Expression {
   const std::string& place() const { return place_; }
   // One bit for each slot that it names.
   std::uint64_t uses() const { return uses_; }
-  // The slot, if it is a name and nothing else.
+  // The slot, if it is a name and nothing else. A bool's name can stand for an int.
   std::optional<std::size_t> bare_slot() const {
     return nodes_.back().op == Op::slot ? std::optional<std::size_t>(nodes_.back().value)
                                         : std::nullopt;

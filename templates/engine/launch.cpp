@@ -85,52 +85,54 @@ void match(const Definition& definition, std::span<const Argument> arguments, Vi
                               definition.symbols.with_values(scope, uses)));
 }
 
-// Binds the variable that `expression` names, if it is a bare name with no value yet.
-void infer_value(const Definition& definition, Scope& scope, const ArgumentSpec& spec,
-                 const Expression& expression, const Value& value) {
-  const auto slot = expression.bare_slot();
-  if (!slot || is_bound(scope, *slot)) return;
-  const Variable& variable = definition.symbols[*slot];
-  if (variable.role == Variable::Role::fact) return;
-  const auto held = variable.read(value);
-  if (!held || !variable.allows(*held)) {
-    definition.fail(
-        fmt::format("tensor '{}': {}", spec.name, definition.symbols.refusal(variable, value)));
-  }
-  assign(scope, *slot, *held);
+DType dtype_of(const Definition& definition, const Scope& scope, const ArgumentSpec& spec) {
+  return static_cast<DType>(spec.dtype->value(scope, definition.symbols));
 }
 
-// With `bound_only`, what cannot be evaluated yet is passed over.
-void check_tensor(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
-                  const Tensor& tensor, bool bound_only) {
-  const auto differs = [&](const Expression& expression, std::int64_t actual) {
-    if (bound_only && (expression.uses() & ~scope.bound) != 0) return false;
-    return expression.value(scope, definition.symbols) != actual;
-  };
-  if (differs(*spec.dtype, static_cast<std::int64_t>(tensor.dtype()))) {
-    const auto wanted = static_cast<DType>(spec.dtype->value(scope, definition.symbols));
+// Holds a tensor's dtype, then each of its sizes, to fits(expression, actual value).
+template <typename Fits>
+void compare(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
+             const Tensor& tensor, Fits fits) {
+  if (!fits(*spec.dtype, Value(tensor.dtype()))) {
     definition.fail(fmt::format("tensor '{}' has dtype {}; expected {}", spec.name,
-                                name_of(tensor.dtype()), name_of(wanted)));
+                                name_of(tensor.dtype()),
+                                name_of(dtype_of(definition, scope, spec))));
   }
   if (!spec.shape) return;
   const Shape shape = tensor.shape();
-  bool fits = shape.size() == spec.shape->size();
-  for (std::size_t i = 0; fits && i < shape.size(); ++i) {
-    fits = shape[i] >= 0 && !differs((*spec.shape)[i], shape[i]);
+  const auto size_fits = [&](const Expression& size, std::int64_t actual) {
+    return actual >= 0 && fits(size, Value(actual));
+  };
+  if (!std::ranges::equal(*spec.shape, shape, size_fits)) {
+    fail_for_shape(definition, scope, spec, shape);
   }
-  if (!fits) fail_for_shape(definition, scope, spec, shape);
 }
 
+void check_tensor(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
+                  const Tensor& tensor) {
+  compare(definition, scope, spec, tensor, [&](const Expression& expression, const Value& actual) {
+    return expression.value(scope, definition.symbols) == actual.integer();
+  });
+}
+
+// Binds each bare name that has no value yet. Checks what it can already, so that a wrong call is
+// refused before it costs a compile.
 void infer_from(const Definition& definition, Scope& scope, const ArgumentSpec& spec,
                 const Tensor& tensor) {
-  infer_value(definition, scope, spec, *spec.dtype, tensor.dtype());
-  if (spec.shape && spec.shape->size() == tensor.shape().size()) {
-    for (std::size_t i = 0; i < spec.shape->size(); ++i) {
-      infer_value(definition, scope, spec, (*spec.shape)[i], tensor.shape()[i]);
+  const Symbols& symbols = definition.symbols;
+  compare(definition, scope, spec, tensor, [&](const Expression& expression, const Value& actual) {
+    if ((expression.uses() & ~scope.bound) == 0) {
+      return expression.value(scope, symbols) == actual.integer();
     }
-  }
-  // Checked here too, so that a wrong call is refused before it costs a compile.
-  check_tensor(definition, scope, spec, tensor, true);
+    const auto slot = expression.bare_slot();
+    if (!slot || symbols[*slot].role == Variable::Role::fact) return true;
+    if (!symbols[*slot].allows(actual.integer())) {
+      definition.fail(
+          fmt::format("tensor '{}': {}", spec.name, symbols.refusal(symbols[*slot], actual)));
+    }
+    assign(scope, *slot, actual.integer());
+    return true;
+  });
 }
 
 std::int64_t scalar_value(const Definition& definition, const Scope& scope,
@@ -154,10 +156,6 @@ std::uint64_t encode(const Definition& definition, const ArgumentSpec& spec, std
   return *bits;
 }
 
-DType dtype_of(const Definition& definition, const Scope& scope, const ArgumentSpec& spec) {
-  return static_cast<DType>(spec.dtype->value(scope, definition.symbols));
-}
-
 std::int64_t size_within(const Expression& expression, const Scope& scope, const Symbols& symbols,
                          std::int64_t least, std::int64_t most) {
   const std::int64_t size = expression.value(scope, symbols);
@@ -172,7 +170,7 @@ CallLayout::TensorSpec lay_out(const Definition& definition, const Scope& scope,
                                const ArgumentSpec& spec, const Tensor* given) {
   CallLayout::TensorSpec tensor{spec.name, dtype_of(definition, scope, spec), {}, spec.out};
   if (given) {
-    check_tensor(definition, scope, spec, *given, false);
+    check_tensor(definition, scope, spec, *given);
     tensor.shape.assign(given->shape().begin(), given->shape().end());
     return tensor;
   }
@@ -250,7 +248,7 @@ void Template::pack(const Scope& scope, std::span<const Argument> arguments,
     const std::size_t i = packed.count++;
     packed.pointers[i] = &packed.storage[i];
     if (const auto* tensor = std::get_if<Tensor>(argument)) {
-      check_tensor(definition, scope, spec, *tensor, false);
+      check_tensor(definition, scope, spec, *tensor);
       packed.storage[i] = reinterpret_cast<std::uintptr_t>(tensor->data());
       packed.sizes[i] = sizeof(void*);
     } else if (const auto* bytes = std::get_if<Bytes>(argument)) {

@@ -337,19 +337,11 @@ TextTemplate TextTemplate::plain(std::string text) {
   return result;
 }
 
-TextTemplate TextTemplate::parse_file(std::string_view text, std::string file,
-                                      Vocabulary& vocabulary) {
-  TextTemplate result;
-  result.place_ = std::move(file);
-  result.parts_ = Parser(text, result.place_, true, vocabulary).parse();
-  return result;
-}
-
-TextTemplate TextTemplate::parse_field(std::string_view text, std::string place,
-                                       Vocabulary& vocabulary) {
+TextTemplate TextTemplate::parse(std::string_view text, Origin origin, std::string place,
+                                 Vocabulary& vocabulary) {
   TextTemplate result;
   result.place_ = std::move(place);
-  result.parts_ = Parser(text, result.place_, false, vocabulary).parse();
+  result.parts_ = Parser(text, result.place_, origin == Origin::file, vocabulary).parse();
   return result;
 }
 

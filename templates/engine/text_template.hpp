@@ -12,13 +12,13 @@ namespace stoker::templates {
 // Text with {{ expression }}, {% if %}, {% for %} and {% raw %}.
 class TextTemplate {
  public:
-  TextTemplate() = default;
+  enum class Origin : std::uint8_t { file, field };
 
   // Text that renders as it is.
   static TextTemplate plain(std::string text);
-  // These two throw InputError, which starts with the file and line, or with `place`.
-  static TextTemplate parse_file(std::string_view text, std::string file, Vocabulary& vocabulary);
-  static TextTemplate parse_field(std::string_view text, std::string place, Vocabulary& vocabulary);
+  // Throws InputError, which starts with `place` and, in a file, the line.
+  static TextTemplate parse(std::string_view text, Origin origin, std::string place,
+                            Vocabulary& vocabulary);
 
   // Throws InputError.
   std::string render(const Scope& scope, const Symbols& symbols, const Dialect& dialect) const;

@@ -93,7 +93,7 @@ bool is_fact_name(std::string_view name) {
          is_identifier(name.substr(name.find('.') + 1));
 }
 
-std::optional<std::int64_t> Variable::read(const Value& value) const {
+std::optional<std::int64_t> Variable::convert(const Value& value) const {
   switch (type) {
     case Type::integer:
       return to_integer(value, is_unsigned);
@@ -112,6 +112,7 @@ std::optional<std::int64_t> Variable::read(const Value& value) const {
 }
 
 bool Variable::allows(std::int64_t value) const {
+  if (type == Type::boolean && value != 0 && value != 1) return false;
   if (type == Type::real) {
     const double real = as_real(value);
     // C++ has no literal for an infinity or a NaN.

@@ -47,10 +47,16 @@ struct Variable {
   std::vector<std::int64_t> values;  // Empty where any will do.
 
   // What a slot holds for `value`, or nothing if it is of another type. Does not check limits.
-  std::optional<std::int64_t> read(const Value& value) const;
+  std::optional<std::int64_t> read(const Value& value) const {
+    if (type == Type::integer && value.kind() == Value::Kind::integer) return value.integer();
+    return convert(value);
+  }
   bool allows(std::int64_t value) const;
   // "param 'cols'"
   std::string title() const;
+
+ private:
+  std::optional<std::int64_t> convert(const Value& value) const;
 };
 
 // The names and words of one template. A variable's index is its slot.

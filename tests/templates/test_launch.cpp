@@ -108,7 +108,11 @@ TEST_CASE("wrong arguments are named") {
   CHECK_REFUSED(Call(kernel, {tensor(i8, {2, 3}), x}), "tensor 'x': param 'dtype' cannot be 'i8'");
   CHECK_REFUSED(Call(kernel, {x, x, Value("big")}), "scalar 'factor' cannot be 'big'");
   CHECK_REFUSED(Call(kernel, {x, x, Value(3)}, {{"factor", 4}}), "already 4.0");
+  CHECK_REFUSED(Call(kernel, {tensor(f32, {-2, 3}), x}), "tensor 'x' has shape [-2, 3]");
   CHECK_REFUSED(Call(make_template(""), {}), "has no \"args\"");
+  const Template optional = make_template(R"("params": {"on": {"type": "bool"}},
+      "args": [{"name": "x", "tensor": "f32", "shape": ["on", 3]}])");
+  CHECK_REFUSED(Call(optional, {x}), "param 'on' cannot be '2'");
 }
 
 Template mixed() {
