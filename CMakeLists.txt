@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Stoker VERSION 0.1.0 DESCRIPTION "A JIT kernel runtime for inference engines" LANGUAGES CXX)
 
+option(STOKER_BUILD_TOOLS "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_WERROR "Treat compiler warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -28,9 +29,13 @@ add_subdirectory(base)
 add_subdirectory(cache)
 add_subdirectory(templates)
 add_subdirectory(runtime)
-add_subdirectory(tools)
+
+if(STOKER_BUILD_TOOLS OR STOKER_BUILD_TESTS)
+  add_subdirectory(tools)
+endif()
 
 if(STOKER_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(examples/embed)
   add_subdirectory(tests)
 endif()

@@ -10,6 +10,7 @@ function(stoker_programs kind)
   endforeach()
 endfunction()
 
+add_subdirectory(cli)
 if(STOKER_BUILD_TESTS)
   add_subdirectory(bench EXCLUDE_FROM_ALL)
 endif()

@@ -1,0 +1,217 @@
+#include "tools/cli/commands.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include <stoker/stoker.hpp>
+
+#include "base/text.hpp"
+#include "tools/cli/format.hpp"
+#include "tools/cli/output_files.hpp"
+#include "tools/cli/run.hpp"
+#include "tools/cli/signals.hpp"
+
+namespace stoker::cli {
+namespace {
+
+RuntimeOptions runtime_options(const Request& request, Console& console) {
+  RuntimeOptions options{.log = [&console](LogLevel level, std::string_view message) {
+    console.say(fmt::format("{}{}", level == LogLevel::warning ? "warning: " : "", message));
+  }};
+  if (request.targets.size() == 1) options.settings["TARGET"] = request.targets.front();
+  if (!request.jobs.empty()) options.settings["JOBS"] = request.jobs;
+  if (!request.cache_dir.empty()) options.settings["CACHE_DIR"] = request.cache_dir;
+  for (const std::string& folder : request.include_dirs) {
+    if (!fs::is_directory(folder))
+      console.say(fmt::format("warning: -I {}: no such folder", folder));
+    options.include_dirs.push_back(fs::absolute(folder));
+  }
+  return options;
+}
+
+void note_cpu_default(Runtime& runtime, Console& console) {
+  const bool chosen = std::ranges::any_of(runtime.settings(), [](const SettingInfo& setting) {
+    return (setting.name == "TARGET" || setting.name == "BACKEND") && setting.origin != "default";
+  });
+  if (!chosen && runtime.current_device().info().is_cpu) {
+    console.say(fmt::format("note: no GPU or NPU was found, so the target is the CPU ({})",
+                            runtime.target()));
+  }
+}
+
+// Calls `action` with what names the request's kernel: a template and values, or a Source.
+template <typename Action>
+auto with_kernel(Runtime& runtime, const Request& request, Action action) {
+  const std::vector<NamedValue> values = borrow(request.values);
+  const bool is_template = request.source.empty();
+  if (is_template && request.flags.empty() && request.defines.empty()) {
+    return action(request.template_name, values);
+  }
+  Source source =
+      is_template ? runtime.render(request.template_name, values) : read_source(request.source);
+  if (!is_template) source.entry = request.entry;
+  source.flags.insert(source.flags.end(), request.flags.begin(), request.flags.end());
+  std::erase_if(source.defines,
+                [&](const auto& define) { return find_value(request.defines, define.first); });
+  source.defines.insert(source.defines.end(), request.defines.begin(), request.defines.end());
+  return action(source);
+}
+
+Compiled compile(Runtime& runtime, const Request& request) {
+  if (!request.file.empty()) check_writable(request.file);
+  Binary binary = with_kernel(runtime, request, [&](const auto&... kernel) {
+    return cancellable(runtime, [&] { return runtime.compile(kernel...); });
+  });
+  if (!request.file.empty()) {
+    OutputFiles files;
+    files.add(request.file, binary.bytes);
+    files.commit();
+  }
+  return {std::move(binary), request.file};
+}
+
+Explanation why(Runtime& runtime, const Request& request) {
+  return with_kernel(runtime, request, [&](const auto&... kernel) {
+    return cancellable(runtime, [&] { return runtime.why(kernel...); });
+  });
+}
+
+Outcome prewarm(Runtime& runtime, const Request& request, Console& console) {
+  const auto start = std::chrono::steady_clock::now();
+  const Plan plan = read_plan(request.plan);
+  if (plan.targets.empty() && request.targets.empty()) note_cpu_default(runtime, console);
+
+  PrewarmReport report;
+  const auto on_progress = [&](const PrewarmProgress& progress) {
+    // These are all that is known of a prewarm that gets cancelled.
+    report = {
+        .distinct = progress.distinct, .cached = progress.cached, .compiled = progress.compiled};
+    console.show(progress);
+  };
+  std::optional<Failure> failure;
+  try {
+    const CancelOnSignal guard(runtime);
+    report = runtime.prewarm(plan, {.targets = request.targets, .progress = on_progress});
+  } catch (const Cancelled&) {
+    failure = {"cancelled", "cancelled; the kernels that were finished are kept"};
+  }
+  console.erase_bar();
+
+  for (const PrewarmReport::Failure& failed : report.failures) {
+    console.say(fmt::format("{} failed for {}: {}", failed.kernel, failed.target, failed.message));
+  }
+  if (!report.failures.empty()) {
+    failure = {"compile", fmt::format("{} of {} failed", report.failures.size(),
+                                      count_text(report.distinct, "kernel"))};
+  }
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+  return {Prewarmed{std::move(report), spent.count()}, failure};
+}
+
+// One broken template does not hide the others.
+std::vector<TemplateInfo> list_templates(Runtime& runtime, Console& console) {
+  std::vector<TemplateInfo> templates;
+  for (const std::string& name : runtime.template_names()) {
+    try {
+      templates.push_back(runtime.describe(name));
+      templates.back().name = name;
+    } catch (const InputError& error) {
+      console.say(fmt::format("warning: {}", error.what()));
+    }
+  }
+  return templates;
+}
+
+// Lacking a device, or one back end's compiler, is no failure: most machines do.
+Outcome doctor(Runtime& runtime) {
+  Diagnosis diagnosis{.backends = cancellable(runtime, [&] { return runtime.diagnose(); })};
+  std::optional<Failure> failure;
+  if (std::ranges::none_of(diagnosis.backends, [](const BackendStatus& backend) {
+        return backend.toolchain_problem.empty();
+      })) {
+    failure = {"toolchain", "no back end has a working compiler"};
+  }
+  try {
+    diagnosis.target = runtime.target();
+  } catch (const Error& error) {
+    diagnosis.target_problem = error.what();
+    failure = {"driver", error.what()};
+  }
+  try {
+    diagnosis.store = runtime.store().stats();
+  } catch (const Error& error) {
+    diagnosis.store_problem = error.what();
+    failure = {"store", error.what()};
+  }
+  return {std::move(diagnosis), failure};
+}
+
+Outcome verify(const Store& store) {
+  const VerifyReport report = store.verify();
+  if (report.problems.empty()) return {report};
+  return {report, Failure{"store", "found " + count_text(report.problems.size(), "problem")}};
+}
+
+Transferred export_bundle(Runtime& runtime, const Request& request) {
+  ExportOptions options{.targets = request.targets};
+  if (!request.plan.empty()) options.plan = read_plan(request.plan);
+  return {runtime.store().export_bundle(request.file, options), request.file, true};
+}
+
+}  // namespace
+
+Outcome execute(const Request& request, Console& console) {
+  // These two work whatever the settings are.
+  if (request.command == Command::help) return {Help{request.help}};
+  if (request.command == Command::version) return {Version{std::string(version())}};
+
+  Runtime runtime(runtime_options(request, console));
+  switch (request.command) {
+    case Command::run:
+      note_cpu_default(runtime, console);
+      return {run_kernel(runtime, request)};
+    case Command::render:
+      note_cpu_default(runtime, console);
+      return {runtime.render(request.template_name, borrow(request.values))};
+    case Command::compile:
+      note_cpu_default(runtime, console);
+      return {compile(runtime, request)};
+    case Command::why:
+      note_cpu_default(runtime, console);
+      return {why(runtime, request)};
+    case Command::prewarm:
+      return prewarm(runtime, request, console);
+    case Command::templates:
+      if (request.template_name.empty()) return {list_templates(runtime, console)};
+      return {runtime.describe(request.template_name)};
+    case Command::env:
+      return {runtime.settings()};
+    case Command::doctor:
+      return doctor(runtime);
+    case Command::cache_ls:
+      return {runtime.store().list()};
+    case Command::cache_show:
+      return {runtime.store().show(request.key)};
+    case Command::cache_stats:
+      return {runtime.store().stats()};
+    case Command::cache_verify:
+      return verify(runtime.store());
+    case Command::cache_gc:
+      return {runtime.store().collect_garbage()};
+    case Command::cache_clear:
+      return {runtime.store().clear()};
+    case Command::cache_export:
+      return {export_bundle(runtime, request)};
+    case Command::cache_import:
+      return {Transferred{runtime.store().import_bundle(request.file), request.file}};
+    case Command::none:
+    case Command::help:
+    case Command::version:
+      break;
+  }
+  throw UsageError("expected a command");
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/dtype.hpp>
+
+namespace stoker::cli {
+
+// "1 kernel", "3 kernels"
+std::string count_text(std::uint64_t count, std::string_view noun);
+// "512 B", "1.5 MiB"
+std::string bytes_text(std::uint64_t bytes);
+// "0.3 s", "42 s", "3 min 05 s", "1 h 12 min"
+std::string duration_text(double seconds);
+// Seconds since 1970, in local time.
+std::string time_text(std::int64_t time);
+// "bf16[8, 1536]"
+std::string tensor_text(DType dtype, std::span<const std::int64_t> shape);
+
+using Rows = std::vector<std::vector<std::string>>;
+
+// Lines with their columns aligned.
+std::string table_text(const Rows& rows, std::string_view indent = {});
+
+}  // namespace stoker::cli

@@ -1,0 +1,105 @@
+#include "tools/cli/host_tensor.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <random>
+
+#include <stoker/error.hpp>
+#include <stoker/value.hpp>
+
+#include "base/float_format.hpp"
+#include "tools/cli/format.hpp"
+
+namespace stoker::cli {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "elements are read by their low bytes");
+
+InputError too_large() {
+  return InputError(fmt::format("its shape needs more than this machine's {} of memory",
+                                bytes_text(physical_memory())));
+}
+
+}  // namespace
+
+std::size_t physical_memory() {
+  return static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);
+}
+
+std::size_t element_count(std::span<const std::int64_t> shape) {
+  if (std::ranges::find(shape, 0) != shape.end()) return 0;
+  std::size_t count = 1;
+  for (const std::int64_t extent : shape) {
+    if (__builtin_mul_overflow(count, extent, &count) || count > physical_memory())
+      throw too_large();
+  }
+  return count;
+}
+
+HostTensor::HostTensor(DType dtype, std::vector<std::int64_t> shape)
+    : dtype_(dtype), shape_(std::move(shape)), size_(element_count(shape_)) {
+  const std::size_t bytes = (size_ * bits_of(dtype) + 7) / 8;
+  if (bytes > physical_memory()) throw too_large();
+  bytes_.resize(bytes);
+}
+
+std::uint64_t HostTensor::code(std::size_t index) const {
+  if (dtype_ == DType::f4e2m1) {
+    return (static_cast<unsigned char>(bytes_[index / 2]) >> (index % 2 * 4)) & 0xf;
+  }
+  const std::size_t width = bits_of(dtype_) / 8;
+  std::uint64_t code = 0;
+  std::memcpy(&code, &bytes_[index * width], width);
+  return code;
+}
+
+void HostTensor::set_code(std::size_t index, std::uint64_t code) {
+  if (dtype_ == DType::f4e2m1) {
+    const std::size_t shift = index % 2 * 4;
+    char& pair = bytes_[index / 2];
+    pair = static_cast<char>((pair & ~(0xf << shift)) | (code << shift));
+    return;
+  }
+  const std::size_t width = bits_of(dtype_) / 8;
+  std::memcpy(&bytes_[index * width], &code, width);
+}
+
+double HostTensor::value(std::size_t index) const {
+  const std::uint64_t bits = code(index);
+  if (const FloatFormat* format = float_format(dtype_)) return format->decode(bits);
+  switch (dtype_) {
+    case DType::i8:
+      return static_cast<std::int8_t>(bits);
+    case DType::i32:
+      return static_cast<std::int32_t>(bits);
+    case DType::i64:
+      return static_cast<double>(static_cast<std::int64_t>(bits));
+    default:
+      return static_cast<double>(bits);
+  }
+}
+
+void HostTensor::set_value(std::size_t index, double value) {
+  const FloatFormat* format = float_format(dtype_);
+  set_code(index, format ? format->encode(value) : static_cast<std::int64_t>(value));
+}
+
+void HostTensor::fill(std::string_view seed) {
+  // The standard fixes this engine's output, but not that of its distributions.
+  std::mt19937_64 random(Name(seed).hash());
+  const FloatFormat* format = float_format(dtype_);
+  for (std::size_t i = 0; i < size_; ++i) {
+    if (format == nullptr) {
+      set_code(i, random() % (dtype_ == DType::boolean ? 2 : 8));
+    } else {
+      const double unit = static_cast<double>((random() >> 40) + 1) * 0x1p-24;
+      set_value(i, format->is_signed ? 1 - 2 * unit : unit);
+    }
+  }
+}
+
+}  // namespace stoker::cli

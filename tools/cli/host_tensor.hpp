@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/dtype.hpp>
+
+namespace stoker::cli {
+
+std::size_t physical_memory();
+
+// Throws InputError for more elements than this machine's memory could hold.
+std::size_t element_count(std::span<const std::int64_t> shape);
+
+// A tensor in this process's memory, laid out as a kernel reads it.
+class HostTensor {
+ public:
+  // All zeros. Throws InputError if it is larger than this machine's memory.
+  HostTensor(DType dtype, std::vector<std::int64_t> shape);
+
+  DType dtype() const { return dtype_; }
+  const std::vector<std::int64_t>& shape() const { return shape_; }
+  std::size_t size() const { return size_; }
+  std::span<char> bytes() { return bytes_; }
+
+  // An element's bits. Of two f4e2m1 in a byte, the first is in the low half.
+  std::uint64_t code(std::size_t index) const;
+  void set_code(std::size_t index, std::uint64_t code);
+
+  double value(std::size_t index) const;
+  // Rounds to the nearest, ties to even. An integer dtype takes only values that it holds.
+  void set_value(std::size_t index, double value);
+
+  // Floats in [-1, 1) and integers from 0 to 7, which depend on nothing but `seed`.
+  void fill(std::string_view seed);
+
+ private:
+  DType dtype_;
+  std::vector<std::int64_t> shape_;
+  std::size_t size_;
+  std::string bytes_;
+};
+
+}  // namespace stoker::cli

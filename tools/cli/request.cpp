@@ -1,0 +1,284 @@
+#include "tools/cli/request.hpp"
+
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <map>
+
+#include "base/text.hpp"
+
+namespace stoker::cli {
+namespace {
+
+// Splits each NAME=VALUE. A word without "=" takes `bare`, if there is one.
+TextValues read_pairs(const std::vector<std::string>& words, std::string_view form,
+                      const char* bare = nullptr) {
+  TextValues pairs;
+  for (const std::string& word : words) {
+    const std::size_t equals = word.find('=');
+    const bool is_bare = equals == std::string::npos;
+    if (equals == 0 || (!bare && (is_bare || equals + 1 == word.size()))) {
+      throw UsageError(fmt::format("expected {}, got '{}'", form, word));
+    }
+    std::string name = word.substr(0, equals);
+    if (find_value(pairs, name)) throw UsageError(fmt::format("'{}' is given twice", name));
+    pairs.emplace_back(std::move(name), is_bare ? bare : word.substr(equals + 1));
+  }
+  return pairs;
+}
+
+// The commands and their options, bound to one Request.
+class Grammar {
+ public:
+  explicit Grammar(Request& request) : request_(request) {
+    app_.footer(
+        "Example:\n  stoker run rmsnorm\n\nEach command has its own --help. Exit status: 0 done, "
+        "1 failed, 2 wrong usage.");
+    app_.add_flag("--version", version_, "Print the version and exit");
+    add_common_options(app_);
+    add_kernel_commands();
+    add_cache_commands();
+
+    command(app_, "templates", Command::templates, "List the templates, or describe one",
+            "stoker templates rmsnorm")
+        .add_option("TEMPLATE", request_.template_name, "A built-in's name or a folder");
+    command(app_, "env", Command::env, "Show each setting, its value and where that came from",
+            "STOKER_JIT_JOBS=4 stoker env");
+    command(app_, "doctor", Command::doctor, "Check the compilers, drivers, devices and store",
+            "stoker doctor");
+  }
+
+  void parse(std::span<char* const> words) {
+    try {
+      app_.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+      refuse_leftovers();
+      finish();
+    } catch (const CLI::CallForHelp&) {
+      request_.command = Command::help;
+      request_.help = chosen().help(path_of(chosen().get_parent()));
+    } catch (const CLI::ParseError& error) {
+      fail(error.what());
+    } catch (const UsageError& error) {
+      fail(error.what());
+    }
+  }
+
+ private:
+  void add_common_options(CLI::App& app) {
+    app.allow_extras();  // refuse_leftovers() has better words for them.
+    app.require_subcommand(0, 1);
+    app.add_flag("--json")->description("Print the result, or the failure, as one JSON object");
+    add_text(app, "--cache-dir", "DIR", request_.cache_dir, "The store, in place of CACHE_DIR");
+  }
+
+  CLI::App& command(CLI::App& parent, const char* name, Command id, const char* summary,
+                    std::string_view example) {
+    CLI::App& app = *parent.add_subcommand(name, summary);
+    app.footer(fmt::format("Example:\n  {}", example));
+    add_common_options(app);
+    ids_[&app] = id;
+    return app;
+  }
+
+  // An empty value is most often a shell variable that was never set.
+  static CLI::Option* not_empty(CLI::Option* option, const char* placeholder) {
+    return option->type_name(placeholder)->check([](const std::string& value) {
+      return std::string(value.empty() ? "the value is empty" : "");
+    });
+  }
+
+  static CLI::Option* add_text(CLI::App& app, const char* name, const char* placeholder,
+                               std::string& text, const char* help) {
+    return not_empty(app.add_option(name, text, help), placeholder);
+  }
+
+  // Takes one word each time it appears, as it is.
+  static void add_repeated(CLI::App& app, const char* name, const char* placeholder,
+                           std::vector<std::string>& texts, std::string_view help) {
+    const auto keep = [&texts](const CLI::results_t& results) {
+      texts = results;
+      return true;
+    };
+    not_empty(app.add_option(name, keep, fmt::format("{}; may be repeated", help)), placeholder)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+
+  void add_include_dirs(CLI::App& app) {
+    add_repeated(app, "-I,--include", "DIR", request_.include_dirs,
+                 "A folder of headers, searched before INCLUDE_PATH");
+  }
+
+  void add_kernel(CLI::App& app) {
+    add_text(app, "TEMPLATE", "", request_.template_name, "A built-in's name or a folder");
+    app.add_option("VALUES", values_, "Params, dims and scalars")->type_name("NAME=VALUE");
+    add_text(app, "--target", "T", target_, "Such as sm_90a or host; by default the device's");
+    add_include_dirs(app);
+  }
+
+  void add_kernel_or_source(CLI::App& app) {
+    add_kernel(app);
+    add_text(app, "--source", "FILE", request_.source, "A source file, in place of a template");
+    add_text(app, "--entry", "EXPR", request_.entry, "The file's kernel: a name or 'name<4>'");
+    add_repeated(app, "-D,--define", "NAME[=VALUE]", defines_, "A macro");
+    add_repeated(app, "--flag", "FLAG", request_.flags, "A compiler flag");
+  }
+
+  void add_kernel_commands() {
+    CLI::App& run = command(app_, "run", Command::run, "Run a template's kernel on .npy tensors",
+                            "stoker run rmsnorm --in x=x.npy --out y=y.npy");
+    add_kernel(run);
+    add_repeated(run, "--in", "NAME=FILE", inputs_, "A tensor to read, in place of seeded values");
+    add_repeated(run, "--out", "NAME=FILE", outputs_, "An output to save");
+
+    add_kernel(command(app_, "render", Command::render, "Print what a template gives the compiler",
+                       "stoker render rmsnorm dtype=bf16 cols=7168 --target sm_90a"));
+
+    CLI::App& compile =
+        command(app_, "compile", Command::compile, "Compile one kernel into the store",
+                "stoker compile rmsnorm dtype=bf16 cols=7168 --target sm_90a -o norm.cubin\n"
+                "  stoker compile --source fill.cu --entry 'fill<float>' --target sm_90a");
+    add_kernel_or_source(compile);
+    add_text(compile, "-o,--output", "FILE", request_.file, "Also save the binary here");
+
+    CLI::App& prewarm =
+        command(app_, "prewarm", Command::prewarm, "Compile all that a plan lists, in batches",
+                "stoker prewarm plan.json --target sm_90a -j 8");
+    add_text(prewarm, "PLAN", "", request_.plan, "A plan in JSON or JSON Lines")->required();
+    add_repeated(prewarm, "--target", "T", request_.targets, "In place of the plan's targets");
+    add_include_dirs(prewarm);
+    add_text(prewarm, "-j,--jobs", "N", jobs_,
+             "Compilers at once; by default from cores and memory");
+
+    add_kernel_or_source(command(app_, "why", Command::why,
+                                 "Say whether a kernel would hit, and if not, what differs",
+                                 "stoker why rmsnorm dtype=bf16 cols=7168 --target sm_90a"));
+  }
+
+  void add_cache_commands() {
+    CLI::App& cache =
+        command(app_, "cache", Command::none, "Look after the store", "stoker cache ls");
+    command(cache, "ls", Command::cache_ls, "List the kernels", "stoker cache ls");
+    add_text(command(cache, "show", Command::cache_show, "Show all that is kept under a key",
+                     "stoker cache show 3fa94c"),
+             "KEY", "", request_.key, "A key, or enough of its start")
+        ->required();
+    command(cache, "stats", Command::cache_stats, "Count the kernels and their bytes",
+            "stoker cache stats --json");
+    command(cache, "verify", Command::cache_verify, "Read every entry, and remove damaged ones",
+            "stoker cache verify");
+    command(cache, "gc", Command::cache_gc, "Evict down to CACHE_MAX_SIZE, and free the space",
+            "STOKER_JIT_CACHE_MAX_SIZE=1G stoker cache gc");
+    command(cache, "clear", Command::cache_clear, "Remove every kernel from the writable store",
+            "stoker cache clear");
+
+    CLI::App& save = command(cache, "export", Command::cache_export, "Write kernels to a bundle",
+                             "stoker cache export v3.bundle --plan plan.json --target sm_90a");
+    add_text(save, "FILE", "", request_.file, "The bundle to write")->required();
+    add_text(save, "--plan", "PLAN", request_.plan, "Only this plan's kernels");
+    add_repeated(save, "--target", "T", request_.targets, "Only this target's kernels");
+    add_include_dirs(save);
+
+    add_text(command(cache, "import", Command::cache_import, "Copy a bundle into the store",
+                     "stoker cache import v3.bundle"),
+             "FILE", "", request_.file, "The bundle to read")
+        ->required();
+  }
+
+  const CLI::App& chosen() const {
+    const CLI::App* app = &app_;
+    while (!app->get_subcommands().empty()) app = app->get_subcommands().front();
+    return *app;
+  }
+
+  static std::string path_of(const CLI::App* app) {
+    return app ? std::string(trim(path_of(app->get_parent()) + " " + app->get_name())) : "";
+  }
+
+  static std::vector<std::string> commands_of(const CLI::App& app) {
+    std::vector<std::string> names;
+    for (const CLI::App* below : app.get_subcommands({})) names.push_back(below->get_name());
+    return names;
+  }
+
+  [[noreturn]] void fail(std::string_view message) {
+    request_.command = ids_[&chosen()];
+    throw UsageError(fmt::format("{}\nSee '{} --help'.", message, path_of(&chosen())));
+  }
+
+  void refuse_leftovers() const {
+    for (const std::string& word : app_.remaining(true)) {
+      if (word == "--") continue;
+      if (word.starts_with('-')) {
+        std::vector<std::string> options;
+        for (const CLI::Option* option : chosen().get_options()) {
+          if (option->nonpositional()) options.push_back(option->get_name());
+        }
+        throw UsageError(unknown_name("option", split(word, '=').front(), options));
+      }
+      const std::vector<std::string> commands = commands_of(chosen());
+      throw UsageError(commands.empty() ? fmt::format("unexpected argument '{}'", word)
+                                        : unknown_name("command", word, commands));
+    }
+  }
+
+  void finish() {
+    request_.command = version_ ? Command::version : ids_[&chosen()];
+    if (request_.command == Command::none) {
+      throw UsageError("expected a command: " + join(commands_of(chosen()), ", "));
+    }
+    if (!version_ && chosen().get_option_no_throw("VALUES")) check_kernel();
+
+    request_.values = read_pairs(values_, "NAME=VALUE");
+    request_.defines = read_pairs(defines_, "-D NAME[=VALUE]", "1");
+    request_.inputs = read_pairs(inputs_, "--in NAME=FILE");
+    request_.outputs = read_pairs(outputs_, "--out NAME=FILE");
+    if (!target_.empty()) request_.targets = {target_};
+    if (!jobs_.empty()) {
+      if (parse_integer(jobs_).value_or(0) < 1) {
+        throw UsageError(fmt::format("-j takes a whole number of 1 or more, got '{}'", jobs_));
+      }
+      request_.jobs = jobs_;
+    }
+  }
+
+  void check_kernel() const {
+    if (request_.source.empty()) {
+      if (!request_.entry.empty()) throw UsageError("--entry needs --source");
+      if (request_.template_name.empty()) {
+        throw UsageError("expected a TEMPLATE; 'stoker templates' lists them");
+      }
+    } else if (!request_.template_name.empty()) {
+      throw UsageError(
+          fmt::format("--source takes no template or values, got '{}'", request_.template_name));
+    }
+  }
+
+  Request& request_;
+  CLI::App app_{"Renders, compiles, caches and runs GPU and NPU kernels.", "stoker"};
+  std::map<const CLI::App*, Command> ids_;
+  bool version_ = false;
+  std::string target_;
+  std::string jobs_;
+  std::vector<std::string> values_;
+  std::vector<std::string> defines_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> outputs_;
+};
+
+}  // namespace
+
+void parse(std::span<char* const> words, Request& request) {
+  // Read ahead of the grammar, which stops at the first mistake.
+  request.json = std::ranges::find(words, std::string_view("--json")) != words.end();
+  Grammar(request).parse(words);
+}
+
+const std::string* find_value(const TextValues& values, std::string_view name) {
+  const auto found = std::ranges::find(values, name, &TextValues::value_type::first);
+  return found == values.end() ? nullptr : &found->second;
+}
+
+}  // namespace stoker::cli

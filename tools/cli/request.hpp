@@ -1,0 +1,73 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/error.hpp>
+#include <stoker/value.hpp>
+
+namespace stoker::cli {
+
+enum class Command {
+  none,
+  help,
+  version,
+  run,
+  render,
+  compile,
+  prewarm,
+  why,
+  templates,
+  env,
+  doctor,
+  cache_ls,
+  cache_show,
+  cache_stats,
+  cache_verify,
+  cache_gc,
+  cache_clear,
+  cache_export,
+  cache_import,
+};
+
+// The command line itself is wrong.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+// What a command line asks for.
+struct Request {
+  Command command = Command::none;
+  bool json = false;
+  std::string help;
+
+  std::string template_name;
+  TextValues values;
+  std::string source;
+  std::string entry;
+  std::vector<std::string> flags;
+  TextValues defines;
+  std::vector<std::string> include_dirs;
+
+  std::vector<std::string> targets;
+  std::string cache_dir;
+  std::string jobs;
+
+  TextValues inputs;  // Tensors' names with their files.
+  TextValues outputs;
+  std::string plan;
+  std::string file;  // The binary or the bundle.
+  std::string key;
+};
+
+// `words` come after the program's name. Throws UsageError, and even then sets `request.json` and,
+// if the words name one, `request.command`.
+void parse(std::span<char* const> words, Request& request);
+
+// Null if `name` is not in `values`.
+const std::string* find_value(const TextValues& values, std::string_view name);
+
+}  // namespace stoker::cli

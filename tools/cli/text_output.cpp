@@ -1,0 +1,239 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/text.hpp"
+#include "tools/cli/format.hpp"
+#include "tools/cli/result.hpp"
+
+namespace stoker::cli {
+namespace {
+
+// Enough of a key to tell it from the others in any store.
+constexpr std::size_t kShortKey = 12;
+
+std::string pairs_text(const TextValues& values) {
+  std::vector<std::string> pairs;
+  for (const auto& [name, value] : values) pairs.push_back(name + "=" + value);
+  return join(pairs, " ");
+}
+
+// A table of labels and values, without the rows that have no value.
+std::string properties(Rows rows, std::string_view indent = {}) {
+  std::erase_if(rows, [](const auto& row) { return row.back().empty(); });
+  return table_text(rows, indent);
+}
+
+std::string indented(std::string_view lines) {
+  return "  " + replace_all(trim(lines), "\n", "\n  ") + "\n";
+}
+
+std::string section(std::string_view title, std::string_view body) {
+  return trim(body).empty() ? "" : fmt::format("\n{}:\n{}", title, indented(body));
+}
+
+std::string text(std::monostate) { return {}; }
+std::string text(const Help& help) { return help.text; }
+std::string text(const Version& version) { return fmt::format("stoker {}\n", version.number); }
+
+std::string text(const OutputSummary& output) {
+  std::string lines = fmt::format("{}: {}{}\n", output.tensor.name,
+                                  tensor_text(output.tensor.dtype, output.tensor.shape),
+                                  output.file.empty() ? "" : ", saved to " + output.file);
+  if (output.first.empty()) return lines;
+  lines += "  first";
+  for (const double value : output.first) lines += fmt::format(" {:.6g}", value);
+  if (!std::isnan(output.mean)) {
+    lines +=
+        fmt::format("\n  min {:.6g}, max {:.6g}, mean {:.6g}", output.min, output.max, output.mean);
+  }
+  if (output.not_finite > 0) lines += fmt::format("\n  {} NaN or infinite", output.not_finite);
+  return lines + "\n";
+}
+
+std::string text(const Ran& ran) {
+  std::string lines =
+      fmt::format("{} {}\n{} for {}, key {}\n", ran.template_name, pairs_text(ran.values),
+                  status_word(ran.was_compiled), ran.device.target, ran.key.substr(0, kShortKey));
+  for (const OutputSummary& output : ran.outputs) lines += text(output);
+  return lines;
+}
+
+// The source, then the rest of the recipe as comments.
+std::string text(const Source& source) {
+  Rows rows = {{"entry:", source.entry},
+               {"flags:", join(source.flags, " ")},
+               {"defines:", pairs_text(source.defines)},
+               {"link flags:", join(source.link_flags, " ")}};
+  for (const std::string& folder : source.include_dirs) rows.push_back({"include:", folder});
+  for (auto& row : rows) row.back() = replace_all(row.back(), "\n", " ");
+  return fmt::format("{}{}\n{}", source.text, source.text.ends_with('\n') ? "" : "\n",
+                     properties(rows, "// "));
+}
+
+std::string text(const KernelInfo& kernel) {
+  const std::string resources =
+      kernel.registers == 0
+          ? ""
+          : fmt::format("{} registers, {} spills, {} local, {} static shared", kernel.registers,
+                        kernel.spills, bytes_text(kernel.local_bytes),
+                        bytes_text(kernel.static_shared_bytes));
+  return properties({{"symbol", kernel.symbol}, {"  uses", resources}});
+}
+
+std::string text(const Compiled& compiled) {
+  const Binary& binary = compiled.binary;
+  std::string lines =
+      fmt::format("{} for {}, {}{}\nkey     {}\n", status_word(binary.was_compiled), binary.target,
+                  bytes_text(binary.bytes.size()),
+                  compiled.file.empty() ? "" : ", saved to " + compiled.file, binary.key);
+  for (const KernelInfo& kernel : binary.kernels) lines += text(kernel);
+  return lines;
+}
+
+std::string text(const Prewarmed& prewarmed) {
+  const PrewarmReport& report = prewarmed.report;
+  return fmt::format("{} requested, {} distinct: {} cached, {} compiled, {} failed ({}, {})\n",
+                     report.requested, report.distinct, report.cached, report.compiled,
+                     report.failures.size(), count_text(report.batches, "front-end run"),
+                     duration_text(prewarmed.seconds));
+}
+
+std::string text(const Explanation& why) {
+  std::string lines = fmt::format("{} {}\n", why.hit ? "hit" : "miss", why.key);
+  for (const std::string& reason : why.reasons) lines += indented(reason);
+  return lines;
+}
+
+std::string text(const std::vector<TemplateInfo>& templates) {
+  Rows rows = {{"NAME", "BACK ENDS", "FROM", "DESCRIPTION"}};
+  for (const TemplateInfo& info : templates) {
+    rows.push_back({info.name, join(info.sections, ","),
+                    info.folder.empty() ? "built in" : info.folder, info.description});
+  }
+  return table_text(rows);
+}
+
+std::string text(const std::vector<TemplateInfo::Field>& fields) {
+  Rows rows;
+  for (const TemplateInfo::Field& field : fields) rows.push_back({field.name, field.description});
+  return table_text(rows);
+}
+
+std::string text(const TemplateInfo& info) {
+  return properties({{"name", info.name},
+                     {"description", info.description},
+                     {"folder", info.folder},
+                     {"back ends", join(info.sections, ", ")},
+                     {"example", pairs_text(info.example)}}) +
+         section("params", text(info.params)) + section("dims", text(info.dims)) +
+         section("args", text(info.args));
+}
+
+std::string text(const std::vector<SettingInfo>& settings) {
+  std::string lines =
+      "# Each is read from STOKER_JIT_<NAME>, else DJ_JIT_<NAME>. An option beats both.\n";
+  for (const SettingInfo& setting : settings) {
+    lines += fmt::format("{}={}  ({})\n    {}\n", setting.name, setting.value, setting.origin,
+                         setting.help);
+  }
+  return lines;
+}
+
+std::string text(const StoreStats& stats) {
+  Rows layers;
+  for (const StoreStats::Layer& layer : stats.layers) {
+    layers.push_back(
+        {layer.kind, layer.path, count_text(layer.entries, "kernel"), bytes_text(layer.bytes)});
+  }
+  return fmt::format("{}, {} on disk ({} of binaries), limit {}\n{}",
+                     count_text(stats.entries, "kernel"), bytes_text(stats.bytes),
+                     bytes_text(stats.binary_bytes), bytes_text(stats.max_bytes),
+                     table_text(layers, "  "));
+}
+
+std::string text(const Diagnosis& diagnosis) {
+  const auto found = [](const std::string& what, const std::string& problem) {
+    return problem.empty() ? what : "unavailable: " + problem;
+  };
+  std::string lines;
+  for (const BackendStatus& backend : diagnosis.backends) {
+    Rows rows = {{"toolchain", found(backend.toolchain, backend.toolchain_problem)},
+                 {"driver", found(backend.driver, backend.driver_problem)}};
+    for (const DeviceInfo& device : backend.devices) {
+      rows.push_back({fmt::format("device {}", device.ordinal),
+                      fmt::format("{} ({})", device.name, device.target)});
+    }
+    lines += fmt::format("{}\n{}", backend.name, properties(rows, "  "));
+  }
+  return fmt::format("{}target\n{}store\n{}", lines,
+                     indented(found(diagnosis.target, diagnosis.target_problem)),
+                     indented(found(text(diagnosis.store), diagnosis.store_problem)));
+}
+
+std::string text(const std::vector<StoredKernel>& kernels) {
+  Rows rows = {{"KEY", "TARGET", "SIZE", "LAST USED", "KERNEL"}};
+  for (const StoredKernel& kernel : kernels) {
+    rows.push_back({kernel.key.substr(0, kShortKey), kernel.target, bytes_text(kernel.bytes),
+                    time_text(kernel.used), kernel.name});
+  }
+  return table_text(rows);
+}
+
+std::string text(const StoredDetails& details) {
+  const StoredKernel& summary = details.summary;
+  std::string kernels;
+  for (const KernelInfo& kernel : details.kernels) kernels += text(kernel);
+  Rows headers;
+  for (const auto& [name, hash] : details.headers) headers.push_back({hash, name});
+  return properties({{"key", summary.key},
+                     {"name", summary.name},
+                     {"template", details.template_name},
+                     {"values", pairs_text(details.values)},
+                     {"target", summary.target},
+                     {"toolchain", details.toolchain},
+                     {"environment", pairs_text(details.environment)},
+                     {"size", bytes_text(summary.bytes)},
+                     {"created", time_text(summary.created)},
+                     {"last used", time_text(summary.used)}}) +
+         section("kernels", kernels) + section("source", text(details.source)) +
+         section("compiler log", details.log) + section("headers", table_text(headers));
+}
+
+std::string text(const std::vector<StoredDetails>& entries) {
+  std::vector<std::string> parts;
+  parts.reserve(entries.size());
+  for (const StoredDetails& details : entries) parts.push_back(text(details));
+  return join(parts, "\n");
+}
+
+std::string text(const VerifyReport& report) {
+  std::string lines = fmt::format("{} sound, {}\n", count_text(report.sound, "kernel"),
+                                  count_text(report.problems.size(), "problem"));
+  for (const std::string& problem : report.problems) lines += indented(problem);
+  return lines;
+}
+
+std::string text(const RemovalReport& report) {
+  return fmt::format("removed {}, freed {}\n", count_text(report.entries, "kernel"),
+                     bytes_text(report.bytes));
+}
+
+std::string text(const Transferred& transferred) {
+  const TransferReport& report = transferred.report;
+  std::string line =
+      fmt::format("{} {} {} {} ({})", transferred.exported ? "exported" : "imported",
+                  count_text(report.entries, "kernel"), transferred.exported ? "to" : "from",
+                  transferred.file, bytes_text(report.bytes));
+  if (report.already_there > 0) line += fmt::format(", {} already there", report.already_there);
+  if (report.damaged > 0) line += fmt::format(", {} damaged and left out", report.damaged);
+  return line + "\n";
+}
+
+}  // namespace
+
+std::string to_text(const Result& result) {
+  return std::visit([](const auto& shown) { return text(shown); }, result);
+}
+
+}  // namespace stoker::cli
