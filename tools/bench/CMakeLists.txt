@@ -7,3 +7,4 @@ target_compile_definitions(stoker_bench_support PUBLIC
 target_link_libraries(stoker_bench_support PUBLIC stoker fmt::fmt Threads::Threads)
 
 stoker_programs(bench)
+target_link_libraries(store_bench PRIVATE stoker_cache SQLite::SQLite3 PkgConfig::zstd)

@@ -1,0 +1,1 @@
+stoker_test(runtime_store stoker SQLite::SQLite3)

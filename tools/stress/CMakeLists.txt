@@ -1,0 +1,2 @@
+stoker_programs(stress)
+target_link_libraries(kills_stress PRIVATE stoker_cache)
