@@ -174,8 +174,7 @@ class SystemCompiler final : public compile::Toolchain {
 
 void add_compiler_flags(Recipe& recipe, const core::Settings& settings) {
   Command flags{kCompilerFlags.begin(), kCompilerFlags.end()};
-  flags.push_back(fmt::format("-Wframe-larger-than={}", stoker_host::kMaxLocalBytes));
-  flags.emplace_back("-Werror=frame-larger-than=");
+  flags.push_back(fmt::format("-Werror=frame-larger-than={}", stoker_host::kMaxLocalBytes));
   flags.push_back(fmt::format("-std=c++{}", settings.cpp_standard));
   if (settings.kernel_debug_info || settings.with_lineinfo) flags.emplace_back("-g");
   recipe.flags = flags + recipe.flags;
