@@ -1,12 +1,10 @@
 #include "runtime/backends/host/flags.hpp"
 
-#include <algorithm>
 #include <array>
 #include <string_view>
 
-#include <stoker/error.hpp>
-
 #include "base/text.hpp"
+#include "runtime/compile/recipe.hpp"
 
 namespace stoker::backends::host {
 namespace {
@@ -37,13 +35,6 @@ constexpr std::array<Option, 13> kOptions = {{
     {"-mllvm", "--mllvm", Use::drop},
 }};
 
-// A one-letter option's value may follow it at once.
-bool spells(std::string_view flag, const Option& option) {
-  const std::string_view name = flag.substr(0, flag.find('='));
-  return name == option.name || name == option.long_name ||
-         (option.name.size() == 2 && flag.starts_with(option.name));
-}
-
 void keep(const Option& option, const std::string& value, std::vector<std::string>& kept) {
   if (option.name.size() == 2) {
     kept.push_back(std::string(option.name) + value);
@@ -60,24 +51,17 @@ void keep(const Option& option, const std::string& value, std::vector<std::strin
 std::vector<std::string> portable_flags(const std::vector<std::string>& flags) {
   std::vector<std::string> kept;
   for (std::size_t i = 0; i < flags.size(); ++i) {
-    const std::string& flag = flags[i];
-    const auto option = std::ranges::find_if(kOptions, [&](auto& o) { return spells(flag, o); });
-    if (option == kOptions.end()) continue;
-
-    std::string value = flag.substr(std::min(
-        flag.size(), (flag.starts_with(option->name) ? option->name : option->long_name).size()));
-    if (value.starts_with('=')) {
-      value.erase(0, 1);
-    } else if (value.empty()) {
-      if (++i == flags.size()) throw InputError("the flag " + flag + " needs a value");
-      value = flags[i];
-    }
-
-    if (option->use == Use::keep) keep(*option, value, kept);
-    if (option->use == Use::unwrap) {
-      const std::string list = replace_all(value, " ", ",");
-      const auto words = split(list, ',');
-      for (auto& inner : portable_flags({words.begin(), words.end()})) kept.push_back(inner);
+    for (const Option& option : kOptions) {
+      const auto value = compile::option_value(flags, i, {option.name, option.long_name});
+      if (!value) continue;
+      if (option.use == Use::keep) keep(option, *value, kept);
+      if (option.use == Use::unwrap) {
+        const std::string list = replace_all(*value, " ", ",");
+        const auto words = split(list, ',');
+        for (const auto& inner : portable_flags({words.begin(), words.end()}))
+          kept.push_back(inner);
+      }
+      break;
     }
   }
   return kept;

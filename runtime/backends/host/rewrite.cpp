@@ -12,6 +12,8 @@ namespace {
 
 using Token = std::string_view;
 
+constexpr Token kLoopHook = "stoker_loop_again";
+
 bool is_one_of(Token token, std::initializer_list<Token> words) {
   return std::find(words.begin(), words.end(), token) != words.end();
 }
@@ -78,6 +80,10 @@ class Rewriter {
         rewrite_assembly(i);
       } else if (spells(i, "<<<") && at(i - 1) != "operator") {
         rewrite_launch(i);
+      } else if (token == kLoopHook) {
+        has_loop_hook_ = true;
+      } else if (token == "while" && has_loop_hook_) {
+        rewrite_loop(i);
       }
     }
     return edited_text();
@@ -164,6 +170,11 @@ class Rewriter {
     std::size_t i = start;
     for (; i < tokens_.size() && tokens_[i] != ";"; i = closer_of(i) + 1) {
       if (tokens_[i] == "extern") external = i;
+      if (tokens_[i] == "alignas" &&
+          i > start) {  // It may follow __shared__, but not thread_local.
+        prefixes_[start] += copy(i, closer_of(i + 1));
+        erase(i, closer_of(i + 1));
+      }
       if (is_identifier(tokens_[i]) && at(i + 1) == "[" && at(i + 2) == "]") names.push_back(i);
     }
     if (at(external) != "extern" || external < start || names.empty()) return;
@@ -205,7 +216,22 @@ class Rewriter {
         "__builtin_FILE(), __builtin_LINE())";
   }
 
-  std::string edited_text() const {
+  // A loop that waits on volatile memory has its condition last, or nothing else.
+  void rewrite_loop(std::size_t keyword) {
+    const std::size_t close = closer_of(keyword + 1);
+    if (at(close + 1) != ";" && (at(close + 1) != "{" || at(close + 2) != "}")) return;
+    for (std::size_t i = keyword + 2; i < close; i = closer_of(i) + 1) {
+      const bool may_declare = at(i) == "=" && is_identifier(at(i - 1)) && at(i + 1) != "=";
+      if (may_declare) return;
+    }
+    prefixes_[keyword + 1] += "(";
+    prefixes_[close + 1] += " && " + std::string(kLoopHook) + "())";
+  }
+
+  std::string edited_text() {
+    for (const auto& [i, prefix] : prefixes_) {
+      edits_.try_emplace(i, at(i)).first->second.insert(0, prefix);
+    }
     std::string result;
     std::size_t copied = 0;
     for (const auto& [i, replacement] : edits_) {
@@ -220,7 +246,9 @@ class Rewriter {
 
   std::string_view text_;
   std::vector<Token> tokens_;
-  std::map<std::size_t, std::string> edits_;  // What stands in place of a token.
+  std::map<std::size_t, std::string> edits_;     // What stands in place of a token,
+  std::map<std::size_t, std::string> prefixes_;  // and what before it.
+  bool has_loop_hook_ = false;
 };
 
 }  // namespace

@@ -14,6 +14,7 @@ namespace stoker::backends::host {
 //   __noinline__                     The attribute, unless it is inside one already.
 //   asm("instruction;")              A compile error, if the code is emitted.
 //   k<<<grid, block>>>(x)            Instantiates k, and is a fault if it runs.
+//   while (flag == 0);               Also calls stoker_loop_again(), once that has been declared.
 std::string rewrite(std::string_view preprocessed);
 
 }  // namespace stoker::backends::host

@@ -54,6 +54,13 @@ Command operator+(Command command, const Command& more) {
   return command;
 }
 
+// A fiber's stack has room for the largest frame that a device allows, and no more.
+Command frame_limit(const Probe& probe) {
+  const std::string warning = fmt::format("frame-larger-than={}", stoker_host::kMaxLocalBytes);
+  if (probe.version.starts_with("clang")) return {"-W" + warning, "-Werror=frame-larger-than"};
+  return {"-Werror=" + warning};
+}
+
 // "gcc 12.2.0 for x86_64-linux-gnu" from the output of -v.
 std::string read_version(std::string_view output) {
   std::string compiler;
@@ -119,10 +126,10 @@ class SystemCompiler final : public compile::Toolchain {
   }
 
   compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
-                                 const Probe& /*probe*/, Workspace& workspace) const override {
+                                 const Probe& probe, Workspace& workspace) const override {
     const std::string& entry = entries.front();
-    const Command link =
-        Command{kLinkerFlags.begin(), kLinkerFlags.end()} + Command{"-o", "kernel.so"};
+    const Command link = Command{kLinkerFlags.begin(), kLinkerFlags.end()} + frame_limit(probe) +
+                         Command{"-o", "kernel.so"};
     compile::Translation translation{.log = build(recipe, entry, link, workspace)};
     std::string binary = workspace.read_output("kernel.so");
     std::string symbol = read_entry_symbol(binary);
@@ -174,7 +181,6 @@ class SystemCompiler final : public compile::Toolchain {
 
 void add_compiler_flags(Recipe& recipe, const core::Settings& settings) {
   Command flags{kCompilerFlags.begin(), kCompilerFlags.end()};
-  flags.push_back(fmt::format("-Werror=frame-larger-than={}", stoker_host::kMaxLocalBytes));
   flags.push_back(fmt::format("-std=c++{}", settings.cpp_standard));
   if (settings.kernel_debug_info || settings.with_lineinfo) flags.emplace_back("-g");
   recipe.flags = flags + recipe.flags;

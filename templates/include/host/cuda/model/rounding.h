@@ -51,7 +51,6 @@ inline unsigned encode(Format format, double x, cudaRoundMode mode = cudaRoundNe
   if (code > format.largest) {
     const bool overflows = mode == cudaRoundNearest || outwards || biased == 0x7ff;
     code = format.largest + (overflows && !saturate);
-    if (code > format.largest && !format.has_infinity) return format.nan;
   }
   return static_cast<unsigned>(negative) << (format.exponent_bits + format.fraction_bits) | code;
 }

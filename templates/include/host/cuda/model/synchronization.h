@@ -145,6 +145,14 @@ STOKER_HOST_INLINE T shuffle(const Site& site, unsigned mask, T value, unsigned 
 
 }  // namespace stoker_host
 
+// The rewriter adds it to the condition of each loop that may be waiting for another thread.
+constexpr bool stoker_loop_again() {
+  if (!__builtin_is_constant_evaluated() && stoker_host::block != nullptr) {
+    stoker_host::maybe_spinning();
+  }
+  return true;
+}
+
 STOKER_HOST_INLINE void __syncthreads(STOKER_HOST_SITE("__syncthreads()")) {
   stoker_host::count_at_barrier(site, false);
 }
