@@ -27,6 +27,9 @@ class HostBackend final : public Backend {
   }
 
   void complete(compile::Recipe& recipe, const core::Settings& settings) const override {
+    if (const unsigned traits = flavour_for(recipe.target).traits_of(recipe.flags)) {
+      recipe.defines.emplace_back("STOKER_HOST_FLAVOUR_TRAITS", std::to_string(traits));
+    }
     recipe.flags = portable_flags(recipe.flags);
     add_compiler_flags(recipe, settings);
     compile::normalize(recipe);  // So that the flavour sees every include folder.

@@ -11,6 +11,7 @@
 
 #include "base/fork.hpp"
 #include "cache/digest.hpp"
+#include "runtime/backends/host/allocations.hpp"
 #include "runtime/backends/host/binary.hpp"
 #include "runtime/backends/host/flavour.hpp"
 #include "runtime/backends/host/pool.hpp"
@@ -35,6 +36,7 @@ struct Machine {
   const std::chrono::seconds time_limit;
   const unsigned cores = core_count();
   Pool pool{cores - 1};
+  Allocations allocations;
 };
 
 // With a thread for each block, no block that waits can keep another from starting.
@@ -72,10 +74,12 @@ class CpuFunction final : public Function {
 
     Grid grid(descriptor, object_->at(kernel_.function), pointers, config, workers,
               machine_->time_limit);
-    if (config.cooperative) {
-      run_together(grid);
-    } else {
-      machine_->pool.share(workers - 1, [&grid] { run_blocks(grid); });
+    if (!machine_->flavour.run(machine_->target, grid, machine_->allocations)) {
+      if (config.cooperative) {
+        run_together(grid);
+      } else {
+        machine_->pool.share(workers - 1, [&grid] { run_blocks(grid); });
+      }
     }
     if (grid.failed()) {
       throw DriverError(fmt::format("kernel {} failed: {}", kernel_.info.symbol, grid.failure()));
@@ -124,9 +128,11 @@ class CpuDriver final : public Driver {
   void* allocate(int /*device*/, std::size_t bytes) override {
     void* memory = bytes > PTRDIFF_MAX ? nullptr : ::operator new(bytes, kAlignment, std::nothrow);
     if (memory == nullptr) throw DriverError(fmt::format("out of memory for {} bytes", bytes));
+    machine_->allocations.add(memory, bytes);
     return memory;
   }
   void release(int /*device*/, void* memory) noexcept override {
+    machine_->allocations.remove(memory);
     ::operator delete(memory, kAlignment);
   }
   void copy_in(int /*device*/, void* to, const void* from, std::size_t bytes) override {

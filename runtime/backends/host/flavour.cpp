@@ -8,7 +8,7 @@
 namespace stoker::backends::host {
 namespace {
 
-auto flavours() { return std::array{&cuda_flavour()}; }
+auto flavours() { return std::array{&cuda_flavour(), &ascend_flavour()}; }
 
 }  // namespace
 

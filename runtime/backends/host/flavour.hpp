@@ -14,6 +14,9 @@
 
 namespace stoker::backends::host {
 
+class Allocations;
+class Grid;
+
 // What differs between the source languages that run on the CPU. It has no state.
 class Flavour {
  public:
@@ -24,6 +27,8 @@ class Flavour {
   virtual Facts target_facts(std::string_view target) const = 0;
   virtual Facts device_facts(std::string_view target, unsigned cores) const = 0;
 
+  // The bits of Traits::flavour that a device compiler's flags set in every kernel.
+  virtual unsigned traits_of(const std::vector<std::string>& /*flags*/) const { return 0; }
   // Adds the folder of the language's headers, and the target's defines. The flags have been
   // reduced to those that mean something to any C++ compiler.
   virtual void complete(compile::Recipe& recipe) const = 0;
@@ -35,9 +40,15 @@ class Flavour {
   // modelled device would refuse.
   virtual LaunchConfig shape(std::string_view target, const LaunchConfig& config,
                              const KernelInfo& kernel, const stoker_host::Traits& traits) const = 0;
+  // A language whose blocks are not made of threads runs the launch itself, and returns true.
+  virtual bool run(std::string_view /*target*/, Grid& /*grid*/,
+                   const Allocations& /*allocations*/) const {
+    return false;
+  }
 };
 
 const Flavour& cuda_flavour();
+const Flavour& ascend_flavour();
 
 // Every flavour's targets.
 std::vector<std::string> all_targets();

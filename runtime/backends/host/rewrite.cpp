@@ -74,6 +74,8 @@ class Rewriter {
         erase(i, closer_of(i + 1));
       } else if (token == "__shared__") {
         rewrite_shared(i);
+      } else if (token == "__ubuf__") {
+        at(i - 1) == "extern" ? rewrite_shared(i) : erase(i, i);
       } else if (token == "__noinline__" && !is_one_of(at(i - 1), {"(", ",", "[", ":"})) {
         edits_[i] = "__attribute__((noinline))";
       } else if (is_one_of(token, {"asm", "__asm", "__asm__"})) {

@@ -10,6 +10,7 @@ namespace stoker::backends::host {
 //
 //   __global__ void k(int n) {       The body gets a stoker_host::Descriptor (host/kernel.h).
 //   extern __shared__ T name[];      A reference to the block's dynamic shared memory.
+//   extern __ubuf__ T name[];        The same. Any other __ubuf__ is dropped.
 //   __shared__                       thread_local
 //   __noinline__                     The attribute, unless it is inside one already.
 //   asm("instruction;")              A compile error, if the code is emitted.

@@ -61,11 +61,16 @@ constexpr Traits operator|(const Traits& a, const Traits& b) {
           a.flavour | b.flavour};
 }
 
+// What the device compiler's flags mean to the source language.
+#ifndef STOKER_HOST_FLAVOUR_TRAITS
+#define STOKER_HOST_FLAVOUR_TRAITS 0
+#endif
+
 // A source opts in with a define, as its own text need not change.
 #ifdef STOKER_HOST_EXITED_THREADS_ARRIVE
-constexpr Traits kDefaultTraits = {0, {}, 1, 0};
+constexpr Traits kDefaultTraits = {0, {}, 1, STOKER_HOST_FLAVOUR_TRAITS};
 #else
-constexpr Traits kDefaultTraits = {};
+constexpr Traits kDefaultTraits = {0, {}, 0, STOKER_HOST_FLAVOUR_TRAITS};
 #endif
 
 // A parameter need not have a default constructor, and its bytes need not be aligned.

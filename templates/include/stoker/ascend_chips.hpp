@@ -249,7 +249,7 @@ inline constexpr Path kPaths[] = {
     {l0c, ub,  Unit::cube,   Pipe::fix,  {{}, {fixpipe, fixpipe_3510}}},
 };
 
-// A vector operation's element types, by its name in namespace AscendC.
+// An operation's element types, by its name in namespace AscendC.
 struct Operation {
   const char* name;
   Types types[kChipCount];
@@ -270,6 +270,7 @@ inline constexpr Operation kOperations[] = {
     {"Duplicate",       {kMiddle, kAll3510}},
     {"Exp",             {kReals, kReals}},
     {"Extract",         {kReals, kReals}},
+    {"Fill",            {kMiddle, kMiddle}},
     {"FusedMulAdd",     {kReals, kReals | kLongs | bf16}},
     {"Gather",          {kMiddle, kNumbers}},
     {"LeakyRelu",       {kReals, kReals}},
@@ -294,6 +295,7 @@ inline constexpr Operation kOperations[] = {
     {"Relu",            {kReals | i32, kReals | Types{i32, i64}}},
     {"Rsqrt",           {kReals, kReals}},
     {"Select",          {kReals, kNumbers}},
+    {"SetAtomicAdd",    {kBasic | Types{i8, bf16}, kBasic | Types{i8, bf16}}},
     {"ShiftLeft",       {kShorts | kWords, kIntegers}},
     {"ShiftRight",      {kShorts | kWords, kIntegers}},
     {"Sort",            {kReals, kReals}},

@@ -1,0 +1,213 @@
+#pragma once
+
+// DataCopy and DataCopyPad. The tensors' memories choose the data path.
+
+#include "tensors.h"
+
+namespace AscendC {
+
+struct DataCopyParams {
+  DataCopyParams() {}
+  DataCopyParams(uint16_t count, uint16_t length, uint16_t src_gap, uint16_t dst_gap)
+      : blockCount(count), blockLen(length), srcGap(src_gap), dstGap(dst_gap) {}
+
+  uint16_t blockCount = 1;
+  uint16_t blockLen = 0;
+  union {
+    uint16_t srcGap = 0;
+    uint16_t srcStride;
+  };
+  union {
+    uint16_t dstGap = 0;
+    uint16_t dstStride;
+  };
+};
+
+struct DataCopyExtParams {
+  using Gap = std::conditional_t<__NPU_ARCH__ == 2201, uint32_t, int64_t>;
+
+  DataCopyExtParams() = default;
+  DataCopyExtParams(uint16_t count, uint32_t length, Gap src_gap, Gap dst_gap, uint32_t reserved)
+      : blockCount(count),
+        blockLen(length),
+        srcStride(src_gap),
+        dstStride(dst_gap),
+        rsv(reserved) {}
+
+  uint16_t blockCount = 1;
+  uint32_t blockLen = 0;
+  Gap srcStride = 0;
+  Gap dstStride = 0;
+  uint32_t rsv = 0;
+};
+
+template <typename T>
+struct DataCopyPadExtParams {
+  DataCopyPadExtParams() = default;
+  DataCopyPadExtParams(bool pad, uint8_t left, uint8_t right, T value)
+      : isPad(pad), leftPadding(left), rightPadding(right), paddingValue(value) {}
+
+  bool isPad = false;
+  uint8_t leftPadding = 0;
+  uint8_t rightPadding = 0;
+  T paddingValue = {};
+};
+
+// The value is the element's bits.
+struct DataCopyPadParams : DataCopyPadExtParams<uint64_t> {
+  using DataCopyPadExtParams::DataCopyPadExtParams;
+};
+
+struct Nd2NzParams {
+  using Wide = std::conditional_t<__NPU_ARCH__ == 2201, uint16_t, uint32_t>;
+  using Wider = std::conditional_t<__NPU_ARCH__ == 2201, uint16_t, uint64_t>;
+
+  Nd2NzParams() = default;
+  Nd2NzParams(uint16_t matrices, uint16_t rows, Wide columns, Wider src_matrix_stride,
+              Wider src_pitch, uint16_t dst_column_stride, uint16_t dst_row_stride,
+              Wide dst_matrix_stride)
+      : ndNum(matrices),
+        nValue(rows),
+        dValue(columns),
+        srcNdMatrixStride(src_matrix_stride),
+        srcDValue(src_pitch),
+        dstNzC0Stride(dst_column_stride),
+        dstNzNStride(dst_row_stride),
+        dstNzMatrixStride(dst_matrix_stride) {}
+
+  uint16_t ndNum = 0;
+  uint16_t nValue = 0;
+  Wide dValue = 0;
+  Wider srcNdMatrixStride = 0;
+  Wider srcDValue = 0;
+  uint16_t dstNzC0Stride = 0;
+  uint16_t dstNzNStride = 0;
+  Wide dstNzMatrixStride = 0;
+};
+
+// An aggregate, so that braces alone in a call mean Nd2NzParams.
+struct Dn2NzParams {
+  uint16_t dnNum = 0;
+  uint16_t nValue = 0;
+  uint32_t dValue = 0;
+  uint64_t srcDnMatrixStride = 0;
+  uint64_t srcDValue = 0;
+  uint16_t dstNzC0Stride = 0;
+  uint16_t dstNzNStride = 0;
+  uint32_t dstNzMatrixStride = 0;
+};
+
+namespace model {
+
+template <typename Params>
+CopyCall pieces(Mover mover, const Span& dst, const Span& src, const Params& params) {
+  return {mover, dst, src, params.blockCount, params.blockLen, params.srcStride, params.dstStride};
+}
+
+inline CopyCall whole_blocks(Mover mover, const Span& dst, const Span& src, uint64_t bytes) {
+  return {mover, dst, src, 1, static_cast<int64_t>(bytes), 0, 0, true};
+}
+
+template <typename T>
+CopyCall padded(CopyCall call, const DataCopyPadExtParams<T>& pad) {
+  call.left = pad.leftPadding;
+  call.right = pad.rightPadding;
+  call.padding = pad.isPad ? &pad.paddingValue : nullptr;
+  return call;
+}
+
+inline CopyCall to_sub_block(CopyCall call, unsigned sub_block) {
+  call.sub_block = sub_block;
+  return call;
+}
+
+}  // namespace model
+
+template <typename T>
+void DataCopy(const model::Tensor<T>& dst, const model::Tensor<T>& src, uint32_t count,
+              STOKER_HOST_SITE("DataCopy")) {
+  model::machine().run(site, model::whole_blocks(model::Mover::copy, dst.span(), src.span(),
+                                                 model::bytes_of<T>(count)));
+}
+
+// The types differ only where a bias is widened on its way to BT.
+template <typename T, typename U = T>
+void DataCopy(const model::Tensor<T>& dst, const model::Tensor<U>& src,
+              const DataCopyParams& params, STOKER_HOST_SITE("DataCopy")) {
+  model::machine().run(site, model::pieces(model::Mover::copy, dst.span(), src.span(), params));
+}
+
+template <typename T>
+void DataCopy(const LocalTensor<T>& dst, const model::Tensor<T>& src, const Nd2NzParams& p,
+              STOKER_HOST_SITE("DataCopy")) {
+  model::machine().run(
+      site, model::NzCopyCall{model::Mover::nd_to_nz, dst.span(), src.span(), p.ndNum, p.nValue,
+                              p.dValue, static_cast<int64_t>(p.srcNdMatrixStride),
+                              static_cast<int64_t>(p.srcDValue), p.dstNzC0Stride, p.dstNzNStride,
+                              p.dstNzMatrixStride});
+}
+
+template <typename T, typename Params>
+  requires std::is_same_v<Params, Dn2NzParams>
+void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& p,
+              STOKER_HOST_SITE("DataCopy")) {
+  model::machine().run(
+      site, model::NzCopyCall{model::Mover::dn_to_nz, dst.span(), src.span(), p.dnNum, p.nValue,
+                              p.dValue, static_cast<int64_t>(p.srcDnMatrixStride),
+                              static_cast<int64_t>(p.srcDValue), p.dstNzC0Stride, p.dstNzNStride,
+                              p.dstNzMatrixStride});
+}
+
+template <typename T, uint8_t SubBlock = 0>
+void DataCopyL1ToUB(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count,
+                    STOKER_HOST_SITE("DataCopyL1ToUB")) {
+  const auto call = model::whole_blocks(model::Mover::copy_l1_to_ub, dst.span(), src.span(),
+                                        model::bytes_of<T>(count));
+  model::machine().run(site, model::to_sub_block(call, SubBlock));
+}
+
+template <typename T, uint8_t SubBlock = 0>
+void DataCopyL1ToUB(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                    const DataCopyParams& params, STOKER_HOST_SITE("DataCopyL1ToUB")) {
+  const auto call = model::pieces(model::Mover::copy_l1_to_ub, dst.span(), src.span(), params);
+  model::machine().run(site, model::to_sub_block(call, SubBlock));
+}
+
+#define STOKER_COPY_PAD(Params, Padding)                                                         \
+  template <typename T>                                                                          \
+  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& params,  \
+                   const Padding& pad, STOKER_HOST_SITE("DataCopyPad")) {                        \
+    const auto call = model::pieces(model::Mover::copy_pad, dst.span(), src.span(), params);     \
+    model::machine().run(site, model::padded(call, pad));                                        \
+  }                                                                                              \
+  template <typename T>                                                                          \
+  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& params,  \
+                   STOKER_HOST_SITE("DataCopyPad")) {                                            \
+    model::machine().run(site,                                                                   \
+                         model::pieces(model::Mover::copy_pad, dst.span(), src.span(), params)); \
+  }
+STOKER_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)
+STOKER_COPY_PAD(DataCopyParams, DataCopyPadParams)
+#undef STOKER_COPY_PAD
+
+template <typename T>
+void SetAtomicAdd() {
+  model::machine().set_atomic(model::Function::add, model::type_of<T>());
+}
+
+template <typename T>
+void SetAtomicMax() {
+  model::machine().set_atomic(model::Function::max, model::type_of<T>());
+}
+
+template <typename T>
+void SetAtomicMin() {
+  model::machine().set_atomic(model::Function::min, model::type_of<T>());
+}
+
+inline void SetAtomicNone() {
+  model::machine().set_atomic(model::Function::copy, model::Type::other);
+}
+inline void DisableDmaAtomic() { SetAtomicNone(); }
+
+}  // namespace AscendC
