@@ -58,7 +58,7 @@ __device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, floa
 // y = x / sqrt(mean(x^2) + eps) * w, in f32, with one block for each row.
 template <typename T, int kCols, int kThreads>
 __global__ void __launch_bounds__(kThreads)
-    rmsnorm(const T* x, const T* __restrict__ w, T* y, float eps) {
+    rmsnorm(const T* x, const T* __restrict__ w, T* y, float eps, unsigned /*rows*/) {
   using namespace stoker;
   constexpr int kSize = pack_size<T>(kCols);
   // A block of 1,024 threads has 64 registers for each, and a held element may take one.
