@@ -1,0 +1,1 @@
+stoker_test(host_ascend stoker)
