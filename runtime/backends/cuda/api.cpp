@@ -8,6 +8,7 @@
 namespace stoker::backends::cuda {
 namespace {
 
+constexpr int kOldestDriver = 12000;
 // Without the version it would be the toolkit's stub, which is only there to link against.
 constexpr const char* kLibrary = "libcuda.so.1";
 constexpr const char* kStubAdvice =
@@ -68,14 +69,11 @@ Api::Api() {
   version = read_version(library);
 
   // dlsym() would give each function's oldest signature.
-  const auto get_address = exported<Status (*)(const char*, void**, int, std::uint64_t, int*)>(
-      library, "cuGetProcAddress_v2");
+  const auto get_address = exported<GetProcAddress>(library, "cuGetProcAddress_v2");
   const auto find = [&](const char* name, int since) {
-    // The null stream is the legacy one, whatever the embedder was compiled with.
-    constexpr std::uint64_t kLegacyStream = 1;
     void* address = nullptr;
     if (since > version) return address;
-    const Status status = get_address(name, &address, since, kLegacyStream, nullptr);
+    const Status status = get_address(name, &address, since, kLegacyStreamFunctions, nullptr);
     if (address == nullptr) {  // An unknown name counts as a success.
       throw DriverError(
           fmt::format("{} (CUDA {}) has no function {}", kLibrary, version_text(version), name),

@@ -70,7 +70,9 @@ using DeviceHandle = int;
 using DeviceAddress = unsigned long long;
 using Handle = void*;  // A context, library, kernel, function or stream.
 
-inline constexpr int kOldestDriver = 12000;
+using GetProcAddress = Status (*)(const char*, void**, int, std::uint64_t, int*);
+// With this flag the null stream is the legacy one, whatever the embedder was compiled with.
+inline constexpr std::uint64_t kLegacyStreamFunctions = 1;
 
 // Name, version, parameters. The version picks the signature, so it is the one at which that
 // signature first appeared. A function that is newer than the driver stays null.
