@@ -3,6 +3,7 @@
 #include <stoker/error.hpp>
 
 #include "base/text.hpp"
+#include "runtime/backends/ascend/backend.hpp"
 #include "runtime/backends/backend.hpp"
 #include "runtime/backends/cuda/backend.hpp"
 #include "runtime/backends/host/backend.hpp"
@@ -10,7 +11,7 @@
 namespace stoker::backends {
 
 std::span<const Backend* const> all_backends() {
-  static const std::array backends = {&cuda::backend(), &host::backend()};
+  static const std::array backends = {&cuda::backend(), &ascend::backend(), &host::backend()};
   return backends;
 }
 

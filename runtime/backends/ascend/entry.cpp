@@ -19,16 +19,10 @@ std::string demangled(const std::string& symbol) {
   return text ? text.get() : symbol;
 }
 
-// "scale" for "ops::scale<half, 128>".
+// "scale" for "ops::scale<half, 128>". A kernel is no member, so the first `<` is its own.
 std::string_view own_name(std::string_view entry) {
-  int depth = 0;
-  while (!entry.empty() && (depth > 0 || !is_identifier_char(entry.back()))) {
-    depth += (entry.back() == '>') - (entry.back() == '<');
-    entry.remove_suffix(1);
-  }
-  std::size_t start = entry.size();
-  while (start > 0 && is_identifier_char(entry[start - 1])) --start;
-  return entry.substr(start);
+  entry = trim(entry.substr(0, entry.find('<')));
+  return trim(entry.substr(entry.rfind(':') + 1));
 }
 
 // Without what a demangler and a person write differently: spaces, and the suffixes of numbers.
@@ -50,20 +44,22 @@ std::vector<std::size_t> candidates(std::string_view entry,
                                     const std::vector<KernelMeta>& kernels) {
   const std::string_view name = own_name(entry);
   const std::string mangled = fmt::format("{}{}", name.size(), name);
-  const std::string spelled = spelling(entry.starts_with("::") ? entry.substr(2) : entry);
+  const std::string spelled = (entry.starts_with("::") ? "" : "::") + spelling(entry) + "(";
   std::vector<std::size_t> named;
+  std::vector<std::size_t> unqualified;
   std::vector<std::size_t> exact;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     const std::string& symbol = kernels[i].name;
     if (symbol != name && !(symbol.starts_with("_Z") && contains(symbol, mangled))) continue;
     named.push_back(i);
+    // Only a template's symbol has a result, and the entry may rely on a using-directive.
     const std::string text = demangled(symbol);
-    const bool has_result = text.starts_with("void ");  // Only a template's symbol has one.
-    if ((spelling(text.substr(has_result ? 5 : 0)) + "(").starts_with(spelled + "(")) {
-      exact.push_back(i);
-    }
+    const std::string whole = "::" + spelling(text.substr(text.starts_with("void ") ? 5 : 0)) + "(";
+    if (whole.starts_with(spelled)) exact.push_back(i);
+    if (contains(whole, spelled)) unqualified.push_back(i);
   }
-  return exact.empty() ? named : exact;
+  if (!exact.empty()) return exact;
+  return unqualified.empty() ? named : unqualified;
 }
 
 }  // namespace
