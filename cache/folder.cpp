@@ -35,11 +35,14 @@ fs::path nearest_existing(fs::path path) {
 
 }  // namespace
 
+bool Folder::exists() const { return ::access(path.c_str(), F_OK) == 0; }
+
 std::optional<std::string> Folder::why_untrusted() const {
   struct stat link{};
   struct stat target{};
-  if (!must_be_private || ::lstat(path.c_str(), &link) != 0 || ::stat(path.c_str(), &target) != 0) {
-    return std::nullopt;
+  if (!must_be_private) return std::nullopt;
+  if (::lstat(path.c_str(), &link) != 0 || ::stat(path.c_str(), &target) != 0) {
+    return fmt::format("cannot examine {}: {}", path.string(), error_text(errno));
   }
   const uid_t user = ::geteuid();
   if (target.st_uid != user || (link.st_uid != user && link.st_uid != 0)) {
@@ -56,7 +59,7 @@ std::optional<std::string> Folder::why_unwritable() const {
   if (::faccessat(AT_FDCWD, existing.c_str(), W_OK | X_OK, AT_EACCESS) != 0) {
     return fmt::format("cannot write to {}: {}", path.string(), error_text(errno));
   }
-  return why_untrusted();
+  return exists() ? why_untrusted() : std::nullopt;
 }
 
 std::optional<std::string> Folder::make() const {
@@ -66,6 +69,7 @@ std::optional<std::string> Folder::make() const {
     return fmt::format("cannot make {}: {}", path.string(),
                        error ? error.message() : error_text(errno));
   }
+  if (auto reason = why_untrusted()) return reason;
   return why_unwritable();
 }
 

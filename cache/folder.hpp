@@ -13,6 +13,8 @@ struct Folder {
   // A stored binary is code, so a folder that the user did not name must be theirs alone.
   bool must_be_private = false;
 
+  bool exists() const;
+  // A private folder that is missing is not trusted, since anyone may be about to make it.
   std::optional<std::string> why_untrusted() const;
   // A guess that creates nothing.
   std::optional<std::string> why_unwritable() const;

@@ -61,9 +61,9 @@ class Checksum {
 void create_tables(Connection& connection) {
   // auto_vacuum only takes effect before the first table.
   connection.run_script(
-      fmt::format("PRAGMA auto_vacuum = INCREMENTAL; BEGIN; PRAGMA application_id = {}; "
-                  "PRAGMA user_version = {}; {} COMMIT;",
-                  kApplicationId, kVersion, kTables));
+      fmt::format("PRAGMA page_size = {}; PRAGMA auto_vacuum = INCREMENTAL; "
+                  "BEGIN; PRAGMA application_id = {}; PRAGMA user_version = {}; {} COMMIT;",
+                  kPageBytes, kApplicationId, kVersion, kTables));
 }
 
 Kind check_header(const Connection& connection) {

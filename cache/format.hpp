@@ -36,6 +36,8 @@ class ForeignFile : public StoreError {
   using StoreError::StoreError;
 };
 
+inline constexpr int kPageBytes = 4096;
+
 enum class Kind { store, bundle };
 
 // Turns an empty file into an empty database.

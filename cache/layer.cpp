@@ -27,13 +27,10 @@ void Layer::refresh() {
 
 std::vector<fs::path> Layer::list() const {
   const fs::path& path = place_.location.path;
-  std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) {
-    if (fs::exists(path, ignored) || path.extension() == ".bundle") return {path};
-    return {};
-  }
+  if (!place_.location.exists() && path.extension() != ".bundle") return {};
   // Someone else may have made the folder since the layout was decided.
   if (const auto reason = place_.location.why_untrusted()) throw StoreError(*reason);
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) return {path};
   Listing listing = list_folder(path);
   if (!listing.generations.empty()) {
     listing.bundles.insert(listing.bundles.begin(), path / store_name(listing.generations.back()));

@@ -77,7 +77,7 @@ Layout lay_out(const Config& config, Intent intent) {
 
   for (const Folder& location : locations_of(config)) {
     paths.push_back(location.path);
-    if (const auto reason = location.why_untrusted()) {
+    if (const auto reason = location.exists() ? location.why_untrusted() : std::nullopt) {
       reasons.push_back(*reason);
       layout.distrusts = true;
       continue;

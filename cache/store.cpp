@@ -6,6 +6,7 @@
 
 #include "cache/draft.hpp"
 #include "cache/file_names.hpp"
+#include "cache/salvage.hpp"
 
 namespace stoker::cache {
 namespace {
@@ -40,6 +41,7 @@ std::uint64_t count_entries(const fs::path& file) {
 
 Store::Store(const Folder& folder, const Config& config, Backlog& backlog, Warnings& warnings)
     : folder_(folder.path),
+      is_private_(folder.must_be_private),
       max_bytes_(config.max_bytes),
       patience_(config.write_patience),
       backlog_(backlog),
@@ -83,15 +85,15 @@ std::uint64_t Store::start_generation(const fs::path& salvage_from) {
   std::uint64_t kept = 0;
   {
     Writer fresh = Writer::create(draft.path());
-    if (!salvage_from.empty()) {
-      Reader old(salvage_from, Access::salvage);
-      const BlobSource source = [&](const Digest& blob) { return old.read_packed(blob); };
-      fresh.transact([&] { kept = fresh.add(old.entries(), source, IfPresent::keep).entries; });
-    }
+    if (!salvage_from.empty()) kept = salvage(salvage_from, fresh);
     fresh.turn_on_log();
   }
   const fs::path file =
       folder_ / store_name(listing.generations.empty() ? 1 : listing.generations.back() + 1);
+  if (std::error_code ignored; is_private_) {
+    fs::permissions(draft.path(), fs::perms::group_write | fs::perms::others_write,
+                    fs::perm_options::remove, ignored);
+  }
   remove_database(file);  // The log of a deleted store must not be laid over the new one.
   draft.install(file);
   return kept;

@@ -56,6 +56,7 @@ class Store {
   std::uint64_t remove_leftovers() const;
 
   const fs::path folder_;
+  const bool is_private_;
   const std::uint64_t max_bytes_;
   const std::chrono::milliseconds patience_;
   Backlog& backlog_;

@@ -30,7 +30,10 @@ class Warnings {
       messages.swap(waiting_);
     }
     for (const std::string& message : messages) {
-      if (sink_) sink_(message);
+      try {
+        if (sink_) sink_(message);
+      } catch (...) {  // NOLINT(bugprone-empty-catch): a broken log must not cost a kernel.
+      }
     }
   }
 

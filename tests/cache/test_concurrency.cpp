@@ -155,12 +155,15 @@ TEST_CASE_FIXTURE(CacheFixture, "no database is open in a forked child") {
   CHECK(Forked([&] { CHECK(count_open() == 0); }).passed());
 }
 
-TEST_CASE_FIXTURE(CacheFixture, "a warning may call back into the cache") {
+TEST_CASE_FIXTURE(CacheFixture, "a warning may call back into the cache, and may throw") {
   write_file(store_file, "ruined");
   Config settings = config();
   std::optional<Cache> cache;
   int heard = 0;
-  settings.warn = [&](const std::string&) { heard += put(*cache, record_of(0)); };
+  settings.warn = [&](const std::string&) {
+    heard += put(*cache, record_of(0));
+    throw Error("the log is closed");
+  };
   cache.emplace(settings);
   CHECK(cache->find(key_of(0)).empty());
   CHECK(heard == 1);

@@ -201,6 +201,7 @@ TEST_CASE_FIXTURE(FolderFixture, "the default folder is made private") {
   CHECK(put(cache, record_of(0)));
   ::umask(before);
   CHECK(fs::status(folder).permissions() == fs::perms::owner_all);
+  CHECK((fs::status(store_file).permissions() & fs::perms::others_write) == fs::perms::none);
   CHECK(warnings.empty());
 }
 
@@ -231,7 +232,8 @@ TEST_CASE_FIXTURE(FolderFixture,
 TEST_CASE_FIXTURE(FolderFixture, "trust is checked again for a default folder that appears later") {
   Cache cache(with_default_folder());
   CHECK_FALSE(serves(cache, record_of(0)));
-  fill(0, 1);
+  SUBCASE("as a folder") { fill(0, 1); }
+  SUBCASE("as a bundle") { make_bundle(folder.filename(), 0, 1); }
   ::chmod(folder.c_str(), 0777);
   cache.refresh();
   CHECK_FALSE(serves(cache, record_of(0)));

@@ -118,12 +118,17 @@ TEST_CASE_FIXTURE(HealingFixture, "a broken file is set aside, and what is sound
     bytes.replace(bytes.find("_Zkernel_99") / 4096 * 4096, 4096, 4096, '\0');
     most_lost = 30;
   }
-  SUBCASE("with a column renamed") { bytes.replace(bytes.find("symbol TEXT"), 6, "cymbal"); }
+  SUBCASE("with a column renamed") {
+    bytes.replace(bytes.find("symbol TEXT"), 6, "cymbal");
+    most_lost = 0;
+  }
+  SUBCASE("with its first page overwritten") {
+    bytes.replace(0, 4096, noise(7, 4096));
+    most_lost = 0;
+  }
   write_file(store_file, bytes);
 
-  const int lost = run(kCount);
-  CHECK(lost > 0);
-  CHECK(lost <= most_lost);
+  CHECK(run(kCount) <= most_lost);
   expect_warning("set aside");
   CHECK((read_file(folder / "damaged.db") == bytes));
   CHECK_FALSE(fs::exists(store_file));
@@ -139,7 +144,8 @@ TEST_CASE_FIXTURE(HealingFixture, "entries that are still in the log survive a r
   REQUIRE(writer.passed());
   REQUIRE(fs::file_size(store_file.native() + "-wal") > 0);
   std::string bytes = read_file(store_file);
-  bytes.replace(4096, bytes.size(), 4096, 'x');
+  SUBCASE("of a file that is cut short") { bytes.replace(4096, bytes.size(), 4096, 'x'); }
+  SUBCASE("of a file without a header") { bytes.replace(0, 100, 100, 'x'); }
   write_file(store_file, bytes);
 
   Cache cache(config());
