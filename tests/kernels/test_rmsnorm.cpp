@@ -136,10 +136,8 @@ TEST_CASE("rmsnorm adds eps, and sums in f32") {
 }
 
 TEST_CASE("rmsnorm compiles for devices in one batch, without spills") {
-  RuntimeOptions options =
-      cpu().options({{"CHECK_NO_SPILLS", "1"}, {"CHECK_NO_LOCAL_MEMORY", "1"}});
-  options.environment.reset();
-  Runtime runtime(options);
+  if (!cpu().has_nvcc()) return;
+  Runtime runtime(cpu().options({{"CHECK_NO_SPILLS", "1"}, {"CHECK_NO_LOCAL_MEMORY", "1"}}));
   write_file(cpu().folder / "plan.json", R"({"kernels": [{"template": "rmsnorm", "with": [
     {"dtype": ["f32", "f16", "bf16"], "cols": [7168, 32768]},
     {"dtype": "bf16", "cols": [512, 1003, 32767, 129280]}]}]})");

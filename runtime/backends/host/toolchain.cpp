@@ -111,7 +111,7 @@ class SystemCompiler final : public compile::Toolchain {
                                        path_, settings_.spelling("HOST_COMPILER"), result.output));
     }
     const auto add_program = [&](const char* role, std::string_view name) {
-      if (const auto found = compile::find_program(name, settings_.variable("PATH"))) {
+      if (const auto found = compile::find_program(name, compile::program_path(settings_))) {
         probe.programs.emplace_back(role, *found);
       }
     };
@@ -192,7 +192,7 @@ std::unique_ptr<compile::Toolchain> find_system_compiler(const core::Settings& s
     return std::make_unique<SystemCompiler>(
         settings, compile::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler));
   }
-  const std::string search_path = settings.variable("PATH");
+  const std::string search_path = compile::program_path(settings);
   for (const char* name : {"c++", "g++", "clang++"}) {
     if (const auto path = compile::find_program(name, search_path)) {
       return std::make_unique<SystemCompiler>(settings, *path);

@@ -27,7 +27,22 @@ struct Cpu {
 
   RuntimeOptions options(TextMap settings) const {
     settings.insert({{"TARGET", "host"}, {"CACHE_DIR", folder / "cache"}});
-    return {.settings = std::move(settings), .environment = TextMap{{"PATH", std::getenv("PATH")}}};
+    TextMap environment = {{"TMPDIR", folder.path()}};
+    for (const char* name : {"PATH", "CUDA_HOME"}) {
+      if (const char* value = std::getenv(name)) environment[name] = value;
+    }
+    return {.settings = std::move(settings), .environment = std::move(environment)};
+  }
+
+  // Says so if there is none.
+  bool has_nvcc() {
+    try {
+      runtime.compile(Source{.text = "__global__ void k() {}"}, "sm_90a");
+      return true;
+    } catch (const ToolchainError& error) {
+      MESSAGE("skipped: ", std::string(error.what()));
+      return false;
+    }
   }
 
   TempFolder folder;

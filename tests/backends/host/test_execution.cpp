@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "tests/backends/host/fixture.hpp"
+#include "tests/support/forked.hpp"
 
 namespace stoker::test {
 namespace {
@@ -172,11 +172,7 @@ TEST_CASE("several threads launch at once") {
 TEST_CASE("a child of fork launches without its parent's workers") {
   const Kernel kernel = cpu().kernel("blocks.cu", "tree_sum");
   REQUIRE(sums_right(kernel, 64, 64));
-  const pid_t child = ::fork();
-  if (child == 0) ::_exit(sums_right(kernel, 64, 64) ? 0 : 1);
-  int status = -1;
-  ::waitpid(child, &status, 0);
-  CHECK(status == 0);
+  CHECK(Forked([&] { CHECK(sums_right(kernel, 64, 64)); }).passed());
   CHECK(sums_right(kernel, 64, 64));
 }
 

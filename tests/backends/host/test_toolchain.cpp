@@ -174,17 +174,14 @@ TEST_CASE("a damaged binary is refused") {
   }
 }
 
-#ifdef STOKER_HAS_CUDA_HEADERS
 TEST_CASE("the sources of these tests are CUDA as nvcc reads it") {
+  if (!cpu().has_nvcc()) return;
   Source all = Cpu::source("blocks.cu");
   for (const char* file : {"conversions", "declarations", "faults", "intrinsics", "warps"}) {
     all.text += std::string("#include \"") + file + ".cu\"\n";
   }
-  RuntimeOptions options = cpu().options({});
-  options.environment.reset();
-  CHECK(Runtime(options).compile(all, "sm_90a").kernels.size() > 30);
+  CHECK(cpu().runtime.compile(all, "sm_90a").kernels.size() > 30);
 }
-#endif
 
 }  // namespace
 }  // namespace stoker::test

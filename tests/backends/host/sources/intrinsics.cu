@@ -7,6 +7,7 @@
 static_assert(sizeof(float3) == 12 && alignof(float3) == 4 && alignof(float4) == 16);
 static_assert(alignof(char2) == 2 && alignof(uchar4) == 4 && alignof(short4) == 8);
 static_assert(alignof(int2) == 8 && alignof(double2) == 16 && sizeof(ulonglong2) == 16);
+static_assert(__is_trivially_copyable(half) && __is_trivially_constructible(half2));
 static_assert(sizeof(half) == 2 && alignof(half2) == 4 && alignof(nv_bfloat162) == 4);
 static_assert(sizeof(sqrt(1.0F)) == 4 && sizeof(sqrt(1.0)) == 8 && sizeof(max(1.0F, 1.0)) == 8);
 
@@ -58,6 +59,12 @@ extern "C" __global__ void reals(int unit) {
   assert(rsqrtf(4 * one) == 0.5F && sinpif(7 * one) == 0 && cospif(one) == -1 &&
          sinpi(-2.5 * one) == -1);
   assert(fabsf(__expf(one) - 2.7182818F) < 1e-5F && fabsf(normcdff(one) - 0.8413447F) < 1e-6F);
+  for (double x = 1e-20; x < 25; x *= 1.5) {
+    assert(x > 2 || fabs(erfinv(erf(-x)) + x) < 1e-13 * x);
+    assert(x < 0.01 || fabs(erfcinv(erfc(x)) - x) < 1e-13 * x);
+  }
+  assert(isinf(erfinvf(one)) && isnan(erfinvf(2 * one)) &&
+         fabsf(normcdfinvf(0.975F) - 1.959964F) < 1e-6F);
   assert(isnan(nan) && isinf(one / (one - 1)) && isfinite(1.0 * one) && pow(3 * one, 2) == 9);
 }
 
@@ -79,6 +86,11 @@ __device__ void check_arithmetic(float one) {
   assert(__low2float(q) == -1.75F && __high2float(q) == 17.5F && p + p == p * Pair(T(2), T(2)));
   assert(__hgt2_mask(q, p) == 0xffff0000 && __hlt2(q, p) == Pair(T(1), T(0)) && !__hbge2(q, p));
   assert(__hcmadd(p, p, p) == Pair(T(-12.25F), T(-16)) && h2floor(p) == Pair(T(1), b));
+
+  __shared__ volatile T cells[2];
+  cells[0] = b;
+  cells[1] = cells[0];
+  assert(T(cells[1]) == b);
 
   __shared__ Pair total;
   total = p;

@@ -21,6 +21,7 @@ class Float16 {
   explicit Float16(const Float16<Other, OtherRaw, kOtherFormat>& x) : Float16(x.value()) {}
 
   constexpr operator Raw() const { return {bits_}; }
+  operator Raw() const volatile { return {bits_}; }
   operator float() const { return decode(kFormat, bits_); }
   template <typename Integer, If<kIsInteger<Integer>> = 0>
   operator Integer() const {
@@ -100,7 +101,7 @@ class Float16 {
     return before;
   }
 
- private:
+ protected:
   unsigned short bits_;
 };
 
@@ -197,6 +198,10 @@ struct alignas(4) Float16Pair {
   struct T : stoker_host::Float16<T, T##_raw, stoker_host::format> {                  \
     using Float16::Float16;                                                           \
     T() = default;                                                                    \
+    template <typename U, stoker_host::If<stoker_host::kIsOneOf<U, T>> = 0>           \
+    void operator=(const volatile U& x) volatile {                                    \
+      bits_ = x.bits_;                                                                \
+    }                                                                                 \
   };                                                                                  \
   struct T##2 : stoker_host::Float16Pair<T##2, T, T##2_raw> {                         \
     using Float16Pair::Float16Pair;                                                   \

@@ -13,6 +13,7 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "../../kernel.h"
 #include "vectors.h"
@@ -94,6 +95,13 @@ constexpr bool kIsInteger =
 [[noreturn]] inline void __trap(STOKER_HOST_SITE("__trap()")) { stoker_host::fail(site); }
 [[noreturn]] inline void __brkpt(STOKER_HOST_SITE("__brkpt()")) { stoker_host::fail(site); }
 #define __builtin_trap() __trap()
+
+// It counts nanoseconds.
+inline long long clock64() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
 
 // A launch is complete before the next begins.
 inline void cudaGridDependencySynchronize() {}

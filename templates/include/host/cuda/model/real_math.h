@@ -28,6 +28,22 @@ inline double rcbrt(double x) noexcept { return 1 / cbrt(x); }
 inline double rhypot(double x, double y) noexcept { return 1 / hypot(x, y); }
 inline double normcdf(double x) noexcept { return erfc(-x * M_SQRT1_2) / 2; }
 
+// Newton's method on log(erfc), which is concave, so from this start it closes in from above.
+inline double erfcinv(double y) noexcept {
+  if (y > 1) return -erfcinv(2 - y);
+  double x = sqrt(-log(y));
+  for (int step = 0; step < 8 && y > 0; ++step) {
+    const double tail = erfc(x);
+    x += log(tail / y) * tail * exp(x * x) / M_2_SQRTPI;
+  }
+  return x;
+}
+inline double erfinv(double y) noexcept {
+  const double x = copysign(erfcinv(1 - fabs(y)), y);
+  return fabs(y) < 0.5 ? x - (erf(x) - y) * exp(x * x) / M_2_SQRTPI : x;
+}
+inline double normcdfinv(double p) noexcept { return -M_SQRT2 * erfcinv(2 * p); }
+
 // The argument is reduced exactly, so whole and half turns give exact results.
 inline double sinpi(double x) noexcept {
   const double turn = remainder(x, 2);
@@ -40,6 +56,9 @@ inline float rsqrtf(float x) noexcept { return rsqrt(x); }
 inline float rcbrtf(float x) noexcept { return rcbrt(x); }
 inline float rhypotf(float x, float y) noexcept { return rhypot(x, y); }
 inline float normcdff(float x) noexcept { return normcdf(x); }
+inline float normcdfinvf(float p) noexcept { return normcdfinv(p); }
+inline float erfinvf(float y) noexcept { return erfinv(y); }
+inline float erfcinvf(float y) noexcept { return erfcinv(y); }
 inline float sinpif(float x) noexcept { return sinpi(x); }
 inline float cospif(float x) noexcept { return cospi(x); }
 

@@ -5,7 +5,6 @@
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include <cmath>
 #include <cstdlib>
