@@ -8,3 +8,7 @@ target_link_libraries(stoker_bench_support PUBLIC stoker fmt::fmt Threads::Threa
 
 stoker_programs(bench)
 target_link_libraries(store_bench PRIVATE stoker_cache SQLite::SQLite3 PkgConfig::zstd)
+foreach(name IN ITEMS cub deepgemm lookup startup)
+  add_dependencies(${name}_bench stoker_cli)
+endforeach()
+add_dependencies(lookup_bench stand_in_cuda)

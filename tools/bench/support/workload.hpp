@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include <stoker/runtime.hpp>
+
+#include "base/files.hpp"
+#include "tools/bench/support/processes.hpp"
+
+namespace stoker::bench {
+
+inline constexpr const char* kTarget = "sm_90a";
+
+// Distinct kernels of one template.
+struct Workload {
+  std::string folder;
+  std::vector<TextValues> kernels;
+  std::vector<std::string> include_dirs;
+
+  Workload slice(std::size_t from, std::size_t to) const;
+  // For a Runtime that compiles these kernels into `store`.
+  RuntimeOptions options(const fs::path& store) const;
+};
+
+// Of examples/deepgemm, at DeepSeek-V3's shapes. A fixed shuffle makes any first few a fair sample
+// of the tile sizes. Needs STOKER_DEEPGEMM_INCLUDE.
+Workload deepgemm_kernels(std::size_t count);
+// The same template and headers, with no kernels chosen.
+Workload deepgemm_template();
+// At most 16.
+Workload block_sorts(std::size_t count);
+
+struct Compiled {
+  Cost cost;
+  std::vector<std::string> cubins;  // In the workload's order.
+};
+
+// The baseline: one nvcc for each kernel, on a file that takes the kernel's address in host code.
+Compiled compile_each_with_nvcc(const Workload& workload);
+
+// Runs `stoker prewarm`, and reads the cubins back from the store.
+Compiled prewarm(const Workload& workload, const fs::path& store);
+
+// Prewarms the workload into an empty store, and prints how that compares with its baseline.
+// Throws if the machine code of any kernel differs.
+Cost compare_prewarm(const Workload& workload, const Compiled& baseline, double target_ratio);
+
+}  // namespace stoker::bench
