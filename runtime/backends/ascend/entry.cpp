@@ -1,23 +1,13 @@
 #include "runtime/backends/ascend/entry.hpp"
 
-#include <cxxabi.h>
 #include <fmt/core.h>
 
-#include <cstdlib>
-#include <memory>
-
+#include "base/demangle.hpp"
 #include "base/elf.hpp"
 #include "base/text.hpp"
 
 namespace stoker::backends::ascend {
 namespace {
-
-std::string demangled(const std::string& symbol) {
-  if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, void (*)(void*)> text(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-  return text ? text.get() : symbol;
-}
 
 // "scale" for "ops::scale<half, 128>". A kernel is no member, so the first `<` is its own.
 std::string_view own_name(std::string_view entry) {

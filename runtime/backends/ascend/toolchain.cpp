@@ -38,10 +38,9 @@ constexpr const char* kTrialSource = R"(
 #elif defined(__DAV_VEC__) || defined(__DAV_C220_VEC__) || defined(__DAV_C310_VEC__)
 #include "stoker_vector_pass.h"
 #endif
+#include <kernel_operator.h>
 extern "C" __global__ __mix__(1, 2) void stoker_trial(char small, __gm__ int* out) { *out = small; }
 )";
-// Some releases may only take a kernel after this header.
-constexpr const char* kLibraryInclude = "#include <kernel_operator.h>\n";
 
 void append(Words& words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
@@ -91,25 +90,23 @@ class Bisheng final : public compile::Toolchain {
     Probe probe = identify(workspace);
     workspace.write("stoker_cube_pass.h", "// cube\n");
     workspace.write("stoker_vector_pass.h", "// vector\n");
-    Words flags = compile::marker_flags(workspace);
-    flags.emplace_back("-v");
-    const auto attempt = [&](const std::string& source, const Words& more) {
+    Words verbose = compile::marker_flags(workspace);
+    verbose.emplace_back("-v");
+    const auto attempt = [&](const std::string& source, Words flags, const Words& more = {}) {
       workspace.write(kMainFile, source);
-      Words all = flags;
-      append(all, more);
-      return workspace.run(compile_command(recipe, all, workspace), variables());
+      append(flags, more);
+      return workspace.run(compile_command(recipe, flags, workspace), variables());
     };
 
-    std::string source = kTrialSource;
-    compile::ProcessResult result = attempt(source, rule_flags());
-    if (!result.succeeded) result = attempt(source.insert(0, kLibraryInclude), rule_flags());
+    compile::ProcessResult result = attempt(kTrialSource, verbose, rule_flags());
     if (result.succeeded) probe.notes.emplace_back(kListsHeaders, "yes");
-    if (!result.succeeded) result = attempt(source, {});
+    if (!result.succeeded) result = attempt(kTrialSource, verbose);
+    // Flags such as --enable-simt may rule out the trial kernel, and not the user's.
+    if (!result.succeeded) result = attempt("\n", verbose);
     if (!result.succeeded) {
-      std::erase(flags, "-v");
       throw InputError(fmt::format("{} cannot compile for {} with the flags '{}':\n{}",
                                    toolkit_.compiler.string(), recipe.target,
-                                   join(recipe.flags, " "), attempt(source, {}).output));
+                                   join(recipe.flags, " "), attempt("\n", {}).output));
     }
     probe.search_path = search_path(result.output, workspace);
     const std::string rule = read_rule(workspace);
@@ -118,7 +115,7 @@ class Bisheng final : public compile::Toolchain {
     }
 
     if (!trial_has_parameters(recipe, workspace) &&
-        attempt(source + signature_source(kTrialEntry), {}).succeeded &&
+        attempt(kTrialSource + signature_source(kTrialEntry), {}).succeeded &&
         trial_has_parameters(recipe, workspace)) {
       probe.notes.emplace_back(kNeedsSignature, "yes");
     }
@@ -203,15 +200,11 @@ class Bisheng final : public compile::Toolchain {
 
   // Whether the trial kernel, once linked, shows the parameters that it has.
   bool trial_has_parameters(const Recipe& recipe, const Workspace& workspace) const {
-    const compile::ProcessResult linked = workspace.run(link_command(recipe), variables());
-    if (!linked.succeeded) {
-      throw InputError(fmt::format("{} cannot link with the flags '{}':\n{}",
-                                   toolkit_.linker.string(), join(recipe.link_flags, " "),
-                                   linked.output));
-    }
-    const Object object = read_object(workspace.read_output(kBinaryFile));
-    return kernel_of_entry(kTrialEntry, object.kernels).info().parameter_sizes ==
-           std::vector<std::uint32_t>{1, 8};
+    if (!workspace.run(link_command(recipe), variables()).succeeded) return false;
+    const std::vector<KernelMeta> kernels = read_object(workspace.read_output(kBinaryFile)).kernels;
+    const auto trial = std::ranges::find(kernels, kTrialEntry, &KernelMeta::name);
+    return trial != kernels.end() &&
+           trial->info().parameter_sizes == std::vector<std::uint32_t>{1, 8};
   }
 
   std::string run_compiler(const Recipe& recipe, const std::string& entry, Words flags,

@@ -1,7 +1,6 @@
 // Compiles the source for real with the system's compiler, once for each kind of core. The first
 // pass shows the kernels and their kinds. The second also measures their parameters.
 
-#include <cxxabi.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,8 +8,8 @@
 #include <algorithm>
 #include <bit>
 #include <iostream>
-#include <memory>
 
+#include "base/demangle.hpp"
 #include "tests/doubles/ascend/code.hpp"
 #include "tests/doubles/ascend/elf_writer.hpp"
 #include "tests/doubles/ascend/tools/tool.hpp"
@@ -167,9 +166,7 @@ std::vector<Kernel> find_kernels(const ElfImage& object, const Options& options)
 
 std::string function_type(const std::string& symbol) {
   if (!symbol.starts_with("_Z")) return "decltype(" + symbol + ")";
-  const std::unique_ptr<char, void (*)(void*)> text(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-  const std::string signature = text.get();
+  const std::string signature = demangled(symbol);
   std::size_t open = signature.size() - 1;
   for (int depth = 1; depth > 0;) {
     --open;
