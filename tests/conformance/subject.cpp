@@ -60,6 +60,10 @@ Subject::Subject(const std::string& name)
   MESSAGE("testing ", info.name, " as ", info.target);
   if (!info.is_cpu && !library_)
     library_.emplace(speaks_ascend_c_ ? "libascendcl.so" : "libcuda.so.1");
+  if (!runs_code()) {
+    MESSAGE("the driver is a stand-in, so no kernel is run");
+    library_->control().start_recording();
+  }
 }
 
 Source Subject::source(const std::string& file, const std::string& entry) const {

@@ -37,8 +37,9 @@ struct Machine {
 
 class Control {
  public:
-  // Starts over as a process that has not touched the driver, and turns recording on. Until then
-  // the stand-in keeps no history, and a launch allocates nothing.
+  // Until this is called the stand-in keeps no history, and a launch allocates nothing.
+  virtual void start_recording() = 0;
+  // Starts over as a process that has not touched the driver, and starts recording.
   virtual void reset(const Machine& machine) = 0;
   // The launches since the last call.
   virtual std::vector<Launch> take_launches() = 0;

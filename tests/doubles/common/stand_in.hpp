@@ -37,6 +37,10 @@ inline Machine machine_from(const char* variable, const char* usual) {
 // What both stand-in libraries keep. A function holds `mutex` from start to end.
 class StandIn : public Control {
  public:
+  void start_recording() final {
+    const std::lock_guard lock(mutex);
+    recording_ = true;
+  }
   void reset(const Machine& machine) final {
     const std::lock_guard lock(mutex);
     recording_ = true;
