@@ -1,12 +1,10 @@
 #include "runtime/core/kernel_names.hpp"
 
-#include <cxxabi.h>
 #include <fmt/core.h>
 
-#include <cstdlib>
-#include <memory>
 #include <string>
 
+#include "base/demangle.hpp"
 #include "base/text.hpp"
 #include "runtime/compile/source_text.hpp"
 
@@ -15,12 +13,7 @@ namespace {
 
 // "ns::scale<float, 2>" for the symbol of `void ns::scale<float, 2>(float*)`.
 std::string source_name(const std::string& symbol) {
-  const std::unique_ptr<char, void (*)(void*)> demangled(
-      symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
-                               : nullptr,
-      std::free);
-  if (!demangled) return symbol;
-  std::string name = replace_all(demangled.get(), "(anonymous namespace)::", "");
+  std::string name = replace_all(demangled(symbol), "(anonymous namespace)::", "");
   if (name.starts_with("void ")) name.erase(0, 5);
   for (int depth = 0; name.ends_with(')') || (depth > 0 && !name.empty());) {
     depth += (name.back() == ')') - (name.back() == '(');
