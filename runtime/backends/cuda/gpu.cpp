@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "runtime/backends/relaxed_capture.hpp"
 
 namespace stoker::backends::cuda {
 namespace {
@@ -71,6 +72,7 @@ bool Gpu::runs(std::string_view target) const {
 Handle Gpu::primary_context() const {
   Handle context = primary_context_.load();
   if (context == nullptr) {
+    const RelaxedCapture relaxed(api_.cuThreadExchangeStreamCaptureMode);  // A launch may get here.
     api_.check(api_.cuDevicePrimaryCtxRetain(&context, handle_), "make a context on " + label());
     primary_context_ = context;
   }

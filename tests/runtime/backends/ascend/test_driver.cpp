@@ -244,7 +244,7 @@ TEST_CASE("an error has ACL's code, its name, and the message of that call alone
 TEST_CASE("a host that has started ACL keeps its context, and its streams work") {
   on_each_release([](Host& host) {
     host.control.reset({{k950, k950}});
-    REQUIRE(host.library.call("aclInit", nullptr) == 0);
+    REQUIRE(host.library.call("aclInit", static_cast<const char*>(nullptr)) == 0);
     void* own = host.make("aclrtCreateContext", 1);
     void* stream = host.make("aclrtCreateStream");
     host.driver = open_driver({});
@@ -265,6 +265,8 @@ TEST_CASE("a host that has started ACL keeps its context, and its streams work")
 
     REQUIRE(host.library.call("aclmdlRICaptureBegin", stream, 0) == 0);
     CHECK_NOTHROW(host.launch(*host.load({.meta = kCubeKind}, 1), {.stream = stream}));
+    void* memory = nullptr;  // The thread has its own capture mode back.
+    CHECK(host.library.call("aclrtMalloc", &memory, std::size_t{64}, 0) == 107030);
   });
 }
 

@@ -276,14 +276,21 @@ TEST_CASE("loading during a capture, on its thread or another, does not spoil it
 
   test::cubin_for("sm_80");
   std::thread([&] { CHECK_NOTHROW(host.load("nothing", 1, "sm_80")); }).join();
-  host.launch(*host.load("nothing"), {.stream = stream});
+  const auto function = host.load("nothing");
+  host.launch(*function, {.stream = stream});
+  std::thread([&] { CHECK_NOTHROW(host.launch(*function)); }).join();  // It needs a new context.
   host.driver().release(0, host.driver().allocate(0, 64));
 
   void* graph = nullptr;
   CHECK(host.library.call("cuStreamEndCapture", stream, &graph) == 0);
-  int mode = kGlobalMode;
-  host.library.call("cuThreadExchangeStreamCaptureMode", &mode);
-  CHECK(mode == kGlobalMode);
+
+  // The thread has its own mode back, in which the same allocation does spoil a capture.
+  int (*allocate)(void**, std::size_t) = nullptr;
+  host.library.call("cuGetProcAddress_v2", "cuMemAlloc", reinterpret_cast<void**>(&allocate), 3020,
+                    std::uint64_t{0}, static_cast<int*>(nullptr));
+  REQUIRE(host.library.call("cuStreamBeginCapture_v2", stream, kGlobalMode) == 0);
+  CHECK(allocate(&graph, 64) == 900);
+  CHECK(host.library.call("cuStreamEndCapture", stream, &graph) == 901);
 }
 
 TEST_CASE("a child that was forked after CUDA started is told so") {
