@@ -242,6 +242,11 @@ def test_a_bad_request_is_refused_before_compiling(stoker, words, message):
     assert message in stoker.error("run", "rmsnorm", *words)
 
 
+def test_a_struct_argument_is_refused_before_compiling(stoker):
+    error = stoker.error("run", stoker.root / "examples/deepgemm/fp8_gemm", "sms=4")
+    assert "takes 'a_map' (struct of 128 bytes" in error
+
+
 def test_a_failed_compile_keeps_the_old_output(stoker, fill):
     Path("y.npy").write_text("yesterday's result")
     assert "thirteen is unlucky" in stoker.error("run", "./fill", "value=13", "--out", "y=y.npy")

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <set>
 
 #include "base/text.hpp"
@@ -19,8 +18,9 @@ constexpr const char* kStore = STOKER_BINARY_DIR "/bench/store";
 constexpr std::string_view kChildFlag = "--find";
 
 // The process that is timed. Each word is one kernel's values, as "m=1,n=2".
-int find_kernels(const fs::path& report, std::span<char* const> words) {
-  const Workload workload = deepgemm_template();
+int find_kernels(const fs::path& report, const char* headers, std::span<char* const> words) {
+  Workload workload = deepgemm_template();
+  workload.include_dirs = {headers};
   Runtime runtime(workload.options(kStore));
   for (const char* word : words) {
     std::vector<NamedValue> values;
@@ -34,19 +34,41 @@ int find_kernels(const fs::path& report, std::span<char* const> words) {
   return 0;
 }
 
-// How many of the headers that the workload's entries name lie below `root`.
-std::size_t headers_below(const fs::path& root, const Workload& workload) {
-  Runtime runtime(workload.options(kStore));
-  std::set<std::string> headers;
+struct Search {
+  double seconds;
+  std::size_t files_hashed;
+};
+
+Search search_in_new_process(const Workload& workload) {
+  const TempFolder folder;
+  Command command = {"/proc/self/exe", std::string(kChildFlag), folder / "hashed",
+                     workload.include_dirs.front()};
   for (const TextValues& values : workload.kernels) {
-    const std::string key = runtime.compile(workload.folder, borrow(values)).key;
-    for (const StoredDetails& entry : runtime.store().show(key)) {
-      for (const auto& [name, hash] : entry.headers) {
-        if (!headers.contains(name) && fs::exists(root / name)) headers.insert(name);
-      }
-    }
+    std::vector<std::string> pairs;
+    for (const auto& [name, value] : values) pairs.push_back(name + "=" + value);
+    command.push_back(join(pairs, ","));
   }
-  return headers.size();
+  const double seconds = run_commands({command}).wall_seconds;
+  return {seconds, std::stoul(read_file(folder / "hashed"))};
+}
+
+// The store remembers the hashes of files that it has seen, so this gives it new ones.
+Search search_after_reinstall(Workload workload) {
+  const TempFolder copy;
+  fs::copy(workload.include_dirs.front(), copy.path(), fs::copy_options::recursive);
+  workload.include_dirs = {copy.path()};
+  return search_in_new_process(workload);
+}
+
+std::size_t headers_of_first_kernel(const Workload& workload) {
+  Runtime runtime(workload.options(kStore));
+  const std::string key = runtime.compile(workload.folder, borrow(workload.kernels.front())).key;
+  const TextValues headers = runtime.store().show(key).front().headers;
+  return std::set(headers.begin(), headers.end()).size();
+}
+
+std::string text(const Search& search) {
+  return fmt::format("{:.1f} ms wall, {} files hashed", 1e3 * search.seconds, search.files_hashed);
 }
 
 void measure(bool trial) {
@@ -57,35 +79,25 @@ void measure(bool trial) {
   const double nvcc_seconds =
       compile_each_with_nvcc(workload.slice(0, sample)).cost.cpu_seconds / sample * count;
 
-  const TempFolder folder;
-  const fs::path report = folder / "hashed";
-  Command command = {"/proc/self/exe", std::string(kChildFlag), report};
-  for (const TextValues& values : workload.kernels) {
-    std::vector<std::string> pairs;
-    for (const auto& [name, value] : values) pairs.push_back(name + "=" + value);
-    command.push_back(join(pairs, ","));
-  }
-  std::array<double, 5> rounds{};
-  for (double& seconds : rounds) seconds = run_commands({command}).wall_seconds;
-  std::ranges::sort(rounds);
-  const double median = rounds[rounds.size() / 2];
+  std::array<Search, 5> rounds{};
+  for (Search& round : rounds) round = search_in_new_process(workload);
+  std::ranges::sort(rounds, {}, &Search::seconds);
+  const Search& median = rounds[rounds.size() / 2];
 
   fmt::print("A new process finding {} DeepGEMM kernels\n", count);
   print_figure(fmt::format("one nvcc each, from a sample of {}", sample),
                fmt::format("{:.0f} s CPU", nvcc_seconds));
-  print_figure("stoker, from its start to its exit",
-               fmt::format("{:.1f} ms wall, {} files hashed", 1e3 * median, read_file(report)));
-  print_at_least("time", nvcc_seconds / median, 10'000, "times less");
+  print_figure("stoker, from its start to its exit", text(median));
+  print_at_least("time", nvcc_seconds / median.seconds, 10'000, "times less");
 
-  // The store remembers the hashes of files that it has seen, so give it some that it has not.
-  fs::copy(workload.include_dirs.front(), folder / "include", fs::copy_options::recursive);
-  ::setenv("STOKER_DEEPGEMM_INCLUDE", (folder / "include").c_str(), 1);
-  const double seconds = run_commands({command}).wall_seconds;
-  const double hashed = std::stod(read_file(report));
-  const std::size_t copied = headers_below(folder / "include", workload);
-  print_figure(fmt::format("the same with its {} headers reinstalled", copied),
-               fmt::format("{:.1f} ms wall, {} files hashed", 1e3 * seconds, hashed));
-  print_at_most("each header hashed", hashed / static_cast<double>(copied), 1, "times");
+  const Search one = search_after_reinstall(workload.slice(0, 1));
+  const Search all = search_after_reinstall(workload);
+  fmt::print("The same after the headers were reinstalled\n");
+  print_figure(fmt::format("one kernel, with {} headers", headers_of_first_kernel(workload)),
+               text(one));
+  print_figure(fmt::format("all {}", count), text(all));
+  print_at_most("files hashed", static_cast<double>(all.files_hashed) / one.files_hashed, 1,
+                "times those of one kernel");
 }
 
 }  // namespace
@@ -93,6 +105,7 @@ void measure(bool trial) {
 
 int main(int argc, char** argv) {
   using namespace stoker::bench;
-  if (argc > 2 && argv[1] == kChildFlag) return find_kernels(argv[2], {argv + 3, argv + argc});
+  if (argc > 3 && argv[1] == kChildFlag)
+    return find_kernels(argv[2], argv[3], {argv + 4, argv + argc});
   return run(argc, argv, measure);
 }

@@ -55,6 +55,7 @@ class Run {
       : runtime_(runtime), request_(request), info_(runtime.describe(request.template_name)) {
     read_inputs();
     lay_out();
+    check_arguments();
     check_outputs();
     make_other_tensors();
   }
@@ -143,6 +144,15 @@ class Run {
     }
   }
 
+  void check_arguments() const {
+    for (const TemplateInfo::Field& arg : info_.args) {
+      if (!find_value(info_.tensor_dtypes, arg.name) && !find_value(layout_.values, arg.name)) {
+        throw InputError(fmt::format("{} takes '{}' ({}), which only a program can pass",
+                                     info_.name, arg.name, arg.description));
+      }
+    }
+  }
+
   void check_outputs() const {
     std::vector<std::string> known;
     for (const CallLayout::TensorSpec& spec : layout_.tensors) {
@@ -177,11 +187,8 @@ class Run {
       if (const auto tensor = tensors_.find(arg.name); tensor != tensors_.end()) {
         arguments.emplace_back(
             Tensor(memory[arg.name].get(), tensor->second.dtype(), tensor->second.shape()));
-      } else if (const std::string* value = find_value(layout_.values, arg.name); !value) {
-        throw InputError(fmt::format("{} takes '{}' ({}), which only a program can pass",
-                                     info_.name, arg.name, arg.description));
       } else if (!has_field(info_.params, arg.name) && !has_field(info_.dims, arg.name)) {
-        arguments.emplace_back(Value(*value));
+        arguments.emplace_back(Value(*find_value(layout_.values, arg.name)));
       }
     }
     return arguments;
