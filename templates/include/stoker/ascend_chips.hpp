@@ -95,7 +95,7 @@ constexpr unsigned kMaxBlocks = 65535;
 constexpr unsigned kMaxBuffers = 64;      // Of one TPipe.
 constexpr unsigned kMaxQueueBuffers = 8;  // At one position.
 constexpr unsigned kEventIds = 8;
-constexpr unsigned kCrossCoreIds = 11;  // Higher ones belong to SyncAll.
+constexpr unsigned kCrossCoreIds = 16;  // SyncAll takes some from 11 up.
 constexpr unsigned kMaxPendingCrossCore = 15;
 
 // Of a tensor's address, by Memory.

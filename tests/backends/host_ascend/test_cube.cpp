@@ -79,6 +79,20 @@ TEST_CASE("a bias, accumulation, ReLU and a cast on the way out") {
       [&](std::string_view target) { CHECK_NUMBERS(run(target, "fused", f16, f16), expected); });
 }
 
+TEST_CASE("a fill in L1, and integer sums that are scaled on the way out") {
+  Numbers expected(kM * kN);
+  for (int i = 0; i < 16 * kN; ++i) expected[i] = kProduct[i] / 2;
+  on_both([&](std::string_view target) {
+    CHECK_NUMBERS(run(target, "dequantized", i8, f16), expected);
+  });
+}
+
+TEST_CASE("the 950 reads columns") {
+  Numbers transposed;
+  for (int i = 0; i < kM * kK; ++i) transposed.push_back(kA[i % kM * kK + i / kM]);
+  CHECK_NUMBERS(run(k950, "from_columns", f16, f32, transposed), kProduct);
+}
+
 TEST_CASE("the 950 writes columns, and splits a result between two UBs") {
   Numbers transposed;
   for (int i = 0; i < kM * kN; ++i) transposed.push_back(kProduct[i % kM * kN + i / kM]);

@@ -156,7 +156,8 @@ TEST_CASE("a deadlock is an error that says who waits where") {
   check_twins({{"one_vector_silent", "the cube core of block 1 waits for flag 1"},
                {"waiting_for_each_other", "vector core 1 of block 0 waits for flag 0"},
                {"barrier_skipped", "block 0 waits for the others"},
-               {"polling", "deadlock: the core polls"}},
+               {"polling", "deadlock: the core polls"},
+               {"spinning", "deadlock: it waits for memory to change"}},
               2);
   CHECK(outcome(k910, "barrier_skipped", false, 48) == kNoError);
   CHECK_CONTAINS(outcome(k910, "barrier_skipped", false, 49), "runs only 48 at once");
@@ -165,7 +166,7 @@ TEST_CASE("a deadlock is an error that says who waits where") {
 TEST_CASE("a misused cross-core flag") {
   check_twins({{"lone_cross_core", "no core waits for it"},
                {"counter_overflow", "set more than 15 times"},
-               {"cross_core_id", "id is 11, outside the range from 0 to 10"}},
+               {"cross_core_id", "id is 16, outside the range from 0 to 15"}},
               2);
 }
 

@@ -211,6 +211,13 @@ TEST_CASE("a comparison steers a select") {
     }
     check_both("chosen", in, expected);
   }
+
+  Numbers expected(256);
+  for (int i = 0; i < 128; ++i) {
+    if (i % 64 < 50) expected[i] = std::max(in.a[i], in.b[i % 64]);
+    expected[128 + i] = in.a[i % 64] < 0 ? in.a[i] : in.b[i];
+  }
+  check_both("chosen_by_repeats", in, expected);
 }
 
 TEST_CASE("casts between floating types follow each rounding mode") {
@@ -295,6 +302,8 @@ TEST_CASE("DataCopyPad pads on the way in, and writes exact bytes on the way out
              {9, 1, 2, 3, 9, 9, 9, 9, 0, 0, 0, 0, 0, 0, 0, 0,  // A piece, then the gap.
               9, 5, 6, 7, 9, 9, 9, 9, 0, 0, 0, 0, 0, 0, 0, 0,  //
               1, 2, 3, 1, 1, 1, 1, 1});  // Filler, as no padding is asked for.
+  check_both("preset_padding", {f32, counting(8), {}, 1}, {1, 2, 3, 4, 5, 6, 7, 7});
+  check_both("preset_padding", {f32, counting(8)}, {1, 2, 3, 4, 5, 6, NAN, NAN});
   check_both("unpadded", {f32, counting(64), Numbers(8, -1)}, {1, 2, 3, -1, 17, 18, 19, -1});
 }
 

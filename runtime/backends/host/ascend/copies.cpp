@@ -54,18 +54,20 @@ void copy_blocks(const Chip& chip, Instruction& instruction, const CopyCall& cal
   }
 }
 
-void copy_in_padded(Instruction& instruction, const CopyCall& call, unsigned size) {
+void copy_in_padded(const Core& core, Instruction& instruction, const CopyCall& call,
+                    unsigned size) {
   const std::int64_t left = call.left * size;
   const std::int64_t right = call.right * size;
   check_range("the left padding in bytes", left, 0, kBlockBytes);
   check_range("the right padding in bytes", right, 0, kBlockBytes);
+  const void* padding = call.padding == nullptr && core.padding ? &*core.padding : call.padding;
   const std::int64_t row = round_up(left + call.length + right, kBlockBytes);
   for (std::int64_t i = 0; i < call.count; ++i) {
     const std::byte* from =
         instruction.read(call.src, i * (call.length + call.src_gap), call.length);
     std::byte* to = instruction.write(call.dst, i * (row + call.dst_gap * kBlockBytes), row);
     // With no padding asked for, the rest of the block repeats the first element.
-    const void* filler = left + right == 0 ? from : call.padding;
+    const void* filler = left + right == 0 ? from : padding;
     if (filler != nullptr) {
       fill(to, left, filler, size);
       fill(to + left + call.length, row - left - call.length, filler, size);
@@ -168,7 +170,7 @@ void execute(Core& core, const Site& site, const CopyCall& call) {
   check_range("srcStride", call.src_gap, -kMaxGap, kMaxGap);
   check_range("dstStride", call.dst_gap, -kMaxGap, kMaxGap);
   if (call.length == 0) return;
-  call.src.memory == Memory::gm ? copy_in_padded(instruction, call, size)
+  call.src.memory == Memory::gm ? copy_in_padded(core, instruction, call, size)
                                 : copy_out_exact(instruction, call);
 }
 

@@ -82,6 +82,7 @@ class Core {
   // Registers.
   std::array<std::uint64_t, 2> mask = {~std::uint64_t{0}, ~std::uint64_t{0}};  // Low word first.
   bool mask_counts = false;
+  std::optional<std::uint64_t> padding;
   Function atomic = Function::copy;
   Type atomic_type = Type::other;
   std::array<std::uint16_t, 4> merged = {};

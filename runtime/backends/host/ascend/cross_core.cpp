@@ -12,7 +12,7 @@ enum Mode : unsigned { kAllOfAKind = 0, kVectorPair = 1, kCubeAndVectors = 2, kD
 // In mode 4, the cube core's ids for its second vector core start here.
 constexpr unsigned kSecondVector = 16;
 // SyncAll's, for all cores and for vector cores only.
-constexpr unsigned kBarrierIds[] = {kCrossCoreIds, kCrossCoreIds + 1};
+constexpr unsigned kBarrierIds[] = {13, 14};
 
 // Scalar accesses count too: the cache that would hide them is not modelled.
 Clock signal_from(Core& core, Pipe pipe) {
@@ -73,7 +73,7 @@ auto CrossCoreFlags::arrive_at_barrier(Core& core, const Site& site, bool vector
   core.pipeline.drain_all();
   const unsigned id = kBarrierIds[vector_only ? 1 : 0];
   send({core.pipeline.signal(Pipe::s), site, core.id}, kAllOfAKind, id, all, all);
-  return Wait{{core.id, false, id}, Pipe::s};
+  return Wait{{core.id, false, id}, Pipe::s, true};
 }
 
 bool CrossCoreFlags::is_ready(const Wait& wait) const {

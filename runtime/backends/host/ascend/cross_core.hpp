@@ -27,6 +27,7 @@ class CrossCoreFlags {
   struct Wait {
     Counter counter;
     Pipe held;
+    bool at_barrier = false;
   };
 
   explicit CrossCoreFlags(const Setup& setup) : setup_(setup) {}

@@ -87,9 +87,11 @@ std::byte* Instruction::touch(const Span& tensor, std::int64_t offset, std::int6
   const std::uint64_t address = tensor.address + offset;
   const auto check = [&](const Access& earlier, std::uint64_t begin, std::uint64_t end) {
     if (comes_after(earlier) || (atomic && earlier.atomic)) return;
-    // Kernels cover a ragged tail with copies that overlap, and write the same bytes twice.
+    // The order of two copies does not matter if they bring the same bytes. Kernels count on that
+    // where they cover a ragged tail, or where both vector cores fill L1.
     const std::uint64_t skip = begin - address;
-    if (global && data != nullptr && earlier.writes && !atomic && !earlier.atomic &&
+    const bool shared = global || earlier.stamp.core != stamp_.core;
+    if (shared && data != nullptr && earlier.writes && !atomic && !earlier.atomic &&
         std::memcmp(place + skip, data + skip, end - begin) == 0) {
       return;
     }

@@ -26,7 +26,7 @@ class Instruction {
 
  private:
   std::byte* locate(const Span& tensor, std::int64_t offset, std::int64_t bytes, bool writes);
-  // `data` is what a write to GM will put there.
+  // `data` is what a store() will put there.
   std::byte* touch(const Span& tensor, std::int64_t offset, std::int64_t bytes, bool writes,
                    const std::byte* data);
   bool comes_after(const Access& earlier) const;

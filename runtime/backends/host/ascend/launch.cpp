@@ -22,6 +22,7 @@ using backends::host::Fiber;
 using backends::host::Grid;
 
 constexpr std::size_t kListedWaits = 6;
+constexpr std::uint32_t kMaxSpins = 1 << 24;  // With no other call to the model between.
 
 // A core that has started and not ended.
 struct Task {
@@ -97,6 +98,14 @@ class Scheduler final : public Machine {
       if (core().block != 0 || core().has_begun()) refuse("this must open the kernel's body");
     });
     redeclared_ = cores;
+    stop();
+  }
+
+  STOKER_FIBER_FRAME void spin(const Site& site) override {
+    if (++spins_ < kMaxSpins) return;
+    report(site,
+           "deadlock: it waits for memory to change, and the model runs no other core "
+           "meanwhile; use a cross-core flag");
     stop();
   }
 
@@ -199,6 +208,7 @@ class Scheduler final : public Machine {
 
   void set_mask(uint64_t high, uint64_t low) override { core().mask = {low, high}; }
   void set_mask_counts(bool counts) override { core().mask_counts = counts; }
+  void set_padding(uint64_t bits) override { core().padding = bits; }
   void set_atomic(Function function, Type type) override {
     core().atomic = function;
     core().atomic_type = type;
@@ -230,6 +240,7 @@ class Scheduler final : public Machine {
   // No exception passes through the kernel's frames.
   template <typename Action>
   STOKER_FIBER_FRAME auto guarded(const Site& site, const Action& action) -> decltype(action()) {
+    spins_ = 0;
     try {
       return action();
     } catch (const Fault& fault) {
@@ -318,10 +329,9 @@ class Scheduler final : public Machine {
         waits.push_back(fmt::format("and {} more", tasks_.size() - kListedWaits));
         break;
       }
-      const unsigned id = task.wait->counter.id;
-      const bool barrier = id >= kCrossCoreIds && !task.wait->counter.direct;
-      waits.push_back(fmt::format("{} waits for {} at {}", setup_.describe(task.core.id),
-                                  barrier ? "the others" : fmt::format("flag {}", id),
+      const std::string what =
+          task.wait->at_barrier ? "the others" : fmt::format("flag {}", task.wait->counter.id);
+      waits.push_back(fmt::format("{} waits for {} at {}", setup_.describe(task.core.id), what,
                                   place_of(task.wait_site)));
     }
     report(tasks_.front().wait_site,
@@ -336,6 +346,7 @@ class Scheduler final : public Machine {
   std::list<Task> tasks_;
   Task* running_ = nullptr;
   bool stopped_ = false;
+  std::uint32_t spins_ = 0;
   std::optional<unsigned> redeclared_;
   std::vector<std::byte> skipped_element_;  // What a cube core finds in place of UB.
 };

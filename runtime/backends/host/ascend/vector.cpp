@@ -54,25 +54,25 @@ class Elementwise {
   }
 
   void compare() {
-    const std::int64_t count = call_.lanes.count;
-    check_multiple("the count", count, walk_.width());
-    check_tensor("the destination", call_.dst.span, Memory::ub);
-    std::vector<std::byte> bits(count / 8);
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::int64_t repeat = i / walk_.width();
-      const unsigned lane = i % walk_.width();
-      if (holds(call_.function, type_, a_.at(repeat, lane), b_.at(repeat, lane))) {
-        bits[i / 8] |= std::byte{1} << i % 8;
+    if (call_.lanes.form == Lanes::Form::count) {
+      check_multiple("the count", call_.lanes.count, walk_.width());
+    }
+    std::vector<std::byte> bits(ceil_div(walk_.repeats() * walk_.width(), 8));
+    for (std::int64_t repeat = 0; repeat < walk_.repeats(); ++repeat) {
+      for (const unsigned lane : walk_.lanes(repeat)) {
+        if (!holds(call_.function, type_, a_.at(repeat, lane), b_.at(repeat, lane))) continue;
+        const std::int64_t index = repeat * walk_.width() + lane;
+        bits[index / 8] |= std::byte{1} << index % 8;
       }
     }
-    if (count > 0) instruction_.store(call_.dst.span, 0, bits.data(), count / 8);
+    if (!bits.empty()) instruction_.store(call_.dst.span, 0, bits.data(), std::ssize(bits));
   }
 
   // A repeat reads all of its operands before it writes, and sees what earlier repeats wrote.
   void transform() {
     if (call_.function == Function::select) {
       check_tensor("the mask", call_.choice, Memory::ub);
-      choices_ = instruction_.read(call_.choice, 0, ceil_div(call_.lanes.count, 8));
+      choices_ = instruction_.read(call_.choice, 0, ceil_div(choice_bits(), 8));
     }
     dst_ = walk_.view(instruction_, "the destination", call_.dst, Use::write);
     const unsigned size = size_of(result_type());
@@ -89,6 +89,16 @@ class Elementwise {
  private:
   Type result_type() const { return call_.dst.span.type; }
 
+  std::int64_t choice_bits() const {
+    if (walk_.repeats() == 0) return 0;
+    const std::int64_t last = call_.choice_repeats ? 0 : walk_.repeats() - 1;
+    return last * walk_.width() + walk_.lanes(last).back() + 1;
+  }
+
+  bool is_chosen(std::int64_t bit) const {
+    return (std::to_integer<int>(choices_[bit / 8]) >> bit % 8 & 1) != 0;
+  }
+
   void produce(std::byte* result, std::int64_t repeat, unsigned lane) const {
     const std::byte* a = a_.at(repeat, lane);
     const std::byte* b = b_.at(repeat, lane);
@@ -101,8 +111,7 @@ class Elementwise {
         std::memcpy(result, b, size_of(type_));
         break;
       case Function::select:
-        std::memcpy(result, std::to_integer<int>(choices_[index / 8]) >> index % 8 & 1 ? a : b,
-                    size_of(type_));
+        std::memcpy(result, is_chosen(call_.choice_repeats ? lane : index) ? a : b, size_of(type_));
         break;
       case Function::index:
         set_value(type_, result, static_cast<double>(index));

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include <host/kernel.h>
@@ -147,6 +149,14 @@ inline void wait_flag(pipe_t from, pipe_t to, int id, STOKER_HOST_SITE("wait_fla
 inline void pipe_barrier(pipe_t pipe, STOKER_HOST_SITE("pipe_barrier")) {
   if (pipe == PIPE_ALL) return stoker::ascend::machine().drain_all(site);
   stoker::ascend::machine().drain(site, static_cast<stoker::ascend::Pipe>(pipe));
+}
+
+// The rewriter adds this to the condition of each loop that may be waiting on volatile memory.
+constexpr bool stoker_loop_again(STOKER_HOST_SITE("a loop")) {
+  if (!__builtin_is_constant_evaluated() && stoker_host::block != nullptr) {
+    stoker::ascend::machine().spin(site);
+  }
+  return true;
 }
 
 // The scalar unit's own functions. Those of the C++ library are better matches, so a source may

@@ -108,7 +108,8 @@ struct VectorCall {
   Operand b = {};
   const void* scalar = nullptr;
   Rounding rounding = Rounding::rint;
-  Span choice = {};  // One bit for each element of a select.
+  Span choice = {};             // One bit for each element of a select.
+  bool choice_repeats = false;  // Every repeat uses the bits of the first.
 };
 
 struct ShuffleCall {
@@ -274,6 +275,9 @@ class Machine : public stoker_host::Block {
   // For a kernel that says what it is in its body. The launch may start again.
   virtual void declare(const Site&, unsigned cores) = 0;
 
+  // A loop with an empty body, or with its condition last, goes round again.
+  virtual void spin(const Site&) = 0;
+
   virtual Span place(const Site&, Memory, uint64_t address, uint64_t bytes) = 0;
   virtual void* element(const Site&, const Span&, uint64_t offset, unsigned bytes, Use) = 0;
   // Access through the result goes unchecked.
@@ -304,6 +308,8 @@ class Machine : public stoker_host::Block {
 
   virtual void set_mask(uint64_t high, uint64_t low) = 0;
   virtual void set_mask_counts(bool counts) = 0;
+  // For DataCopyPad calls that give no value themselves.
+  virtual void set_padding(uint64_t bits) = 0;
   // How later writes to GM combine with what is there: add, max, min, or copy for not at all.
   virtual void set_atomic(Function, Type) = 0;
   // How many records the last merge took from each list.

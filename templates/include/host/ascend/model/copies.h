@@ -191,6 +191,13 @@ STOKER_COPY_PAD(DataCopyParams, DataCopyPadParams)
 #undef STOKER_COPY_PAD
 
 template <typename T>
+void SetPadValue(T value) {
+  uint64_t bits = 0;
+  __builtin_memcpy(&bits, &value, sizeof(T));
+  model::machine().set_padding(bits);
+}
+
+template <typename T>
 void SetAtomicAdd() {
   model::machine().set_atomic(model::Function::add, model::type_of<T>());
 }

@@ -92,6 +92,9 @@ constexpr bfloat16_t ToBfloat16(const float& value) { return value; }
 template <typename A, typename B>
 using IsSameType = std::is_same<A, B>;
 
+template <bool Condition, typename A, typename B>
+using Conditional = std::conditional<Condition, A, B>;
+
 template <typename T, typename... Types>
 constexpr bool SupportType() {
   return (std::is_same_v<T, Types> || ...);

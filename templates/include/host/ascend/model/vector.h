@@ -18,7 +18,7 @@ enum class RoundMode : uint8_t {
   CAST_ODD,
 };
 enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
-enum class SELMODE : uint8_t { VSEL_TENSOR_SCALAR_MODE = 1, VSEL_TENSOR_TENSOR_MODE };
+enum class SELMODE : uint8_t { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };
 enum class MaskMode : uint8_t { NORMAL, COUNTER };
 
 constexpr uint64_t MASK_PLACEHOLDER = 0;
@@ -130,6 +130,7 @@ inline void select(const Site& site, VectorCall call, const Span& choice, SELMOD
     stoker_host::fail("Select: the mode does not fit the last operand", site.file, site.line);
   }
   call.choice = choice;
+  call.choice_repeats = mode == SELMODE::VSEL_CMPMASK_SPR;
   call.scalar = scalar;
   machine().run(site, call);
 }
@@ -317,6 +318,49 @@ void Select(const LocalTensor<T>& dst, const LocalTensor<U>& choice, const Local
             model::Scalar<T> b, SELMODE mode, uint32_t count, STOKER_HOST_SITE("Select")) {
   const auto call =
       model::unary(model::Function::select, model::first(count), dst.span(), a.span());
+  model::select(site, call, choice.span(), mode, &b);
+}
+
+// Whatever the mask, a repeat has a bit for each of its lanes.
+
+template <typename T, typename U, bool SetMask = true>
+void Compare(const LocalTensor<U>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b,
+             CMPMODE mode, model::Mask mask, uint8_t repeats, const BinaryRepeatParams& params,
+             STOKER_HOST_SITE("Compare")) {
+  model::machine().run(site, model::binary(model::comparison(mode), mask.repeated(repeats, SetMask),
+                                           dst.span(), a.span(), b.span(), params));
+}
+
+template <typename T, typename U, bool SetMask = true>
+void Compares(const LocalTensor<U>& dst, const LocalTensor<T>& a, model::Scalar<T> b, CMPMODE mode,
+              model::Mask mask, uint8_t repeats, const UnaryRepeatParams& params,
+              STOKER_HOST_SITE("Compares")) {
+  model::machine().run(site, model::unary(model::comparison(mode), mask.repeated(repeats, SetMask),
+                                          dst.span(), a.span(), params, &b));
+}
+
+template <typename T, typename U, bool SetMask = true>
+void CompareScalar(const LocalTensor<U>& dst, const LocalTensor<T>& a, model::Scalar<T> b,
+                   CMPMODE mode, model::Mask mask, uint8_t repeats, const UnaryRepeatParams& params,
+                   STOKER_HOST_SITE("Compares")) {
+  Compares<T, U, SetMask>(dst, a, b, mode, mask, repeats, params, site);
+}
+
+template <typename T, typename U, bool SetMask = true>
+void Select(const LocalTensor<T>& dst, const LocalTensor<U>& choice, const LocalTensor<T>& a,
+            const LocalTensor<T>& b, SELMODE mode, model::Mask mask, uint8_t repeats,
+            const BinaryRepeatParams& params, STOKER_HOST_SITE("Select")) {
+  const auto call = model::binary(model::Function::select, mask.repeated(repeats, SetMask),
+                                  dst.span(), a.span(), b.span(), params);
+  model::select(site, call, choice.span(), mode, nullptr);
+}
+
+template <typename T, typename U, bool SetMask = true>
+void Select(const LocalTensor<T>& dst, const LocalTensor<U>& choice, const LocalTensor<T>& a,
+            model::Scalar<T> b, SELMODE mode, model::Mask mask, uint8_t repeats,
+            const BinaryRepeatParams& params, STOKER_HOST_SITE("Select")) {
+  const auto call = model::binary(model::Function::select, mask.repeated(repeats, SetMask),
+                                  dst.span(), a.span(), {}, params);
   model::select(site, call, choice.span(), mode, &b);
 }
 
