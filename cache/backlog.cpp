@@ -10,13 +10,19 @@ void Backlog::Batch::write(Writer& writer) const {
   for (const auto& [row, used] : uses) writer.note_use(row, used);
 }
 
-bool Backlog::note_use(const Row& row) {
+void Backlog::note_use(const Row& row) {
   const std::int64_t now = now_in_microseconds();
   const Lock lock(mutex_);
-  const bool due = !waiting_.uses.empty() && now >= next_write_;
-  if (due || waiting_.uses.empty()) next_write_ = now + kMicrosecondsPerSecond;
+  if (waiting_.uses.empty()) next_write_ = now + kMicrosecondsPerSecond;
   waiting_.uses[row] = now;
-  return due;
+}
+
+bool Backlog::is_due() {
+  const std::int64_t now = now_in_microseconds();
+  const Lock lock(mutex_);
+  if (now < next_write_) return false;
+  next_write_ = now + kMicrosecondsPerSecond;
+  return true;
 }
 
 void Backlog::remember(const Digest& key, std::string_view value) {

@@ -23,8 +23,9 @@ class Backlog {
     void write(Writer& writer) const;
   };
 
-  // Returns true, at most once a second, when uses have waited long enough to try a write.
-  bool note_use(const Row& row);
+  void note_use(const Row& row);
+  // True, at most once a second, when uses have been waiting for that long.
+  bool is_due();
   // Drops the memo if too many are waiting.
   void remember(const Digest& key, std::string_view value);
   std::optional<std::string> recall(const Digest& key);

@@ -91,9 +91,11 @@ void Cache::touch(const Entry& entry) {
   try_quietly(state_->warnings, [&] {
     const auto stack = state_->stack(Intent::read);
     if (stack->shared) state_->queue_for_publishing({&entry, 1}, State::Origin::used);
-    if (state_->backlog.note_use({Table::entries, row_id(entry)}) && stack->store) {
-      stack->store->flush();
-    }
+    state_->backlog.note_use({Table::entries, row_id(entry)});
+    // A server may end by being killed, and its kernels would then look unused for ever.
+    constexpr std::int64_t kHour = 3600;
+    const bool far_off = now_in_microseconds() / kMicrosecondsPerSecond - entry.used > kHour;
+    if (far_off && stack->store && state_->backlog.is_due()) stack->store->flush();
   });
 }
 

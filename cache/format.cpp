@@ -36,25 +36,13 @@ void require_version(const Connection& connection, std::int64_t version) {
                                 version > kVersion ? "a newer" : "an unknown", version, kVersion));
 }
 
-// Runs on every hit, so it formats no numbers as KeyBuilder does.
-class Checksum {
- public:
-  Checksum() { fields_.reserve(512); }
-  Checksum& add(std::uint64_t number) {
-    number = htobe64(number);
-    fields_.append(reinterpret_cast<const char*>(&number), sizeof number);
-    return *this;
-  }
-  Checksum& add(const Digest& digest) { return add(digest.high).add(digest.low); }
-  Checksum& add(std::string_view text) {
-    add(text.size()).fields_.append(text);
-    return *this;
-  }
-  Digest finish() const { return digest_of(fields_); }
-
- private:
-  std::string fields_;
-};
+// The hash of 64-bit words, big-endian. It runs on every hit, so unlike KeyBuilder it allocates
+// nothing.
+template <typename... Words>
+Digest hash_words(Words... words) {
+  const std::array<std::uint64_t, sizeof...(Words)> bytes{htobe64(words)...};
+  return digest_of({reinterpret_cast<const char*>(bytes.data()), sizeof bytes});
+}
 
 }  // namespace
 
@@ -93,7 +81,8 @@ void check_version(Connection& connection) {
 }
 
 std::int64_t row_id(const Entry& entry) {
-  const Digest variant = Checksum().add(entry.key).add(entry.toolchain).add(entry.headers).finish();
+  const Digest variant = hash_words(entry.key.high, entry.key.low, entry.toolchain.high,
+                                    entry.toolchain.low, entry.headers.high, entry.headers.low);
   return static_cast<std::int64_t>((entry.key.low & ~kVariantBits) | (variant.low & kVariantBits));
 }
 
@@ -103,14 +92,16 @@ std::pair<std::int64_t, std::int64_t> row_ids_of_key(const Digest& key) {
 }
 
 Digest checksum_of(const Entry& entry) {
-  Checksum sum;
-  sum.add(entry.key).add(entry.toolchain).add(entry.headers).add(entry.binary).add(entry.details);
-  sum.add(entry.symbol).add(entry.name).add(entry.target);
-  return sum.add(entry.binary_bytes).add(entry.created).finish();
+  return hash_words(entry.key.high, entry.key.low, entry.toolchain.high, entry.toolchain.low,
+                    entry.headers.high, entry.headers.low, entry.binary.high, entry.binary.low,
+                    entry.details.high, entry.details.low, digest_of(entry.symbol).low,
+                    digest_of(entry.name).low, digest_of(entry.target).low, entry.binary_bytes,
+                    entry.created);
 }
 
 Digest checksum_of_memo(const Digest& key, std::string_view value) {
-  return Checksum().add(key).add(digest_of(value)).finish();
+  const Digest content = digest_of(value);
+  return hash_words(key.high, key.low, content.high, content.low);
 }
 
 std::int64_t now_in_microseconds() {

@@ -166,6 +166,7 @@ std::vector<Entry> Reader::find(const Digest& key) {
   for (Query row = connection_.query(kEntriesBetween, first, last); row.step();) {
     std::optional<Entry> entry = checked_entry(row);
     if (!entry || entry->key != key) continue;
+    if (follows_writers_ && found.empty()) read_ahead(entry->binary);
     const std::pair age(entry->created, row.integer(11));
     const auto place = std::ranges::upper_bound(ages, age, std::greater{});
     found.insert(found.begin() + (place - ages.begin()), std::move(*entry));
@@ -174,7 +175,17 @@ std::vector<Entry> Reader::find(const Digest& key) {
   return found;
 }
 
+void Reader::read_ahead(const Digest& blob) {
+  Query row = connection_.query(kBlobById, row_id(blob));
+  if (row.step()) read_ahead_ = {row.digest(1), row.integer(2), std::string(row.bytes(3))};
+}
+
 std::optional<std::string> Reader::read(const Digest& blob) {
+  if (read_ahead_ && read_ahead_->digest == blob) {
+    std::optional<std::string> bytes = unpacker_.unpack(read_ahead_->data, read_ahead_->size);
+    read_ahead_.reset();
+    if (bytes && digest_of(*bytes) == blob) return bytes;
+  }
   Query row = connection_.query(kBlobById, row_id(blob));
   if (!row.step()) return std::nullopt;
   std::optional<std::string> bytes = checked_blob(row);

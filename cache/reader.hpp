@@ -78,6 +78,7 @@ class Reader {
 
   static Identity identity_of(const fs::path& file);
   void open_store(Access access);
+  void read_ahead(const Digest& blob);
   std::vector<std::int64_t> ids_in(Table table);
   std::optional<Entry> checked_entry(const Query& row);
   std::optional<std::string> checked_blob(const Query& row);
@@ -90,6 +91,9 @@ class Reader {
   bool salvaging_ = false;
   Unpacker unpacker_;
   std::vector<Row> flaws_;
+  // The binary of the entry found last, not checked yet. Fetching it in the same transaction saves
+  // the read that nearly always follows from taking SQLite's locks again.
+  std::optional<PackedBlob> read_ahead_;
 };
 
 // Whether the file is another program's or another version's, or cannot be read to find out.

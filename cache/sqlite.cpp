@@ -42,9 +42,9 @@ std::int64_t Query::integer(int column) const {
 }
 
 std::string_view Query::bytes(int column) const {
-  const void* data = sqlite3_column_blob(statement_.get(), column);
-  return {static_cast<const char*>(data),
-          static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
+  sqlite3_value* value = sqlite3_column_value(statement_.get(), column);
+  const auto* data = static_cast<const char*>(sqlite3_value_blob(value));
+  return {data, static_cast<std::size_t>(sqlite3_value_bytes(value))};
 }
 
 Digest Query::digest(int column) const {

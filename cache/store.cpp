@@ -258,42 +258,47 @@ std::uint64_t Store::remove_leftovers() const {
   return bytes;
 }
 
-RemovalReport Store::collect_garbage(std::uint64_t max_bytes) {
+// Removes leftovers, runs `remove`, which returns a number of entries, and adds up the space freed.
+RemovalReport Store::clean(const std::function<std::uint64_t(const fs::path&)>& remove) {
   const std::optional<fs::path> file = newest_file();
   if (!file) return {};
   const std::uint64_t before = bytes_on_disk(*file);
   RemovalReport report;
-  write_lock_.hold([&] {
-    const Lock lock(mutex_);
-    report.bytes = remove_leftovers();
-    commit_or_rebuild([](Writer& writer) { writer.remove_unused_blobs(); });
-  });
-  report.entries = shrink(max_bytes, max_bytes, {});
+  write_lock_.hold([&] { report.bytes = remove_leftovers(); });
+  report.entries = remove(*file);
   report.bytes += before - std::min(before, bytes_on_disk(newest_file().value_or("")));
   return report;
 }
 
-RemovalReport Store::clear() {
-  const std::optional<fs::path> file = newest_file();
-  if (!file) return {};
-  const std::uint64_t before = bytes_on_disk(*file);
-  RemovalReport report;
-  write_lock_.hold([&] {
-    const Lock lock(mutex_);
-    report.bytes = remove_leftovers();
-    try {
-      commit([&](Writer& writer) { report.entries = writer.clear(); }, patience_);
-      checkpoint(kWaitForReaders);
-    } catch (const StoreError&) {
-      // Deleting rows takes a sound file and some free space. Deleting the file takes neither.
-      writer_.reset();
-      if (is_foreign(*file)) throw;
-      report.entries = count_entries(*file);
-      if (remove_database(*file) == 0) throw;
-    }
+RemovalReport Store::collect_garbage(std::uint64_t max_bytes) {
+  return clean([&](const fs::path& /*file*/) {
+    write_lock_.hold([&] {
+      const Lock lock(mutex_);
+      commit_or_rebuild([](Writer& writer) { writer.remove_unused_blobs(); });
+    });
+    return shrink(max_bytes, max_bytes, {});
   });
-  report.bytes += before - std::min(before, bytes_on_disk(newest_file().value_or("")));
-  return report;
+}
+
+RemovalReport Store::clear() {
+  return clean([&](const fs::path& file) {
+    std::uint64_t entries = 0;
+    write_lock_.hold([&] {
+      const Lock lock(mutex_);
+      try {
+        commit([&](Writer& writer) { entries = writer.clear(); }, patience_);
+        checkpoint(kWaitForReaders);
+      } catch (const StoreError&) {
+        // Deleting rows takes a sound file and some free space. Deleting the file takes neither.
+        writer_.reset();
+        if (is_foreign(file)) throw;
+        entries = count_entries(file);
+        remove_database(file);
+        if (fs::exists(file)) throw;
+      }
+    });
+    return entries;
+  });
 }
 
 }  // namespace stoker::cache

@@ -52,6 +52,7 @@ class Store {
   void checkpoint(std::chrono::milliseconds patience);
 
   std::uint64_t shrink(std::uint64_t limit, std::uint64_t goal, const std::set<Row>& spared);
+  RemovalReport clean(const std::function<std::uint64_t(const fs::path&)>& remove);
   std::optional<fs::path> newest_file() const;
   std::uint64_t remove_leftovers() const;
 

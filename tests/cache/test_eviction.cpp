@@ -1,3 +1,6 @@
+#include <thread>
+
+#include "tests/cache/damage.hpp"
 #include "tests/cache/fixture.hpp"
 
 namespace stoker::test {
@@ -44,6 +47,17 @@ TEST_CASE_FIXTURE(EvictionFixture, "the least recently used go first") {
   put_range(cache, 8, 13, kSize);
   CHECK(serves(cache, record_of(0, kSize)));
   CHECK_FALSE(serves(cache, record_of(1, kSize)));
+}
+
+TEST_CASE_FIXTURE(EvictionFixture, "a process that never ends still records uses of old entries") {
+  fill(0, 1);
+  run_sql(store_file, "UPDATE entries SET used = 0");
+  Cache server(config());
+  const Entry entry = server.find(key_of(0)).at(0);
+  server.touch(entry);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1100));  // Any longer is as good.
+  server.touch(entry);
+  CHECK(Cache(config()).find(key_of(0)).at(0).used >= entry.created);
 }
 
 TEST_CASE_FIXTURE(EvictionFixture, "what was just put stays, even beyond the limit") {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <random>
 #include <stdexcept>
@@ -27,17 +28,17 @@ void require(bool condition, const char* what) {
   if (!condition) throw std::runtime_error(what);
 }
 
-// Like machine code: 16-byte instructions from a small set, some with an operand of their own. It
-// shrinks about five times, as cubins do.
+// Like machine code: runs of four instructions from a small set, each with an operand of its own.
+// It shrinks about five times, as cubins do, and unpacks about as fast.
 std::string binary_of(int number, std::size_t size) {
   std::mt19937_64 random(number);
-  std::uint64_t instructions[24][2];
-  for (auto& [low, high] : instructions) std::tie(low, high) = std::pair(random(), random() >> 24);
+  std::uint64_t runs[8][8];
+  for (auto& run : runs) std::ranges::generate(run, std::ref(random));
   std::string bytes(size, '\0');
-  for (std::size_t at = 0; at + 16 <= size; at += 16) {
-    const std::uint64_t choice = random();
-    std::memcpy(&bytes[at], instructions[choice % 24], 16);
-    if (choice >> 62 == 0) bytes[at + 2] = static_cast<char>(choice >> 32);
+  for (std::size_t at = 0; at + sizeof runs[0] <= size; at += sizeof runs[0]) {
+    auto& run = runs[random() % 8];
+    run[0] = random();
+    std::memcpy(&bytes[at], run, sizeof run);
   }
   return bytes;
 }
@@ -136,12 +137,7 @@ struct Contender {
   int entries;
 };
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
-// Takes turns on keys drawn evenly from all entries, and prints the ratio of the median times.
+// Takes turns on keys drawn evenly from all entries, and compares the fastest rounds.
 void compare(const Contender& measured, const Contender& baseline, int rounds, double target) {
   constexpr int kHits = 200;
   std::mt19937 random(1);
@@ -150,15 +146,15 @@ void compare(const Contender& measured, const Contender& baseline, int rounds, d
       for (int i = 0; i < kHits; ++i) contender.hit(static_cast<int>(random() % contender.entries));
     });
   };
-  std::vector<double> measured_times;
-  std::vector<double> baseline_times;
+  double measured_time = std::numeric_limits<double>::infinity();
+  double baseline_time = measured_time;
   for (int round = 0; round < rounds; ++round) {
-    measured_times.push_back(time_round(measured) / kHits);
-    baseline_times.push_back(time_round(baseline) / kHits);
+    measured_time = std::min(measured_time, time_round(measured) / kHits);
+    baseline_time = std::min(baseline_time, time_round(baseline) / kHits);
   }
-  print_figure(measured.name, fmt::format("{:.1f} us", 1e6 * median(measured_times)));
-  print_figure(baseline.name, fmt::format("{:.1f} us", 1e6 * median(baseline_times)));
-  print_at_most("ratio", median(measured_times) / median(baseline_times), target, "times");
+  print_figure(measured.name, fmt::format("{:.1f} us", 1e6 * measured_time));
+  print_figure(baseline.name, fmt::format("{:.1f} us", 1e6 * baseline_time));
+  print_at_most("ratio", measured_time / baseline_time, target, "times");
 }
 
 void benchmark(bool trial) {
