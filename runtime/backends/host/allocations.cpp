@@ -18,7 +18,9 @@ void Allocations::remove(const void* memory) {
 std::optional<Allocations::Range> Allocations::find(std::uintptr_t address) const {
   const Lock lock(mutex_);
   auto found = ends_.upper_bound(address);
-  if (found == ends_.begin() || address >= (--found)->second) return {};
+  if (found == ends_.begin()) return {};
+  --found;
+  if (address >= found->second) return {};
   return Range{found->first, found->second};
 }
 

@@ -40,7 +40,7 @@ std::string outcome(std::string_view target, std::string_view name, bool wrong, 
   return error_of<DriverError>([&] { kernel.launch({.grid = {blocks}}, data.get(), wrong); });
 }
 
-void check_message(const std::string& message, const Mistake& mistake) {
+void check_message(std::string_view message, const Mistake& mistake) {
   CHECK_CONTAINS(message, place_of(mistake.kernel) + ": ");
   CHECK_CONTAINS(message, mistake.message);
 }

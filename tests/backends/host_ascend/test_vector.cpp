@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <numeric>
 
 #include "base/float_format.hpp"
@@ -106,7 +105,7 @@ Numbers sorted(const Numbers& scores, std::ptrdiff_t run) {
   Numbers indices = counting(scores.size(), 0);
   const auto score = [&](double index) { return scores[static_cast<std::size_t>(index)]; };
   for (auto first = indices.begin(); first != indices.end(); first += run) {
-    std::ranges::stable_sort(first, first + run, std::greater(), score);
+    std::ranges::sort(first, first + run, {}, [&](double i) { return std::pair(-score(i), i); });
   }
   Numbers result(512);
   std::ranges::transform(indices, result.begin(), score);

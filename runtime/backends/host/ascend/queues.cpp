@@ -34,7 +34,8 @@ Span Queues::add_buffer(Memory memory, std::uint64_t bytes) {
 
 int Queues::add_queue(int position, Route route, int depth, unsigned buffers, std::uint64_t bytes) {
   if (buffers == 0 || bytes == 0) refuse("a queue needs at least one buffer of at least one byte");
-  if ((layout_.buffers_at[position] += buffers) > kMaxQueueBuffers) {
+  layout_.buffers_at[position] += buffers;
+  if (layout_.buffers_at[position] > kMaxQueueBuffers) {
     refuse("the queues of one position have at most {} buffers, and these make {}",
            kMaxQueueBuffers, layout_.buffers_at[position]);
   }

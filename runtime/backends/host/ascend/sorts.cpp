@@ -90,10 +90,14 @@ void execute(Core& core, const Site& site, const SortCall& call) {
     std::memcpy(&records[i][kRecordBytes - kIndexBytes], indices + i * kIndexBytes, kIndexBytes);
   }
   const std::int64_t run = call.scratch != nullptr ? count : kRun;
+  const auto before = [&](const Record& a, const Record& b) {
+    return goes_before(type, a.data(), b.data());
+  };
+  // Inserting after equal scores keeps ties in order.
   for (auto first = records.begin(); first != records.end(); first += run) {
-    std::stable_sort(first, first + run, [&](const Record& a, const Record& b) {
-      return goes_before(type, a.data(), b.data());
-    });
+    for (auto next = first; next != first + run; ++next) {
+      std::rotate(std::upper_bound(first, next, *next, before), next, next + 1);
+    }
   }
   const std::int64_t bytes = count * kRecordBytes;
   if (call.scratch != nullptr) {
