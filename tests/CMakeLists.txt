@@ -2,7 +2,7 @@ find_package(doctest REQUIRED)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(stoker_test_support STATIC ${support})
-target_include_directories(stoker_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(stoker_test_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 target_compile_definitions(stoker_test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS
   STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}"

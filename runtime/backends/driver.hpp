@@ -51,6 +51,8 @@ class Driver {
   virtual void copy_in(int device, void* to, const void* from, std::size_t bytes) = 0;
   virtual void copy_out(int device, void* to, const void* from, std::size_t bytes) = 0;
   virtual void synchronize(int device, void* stream) = 0;
+  // Whether the stream's work is being captured into a graph. Asking harms no capture.
+  virtual bool is_capturing(int /*device*/, void* /*stream*/) const { return false; }
 };
 
 }  // namespace stoker::backends

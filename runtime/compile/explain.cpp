@@ -64,8 +64,10 @@ Reasons compare(const Request& stored, const Request& wanted) {
                                   is.name.empty() ? "" : is.name + " ",
                                   std::count(is.text.begin(), first_change, '\n') + 1));
   }
-  if (was.target != is.target)
+  if (was.target != is.target) {
     reasons.push_back(fmt::format("the target was {}, and is now {}", was.target, is.target));
+    return reasons;  // Another target has other default flags.
+  }
   compare_flags("flag", was.flags, is.flags, reasons);
   compare_flags("linker flag", was.link_flags, is.link_flags, reasons);
   compare_values("variable", was.environment, is.environment, reasons);

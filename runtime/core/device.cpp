@@ -8,11 +8,12 @@ namespace stoker {
 
 const DeviceInfo& Device::info() const { return state_->info; }
 
-Kernel Device::kernel(Name template_name, Values values) const {
+Kernel Device::kernel(Name template_name, Values values, const LookupOptions&) const {
   return Kernel(state_->kernel(template_name, values));
 }
 
-Kernel Device::kernel(const Source& source, std::string_view kernel_name) const {
+Kernel Device::kernel(const Source& source, std::string_view kernel_name,
+                      const LookupOptions&) const {
   return Kernel(state_->kernel(source, kernel_name));
 }
 

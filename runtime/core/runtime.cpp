@@ -51,11 +51,11 @@ Runtime::Runtime(Runtime&&) noexcept = default;
 Runtime& Runtime::operator=(Runtime&&) noexcept = default;
 Runtime::~Runtime() = default;
 
-Kernel Runtime::kernel(Name template_name, Values values) {
+Kernel Runtime::kernel(Name template_name, Values values, const LookupOptions&) {
   return Kernel(state_->current_device().kernel(template_name, values));
 }
 
-Kernel Runtime::kernel(const Source& source, std::string_view kernel_name) {
+Kernel Runtime::kernel(const Source& source, std::string_view kernel_name, const LookupOptions&) {
   return current_device().kernel(source, kernel_name);
 }
 

@@ -40,11 +40,21 @@ void parse(std::string_view text, std::vector<fs::path>& value) {
   }
 }
 
-void parse(std::string_view text, cache::Mode& value) {
-  const std::vector<std::string> names = {"auto", "local", "shared"};
+// `names` are in the enumeration's order.
+template <typename Enum>
+Enum parse_choice(std::string_view text, std::string_view what,
+                  const std::vector<std::string>& names) {
   const auto found = std::ranges::find(names, to_lower(trim(text)));
-  if (found == names.end()) throw InputError(unknown_name("mode", text, names));
-  value = static_cast<cache::Mode>(found - names.begin());
+  if (found == names.end()) throw InputError(unknown_name(what, text, names));
+  return static_cast<Enum>(found - names.begin());
+}
+
+void parse(std::string_view text, cache::Mode& value) {
+  value = parse_choice<cache::Mode>(text, "mode", {"auto", "local", "shared"});
+}
+
+void parse(std::string_view text, OnMiss& value) {
+  value = parse_choice<OnMiss>(text, "policy", {"compile", "warn", "error", "fallback"});
 }
 
 int parse_in_range(std::string_view text, int least, int most, std::string_view unit) {
@@ -125,6 +135,11 @@ constexpr Definition kTable[] = {
     {"TEMPLATE_PATH", "", into<&S::template_path>, "Colon list of folders that hold templates"},
     {"INCLUDE_PATH", "", into<&S::include_path>,
      "Colon list of include folders, searched after a kernel's own"},
+    {"ON_MISS", "compile", into<&S::on_miss>,
+     "What a request does about a kernel that is not in the store: `compile`, `warn`, `error` or "
+     "`fallback`"},
+    {"USE_NVRTC", "0", turns_on<&S::use_nvrtc>,
+     "Compiles CUDA kernels with NVRTC, under keys of their own"},
     {"NVCC_COMPILER", "", into<&S::nvcc_compiler>, "nvcc, or a wrapper script for it"},
     {"BISHENG_COMPILER", "", into<&S::bisheng_compiler>, "bisheng, or a wrapper script for it"},
     {"HOST_COMPILER", "", into<&S::host_compiler>,
@@ -148,6 +163,8 @@ constexpr Definition kTable[] = {
      turns_on<&S::debug, &S::print_compiler_command, &S::print_load_time, &S::ptxas_verbose>,
      "Logs hits and the reason for each miss. Implies the two `PRINT_` settings and "
      "`PTXAS_VERBOSE`, and changes no key"},
+    {"TRACE", "", into<&S::trace>,
+     "A file for a timeline that Perfetto opens. `%p` stands for the process id"},
     {"PRINT_COMPILER_COMMAND", "0", turns_on<&S::print_compiler_command>,
      "Logs each program that is started"},
     {"PRINT_LOAD_TIME", "0", turns_on<&S::print_load_time>, "Logs how long each load takes"},

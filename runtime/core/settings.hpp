@@ -35,6 +35,10 @@ struct Settings {
   std::vector<std::filesystem::path> template_path;
   std::vector<std::filesystem::path> include_path;
 
+  OnMiss on_miss = OnMiss::compile;
+  std::filesystem::path trace;
+
+  bool use_nvrtc = false;
   std::string nvcc_compiler;
   std::string bisheng_compiler;
   std::string host_compiler;

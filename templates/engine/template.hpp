@@ -75,6 +75,12 @@ class Template {
   // `base` with the params of `specialized`: where each launch of that kernel starts.
   Scope with_params(const Scope& base, const Scope& specialized) const;
 
+  bool has_fallback() const;
+  // `specialized` with the fallback's params: the general kernel's source and launch shape come
+  // from it, while its arguments are packed from `specialized`. It is the same for all requests
+  // that one general kernel serves, dims and scalars aside.
+  Scope fallback(const Scope& specialized) const;
+
   // Sets grid, block, shared_bytes and cluster, and the launch modes that the template asks for.
   void shape_launch(const Scope& scope, Section section, LaunchConfig& config) const;
   // Checks each argument against `args`, and converts scalars to their dtypes.

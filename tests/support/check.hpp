@@ -25,8 +25,8 @@ std::string error_of(Action&& action) {
 
 #define CHECK_CONTAINS(text, part)                                                         \
   do {                                                                                     \
-    const std::string whole_text(text);                                                    \
-    const std::string wanted_part(part);                                                   \
+    const std::string whole_text = std::string().append(text);                             \
+    const std::string wanted_part = std::string().append(part);                            \
     CHECK_MESSAGE(whole_text.find(wanted_part) != std::string::npos, "no \"", wanted_part, \
                   "\" in: ", whole_text);                                                  \
   } while (false)

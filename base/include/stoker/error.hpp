@@ -47,7 +47,19 @@ class StoreError : public Error {
   using Error::Error;
 };
 
-// Runtime::cancel() ended the work.
+// A kernel would have to be compiled, and the miss policy forbids that.
+class MissError : public Error {
+ public:
+  using Error::Error;
+};
+
+// A future's deadline has passed.
+class Timeout : public Error {
+ public:
+  using Error::Error;
+};
+
+// The work was cancelled.
 class Cancelled : public Error {
  public:
   Cancelled() : Error("cancelled") {}

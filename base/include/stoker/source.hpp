@@ -18,6 +18,11 @@ struct Source {
   TextValues defines;
   std::vector<std::string> include_dirs;
   std::vector<std::string> link_flags;
+  // Any text that must be part of the key, such as the version of a generator.
+  std::string signature;
+  // A program that gets the new binary's path, and may rewrite the file before it is stored. A
+  // `.py` file is run by python3. Its content is part of the key.
+  std::string post_hook;
   // The file name that messages and listings show. Not part of the key.
   std::string name;
 };

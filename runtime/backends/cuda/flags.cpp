@@ -42,8 +42,7 @@ void check_supported(const std::string& flag) {
   }
   if (is_one_of({"-gencode", "--generate-code", "-code", "--gpu-code"}))
     refuse("the target says what to compile for");
-  if (is_one_of({"-dc", "--device-c", "-dlto", "--dlink-time-opt"}) || flag == "-rdc=true" ||
-      flag == "--relocatable-device-code=true") {
+  if (is_one_of({"-dc", "--device-c", "-dlto", "--dlink-time-opt"}) || flag == "-rdc=true") {
     refuse("relocatable code would need a link step before it could be loaded");
   }
 }
@@ -74,6 +73,9 @@ void settle_flags(compile::Recipe& recipe, const core::Settings& settings) {
       if (*arch != recipe.target)
         throw InputError(
             fmt::format("the flags ask for {}, but the target is {}", *arch, recipe.target));
+    } else if (auto relocatable =
+                   compile::option_value(recipe.flags, i, {"-rdc", "--relocatable-device-code"})) {
+      others.push_back("-rdc=" + *relocatable);
     } else if (flag.size() == 3 && flag.starts_with("-O") && is_digit(flag[2])) {
       level = flag.substr(2);
     } else if (flag == "-lineinfo" || flag == "--generate-line-info") {

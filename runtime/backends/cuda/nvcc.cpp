@@ -152,8 +152,6 @@ class Nvcc final : public compile::Toolchain {
     Command command = values_named(probe.programs, "ptxas");
     append(command, values_named(probe.notes, "ptxas option"));
     if (settings_.ptxas_verbose) command.emplace_back("-v");
-    if (const std::string entry = chosen_entry(code); !entry.empty())
-      append(command, {"-e", entry});
     append(command, {"kernel.ptx", "-o", "kernel.cubin"});
     std::string log = workspace.run_compiler(command);
     return {workspace.read_output("kernel.cubin"), std::move(log)};

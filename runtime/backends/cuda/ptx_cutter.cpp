@@ -20,7 +20,6 @@ using Symbols = std::vector<std::size_t>;
 using enum PtxModule::Kind;
 
 constexpr std::string_view kSlot = "stoker_slot_";
-constexpr std::string_view kChosenEntry = "// stoker entry: ";
 
 bool has(const Symbols& symbols, std::size_t symbol) {
   return std::ranges::find(symbols, symbol) != symbols.end();
@@ -110,19 +109,17 @@ class Cutter {
   Part part(std::size_t index) const {
     const std::size_t kernel = kernels_[index];
     Part part{.symbol = std::string(symbols_[kernel].name)};
-    if (kernels_.size() == 1) {
-      // Nothing but the slot is foreign here, and debug sections name even that.
-      if (reach_.size() > 1) part.code = fmt::format("{}{}\n", kChosenEntry, part.symbol);
-      print(kernel, [&](std::size_t symbol) { return is_debug_ || !is_slot(symbol); }, part.code);
-    } else if (is_debug_ || code_may_differ(kernel) || addresses_may_differ(kernel)) {
-      part.needs_solo = true;
+    const Symbols& needed = reach_.at(kernel);
+    if (!is_debug_ && !code_may_differ(kernel) && !addresses_may_differ(kernel)) {
+      part.code = print(kernel, [&](std::size_t symbol) {
+        return symbol == kernel || has(needed, symbol) || always_there(symbol);
+      });
+    } else if (kernels_.size() == 1) {
+      // Only the slot is foreign, and debug sections name even that. The source's other kernels
+      // stay, since ptxas lays out its table for all of them.
+      part.code = print(kernel, [&](std::size_t symbol) { return is_debug_ || !is_slot(symbol); });
     } else {
-      print(
-          kernel,
-          [&](std::size_t symbol) {
-            return symbol == kernel || has(reach_.at(kernel), symbol) || always_there(symbol);
-          },
-          part.code);
+      part.needs_solo = true;
     }
     return part;
   }
@@ -163,7 +160,14 @@ class Cutter {
         std::ranges::any_of(own, [&](auto symbol) { return origins_[symbol] >= Origin::string; });
     for (std::size_t symbol = 0; symbol < symbols_.size(); ++symbol) {
       const auto kind = symbols_[symbol].kind;
-      if (is_slot(symbol) || always_there(symbol) || origins_[symbol] >= Origin::string) continue;
+      if (is_slot(symbol) || always_there(symbol)) continue;
+      if (origins_[symbol] >= Origin::string) {
+        // What no kernel uses is there for another reason, which may hold for this kernel alone
+        // too.
+        const auto uses_it = [&](const auto& other) { return has(other.second, symbol); };
+        if (uses_table && std::ranges::none_of(reach_, uses_it)) return true;
+        continue;
+      }
       if ((kind == constant && uses_constants) || (kind == global && uses_table)) return true;
       // A pointer to a function takes a place in the table.
       if (kind == constant && uses_table && !symbols_[symbol].uses.empty()) return true;
@@ -193,7 +197,8 @@ class Cutter {
   }
 
   template <typename Keep>
-  void print(std::size_t kernel, Keep keep, std::string& text) const {
+  std::string print(std::size_t kernel, Keep keep) const {
+    std::string text;
     Renumbering renumbering;
     for (const PtxModule::Statement& statement : module_.statements()) {
       if (statement.symbol != statement.kNoSymbol && !keep(statement.symbol)) continue;
@@ -210,6 +215,7 @@ class Cutter {
       }
       text += '\n';
     }
+    return text;
   }
 
   template <typename Keep>
@@ -261,11 +267,6 @@ std::vector<Part> cut(std::string ptx, std::span<const std::string> entries) {
   parts.reserve(entries.size());
   for (std::size_t i = 0; i < entries.size(); ++i) parts.push_back(cutter.part(i));
   return parts;
-}
-
-std::string chosen_entry(std::string_view code) {
-  if (!code.starts_with(kChosenEntry)) return {};
-  return std::string(code.substr(kChosenEntry.size(), code.find('\n') - kChosenEntry.size()));
 }
 
 }  // namespace stoker::backends::cuda

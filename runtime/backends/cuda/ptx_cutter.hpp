@@ -22,7 +22,4 @@ std::vector<std::size_t> slots_named_in(std::string_view messages, std::size_t c
 // One part for each entry. Throws BatchError for an entry that is no kernel.
 std::vector<compile::Translation::Part> cut(std::string ptx, std::span<const std::string> entries);
 
-// The one kernel that ptxas must compile of a part that still holds others. Usually empty.
-std::string chosen_entry(std::string_view code);
-
 }  // namespace stoker::backends::cuda

@@ -80,9 +80,9 @@ fs::path find_nvcc(const core::Settings& settings) {
   if (const auto nvcc = compile::find_program("nvcc", compile::program_path(settings)))
     return beside_its_profile(*nvcc);
 
-  std::vector<fs::path> roots = {"/usr/local/cuda", "/opt/cuda"};
-  for (const auto& more : {versions_in("/usr/local", "cuda-"), environment_toolkits(settings)})
-    roots.insert(roots.end(), more.begin(), more.end());
+  std::vector<fs::path> roots = environment_toolkits(settings);
+  roots.insert(roots.end(), {"/usr/local/cuda", "/opt/cuda"});
+  for (fs::path& root : versions_in("/usr/local", "cuda-")) roots.push_back(std::move(root));
   for (const fs::path& root : roots) {
     if (compile::is_executable(root / "bin/nvcc"))
       return beside_its_profile(absolute_path(root / "bin/nvcc"));

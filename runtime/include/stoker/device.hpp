@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include <stoker/argument.hpp>
+#include <stoker/future.hpp>
 #include <stoker/kernel.hpp>
 #include <stoker/plan.hpp>
 #include <stoker/source.hpp>
@@ -35,9 +36,12 @@ class Device {
 
   const DeviceInfo& info() const;
 
-  // These three are as on Runtime, for this device.
-  Kernel kernel(Name template_name, Values values) const;
-  Kernel kernel(const Source& source, std::string_view kernel_name = {}) const;
+  // These are as on Runtime, for this device.
+  Kernel kernel(Name template_name, Values values, const LookupOptions& options = {}) const;
+  Kernel kernel(const Source& source, std::string_view kernel_name = {},
+                const LookupOptions& options = {}) const;
+  KernelFuture request(Name template_name, Values values) const;
+  KernelFuture request(const Source& source, std::string_view kernel_name = {}) const;
   void call(Name template_name, List<Argument> arguments, const CallOptions& options = {}) const;
 
   DeviceMemory allocate(std::size_t bytes) const;

@@ -31,12 +31,28 @@ struct KernelInfo {
   std::optional<Dim3> cluster;    // From __cluster_dims__.
 };
 
+// What a request does about a kernel that is neither loaded nor in the store.
+enum class OnMiss {
+  compile,   // Waits for the compiler.
+  warn,      // The same, with a warning.
+  error,     // Throws MissError.
+  fallback,  // Gives the template's general kernel, and compiles the exact one in the background.
+};
+
+struct LookupOptions {
+  std::optional<OnMiss> on_miss;  // Unset: as seal() or ON_MISS says.
+  // Where the kernel will be launched. While that stream is being captured, no fallback is given,
+  // since the graph would keep it for good.
+  void* stream = nullptr;
+};
+
 struct CallOptions {
   // Params, dims and scalars that the arguments do not give.
   Values values;
   void* stream = nullptr;
   bool cooperative = false;
   bool dependent = false;
+  std::optional<OnMiss> on_miss;  // As in LookupOptions.
 };
 
 // A kernel that is loaded on one device. Cheap to copy, thread-safe, and valid as long as its
@@ -70,6 +86,8 @@ class Kernel {
   const std::string& key() const;
   // False if the binary came from the store.
   bool was_compiled() const;
+  // True for a general kernel that stands in for the exact one. Ask again later to get that.
+  bool is_fallback() const;
 
   friend bool operator==(const Kernel&, const Kernel&) = default;
 

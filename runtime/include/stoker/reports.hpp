@@ -33,6 +33,7 @@ struct PrewarmReport {
   std::uint64_t compiled = 0;  // By this call.
   std::uint64_t batches = 0;   // Runs of the compiler's front end.
   std::uint64_t alone = 0;     // Kernels whose code could depend on a batch, and so left theirs.
+  std::uint64_t loaded = 0;    // By preload(), over all devices.
   std::vector<Failure> failures;
 };
 
@@ -70,13 +71,25 @@ struct BackendStatus {
   std::vector<DeviceInfo> devices;
 };
 
-struct Counters {
-  std::uint64_t store_hits = 0;
-  std::uint64_t compiled = 0;
-  std::uint64_t failed = 0;
-  std::uint64_t batches = 0;       // Runs of a compiler's front end.
-  std::uint64_t assembled = 0;     // Runs of its second stage, such as ptxas.
-  std::uint64_t files_hashed = 0;  // Headers and compiler programs.
+// Whether this machine can compile for the Runtime's target, and run the result.
+struct Fit {
+  std::string target;  // Empty if the settings name none and no device could be opened.
+  std::string toolchain;
+  std::string driver;
+  bool can_compile = false;
+  bool can_run = false;
+  bool on_cpu = false;
+  std::vector<std::string> problems;  // Empty if both hold.
+};
+
+// A request for a kernel that was neither loaded nor in the store.
+struct Miss {
+  std::string kernel;         // The template with its values, or the entry.
+  std::string template_name;  // Empty for source that came as text.
+  TextValues values;
+  std::string key;
+  std::string target;
+  std::string reason;  // "new", "headers", "toolchain" or "damaged"
 };
 
 }  // namespace stoker

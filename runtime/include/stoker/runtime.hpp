@@ -6,12 +6,15 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <stoker/argument.hpp>
+#include <stoker/counters.hpp>
 #include <stoker/device.hpp>
+#include <stoker/future.hpp>
 #include <stoker/kernel.hpp>
 #include <stoker/plan.hpp>
 #include <stoker/reports.hpp>
@@ -39,12 +42,25 @@ struct RuntimeOptions {
   std::optional<TextMap> environment;
   // May be called from any thread. Without it, messages go to stderr.
   std::function<void(LogLevel, std::string_view)> log;
+  // These two serve every kernel whose Source leaves them empty.
+  std::string signature;
+  std::string post_hook;
+  // Wraps each part of a call that may wait for a compiler or another process, so that an
+  // interpreter can let go of its lock and watch for signals. It must run `work` once, on any
+  // thread, and return after that. `work` never throws. If its token is stopped, the call throws
+  // Cancelled.
+  std::function<void(const std::function<void(std::stop_token)>& work)> around_wait;
 };
 
 struct PrewarmOptions {
   // Replaces the plan's own. With neither, the Runtime's target serves.
   std::vector<std::string> targets;
   // Called from any thread, one call at a time.
+  std::function<void(const PrewarmProgress&)> progress;
+};
+
+struct PreloadOptions {
+  std::vector<int> devices;
   std::function<void(const PrewarmProgress&)> progress;
 };
 
@@ -57,17 +73,31 @@ class Runtime {
   explicit Runtime(const RuntimeOptions& options = {});
   Runtime(Runtime&&) noexcept;
   Runtime& operator=(Runtime&&) noexcept;
-  ~Runtime();
+  ~Runtime();  // Stops the compiles that are in flight.
 
   // A template's kernel on the calling thread's current device. `template_name` is a built-in, a
-  // folder, or a name in TEMPLATE_PATH. A miss waits for the compiler. Once the kernel is loaded,
+  // folder, or a name in TEMPLATE_PATH. A miss follows the miss policy. Once the kernel is loaded,
   // the call takes no lock, allocates nothing and reads no text.
-  Kernel kernel(Name template_name, Values values);
+  Kernel kernel(Name template_name, Values values, const LookupOptions& options = {});
   // A kernel from text. `kernel_name` picks among several in a source without an entry. Each call
   // hashes the source, so keep the Kernel.
-  Kernel kernel(const Source& source, std::string_view kernel_name = {});
+  Kernel kernel(const Source& source, std::string_view kernel_name = {},
+                const LookupOptions& options = {});
   // Finds the kernel that fits the arguments, and launches it.
   void call(Name template_name, List<Argument> arguments, const CallOptions& options = {});
+
+  // The same in the background, whatever the miss policy. Requests that arrive together share a
+  // batch. Wrong values throw at once.
+  KernelFuture request(Name template_name, Values values);
+  KernelFuture request(const Source& source, std::string_view kernel_name = {});
+  // Compiles what the store lacks, and loads all of the plan onto every device, or onto `devices`.
+  // Each device's own target and facts replace the plan's. Call it before graph capture.
+  PrewarmReport preload(const Plan& plan, const PreloadOptions& options = {});
+  // Ends the warm-up: `policy` replaces ON_MISS, and `hook` hears of every later miss, on the
+  // thread that asked. It may be called again.
+  void seal(OnMiss policy = OnMiss::error, std::function<void(const Miss&)> hook = {});
+  // Opens the driver and asks the compiler for its version. It compiles nothing and does not throw.
+  Fit probe();
 
   int device_count();
   Device device(int ordinal);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <stoker/counters.hpp>
 #include <stoker/device.hpp>
 #include <stoker/error.hpp>
+#include <stoker/future.hpp>
 #include <stoker/kernel.hpp>
 #include <stoker/runtime.hpp>
 #include <stoker/store.hpp>

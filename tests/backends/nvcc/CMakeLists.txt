@@ -1,0 +1,1 @@
+stoker_test(nvcc stoker stoker_cache)

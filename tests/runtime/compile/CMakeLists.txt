@@ -1,0 +1,1 @@
+stoker_test(compile stoker stoker_cache)

@@ -1,0 +1,1 @@
+stoker_test(core stoker stoker_cache)

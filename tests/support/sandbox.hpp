@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include <stoker/runtime.hpp>
+
+#include "base/files.hpp"
+
+namespace stoker::test {
+
+// A folder with a store of its own, and the options of a Runtime that sees no more of the process's
+// environment than where the compilers are.
+class Sandbox {
+ public:
+  Sandbox();
+
+  fs::path operator/(const fs::path& below) const { return folder_ / below; }
+  // These return the file's path.
+  std::string write(const fs::path& name, std::string_view text) const;
+  std::string script(const fs::path& name, std::string_view body) const;
+
+  // With `settings` on top of the sandbox's own.
+  RuntimeOptions options(const TextMap& settings = {}) const;
+  // All that its Runtimes have logged, a line each.
+  std::string log() const;
+
+  TextMap settings;
+  TextMap environment;
+
+ private:
+  TempFolder folder_;
+  mutable std::mutex mutex_;
+  mutable std::string log_;
+};
+
+std::size_t count_of(std::string_view text, std::string_view part);
+
+// Fails the test if that takes minutes.
+void await_file(const fs::path& file);
+
+}  // namespace stoker::test
