@@ -90,6 +90,10 @@ std::string_view Cursor::take(std::uint64_t count) {
   return taken;
 }
 
+std::uint32_t word_at(std::string_view bytes, std::size_t index) {
+  return index < bytes.size() / 4 ? Cursor(bytes.substr(4 * index)).read<std::uint32_t>() : 0;
+}
+
 File::File(std::string_view bytes) : header_(read_header(bytes)) {
   for (const auto& segment : read_table<Elf64_Phdr>(bytes, header_.e_phoff, header_.e_phnum,
                                                     header_.e_phentsize, "the segment table")) {

@@ -27,13 +27,18 @@ class Cursor {
     requires std::is_trivially_copyable_v<T>
   T read() {
     T value;
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
+    const std::string_view bytes = take(sizeof(T));
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 
  private:
   std::string_view rest_;
 };
+
+// The 32-bit word at `index`. Zero past the end, so a record that is shorter than expected says
+// nothing.
+std::uint32_t word_at(std::string_view bytes, std::size_t index);
 
 struct Section {
   std::string_view name;

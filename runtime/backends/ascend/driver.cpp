@@ -82,8 +82,7 @@ class AclDriver final : public Driver {
       // Unlike CUDA, ACL would free memory that a running kernel still uses.
       api_.worked(api_.aclrtSynchronizeDevice());
       api_.worked(api_.aclrtFree(memory));
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): ACL has ended, and the memory with it.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): ACL has ended and freed it.
     }
   }
 

@@ -35,11 +35,7 @@ struct Record {
   std::uint16_t type;
   std::string_view payload;
 
-  // Zero past the end.
-  std::uint32_t word(std::size_t index) const {
-    if (index >= payload.size() / 4) return 0;
-    return elf::Cursor(payload.substr(4 * index)).read<std::uint32_t>();
-  }
+  std::uint32_t word(std::size_t index) const { return elf::word_at(payload, index); }
 };
 
 // As in ACL, a section may be missing, and a record that is too long ends it.

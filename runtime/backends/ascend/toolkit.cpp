@@ -155,7 +155,7 @@ Toolkit find_compiler(const core::Settings& settings) {
 // Never from PATH, where ld.lld is usually LLVM's own and knows no AI Core.
 fs::path find_linker(const Toolkit& toolkit) {
   std::error_code ignored;
-  const fs::path beside = fs::canonical(toolkit.compiler, ignored).replace_filename("ld.lld");
+  fs::path beside = fs::canonical(toolkit.compiler, ignored).replace_filename("ld.lld");
   if (const auto linker = program_below(toolkit.root, "ld.lld")) return *linker;
   if (compile::is_executable(beside)) return beside;
   throw ToolchainError(

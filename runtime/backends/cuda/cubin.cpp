@@ -39,11 +39,7 @@ struct Record {
   std::uint16_t value;
   std::string_view payload;
 
-  // Zero past the end, so a record that is shorter than expected says nothing.
-  std::uint32_t word(std::size_t index) const {
-    if (index >= words()) return 0;
-    return elf::Cursor(payload.substr(4 * index)).read<std::uint32_t>();
-  }
+  std::uint32_t word(std::size_t index) const { return elf::word_at(payload, index); }
   std::size_t words() const { return payload.size() / 4; }
   Dim3 dim3() const { return {word(0), word(1), word(2)}; }
 };
