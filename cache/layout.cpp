@@ -56,7 +56,7 @@ std::optional<Folder> private_folder(const Config& config, std::string_view purp
       fmt::format("stoker-{}-{}", ::geteuid(), digest_of(purpose).hex().substr(0, 16));
   // Clusters often put TMPDIR on the network too.
   for (const fs::path& parent : {config.temp_folder, fs::path("/tmp"), fs::path("/dev/shm")}) {
-    const Folder folder{parent / name, true};
+    Folder folder{parent / name, true};
     if (!folder.is_local()) continue;
     if (why_no_store(folder, intent)) break;
     return folder;

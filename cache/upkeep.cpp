@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_set>
 
 #include "cache/bundle.hpp"
@@ -116,8 +117,9 @@ std::vector<Entry> Cache::list() {
       std::ranges::move(state_->entries_in(*stack, *layer), std::back_inserter(entries));
     }
     entries = without_repeats(std::move(entries));
-    std::ranges::stable_sort(entries, [](const Entry& a, const Entry& b) {
-      return std::tie(b.created, a.name, a.target) < std::tie(a.created, b.name, b.target);
+    std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
+      return std::tie(b.created, a.name, a.target, a.key) <
+             std::tie(a.created, b.name, b.target, b.key);
     });
     return entries;
   });
