@@ -66,10 +66,7 @@ class Kills {
   Kills() {
     std::ranges::generate(writers_, [&] { return start_writer(); });
   }
-  ~Kills() {
-    for (const pid_t writer : writers_) ::kill(writer, SIGKILL);
-    for (const pid_t writer : writers_) wait_for(writer);
-  }
+  ~Kills() { kill(writers_); }
 
   void run(int kills) {
     std::mt19937 random(std::random_device{}());
@@ -79,7 +76,7 @@ class Kills {
       const bool all = random() % 30 == 0 && done + kWriters <= kills;
       const auto victims =
           std::span(writers_).subspan(all ? 0 : random() % kWriters, all ? kWriters : 1);
-      kill(victims);
+      if (!kill(victims)) throw std::runtime_error("a writer failed");
       done += static_cast<int>(victims.size());
       check_nothing_lost();
       std::ranges::generate(victims, [&] { return start_writer(); });
@@ -131,14 +128,18 @@ class Kills {
     check_contents(cache, std::max(0, number - static_cast<int>(random() % 300)));
   }
 
-  static void kill(std::span<const pid_t> victims) {
-    for (const pid_t victim : victims) ::kill(victim, SIGKILL);
+  // Sets each id to 0. Returns whether all were still running.
+  static bool kill(std::span<pid_t> victims) {
     for (const pid_t victim : victims) {
-      const int status = wait_for(victim);
-      if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGKILL) {
-        throw std::runtime_error("a writer failed");
-      }
+      if (victim > 0) ::kill(victim, SIGKILL);
     }
+    bool were_running = true;
+    for (pid_t& victim : victims) {
+      if (victim <= 0) continue;
+      const int status = wait_for(std::exchange(victim, 0));
+      were_running &= WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    }
+    return were_running;
   }
 
   // No entry is ever touched, so eviction takes them in the order of their puts. An entry that is
