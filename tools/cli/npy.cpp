@@ -154,7 +154,8 @@ void make_row_major(Array& array) {
   array.data = std::move(rows);
 }
 
-Array decode(std::string bytes) {
+// Takes the data out of `bytes`.
+Array decode(std::string& bytes) {
   const Header header = take_header(bytes);
   if (header.shape.size() > Tensor::kMaxRank) {
     throw InputError(fmt::format("it has {} dimensions, and a tensor at most {}",
@@ -197,7 +198,7 @@ std::string Type::name() const {
 Array read(const std::filesystem::path& file) {
   std::string bytes = read_file(file, physical_memory());
   try {
-    return decode(std::move(bytes));
+    return decode(bytes);
   } catch (const InputError& error) {
     throw InputError(fmt::format("cannot read {}: {}", file.string(), error.what()));
   }
