@@ -3,6 +3,7 @@ project(Stoker VERSION 0.1.0 DESCRIPTION "A JIT kernel runtime for inference eng
 
 option(STOKER_BUILD_TOOLS "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(STOKER_INSTALL "Install the libraries, headers and command line" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_WERROR "Treat compiler warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -22,6 +23,7 @@ if(STOKER_SANITIZE)
   add_link_options(-fsanitize=${STOKER_SANITIZE})
 endif()
 
+find_package(nlohmann_json 3.11 REQUIRED)
 include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
 
@@ -32,6 +34,10 @@ add_subdirectory(runtime)
 
 if(STOKER_BUILD_TOOLS OR STOKER_BUILD_TESTS)
   add_subdirectory(tools)
+endif()
+
+if(STOKER_INSTALL)
+  include(cmake/install.cmake)
 endif()
 
 if(STOKER_BUILD_TESTS)
