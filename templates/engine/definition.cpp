@@ -390,6 +390,16 @@ class Reader {
       unlimited.min = unlimited.max = std::nullopt;
       assign(result_.fallback, slot, allowed_value(unlimited, *member));
     }
+    // A default that names a dim could give a launch another value than its kernel was built with.
+    const std::uint64_t compiled = bit_of(result_.compiled_count) - 1;
+    std::uint64_t changed = result_.fallback.bound;
+    for (const std::size_t slot : result_.default_order) {
+      if (slot >= result_.param_count || is_bound(result_.fallback, slot)) continue;
+      const std::uint64_t uses = result_.defaults[slot]->uses();
+      if ((uses & changed) == 0 || (uses & ~compiled) != 0) continue;
+      result_.fallback_order.push_back(slot);
+      changed |= bit_of(slot);
+    }
   }
 
   const Json& root_;

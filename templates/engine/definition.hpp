@@ -88,6 +88,8 @@ struct Template::Definition {
 
   Scope example;
   Scope fallback;
+  // The params whose defaults are worked out again from the fallback's values, in order.
+  std::vector<std::size_t> fallback_order;
   std::vector<std::vector<std::int64_t>> tune;  // For each param.
 
   // All of these throw InputError.

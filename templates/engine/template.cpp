@@ -154,6 +154,24 @@ Scope Template::with_params(const Scope& base, const Scope& specialized) const {
   return scope;
 }
 
+bool Template::has_fallback() const { return definition_->fallback.bound != 0; }
+
+Scope Template::fallback(const Scope& specialized) const {
+  const Definition& definition = *definition_;
+  Scope scope = specialized;
+  for (std::uint64_t slots = definition.fallback.bound; slots != 0; slots &= slots - 1) {
+    const int slot = std::countr_zero(slots);
+    assign(scope, slot, definition.fallback.slots[slot]);
+  }
+  for (const std::size_t slot : definition.fallback_order) {
+    const Expression::Result result = definition.defaults[slot]->evaluate(scope);
+    if (result.fault == Fault::none && definition.symbols[slot].allows(result.value)) {
+      assign(scope, slot, result.value);
+    }
+  }
+  return scope;
+}
+
 TextValues Template::param_texts(const Scope& scope) const {
   TextValues texts = definition_->symbols.texts(scope, bit_of(definition_->compiled_count) - 1);
   std::erase_if(texts, [](const auto& text) { return text.first.starts_with("target."); });

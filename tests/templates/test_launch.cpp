@@ -234,6 +234,54 @@ TEST_CASE("a layout fills in from the example what the caller leaves open") {
   CHECK_REFUSED(kernel.layout({}, {{"rows", std::int64_t{1} << 60}}, {}), "is too large");
 }
 
+Template with_fallback(const std::string& fallback) {
+  return make_template(R"j("params": {
+      "cols": {"type": "int", "min": 1},
+      "warps": {"type": "int", "default": "threads / 32"},
+      "threads": {"type": "int", "default": "max(32, cols)"},
+      "tiles": {"type": "int", "min": 1, "default": "ceil_div(cols, 64)"},
+      "share": {"type": "int", "default": "1024 / cols"},
+      "split": {"type": "int", "default": "rows * cols"},
+      "unroll": {"type": "int", "default": 2}},
+    "dims": {"rows": {}}, "require": [{"that": "cols > 8"}],
+    "args": [{"name": "x", "tensor": "f32", "shape": ["rows", "cols"]},
+             {"name": "cols", "scalar": "u32"}],
+    "fallback": )j" + fallback,
+                       R"("entry": "k<{{cols}}>", "grid": ["rows"], "block": ["threads"])");
+}
+
+TEST_CASE("a fallback replaces its params, and the defaults that follow from them") {
+  const auto general = [](const std::string& fallback) {
+    const Template kernel = with_fallback(fallback);
+    CHECK(kernel.has_fallback());
+    return flat(kernel.param_texts(
+        kernel.fallback(specialized(kernel, {{"cols", 128}, {"rows", 3}, {"unroll", 4}}))));
+  };
+  CHECK(general(R"({"cols": 0})") ==
+        "cols=0 warps=1 threads=32 tiles=2 share=8 split=384 unroll=4");
+  CHECK(general(R"({"cols": 0, "threads": 256, "tiles": 0})") ==
+        "cols=0 warps=8 threads=256 tiles=0 share=8 split=384 unroll=4");
+  CHECK_FALSE(with_fallback("{}").has_fallback());
+}
+
+TEST_CASE("a general kernel has its own source and shape, and the request's arguments") {
+  const Template kernel = with_fallback(R"({"cols": 0})");
+  const Scope exact = specialized(kernel, {{"cols", 128}, {"rows", 3}});
+  const std::array<Argument, 1> arguments = {tensor(f32, {3, 128})};
+  LaunchConfig config;
+  PackedArguments packed;
+  const std::size_t before = allocations;
+  kernel.shape_launch(kernel.fallback(exact), Section::cuda, config);
+  kernel.pack(exact, arguments, packed);
+  const std::size_t after = allocations;
+
+  CHECK(after == before);
+  CHECK(config.grid.x == 3);
+  CHECK(config.block.x == 32);
+  CHECK(packed.storage[1] == 128);
+  CHECK(kernel.render(kernel.fallback(exact), kCuda).entry == "k<0>");
+}
+
 TEST_CASE("the steps of a launch allocate nothing") {
   const Template kernel = mixed();
   const Scope base = kernel.scope({});

@@ -12,18 +12,19 @@ namespace stoker {
 // all its loads in flight at once. Otherwise it reads the row twice, the second time from the
 // cache. A thread writes only what it has read itself, so y may be x.
 template <typename T, int kCols, int kThreads, int kSize, bool kHold>
-__device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, float eps,
+__device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, float eps, int cols,
                                               float (&partial)[kThreads / kWarpSize]) {
   using P = Pack<T, kSize>;
-  constexpr int kPacks = kCols / kSize;
-  constexpr int kSteps = (kPacks + kThreads - 1) / kThreads;
+  constexpr int kSteps = (kCols / kSize + kThreads - 1) / kThreads;
   constexpr int kUnrolled = kHold ? kSteps : 4;
+  const int packs = cols / kSize;
+  const int steps = (packs + kThreads - 1) / kThreads;
   const P* in = reinterpret_cast<const P*>(x);
   const auto for_own_packs = [&](auto visit) {
 #pragma unroll kUnrolled
-    for (int step = 0; step < kSteps; ++step) {
+    for (int step = 0; step < steps; ++step) {
       const int at = step * kThreads + threadIdx.x;
-      if (step < kPacks / kThreads || at < kPacks) visit(kHold ? step : 0, at);
+      if (step < packs / kThreads || at < packs) visit(kHold ? step : 0, at);
     }
   };
 
@@ -39,7 +40,7 @@ __device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, floa
       squares += value * value;
     }
   });
-  const float scale = rsqrtf(block_sum(squares, partial) * (1.0F / kCols) + eps);
+  const float scale = rsqrtf(block_sum(squares, partial) * (1.0F / cols) + eps);
 
   for_own_packs([&](int slot, int at) {
     P pack = kHold ? held[slot] : in[at];
@@ -55,20 +56,22 @@ __device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, floa
 
 }  // namespace stoker
 
-// y = x / sqrt(mean(x^2) + eps) * w, in f32, with one block for each row.
+// y = x / sqrt(mean(x^2) + eps) * w, in f32, with one block for each row. A kCols of 0 gives the
+// general kernel, which goes by `cols`.
 template <typename T, int kCols, int kThreads>
-__global__ void __launch_bounds__(kThreads)
-    rmsnorm(const T* x, const T* __restrict__ w, T* y, float eps, unsigned /*rows*/) {
+__global__ void __launch_bounds__(kThreads) rmsnorm(const T* x, const T* __restrict__ w, T* y,
+                                                    float eps, unsigned /*rows*/, unsigned cols) {
   using namespace stoker;
   constexpr int kSize = pack_size<T>(kCols);
   // A block of 1,024 threads has 64 registers for each, and a held element may take one.
-  constexpr bool kHold = kCols <= 32 * kThreads;
+  constexpr bool kHold = kCols != 0 && kCols <= 32 * kThreads;
   __shared__ float partial[kThreads / kWarpSize];
 
-  const size_t row = static_cast<size_t>(blockIdx.x) * kCols;
-  if (kSize == 1 || aligned_for<Pack<T, kSize>>(x, w, y)) {
-    normalize_row<T, kCols, kThreads, kSize, kHold>(x + row, w, y + row, eps, partial);
+  const int width = kCols != 0 ? kCols : static_cast<int>(cols);
+  const size_t row = static_cast<size_t>(blockIdx.x) * width;
+  if (kSize == 1 || (width % kSize == 0 && aligned_for<Pack<T, kSize>>(x, w, y))) {
+    normalize_row<T, kCols, kThreads, kSize, kHold>(x + row, w, y + row, eps, width, partial);
   } else {
-    normalize_row<T, kCols, kThreads, 1, false>(x + row, w, y + row, eps, partial);
+    normalize_row<T, kCols, kThreads, 1, false>(x + row, w, y + row, eps, width, partial);
   }
 }
