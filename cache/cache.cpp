@@ -61,6 +61,7 @@ std::vector<Entry> Cache::find(const Digest& key) {
   const Layer::Visitor collect = [&](Reader& reader) {
     for (Entry& entry : reader.find(key)) {
       if (std::ranges::none_of(found, [&](auto& known) { return same_contents(known, entry); })) {
+        entry.in_bundle = reader.kind() == Kind::bundle;
         found.push_back(std::move(entry));
       }
     }

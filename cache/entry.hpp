@@ -22,6 +22,7 @@ struct Entry {
   // Seconds since 1970.
   std::int64_t created = 0;
   std::int64_t used = 0;
+  bool in_bundle = false;  // Where find() met it. Not stored.
 };
 
 // An entry with its blobs, ready to be stored.

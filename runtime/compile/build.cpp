@@ -6,13 +6,9 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
-#include <numeric>
 #include <thread>
 #include <unordered_map>
 
-#include "base/text.hpp"
-#include "runtime/compile/batching.hpp"
-#include "runtime/compile/explain.hpp"
 #include "runtime/compile/inspection.hpp"
 #include "runtime/compile/job_budget.hpp"
 #include "runtime/compile/scratch.hpp"
@@ -25,6 +21,21 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+// The front end's share of a kernel's compile time, roughly.
+constexpr double kFrontEndShare = 0.65;
+
+// Counts one more while it lives.
+class Raised {
+ public:
+  explicit Raised(std::atomic<int>& count) : count_(count) { ++count_; }
+  Raised(const Raised&) = delete;
+  Raised& operator=(const Raised&) = delete;
+  ~Raised() { --count_; }
+
+ private:
+  std::atomic<int>& count_;
+};
+
 // The compiling of one call's misses. A kernel moves one way:
 //   claim -> translate with its batch -> finish -> store -> release
 // A kernel whose key someone else holds is left until this call has nothing else to do.
@@ -36,7 +47,8 @@ class Build {
         options_(options),
         catalog_(catalog),
         context_(context),
-        jobs_(context.settings.jobs > 0 ? context.settings.jobs : default_job_budget()),
+        host_{context.settings, [this] { return stopped(); }, context.host.print},
+        jobs_(job_budget(context.settings)),
         claims_(context.store.claims()),
         pool_(jobs_),
         progress_(requests.size()) {}
@@ -108,10 +120,8 @@ class Build {
         return std::exchange(contested_, {});
       }
       if (!std::exchange(said_waiting_, true)) {
-        const std::size_t more = contested_.size() - 1;
-        context_.log(LogLevel::info,
-                     fmt::format("waiting for {}, which is compiling {}{}", owner, first.name(),
-                                 more > 0 ? fmt::format(" and {} more", more) : ""));
+        context_.log(LogLevel::info, fmt::format("waiting for {}, which is compiling {}", owner,
+                                                 name_of(first, contested_.size())));
       }
       sleep(pause);
     }
@@ -138,7 +148,8 @@ class Build {
     catalog_.look_again();
     Batch missing;
     for (const std::size_t index : batch) {
-      if (auto artifact = catalog_.find(requests_[index], options_.with_log)) {
+      auto found = catalog_.find(requests_[index], options_.with_log);
+      if (auto* artifact = std::get_if<Artifact>(&found)) {
         succeed(index, std::move(*artifact));
       } else {
         missing.push_back(index);
@@ -153,7 +164,7 @@ class Build {
     for (const std::size_t index : batch) entries.push_back(requests_[index].recipe.entry);
     std::shared_ptr<const Translated> translated;
     try {
-      translated = run_front_end(recipe_of(batch), entries);
+      translated = run_front_end(batch, entries);
     } catch (const BatchError& error) {
       return narrow(batch, error.what(), error.suspects, true);
     } catch (const CompileError& error) {
@@ -167,20 +178,23 @@ class Build {
         ++totals_.alone;
         compile_later({batch[i]});
       } else {
-        advance(batch[i], 0.5);
+        advance(batch[i], kFrontEndShare);
         pool_.add_first(
             [this, index = batch[i], translated, i] { assemble(index, *translated, i); });
       }
     }
   }
 
-  std::shared_ptr<const Translated> run_front_end(const Recipe& recipe,
+  std::shared_ptr<const Translated> run_front_end(const Batch& batch,
                                                   std::span<const std::string> entries) {
     {
       const std::lock_guard lock(mutex_);
       ++totals_.batches;
     }
-    return std::make_shared<Translated>(translate(recipe, entries, catalog_.finder(), context_));
+    const Span span(context_.trace, "compile", name_of(requests_[batch.front()], batch.size()),
+                    &context_.compile_seconds);
+    return std::make_shared<Translated>(
+        translate(recipe_of(batch), entries, catalog_.finder(), host_, context_));
   }
 
   void compile_later(Batch batch) {
@@ -193,7 +207,7 @@ class Build {
     if (batch.size() == 1) return fail(batch.front(), message);
     if (!source_is_sound) {
       try {
-        run_front_end(recipe_of(batch), std::vector<std::string>(1));
+        run_front_end(batch, std::vector<std::string>(1));
       } catch (const CompileError& error) {
         for (const std::size_t index : batch) fail(index, error.what());
         return;
@@ -217,7 +231,8 @@ class Build {
         translated.installation->toolchain->has_second_stage() ? take_job_slot() : std::nullopt;
     Artifact artifact;
     try {
-      artifact = finish(requests_[index], translated, translated.translation.parts[part], context_);
+      artifact =
+          finish(requests_[index], translated, translated.translation.parts[part], host_, context_);
     } catch (const CompileError& error) {
       return fail(index, error.what());
     }
@@ -229,15 +244,24 @@ class Build {
   // Goes on without a slot at last, since those who hold them may have been stopped.
   std::optional<cache::JobSlot> take_job_slot() {
     const auto deadline = Clock::now() + context_.settings.compile_timeout;
+    std::optional<Raised> urgent;
     for (auto pause = 1ms; Clock::now() < deadline; pause = std::min(2 * pause, 20ms)) {
-      if (auto slot = context_.store.try_take_job(static_cast<int>(jobs_))) return slot;
+      if (!urgent && options_.is_urgent && options_.is_urgent())
+        urgent.emplace(context_.urgent_tasks);
+      if (urgent || context_.urgent_tasks == 0) {
+        if (auto slot = context_.store.try_take_job(static_cast<int>(jobs_))) return slot;
+      }
       sleep(pause);
     }
     return std::nullopt;
   }
 
+  bool stopped() const {
+    return context_.cancelled || (options_.should_stop && options_.should_stop());
+  }
+
   void sleep(std::chrono::milliseconds pause) const {
-    if (context_.cancelled) throw Cancelled();
+    if (stopped()) throw Cancelled();
     std::this_thread::sleep_for(pause);
   }
 
@@ -271,6 +295,7 @@ class Build {
   const BuildOptions& options_;
   Catalog& catalog_;
   Context& context_;
+  const Workspace::Host host_;
   const std::size_t jobs_;
   cache::Claims claims_;
   TaskPool pool_;
@@ -284,42 +309,14 @@ class Build {
   double done_ = 0;
 };
 
-void log_lookup(const Request& request, bool hit, Catalog& catalog, Context& context) {
-  const std::string reasons =
-      hit ? "" : ": " + join(explain_miss(request, *catalog.finder(), context), "; ");
-  context.log(LogLevel::debug,
-              fmt::format("{} {} for {}, key {}{}", hit ? "hit" : "miss", request.name(),
-                          request.recipe.target, request.key.hex(), reasons));
-}
-
 }  // namespace
 
-BuildTotals build(std::span<const Request> requests, const BuildOptions& options, Catalog& catalog,
-                  Context& context) {
-  const auto find_all = [&](Batch& indices) {
-    std::erase_if(indices, [&](std::size_t index) {
-      if (context.cancelled) throw Cancelled();
-      auto artifact = catalog.find(requests[index], options.with_log);
-      if (!artifact) return false;
-      if (context.settings.debug) log_lookup(requests[index], true, catalog, context);
-      options.on_outcome(index, std::move(*artifact));
-      return true;
-    });
-    return indices.empty();
-  };
-  Batch misses(requests.size());
-  std::iota(misses.begin(), misses.end(), 0);
-  if (find_all(misses)) return {};
-  // What was seen earlier may be out of date: a bundle published since, a compiler installed since.
-  context.store.refresh();
-  catalog.look_again();
-  if (find_all(misses)) return {};
-
-  if (context.settings.debug) {
-    for (const std::size_t index : misses) log_lookup(requests[index], false, catalog, context);
-  }
+BuildTotals build(std::span<const Request> requests, const Batch& misses,
+                  const BuildOptions& options, Catalog& catalog, Context& context) {
+  if (misses.empty()) return {};
   if (options.on_progress) options.on_progress(0);
   sweep_scratch(scratch_folder(context.settings));
+  catalog.look_again();  // A compiler may have been installed since.
   const BuildTotals totals = Build(requests, options, catalog, context).run(misses);
   context.store.publish();
   return totals;

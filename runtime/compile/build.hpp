@@ -7,6 +7,7 @@
 #include <string>
 #include <variant>
 
+#include "runtime/compile/batching.hpp"
 #include "runtime/compile/catalog.hpp"
 #include "runtime/compile/context.hpp"
 #include "runtime/compile/request.hpp"
@@ -22,6 +23,9 @@ struct BuildOptions {
   // from any thread, but one call at a time.
   std::function<void(std::size_t index, Outcome outcome)> on_outcome;
   std::function<void(double fraction)> on_progress;
+  // These two are asked again and again, from any thread. Unset means no.
+  std::function<bool()> should_stop;
+  std::function<bool()> is_urgent;  // Whether to go ahead of this Runtime's other builds.
 };
 
 struct BuildTotals {
@@ -29,10 +33,10 @@ struct BuildTotals {
   std::uint64_t alone = 0;
 };
 
-// Finds or compiles distinct requests. It batches, shares the work with whoever else wants the same
-// keys, and has no thread left when it returns. What is not one kernel's fault is thrown, such as
-// ToolchainError and Cancelled.
-BuildTotals build(std::span<const Request> requests, const BuildOptions& options, Catalog& catalog,
-                  Context& context);
+// Compiles the `misses` among distinct requests. It batches, shares the work with whoever else
+// wants the same keys, and has no thread left when it returns. What is not one kernel's fault is
+// thrown, such as ToolchainError and Cancelled.
+BuildTotals build(std::span<const Request> requests, const Batch& misses,
+                  const BuildOptions& options, Catalog& catalog, Context& context);
 
 }  // namespace stoker::compile

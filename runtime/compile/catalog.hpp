@@ -1,9 +1,13 @@
 #pragma once
 
+#include <cstddef>
+#include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
+#include <span>
 #include <unordered_map>
+#include <variant>
+#include <vector>
 
 #include "runtime/compile/context.hpp"
 #include "runtime/compile/finder.hpp"
@@ -14,27 +18,36 @@ namespace stoker::compile {
 // The binaries that a Runtime can have without compiling. Thread-safe.
 class Catalog {
  public:
+  struct Missed {
+    std::size_t index;
+    MissReason reason;
+  };
+
   explicit Catalog(Context& context)
       : context_(context), finder_(std::make_shared<Finder>(context)) {}
 
-  std::optional<Artifact> find(const Request& request, bool with_log);
+  // Hands over the hits and returns the misses. Both are counted, and logged under DEBUG.
+  // `with_log` says whether a hit comes with the compiler's log.
+  std::vector<Missed> look_up(std::span<const Request> requests, bool with_log,
+                              const std::function<void(std::size_t, Artifact)>& on_hit);
+  // One look, by what has been seen of toolchains and headers so far. It counts a hit, but no miss.
+  std::variant<Artifact, MissReason> find(const Request& request, bool with_log);
 
   std::shared_ptr<Finder> finder();
-  // Forgets what was seen of toolchains and headers, and returns the Finder that starts afresh.
-  std::shared_ptr<Finder> look_again();
+  // Forgets what was seen of toolchains and headers.
+  void look_again();
 
   // Keeps what a failing store could not, so that this Runtime still compiles each kernel once.
   void keep(const Request& request, const Artifact& artifact);
   void forget_kept();
 
  private:
+  void log_lookup(const Request& request, bool hit);
+
   Context& context_;
   std::mutex mutex_;
   std::shared_ptr<Finder> finder_;
   std::unordered_map<cache::Digest, Artifact> kept_;
 };
-
-// Tells requests apart within one process: the same recipe may find other headers in other folders.
-cache::Digest local_key_of(const Request& request);
 
 }  // namespace stoker::compile

@@ -9,7 +9,8 @@ namespace stoker::compile {
 Context::Context(const core::Settings& settings, Sink sink)
     : settings(settings),
       sink(std::move(sink)),
-      host{settings, cancelled, [this](const std::string& text) { log(LogLevel::info, text); }},
+      host{settings, [this] { return cancelled.load(); },
+           [this](const std::string& text) { log(LogLevel::info, text); }},
       store({.locations = settings.cache_dir,
              .default_folder = settings.default_cache_dir(),
              .temp_folder =
@@ -17,7 +18,8 @@ Context::Context(const core::Settings& settings, Sink sink)
              .max_bytes = settings.cache_max_size,
              .mode = settings.cache_mode,
              .warn = [this](const std::string& text) { log(LogLevel::warning, text); }}),
-      stamps(store) {}
+      stamps(store),
+      trace(settings.trace, [this](const std::string& text) { log(LogLevel::warning, text); }) {}
 
 void Context::log(LogLevel level, const std::string& message) const {
   if (level == LogLevel::debug && !settings.debug) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -7,12 +8,17 @@
 
 #include <stoker/runtime.hpp>
 
+#include "base/fork.hpp"
 #include "cache/cache.hpp"
 #include "runtime/compile/file_view.hpp"
+#include "runtime/compile/trace.hpp"
 #include "runtime/compile/workspace.hpp"
 #include "runtime/core/settings.hpp"
 
 namespace stoker::compile {
+
+// In order of how near the request came to a hit.
+enum class MissReason { unknown_key, toolchain, headers, damaged };
 
 // What all of one Runtime's lookups and compiles share. Thread-safe.
 struct Context {
@@ -29,12 +35,26 @@ struct Context {
   const Workspace::Host host;
   cache::Cache store;
   StampCache stamps;
+  Trace trace;
 
-  std::atomic<std::uint64_t> store_hits = 0;
-  std::atomic<std::uint64_t> compiled = 0;
-  std::atomic<std::uint64_t> failed = 0;
-  std::atomic<std::uint64_t> batches = 0;
-  std::atomic<std::uint64_t> assembled = 0;
+  // Tasks that a caller waits for and that lack a job slot. Background work stands back for them.
+  std::atomic<int> urgent_tasks = 0;
+  const ForkHook fork_hook{{.in_child = [this] { urgent_tasks = 0; }}};
+
+  // See Counters.
+  using Count = std::atomic<std::uint64_t>;
+  Count store_hits = 0;
+  Count bundle_hits = 0;
+  std::array<Count, 4> misses{};  // By MissReason.
+  Count fallbacks = 0;
+  Count compiled = 0;
+  Count failed = 0;
+  Count loaded = 0;
+  Count batches = 0;
+  Count assembled = 0;
+  std::atomic<double> compile_seconds = 0;
+  std::atomic<double> wait_seconds = 0;
+  std::atomic<double> load_seconds = 0;
 };
 
 }  // namespace stoker::compile

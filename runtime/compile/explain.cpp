@@ -71,6 +71,12 @@ Reasons compare(const Request& stored, const Request& wanted) {
   compare_flags("flag", was.flags, is.flags, reasons);
   compare_flags("linker flag", was.link_flags, is.link_flags, reasons);
   compare_values("variable", was.environment, is.environment, reasons);
+  if (was.signature != is.signature) {
+    reasons.push_back(
+        fmt::format("the signature was '{}', and is now '{}'", was.signature, is.signature));
+  }
+  if (was.post_hook_digest != is.post_hook_digest)
+    reasons.emplace_back("the post hook has changed");
   if (reasons.empty()) reasons.emplace_back("the macros are defined in another order");
   return reasons;
 }

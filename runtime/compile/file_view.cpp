@@ -1,6 +1,7 @@
 #include "runtime/compile/file_view.hpp"
 
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include <algorithm>
 #include <array>
@@ -39,19 +40,27 @@ std::optional<Stamp> embedded_stamp(std::string name) {
   return std::nullopt;
 }
 
-// An edit within the same tick of a coarse clock leaves a stamp as it was, so a fresh stamp proves
-// nothing. Nor does one in whole seconds: images and archives hand out the same ones again and
-// again.
-bool proves_content(const Stamp& stamp) {
+// An edit within the same tick of a coarse clock leaves a stamp as it was, so a fresh one proves
+// nothing.
+bool is_settled(const Stamp& stamp) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  return stamp.changed % kSecond != 0 && now - std::chrono::nanoseconds(stamp.changed) > 2s;
+  return now - std::chrono::nanoseconds(stamp.changed) > 2s;
 }
 
-Digest hash_of(const Stamp& stamp) {
-  const std::array<std::uint64_t, 5> words = {stamp.device, stamp.inode, stamp.size,
-                                              static_cast<std::uint64_t>(stamp.modified),
-                                              static_cast<std::uint64_t>(stamp.changed)};
-  return cache::digest_of({reinterpret_cast<const char*>(words.data()), sizeof(words)});
+// Tells a disk's file system from any other, also from one made from the same image. Nothing for
+// other kinds, such as squashfs, where a rebuilt image is mounted with the very same stamps.
+std::optional<std::uint64_t> disk_identity(const std::string& path) {
+  constexpr std::array<std::uint32_t, 3> kExt4XfsBtrfs = {0xEF53, 0x58465342, 0x9123683E};
+  struct statfs status{};
+  if (::statfs(path.c_str(), &status) != 0 ||
+      std::ranges::count(kExt4XfsBtrfs, static_cast<std::uint32_t>(status.f_type)) == 0)
+    return std::nullopt;
+  try {
+    const std::string_view id(reinterpret_cast<const char*>(&status.f_fsid), sizeof(status.f_fsid));
+    return cache::digest_of(read_file("/proc/sys/kernel/random/boot_id").append(id)).low;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 // A group's memo is an array of these, in this machine's byte order.
@@ -80,11 +89,30 @@ std::string content_of(const std::string& path) {
   return file != nullptr && file->path == *name ? std::string(file->bytes) : read_file(path);
 }
 
+// A ctime in nanoseconds is unique anywhere. Images hand out the same whole seconds again and
+// again, so such a stamp counts only together with its disk.
+std::optional<Digest> StampCache::name_of(const std::string& path, const Stamp& stamp) {
+  std::optional<std::uint64_t> disk = 0;
+  if (stamp.device == kEmbeddedDevice) return std::nullopt;
+  if (stamp.changed % kSecond == 0) {
+    if (!disks_.contains(stamp.device) && !path.empty()) disks_[stamp.device] = disk_identity(path);
+    disk = disks_.contains(stamp.device) ? disks_[stamp.device] : std::nullopt;
+  }
+  if (!disk) return std::nullopt;
+  const std::array<std::uint64_t, 6> words = {*disk,
+                                              stamp.device,
+                                              stamp.inode,
+                                              stamp.size,
+                                              static_cast<std::uint64_t>(stamp.modified),
+                                              static_cast<std::uint64_t>(stamp.changed)};
+  return cache::digest_of({reinterpret_cast<const char*>(words.data()), sizeof(words)});
+}
+
 std::optional<Digest> StampCache::digest(const std::string& path, const Stamp& stamp) {
   // Held while reading, so that threads which start together do not each hash the compiler.
   const Lock lock(mutex_);
-  if (const auto known = digests_.find(hash_of(stamp)); known != digests_.end())
-    return known->second;
+  if (const auto name = name_of(path, stamp); name && digests_.contains(*name))
+    return digests_[*name];
   try {
     const Digest digest = cache::digest_of(content_of(path));
     keep(path, stamp, digest);
@@ -104,7 +132,8 @@ Digest StampCache::learn(const std::string& path, const Stamp& stamp, std::strin
 void StampCache::keep(const std::string& path, const Stamp& stamp, const Digest& digest) {
   if (stamp.device == kEmbeddedDevice) return;
   ++files_hashed_;
-  if (proves_content(stamp) && stamp_of(path) == stamp) digests_[hash_of(stamp)] = digest;
+  const auto name = name_of(path, stamp);
+  if (name && is_settled(stamp) && stamp_of(path) == stamp) digests_[*name] = digest;
 }
 
 void StampCache::load(const Digest& group) {
@@ -124,7 +153,7 @@ void StampCache::save(const Digest& group, std::span<const Stamp> stamps) {
   {
     const Lock lock(mutex_);
     for (const Stamp& stamp : stamps) {
-      const auto known = digests_.find(hash_of(stamp));
+      const auto known = digests_.find(name_of({}, stamp).value_or(Digest()));
       if (known == digests_.end()) continue;
       const MemoRow row{known->first, known->second};
       memo.append(reinterpret_cast<const char*>(&row), sizeof(row));

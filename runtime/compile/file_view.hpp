@@ -48,12 +48,15 @@ class StampCache {
   std::uint64_t files_hashed() const { return files_hashed_; }
 
  private:
+  // Nothing for a stamp that could stand for other content too. `path` may be empty.
+  std::optional<cache::Digest> name_of(const std::string& path, const Stamp& stamp);
   void keep(const std::string& path, const Stamp& stamp, const cache::Digest& digest);
 
   cache::Cache& store_;
   std::mutex mutex_;
-  std::unordered_map<cache::Digest, cache::Digest> digests_;  // By a hash of the stamp.
-  std::unordered_map<cache::Digest, cache::Digest> saved_;    // A hash of each group's memo.
+  std::unordered_map<cache::Digest, cache::Digest> digests_;               // By name_of().
+  std::unordered_map<std::uint64_t, std::optional<std::uint64_t>> disks_;  // By device.
+  std::unordered_map<cache::Digest, cache::Digest> saved_;  // A hash of each group's memo.
   std::atomic<std::uint64_t> files_hashed_ = 0;
 };
 

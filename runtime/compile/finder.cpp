@@ -15,6 +15,8 @@
 namespace stoker::compile {
 namespace {
 
+constexpr const char* kDamagedList = "its header list is damaged";
+
 // One thread at a time, without a mutex: the holder runs a compiler, and a fork must not wait for
 // that. The flag holds a process id, so a forked child finds it free.
 class Turn {
@@ -89,7 +91,7 @@ std::vector<std::string> Finder::header_differences(const Recipe& recipe, const 
   if (const Lock lock(mutex_); verdicts_.contains(verdict)) return verdicts_[verdict];
 
   const auto list = HeaderList::parse(context_.store.read(headers).value_or(""));
-  if (!list) return {"its header list is damaged"};
+  if (!list) return {kDamagedList};
   context_.stamps.load(group);
   HeaderCheck result;
   {
@@ -102,13 +104,19 @@ std::vector<std::string> Finder::header_differences(const Recipe& recipe, const 
   return result.differences;
 }
 
-std::optional<Finder::Hit> Finder::find(const Request& request) {
+std::optional<Finder::Hit> Finder::find(const Request& request, MissReason* reason) {
   for (cache::Entry& entry : context_.store.find(request.key)) {
     const Examined& toolchain = examined(request.recipe);
-    if (toolchain.problem.empty() && toolchain.installation.identity != entry.toolchain) continue;
-    if (!header_differences(request.recipe, toolchain, entry.headers, 1).empty()) continue;
-    if (auto binary = context_.store.read(entry.binary))
+    MissReason obstacle = MissReason::damaged;
+    if (toolchain.problem.empty() && toolchain.installation.identity != entry.toolchain) {
+      obstacle = MissReason::toolchain;
+    } else if (const auto changes = header_differences(request.recipe, toolchain, entry.headers, 1);
+               !changes.empty()) {
+      if (changes.front() != kDamagedList) obstacle = MissReason::headers;
+    } else if (auto binary = context_.store.read(entry.binary)) {
       return Hit{std::move(entry), std::move(*binary)};
+    }
+    if (reason != nullptr) *reason = std::max(*reason, obstacle);
   }
   return std::nullopt;
 }

@@ -30,7 +30,8 @@ class Finder {
 
   explicit Finder(Context& context) : context_(context), view_(context.stamps) {}
 
-  std::optional<Hit> find(const Request& request);
+  // On a miss, `reason` is raised to how near the nearest entry came.
+  std::optional<Hit> find(const Request& request, MissReason* reason = nullptr);
 
   // Why an entry under the request's key is not fresh, in at most `limit` sentences.
   std::vector<std::string> differences(const Request& request, const cache::Entry& entry,

@@ -127,8 +127,8 @@ class Child {
 
 }  // namespace
 
-ProcessResult run_process(const Process& process, const std::atomic<bool>& cancelled) {
-  if (cancelled) throw Cancelled();
+ProcessResult run_process(const Process& process, const std::function<bool()>& cancelled) {
+  if (cancelled()) throw Cancelled();
   const std::string name = fs::path(process.command[0]).filename();
   const auto deadline = std::chrono::steady_clock::now() + process.time_limit;
 
@@ -136,7 +136,7 @@ ProcessResult run_process(const Process& process, const std::atomic<bool>& cance
   ProcessResult result;
   std::optional<std::string> ending;
   while (!(ending = child.ending())) {
-    if (cancelled) throw Cancelled();
+    if (cancelled()) throw Cancelled();
     if (std::chrono::steady_clock::now() > deadline) {
       throw CompileError(
           fmt::format("{}{} was stopped after {} s, the limit that COMPILE_TIMEOUT sets",

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,6 +23,6 @@ struct ProcessResult {
 
 // Runs a program without a shell, in its own process group, which is gone on return.
 // Throws ToolchainError if it cannot start, CompileError if time runs out, and Cancelled.
-ProcessResult run_process(const Process& process, const std::atomic<bool>& cancelled);
+ProcessResult run_process(const Process& process, const std::function<bool()>& cancelled);
 
 }  // namespace stoker::compile

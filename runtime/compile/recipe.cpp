@@ -70,6 +70,7 @@ cache::KeyBuilder without_entry(const Recipe& recipe) {
   for (const auto& [name, value] : recipe.defines) key.add("macro", name).add("value", value);
   for (const auto& [name, value] : recipe.environment)
     key.add("variable", name).add("value", value);
+  key.add("signature", recipe.signature).add("post hook", recipe.post_hook_digest);
   return key;
 }
 

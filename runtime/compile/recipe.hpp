@@ -20,6 +20,7 @@ struct Recipe : Source {
   std::vector<std::string> system_include_dirs;
   // The variables that change the compiler's output. No other such variable reaches it.
   TextValues environment;
+  std::string post_hook_digest;
 };
 
 // Moves -I, -isystem, -D and -U out of the flags, makes folders absolute, and strips what cannot

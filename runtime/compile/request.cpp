@@ -18,6 +18,9 @@ void transfer(Archive& fields, D& details) {
   fields("link-flag", recipe.link_flags);
   fields("define", recipe.defines);
   fields("variable", recipe.environment);
+  fields("signature", recipe.signature);
+  fields("post-hook", recipe.post_hook);
+  fields("post-hook-digest", recipe.post_hook_digest);
   fields("include", recipe.include_dirs);
   fields("system-include", recipe.system_include_dirs);
   fields("toolchain", details.toolchain);
@@ -34,6 +37,17 @@ std::string Request::name() const {
   for (const auto& [param, value] : values)
     text.append(" ").append(param).append("=").append(value);
   return text;
+}
+
+cache::Digest Request::local_key() const {
+  return cache::KeyBuilder("request/1")
+      .add("key", key)
+      .add("folders", folders_key_of(recipe))
+      .finish();
+}
+
+std::string name_of(const Request& first, std::size_t count) {
+  return first.name() + (count > 1 ? " and " + std::to_string(count - 1) + " more" : "");
 }
 
 std::string Details::serialize() const {

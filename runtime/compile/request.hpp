@@ -19,7 +19,13 @@ struct Request {
 
   // For listings and messages: "rmsnorm dtype=f16 cols=4096", or the entry.
   std::string name() const;
+  // Tells requests apart within one process: the same recipe may find other headers in other
+  // folders.
+  cache::Digest local_key() const;
 };
+
+// "rmsnorm dtype=f16 cols=4096 and 3 more"
+std::string name_of(const Request& first, std::size_t count);
 
 // What an entry keeps beside its key, so that it can be shown, compared and compiled again.
 // Stored as fields; see fields.hpp.

@@ -9,6 +9,7 @@
 #include "runtime/compile/fields.hpp"
 #include "runtime/compile/header_scan.hpp"
 #include "runtime/compile/inspection.hpp"
+#include "runtime/compile/post_hook.hpp"
 
 namespace stoker::compile {
 namespace {
@@ -67,9 +68,10 @@ std::string checked_symbol(const Request& request, const std::string& binary,
 }  // namespace
 
 Translated translate(const Recipe& recipe, std::span<const std::string> entries,
-                     const std::shared_ptr<Finder>& finder, Context& context) {
+                     const std::shared_ptr<Finder>& finder, const Workspace::Host& host,
+                     Context& context) {
   const Installation& installation = finder->installation(recipe);
-  Workspace workspace(context.host, recipe);
+  Workspace workspace(host, recipe);
   HeaderScan scan(recipe, installation.probe, context.stamps);
   ++context.batches;
   Translation translation =
@@ -80,7 +82,7 @@ Translated translate(const Recipe& recipe, std::span<const std::string> entries,
 }
 
 Artifact finish(const Request& request, const Translated& batch, const Translation::Part& part,
-                Context& context) {
+                const Workspace::Host& host, Context& context) {
   const Recipe& recipe = request.recipe;
   const Installation& installation = *batch.installation;
   std::optional<cache::Digest> to_remember;
@@ -89,15 +91,18 @@ Artifact finish(const Request& request, const Translated& batch, const Translati
     const cache::Digest key = assembly_key(recipe, installation, part.code, context);
     assembly = recall_assembly(key, context);
     if (!assembly) {
-      Workspace workspace(context.host, recipe);
+      const Span span(context.trace, "assemble", request.name(), &context.compile_seconds);
+      Workspace workspace(host, recipe);
       ++context.assembled;
       assembly = installation.toolchain->assemble(recipe, part.code, installation.probe, workspace);
       to_remember = key;
     }
   }
 
-  Artifact artifact{.binary = assembly->binary,
-                    .symbol = checked_symbol(request, assembly->binary, part.symbol),
+  const std::string binary =
+      recipe.post_hook.empty() ? assembly->binary : run_post_hook(recipe, assembly->binary, host);
+  Artifact artifact{.binary = binary,
+                    .symbol = checked_symbol(request, binary, part.symbol),
                     .log = batch.translation.log.substr(0, kLongestStoredLog) + assembly->log,
                     .was_compiled = true,
                     .why_not_stored = batch.why_not_stored};
@@ -115,6 +120,7 @@ Artifact finish(const Request& request, const Translated& batch, const Translati
                                .symbol = artifact.symbol,
                                .name = request.name(),
                                .target = recipe.target};
+    const Span span(context.trace, "store", record.name);
     artifact.store_failed = !context.store.put({&record, 1});
     if (artifact.store_failed) artifact.why_not_stored = "the store cannot be written";
     if (to_remember) remember_assembly(*to_remember, *assembly, context);

@@ -25,10 +25,11 @@ struct Translated {
 
 // Runs the front end on `recipe` for each of `entries`. Throws CompileError.
 Translated translate(const Recipe& recipe, std::span<const std::string> entries,
-                     const std::shared_ptr<Finder>& finder, Context& context);
+                     const std::shared_ptr<Finder>& finder, const Workspace::Host& host,
+                     Context& context);
 
 // Makes the binary of one of the batch's parts, and stores it. Throws CompileError.
 Artifact finish(const Request& request, const Translated& batch, const Translation::Part& part,
-                Context& context);
+                const Workspace::Host& host, Context& context);
 
 }  // namespace stoker::compile

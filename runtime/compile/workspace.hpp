@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -19,7 +18,7 @@ class Workspace {
  public:
   struct Host {
     const core::Settings& settings;
-    const std::atomic<bool>& cancelled;
+    std::function<bool()> cancelled;
     std::function<void(const std::string&)> print;
   };
 

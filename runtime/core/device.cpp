@@ -8,13 +8,21 @@ namespace stoker {
 
 const DeviceInfo& Device::info() const { return state_->info; }
 
-Kernel Device::kernel(Name template_name, Values values, const LookupOptions&) const {
-  return Kernel(state_->kernel(template_name, values));
+Kernel Device::kernel(Name template_name, Values values, const LookupOptions& options) const {
+  return Kernel(state_->kernel(template_name, values, options));
 }
 
 Kernel Device::kernel(const Source& source, std::string_view kernel_name,
-                      const LookupOptions&) const {
-  return Kernel(state_->kernel(source, kernel_name));
+                      const LookupOptions& options) const {
+  return Kernel(state_->kernel(source, kernel_name, options));
+}
+
+KernelFuture Device::request(Name template_name, Values values) const {
+  return KernelFuture(state_->request(template_name, values));
+}
+
+KernelFuture Device::request(const Source& source, std::string_view kernel_name) const {
+  return KernelFuture(state_->request(source, kernel_name));
 }
 
 void Device::call(Name template_name, List<Argument> arguments, const CallOptions& options) const {

@@ -6,11 +6,9 @@
 #include <xxhash.h>
 
 #include <array>
-#include <chrono>
 
 #include "base/fork.hpp"
 #include "runtime/backends/backend.hpp"
-#include "runtime/core/kernel_names.hpp"
 
 namespace stoker::core {
 namespace {
@@ -35,48 +33,64 @@ cache::Digest hash_call(Name template_name, Values values, std::uint64_t generat
   return hash_words(words.data(), count, 0);
 }
 
-}  // namespace
-
-const LoadedKernel& DeviceState::kernel(Name template_name, Values values) {
-  if (values.size() > kMostValues)
-    throw InputError(fmt::format("a call takes at most {} values", kMostValues));
-  const std::uint64_t generation = supplier_.generation();
-  const cache::Digest call = hash_call(template_name, values, generation);
-  if (const LoadedKernel* kernel = recent_.find(call)) return *kernel;
-
-  const BoundTemplate& origin = bound(template_name, generation);
+templates::Scope specialized(const BoundTemplate& origin, Values values) {
   templates::Scope scope = origin.facts;
   origin.definition.bind(scope, values);
   origin.definition.specialize(scope);
-  const LoadedKernel& kernel = specialization(origin, scope);
-  recent_.store(call, &kernel);
+  return scope;
+}
+
+}  // namespace
+
+const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
+                                        const LookupOptions& options) {
+  if (values.size() > kMostValues)
+    throw InputError(fmt::format("a call takes at most {} values", kMostValues));
+  const cache::Digest call = hash_call(template_name, values, supplier_.generation());
+  if (const LoadedKernel* kernel = recent_.find(call)) {
+    memory_hits.raise();
+    return *kernel;
+  }
+  const BoundTemplate& origin = bound(template_name);
+  const LoadedKernel& kernel = specialization(origin, specialized(origin, values), options);
+  if (!kernel.is_fallback) recent_.store(call, &kernel);
   return kernel;
 }
 
 void DeviceState::call(Name template_name, List<Argument> arguments, const CallOptions& options) {
-  const BoundTemplate& origin = bound(template_name, supplier_.generation());
+  const BoundTemplate& origin = bound(template_name);
   templates::Scope scope = origin.facts;
   origin.definition.bind(scope, options.values);
   origin.definition.infer(scope, arguments);
   origin.definition.specialize(scope);
-  specialization(origin, scope).call(scope, arguments, options);
+  specialization(origin, scope, {options.on_miss, options.stream}).call(scope, arguments, options);
 }
 
-const LoadedKernel& DeviceState::kernel(const Source& source, std::string_view kernel_name) {
+const LoadedKernel& DeviceState::kernel(const Source& source, std::string_view kernel_name,
+                                        const LookupOptions& options) {
+  const Wanted wanted = want(supplier_.request(source, info.target), kernel_name);
+  const LoadedKernel* kernel = loaded(wanted.id);
+  return kernel != nullptr ? *kernel
+                           : acquire(wanted, options.on_miss.value_or(supplier_.policy()));
+}
+
+std::shared_ptr<Ticket> DeviceState::request(Name template_name, Values values) {
+  const BoundTemplate& origin = bound(template_name);
+  const templates::Scope scope = specialized(origin, values);
+  const LoadedKernel* kernel = loaded(id_of(origin, scope));
+  return kernel != nullptr ? std::make_shared<Ticket>(*kernel)
+                           : queue_.submit(order_for(want(origin, scope), false));
+}
+
+std::shared_ptr<Ticket> DeviceState::request(const Source& source, std::string_view kernel_name) {
+  const Wanted wanted = want(supplier_.request(source, info.target), kernel_name);
+  const LoadedKernel* kernel = loaded(wanted.id);
+  return kernel != nullptr ? std::make_shared<Ticket>(*kernel)
+                           : queue_.submit(order_for(wanted, false));
+}
+
+const BoundTemplate& DeviceState::bound(Name template_name) {
   const std::uint64_t generation = supplier_.generation();
-  const compile::Request request = supplier_.request(source, info.target);
-  const cache::Digest key = cache::KeyBuilder("source kernel/1")
-                                .add("request", compile::local_key_of(request))
-                                .add("kernel", kernel_name)
-                                .add("generation", std::to_string(generation))
-                                .finish();
-  if (const LoadedKernel* kernel = kernels_.find(key)) return *kernel;
-  LoadedKernel kernel = load(request, kernel_name);
-  const Lock lock(mutex_);
-  return kernels_.insert(key, std::move(kernel));
-}
-
-const BoundTemplate& DeviceState::bound(Name template_name, std::uint64_t generation) {
   const cache::Digest key{generation, template_name.hash() + generation};
   if (const BoundTemplate* origin = templates_.find(key)) return *origin;
   const templates::Template definition = supplier_.find_template(template_name.text());
@@ -87,47 +101,52 @@ const BoundTemplate& DeviceState::bound(Name template_name, std::uint64_t genera
       key, {definition, section, definition.scope(info.facts), next_template_id_++});
 }
 
-const LoadedKernel& DeviceState::specialization(const BoundTemplate& origin,
-                                                const templates::Scope& scope) {
+cache::Digest DeviceState::id_of(const BoundTemplate& origin, const templates::Scope& scope) {
   const auto params = origin.definition.params(scope);
-  const cache::Digest key = hash_words(params.data(), params.size(), origin.id);
-  if (const LoadedKernel* kernel = kernels_.find(key)) return *kernel;
-
-  LoadedKernel kernel = load(supplier_.request(origin.definition, scope, info.target), {});
-  kernel.origin = &origin;
-  kernel.params = origin.definition.with_params(origin.facts, scope);
-  const Lock lock(mutex_);
-  return kernels_.insert(key, std::move(kernel));
+  return hash_words(params.data(), params.size(), origin.id);
 }
 
-LoadedKernel DeviceState::load(const compile::Request& request, std::string_view kernel_name) {
-  const Binary binary = supplier_.obtain(request, false);
-  LoadedKernel kernel{
-      .info = pick_kernel(binary.kernels, kernel_name.empty() ? binary.symbol : kernel_name),
-      .name = kernel_name.empty() ? request.name() : std::string(kernel_name),
-      .key = binary.key,
-      .was_compiled = binary.was_compiled};
-
-  // A binary is loaded once, however many requests lead to it.
-  const cache::Digest key = cache::KeyBuilder("function/1")
-                                .add("binary", cache::digest_of(binary.bytes))
-                                .add("symbol", kernel.info.symbol)
-                                .finish();
-  if (const Lock lock(mutex_); functions_.contains(key)) {
-    kernel.function = functions_[key].get();
-    return kernel;
-  }
-  // With no lock held: a load may wait for the device.
-  const auto start = std::chrono::steady_clock::now();
-  auto function = driver.load(info.ordinal, binary.bytes, kernel.info);
-  if (supplier_.settings.print_load_time) {
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    supplier_.context.log(LogLevel::info, fmt::format("loaded {} on device {} in {:.2f} ms",
-                                                      kernel.name, info.ordinal, time.count()));
-  }
-  const Lock lock(mutex_);
-  kernel.function = functions_.try_emplace(key, std::move(function)).first->second.get();
+const LoadedKernel* DeviceState::loaded(const cache::Digest& id) {
+  const LoadedKernel* kernel = kernels_.find(id);
+  if (kernel != nullptr) memory_hits.raise();
   return kernel;
+}
+
+const LoadedKernel& DeviceState::specialization(const BoundTemplate& origin,
+                                                const templates::Scope& scope,
+                                                const LookupOptions& options) {
+  const cache::Digest id = id_of(origin, scope);
+  if (const LoadedKernel* kernel = loaded(id)) return *kernel;
+
+  OnMiss policy = options.on_miss.value_or(supplier_.policy());
+  // A graph would keep the general kernel for good.
+  if (policy == OnMiss::fallback && driver.is_capturing(info.ordinal, options.stream))
+    policy = OnMiss::warn;
+  const LoadedKernel* kernel = policy == OnMiss::fallback ? stand_ins_.find(id) : nullptr;
+  if (kernel == nullptr) kernel = &acquire(want(origin, scope), policy);
+  if (kernel->is_fallback) {
+    ++supplier_.context.fallbacks;
+    queue_.resume_after_fork();
+  }
+  return *kernel;
+}
+
+DeviceState::Wanted DeviceState::want(const BoundTemplate& origin,
+                                      const templates::Scope& scope) const {
+  return {.id = id_of(origin, scope),
+          .request = supplier_.request(origin.definition, scope, info.target),
+          .origin = &origin,
+          .params = origin.definition.with_params(origin.facts, scope)};
+}
+
+DeviceState::Wanted DeviceState::want(compile::Request request,
+                                      std::string_view kernel_name) const {
+  const cache::Digest id = cache::KeyBuilder("source kernel/1")
+                               .add("request", request.local_key())
+                               .add("kernel", kernel_name)
+                               .add("generation", std::to_string(supplier_.generation()))
+                               .finish();
+  return {id, std::move(request), std::string(kernel_name)};
 }
 
 }  // namespace stoker::core

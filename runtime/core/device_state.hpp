@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 
@@ -11,7 +14,9 @@
 #include "runtime/backends/driver.hpp"
 #include "runtime/core/loaded_kernel.hpp"
 #include "runtime/core/lookup_table.hpp"
+#include "runtime/core/miss_queue.hpp"
 #include "runtime/core/recent_calls.hpp"
+#include "runtime/core/sharded_count.hpp"
 #include "runtime/core/supplier.hpp"
 
 namespace stoker::core {
@@ -20,23 +25,49 @@ namespace stoker::core {
 // ends, since a captured graph may still use it.
 class DeviceState {
  public:
-  // The facts in `info` include the target's.
-  DeviceState(Supplier& supplier, backends::Driver& driver, DeviceInfo info)
-      : driver(driver), info(std::move(info)), supplier_(supplier) {}
+  // A kernel that is not loaded yet.
+  struct Wanted {
+    cache::Digest id;  // Its place in the table.
+    compile::Request request;
+    std::string kernel_name;
+    const BoundTemplate* origin = nullptr;
+    templates::Scope params;
+  };
 
-  const LoadedKernel& kernel(Name template_name, Values values);
-  const LoadedKernel& kernel(const Source& source, std::string_view kernel_name);
+  // The facts in `info` include the target's.
+  DeviceState(Supplier& supplier, MissQueue& queue, backends::Driver& driver, DeviceInfo info)
+      : driver(driver), info(std::move(info)), supplier_(supplier), queue_(queue) {}
+
+  const LoadedKernel& kernel(Name template_name, Values values, const LookupOptions& options);
+  const LoadedKernel& kernel(const Source& source, std::string_view kernel_name,
+                             const LookupOptions& options);
   void call(Name template_name, List<Argument> arguments, const CallOptions& options);
+  std::shared_ptr<Ticket> request(Name template_name, Values values);
+  std::shared_ptr<Ticket> request(const Source& source, std::string_view kernel_name);
+
+  // The steps of a miss, for a caller that has the binaries made in bulk.
+  const BoundTemplate& bound(Name template_name);
+  Wanted want(const BoundTemplate& origin, const templates::Scope& scope) const;
+  Wanted want(compile::Request request, std::string_view kernel_name) const;
+  const LoadedKernel& load(const Wanted& wanted, const Binary& binary);
 
   backends::Driver& driver;
   const DeviceInfo info;
+  ShardedCount memory_hits;
 
  private:
-  const BoundTemplate& bound(Name template_name, std::uint64_t generation);
-  const LoadedKernel& specialization(const BoundTemplate& origin, const templates::Scope& scope);
-  LoadedKernel load(const compile::Request& request, std::string_view kernel_name);
+  static cache::Digest id_of(const BoundTemplate& origin, const templates::Scope& scope);
+  const LoadedKernel* loaded(const cache::Digest& id);
+  const LoadedKernel& specialization(const BoundTemplate& origin, const templates::Scope& scope,
+                                     const LookupOptions& options);
+  const LoadedKernel& acquire(const Wanted& wanted, OnMiss policy);
+  const LoadedKernel& acquire(const Wanted& wanted, OnMiss policy, const std::stop_token& stop);
+  const LoadedKernel& stand_in_for(const Wanted& wanted, const std::stop_token& stop);
+  Order order_for(const Wanted& wanted, bool known_to_miss);
+  const backends::Function* function_for(const Binary& binary, const LoadedKernel& kernel);
 
   Supplier& supplier_;
+  MissQueue& queue_;
   RecentCalls<LoadedKernel> recent_;
 
   std::mutex mutex_;  // Guards writes to what follows.
@@ -44,6 +75,7 @@ class DeviceState {
   std::unordered_map<cache::Digest, std::unique_ptr<backends::Function>> functions_;
   LookupTable<BoundTemplate> templates_;
   LookupTable<LoadedKernel> kernels_;
+  LookupTable<LoadedKernel> stand_ins_;  // Under the ids of the kernels that they stand in for.
 };
 
 }  // namespace stoker::core

@@ -31,4 +31,30 @@ BackendStatus diagnose(const backends::Backend& backend, Supplier& supplier) {
   return status;
 }
 
+Fit probe(RuntimeState& runtime) {
+  Supplier& supplier = runtime.supplier;
+  Fit fit{.target = supplier.settings.target};
+  try {
+    fit.driver = runtime.driver().version();
+    const DeviceInfo& device = runtime.current_device().info;
+    fit.target = device.target;
+    fit.on_cpu = device.is_cpu;
+    fit.can_run = true;
+  } catch (const Error& error) {
+    fit.problems.emplace_back(error.what());
+  }
+  if (fit.target.empty()) return fit;
+
+  try {
+    const compile::Recipe recipe = supplier.request(Source(), fit.target).recipe;
+    fit.toolchain = compile::Finder(supplier.context).installation(recipe).probe.version;
+    const std::string misfit = fit.can_run ? runtime.driver().misfit(fit.toolchain) : "";
+    if (!misfit.empty()) throw ToolchainError(misfit);
+    fit.can_compile = true;
+  } catch (const Error& error) {
+    fit.problems.emplace_back(error.what());
+  }
+  return fit;
+}
+
 }  // namespace stoker::core

@@ -23,6 +23,13 @@ namespace {
                                wrong - given.begin() + 1, kernel.name, *right, *wrong));
 }
 
+[[noreturn, gnu::cold]] void refuse_raw_launch(const LoadedKernel& kernel) {
+  throw InputError(
+      fmt::format("{} is a fallback, whose launch shape only its template knows; use call(), or "
+                  "another miss policy",
+                  kernel.name));
+}
+
 }  // namespace
 
 void LoadedKernel::launch(const LaunchConfig& config, const void* const* pointers,
@@ -41,7 +48,11 @@ void LoadedKernel::call(const templates::Scope& scope, std::span<const Argument>
   templates::PackedArguments packed;
   origin->definition.pack(scope, arguments, packed);
   LaunchConfig config{.stream = options.stream};
-  origin->definition.shape_launch(scope, origin->section, config);
+  if (is_fallback) {
+    origin->definition.shape_launch(origin->definition.fallback(scope), origin->section, config);
+  } else {
+    origin->definition.shape_launch(scope, origin->section, config);
+  }
   config.cooperative = config.cooperative || options.cooperative;
   config.dependent = config.dependent || options.dependent;
   launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count});
@@ -64,11 +75,13 @@ void Kernel::call(List<Argument> arguments, const CallOptions& options) const {
 
 void Kernel::launch_packed(const LaunchConfig& config, const void* const* pointers,
                            std::span<const std::uint32_t> sizes) const {
+  if (loaded_->is_fallback) core::refuse_raw_launch(*loaded_);
   loaded_->launch(config, pointers, sizes);
 }
 
 const KernelInfo& Kernel::info() const { return loaded_->info; }
 const std::string& Kernel::key() const { return loaded_->key; }
+bool Kernel::is_fallback() const { return loaded_->is_fallback; }
 bool Kernel::was_compiled() const { return loaded_->was_compiled; }
 
 }  // namespace stoker

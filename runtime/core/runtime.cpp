@@ -37,6 +37,23 @@ compile::Request request_for(core::RuntimeState& runtime, const Source& source,
   return runtime.supplier.request(source, runtime.destination(target).target);
 }
 
+Binary obtain(const compile::Request& request, core::Supplier& supplier) {
+  compile::Outcome result;
+  supplier.may_wait([&](const std::stop_token& stop) {
+    const compile::BuildOptions options{
+        .with_log = true,
+        .on_outcome = [&](std::size_t, compile::Outcome outcome) { result = std::move(outcome); },
+        .should_stop = [&] { return stop.stop_requested(); },
+        .is_urgent = [] { return true; }};
+    const compile::Batch misses = supplier.look_up({&request, 1}, options);
+    if (misses.empty()) return;
+    const compile::Span span(supplier.context.trace, "wait", request.name(),
+                             &supplier.context.wait_seconds);
+    compile::build({&request, 1}, misses, options, supplier.catalog, supplier.context);
+  });
+  return supplier.accept(request, std::move(result));
+}
+
 Explanation explain(const compile::Request& request, core::Supplier& supplier) {
   compile::Finder finder(supplier.context);
   if (finder.find(request)) return {request.key.hex(), true, {}};
@@ -51,13 +68,32 @@ Runtime::Runtime(Runtime&&) noexcept = default;
 Runtime& Runtime::operator=(Runtime&&) noexcept = default;
 Runtime::~Runtime() = default;
 
-Kernel Runtime::kernel(Name template_name, Values values, const LookupOptions&) {
-  return Kernel(state_->current_device().kernel(template_name, values));
+Kernel Runtime::kernel(Name template_name, Values values, const LookupOptions& options) {
+  return Kernel(state_->current_device().kernel(template_name, values, options));
 }
 
-Kernel Runtime::kernel(const Source& source, std::string_view kernel_name, const LookupOptions&) {
-  return current_device().kernel(source, kernel_name);
+Kernel Runtime::kernel(const Source& source, std::string_view kernel_name,
+                       const LookupOptions& options) {
+  return current_device().kernel(source, kernel_name, options);
 }
+
+KernelFuture Runtime::request(Name template_name, Values values) {
+  return current_device().request(template_name, values);
+}
+
+KernelFuture Runtime::request(const Source& source, std::string_view kernel_name) {
+  return current_device().request(source, kernel_name);
+}
+
+PrewarmReport Runtime::preload(const Plan& plan, const PreloadOptions& options) {
+  return core::preload(plan, options, *state_);
+}
+
+void Runtime::seal(OnMiss policy, std::function<void(const Miss&)> hook) {
+  state_->supplier.seal(policy, std::move(hook));
+}
+
+Fit Runtime::probe() { return core::probe(*state_); }
 
 void Runtime::call(Name template_name, List<Argument> arguments, const CallOptions& options) {
   state_->current_device().call(template_name, arguments, options);
@@ -75,11 +111,11 @@ Source Runtime::render(Name template_name, Values values, std::string_view targe
 }
 
 Binary Runtime::compile(Name template_name, Values values, std::string_view target) {
-  return state_->supplier.obtain(request_for(*state_, template_name, values, target), true);
+  return obtain(request_for(*state_, template_name, values, target), state_->supplier);
 }
 
 Binary Runtime::compile(const Source& source, std::string_view target) {
-  return state_->supplier.obtain(request_for(*state_, source, target), true);
+  return obtain(request_for(*state_, source, target), state_->supplier);
 }
 
 Explanation Runtime::why(Name template_name, Values values, std::string_view target) {
@@ -124,12 +160,27 @@ std::vector<BackendStatus> Runtime::diagnose() {
 
 Counters Runtime::counters() const {
   const compile::Context& context = state_->supplier.context;
-  return {.store_hits = context.store_hits,
+  const auto misses = [&](compile::MissReason reason) {
+    return context.misses[static_cast<std::size_t>(reason)].load();
+  };
+  using enum compile::MissReason;
+  return {.memory_hits = state_->memory_hits(),
+          .store_hits = context.store_hits,
+          .bundle_hits = context.bundle_hits,
+          .misses_new = misses(unknown_key),
+          .misses_headers = misses(headers),
+          .misses_toolchain = misses(toolchain),
+          .misses_damaged = misses(damaged),
+          .fallbacks = context.fallbacks,
           .compiled = context.compiled,
           .failed = context.failed,
+          .loaded = context.loaded,
           .batches = context.batches,
           .assembled = context.assembled,
-          .files_hashed = context.stamps.files_hashed()};
+          .files_hashed = context.stamps.files_hashed(),
+          .compile_seconds = context.compile_seconds,
+          .wait_seconds = context.wait_seconds,
+          .load_seconds = context.load_seconds};
 }
 
 Plan read_plan(const std::filesystem::path& file) { return templates::read_plan(file); }

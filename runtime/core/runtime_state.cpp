@@ -53,7 +53,7 @@ RuntimeState::Devices& RuntimeState::open_devices() {
       DeviceInfo info = all->driver->describe(ordinal);
       if (!settings.target.empty()) info.target = settings.target;
       info.facts.merge(backends::backend_for(info.target).facts(info.target));
-      state = std::make_unique<DeviceState>(supplier, *all->driver, std::move(info));
+      state = std::make_unique<DeviceState>(supplier, queue_, *all->driver, std::move(info));
     }
     opened_ = std::move(all);
     devices_.store(opened_.get(), std::memory_order_release);
@@ -74,6 +74,14 @@ void RuntimeState::refuse_device(const Devices& all, int ordinal) const {
   const DeviceInfo info = all.driver->describe(ordinal);
   throw DriverError(fmt::format("kernels for {} do not run on device {} ({}), whose target is {}",
                                 supplier.settings.target, ordinal, info.name, info.target));
+}
+
+std::uint64_t RuntimeState::memory_hits() const {
+  const Devices* all = devices_.load(std::memory_order_acquire);
+  if (all == nullptr) return 0;
+  std::uint64_t hits = 0;
+  for (const auto& state : all->states) hits += state ? state->memory_hits.total() : 0;
+  return hits;
 }
 
 Destination RuntimeState::destination(std::string_view target) {

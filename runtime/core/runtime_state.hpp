@@ -26,6 +26,7 @@ class RuntimeState {
 
   int device_count() { return static_cast<int>(devices().states.size()); }
   DeviceState& device(int ordinal);
+  backends::Driver& driver() { return *devices().driver; }
   DeviceState& current_device() {
     Devices& all = devices();
     return all.states.size() == 1 ? usable(all, 0) : device(all.driver->current_device());
@@ -33,6 +34,8 @@ class RuntimeState {
 
   // For `target`, else for TARGET, else for the current device. Only the last opens a driver.
   Destination destination(std::string_view target);
+
+  std::uint64_t memory_hits() const;
 
   Supplier supplier;
 
@@ -57,6 +60,7 @@ class RuntimeState {
   std::mutex mutex_;
   std::unique_ptr<Devices> opened_;
   std::atomic<Devices*> devices_ = nullptr;
+  MissQueue queue_{supplier};  // Last, so that its threads end before what they use.
 };
 
 }  // namespace stoker::core

@@ -2,17 +2,22 @@
 
 #include <fmt/core.h>
 
-#include <optional>
+#include <array>
+#include <exception>
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
 #include "runtime/backends/backend.hpp"
-#include "runtime/compile/build.hpp"
+#include "runtime/compile/post_hook.hpp"
 
 namespace stoker::core {
 
 Supplier::Supplier(const RuntimeOptions& options)
-    : settings(options), context(settings, options.log), catalog(context) {
+    : settings(options),
+      context(settings, options.log),
+      catalog(context),
+      options_(options),
+      policy_(settings.on_miss) {
   for (const std::string& warning : settings.warnings) context.log(LogLevel::warning, warning);
 }
 
@@ -39,6 +44,9 @@ compile::Request Supplier::request(const Source& source, const std::string& targ
     }
   }
   compile::normalize(recipe);
+  if (recipe.signature.empty()) recipe.signature = options_.signature;
+  if (recipe.post_hook.empty()) recipe.post_hook = options_.post_hook;
+  compile::identify_post_hook(recipe);
   request.key = compile::key_of(recipe);
   return request;
 }
@@ -52,18 +60,28 @@ compile::Request Supplier::request(const templates::Template& definition,
   return result;
 }
 
-Binary Supplier::obtain(const compile::Request& request, bool with_log) {
-  compile::Outcome result;
-  compile::build(
-      {&request, 1},
-      {.with_log = with_log || settings.ptxas_verbose,
-       .on_outcome = [&](std::size_t, compile::Outcome outcome) { result = std::move(outcome); }},
-      catalog, context);
-  if (const auto* failure = std::get_if<std::string>(&result)) throw CompileError(*failure);
-  return accept(request, std::get<compile::Artifact>(std::move(result)));
+compile::Batch Supplier::look_up(std::span<const compile::Request> requests,
+                                 const compile::BuildOptions& options) {
+  constexpr std::array kReasons = {"new", "toolchain", "headers", "damaged"};
+  const auto missed = catalog.look_up(requests, options.with_log || settings.ptxas_verbose,
+                                      [&](std::size_t index, compile::Artifact artifact) {
+                                        options.on_outcome(index, std::move(artifact));
+                                      });
+  compile::Batch misses;
+  for (const auto& [index, reason] : missed) {
+    misses.push_back(index);
+    const compile::Request& request = requests[index];
+    if (const auto hook = miss_hook()) {
+      (*hook)({request.name(), request.template_name, request.values, request.key.hex(),
+               request.recipe.target, kReasons[static_cast<std::size_t>(reason)]});
+    }
+  }
+  return misses;
 }
 
-Binary Supplier::accept(const compile::Request& request, compile::Artifact artifact) const {
+Binary Supplier::accept(const compile::Request& request, compile::Outcome outcome) const {
+  if (const auto* failure = std::get_if<std::string>(&outcome)) throw CompileError(*failure);
+  auto& artifact = std::get<compile::Artifact>(outcome);
   const std::string& target = request.recipe.target;
   std::vector<KernelInfo> kernels = backends::backend_for(target).inspect(artifact.binary);
   if (settings.ptxas_verbose && !trim(artifact.log).empty())
@@ -94,6 +112,33 @@ Binary Supplier::accept(const compile::Request& request, compile::Artifact artif
           .bytes = std::move(artifact.binary),
           .kernels = std::move(kernels),
           .log = std::move(artifact.log)};
+}
+
+void Supplier::may_wait(const std::function<void(const std::stop_token&)>& work) const {
+  if (!options_.around_wait) return work({});
+  std::exception_ptr error = std::make_exception_ptr(Cancelled());  // In case it is never run.
+  options_.around_wait([&](const std::stop_token& stop) {
+    try {
+      work(stop);
+      error = nullptr;
+    } catch (...) {
+      error = std::current_exception();
+    }
+  });
+  if (error) std::rethrow_exception(error);
+}
+
+void Supplier::seal(OnMiss policy, std::function<void(const Miss&)> hook) {
+  // The earlier hook is destroyed after the lock is gone.
+  auto other = hook ? std::make_shared<const decltype(hook)>(std::move(hook)) : nullptr;
+  const Lock lock(mutex_);
+  miss_hook_.swap(other);
+  policy_ = policy;
+}
+
+std::shared_ptr<const std::function<void(const Miss&)>> Supplier::miss_hook() {
+  const Lock lock(mutex_);
+  return miss_hook_;
 }
 
 void Supplier::refresh() {

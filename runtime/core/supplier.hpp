@@ -2,14 +2,19 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <stoker/runtime.hpp>
 
+#include "runtime/compile/build.hpp"
 #include "runtime/compile/catalog.hpp"
 #include "runtime/compile/context.hpp"
 #include "runtime/compile/request.hpp"
@@ -29,10 +34,18 @@ class Supplier {
   compile::Request request(const templates::Template& definition, const templates::Scope& scope,
                            const std::string& target) const;
 
-  // Finds or compiles one kernel.
-  Binary obtain(const compile::Request& request, bool with_log);
+  // Hands the hits to `options.on_outcome`, tells the hook of the misses, and returns those.
+  compile::Batch look_up(std::span<const compile::Request> requests,
+                         const compile::BuildOptions& options);
+
   // Reads the binary, and applies the settings that check and report kernels. Throws CompileError.
-  Binary accept(const compile::Request& request, compile::Artifact artifact) const;
+  Binary accept(const compile::Request& request, compile::Outcome outcome) const;
+
+  // Runs a part of a call that may wait, inside RuntimeOptions::around_wait.
+  void may_wait(const std::function<void(const std::stop_token&)>& work) const;
+
+  OnMiss policy() const { return policy_.load(std::memory_order_relaxed); }
+  void seal(OnMiss policy, std::function<void(const Miss&)> hook);
 
   void refresh();
   // Goes up with each refresh().
@@ -43,9 +56,14 @@ class Supplier {
   compile::Catalog catalog;
 
  private:
+  std::shared_ptr<const std::function<void(const Miss&)>> miss_hook();
+
+  const RuntimeOptions options_;
+  std::atomic<OnMiss> policy_;
   std::atomic<std::uint64_t> generation_ = 0;
   std::mutex mutex_;
   std::map<std::string, templates::Template, std::less<>> templates_;
+  std::shared_ptr<const std::function<void(const Miss&)>> miss_hook_;
 };
 
 }  // namespace stoker::core

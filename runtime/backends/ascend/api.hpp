@@ -24,6 +24,7 @@ enum class DeviceAttribute : int {
 enum class CopyKind : int { to_device = 1, to_host = 2 };
 enum class AllocationPolicy : int { huge_pages_first = 0 };
 enum class CaptureMode : int { relaxed = 2 };
+enum class CaptureStatus : int { none = 0 };
 
 struct LaunchAttribute {
   enum class Id : int { start_together = 1, dynamic_ub_bytes = 2, timeout_seconds = 7 };
@@ -53,6 +54,7 @@ using Handle = void*;  // A context, binary, function or stream.
   X(Status, aclrtSetDevice, std::int32_t)                                                    \
   X(Status, aclrtGetCurrentContext, Handle*)                                                 \
   X(Status, aclrtSetCurrentContext, Handle)                                                  \
+  X(Status, aclmdlRICaptureGetInfo, Handle, CaptureStatus*, Handle*)                         \
   X(Status, aclmdlRICaptureThreadExchangeMode, CaptureMode*)                                 \
   X(Status, aclrtBinaryLoadFromData, const void*, std::size_t, const void*, Handle*)         \
   X(Status, aclrtBinaryGetFunction, Handle, const char*, Handle*)                            \

@@ -93,6 +93,14 @@ class AclDriver final : public Driver {
     copy(device, to, from, bytes, CopyKind::to_host);
   }
 
+  bool is_capturing(int device, void* stream) const override {
+    const Visit visit(npu(device));
+    CaptureStatus capture = CaptureStatus::none;
+    Handle graph = nullptr;
+    return api_.worked(api_.aclmdlRICaptureGetInfo(stream, &capture, &graph)) &&
+           capture != CaptureStatus::none;
+  }
+
   void synchronize(int device, void* stream) override {
     const Visit visit(npu(device));
     api_.check(api_.aclrtSynchronizeStream(stream), "finish the work on " + npu(device).label());

@@ -22,6 +22,7 @@ enum class Status : int {
   no_binary_for_gpu = 209,
   launch_out_of_resources = 701,
   cooperative_launch_too_large = 720,
+  stream_capture_implicit = 906,
 };
 
 enum class DeviceAttribute : int {
@@ -48,6 +49,7 @@ enum class KernelAttribute : int {
 };
 
 enum class CaptureMode : int { relaxed = 2 };
+enum class CaptureStatus : int { none = 0 };
 
 struct LaunchAttribute {
   enum class Id : int { cooperative = 2, cluster = 4, dependent = 6 };
@@ -103,6 +105,7 @@ inline constexpr std::uint64_t kLegacyStreamFunctions = 1;
   X(cuMemFree, 3020, DeviceAddress)                                                       \
   X(cuMemcpyHtoD, 3020, DeviceAddress, const void*, std::size_t)                          \
   X(cuMemcpyDtoH, 3020, void*, DeviceAddress, std::size_t)                                \
+  X(cuStreamIsCapturing, 10000, Handle, CaptureStatus*)                                   \
   X(cuStreamSynchronize, 2000, Handle)
 
 struct Api {

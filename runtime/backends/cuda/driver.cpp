@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/elf.hpp"
+#include "base/text.hpp"
 #include "runtime/backends/cuda/api.hpp"
 #include "runtime/backends/cuda/function.hpp"
 #include "runtime/backends/cuda/gpu.hpp"
@@ -40,6 +41,23 @@ class CudaDriver final : public Driver {
   int device_count() const override { return static_cast<int>(gpus_.size()); }
   DeviceInfo describe(int device) const override { return gpu(device).describe(); }
   bool runs(int device, std::string_view target) const override { return gpu(device).runs(target); }
+
+  // Within a major release, any driver runs any toolkit's cubins.
+  std::string misfit(std::string_view toolchain) const override {
+    const std::string_view number = toolchain.substr(toolchain.find(' ') + 1);
+    const std::int64_t major = parse_integer(number.substr(0, number.find('.'))).value_or(0);
+    if (major <= api_.version / 1000) return {};
+    return fmt::format("{} is too old for {}: it needs a driver for CUDA {}.0 or later", version(),
+                       toolchain, major);
+  }
+
+  // The legacy stream answers with an error while another stream captures, and is no safer then.
+  bool is_capturing(int, void* stream) const override {
+    CaptureStatus capture = CaptureStatus::none;
+    const Status status = api_.cuStreamIsCapturing(stream, &capture);
+    return status == Status::stream_capture_implicit ||
+           (status == Status::success && capture != CaptureStatus::none);
+  }
 
   int current_device() const override {
     DeviceHandle current;

@@ -142,6 +142,11 @@ class Nvcc final : public compile::Toolchain {
       throw compile::BatchError(error.what(), std::move(suspects));
     }
     translation.parts = cut(workspace.read_output("kernel.ptx"), entries);
+    if (auto& part = translation.parts.front(); entries.size() == 1 && part.needs_solo) {
+      workspace.write(kMainFile, workspace.include_source() + host_address_of(entries.front()));
+      workspace.run_compiler(command);
+      part = {part.symbol, cut(workspace.read_output("kernel.ptx"), Command(1)).front().code};
+    }
     translation.files_read = workspace.read_dependencies("kernel.d");
     return translation;
   }

@@ -1,14 +1,12 @@
 #include "runtime/backends/cuda/ptx_cutter.hpp"
 
-#include <cxxabi.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <map>
-#include <memory>
 
+#include "base/demangle.hpp"
 #include "base/text.hpp"
 #include "runtime/backends/cuda/ptx_module.hpp"
 
@@ -79,9 +77,8 @@ Origin origin_of(const PtxModule::Symbol& symbol) {
       contains(symbol.name, "$"))
     return Origin::instance;
   if (!symbol.name.starts_with("_Z")) return Origin::source;
-  const std::unique_ptr<char, void (*)(void*)> name(
-      abi::__cxa_demangle(std::string(symbol.name).c_str(), nullptr, nullptr, nullptr), std::free);
-  return !name || contains(name.get(), "<") ? Origin::instance : Origin::source;
+  const std::string name = demangled(std::string(symbol.name));
+  return name == symbol.name || contains(name, "<") ? Origin::instance : Origin::source;
 }
 
 class Cutter {
@@ -114,10 +111,12 @@ class Cutter {
       part.code = print(kernel, [&](std::size_t symbol) {
         return symbol == kernel || has(needed, symbol) || always_there(symbol);
       });
-    } else if (kernels_.size() == 1) {
-      // Only the slot is foreign, and debug sections name even that. The source's other kernels
-      // stay, since ptxas lays out its table for all of them.
-      part.code = print(kernel, [&](std::size_t symbol) { return is_debug_ || !is_slot(symbol); });
+    } else if (kernels_.size() == 1 && !is_debug_ &&
+               std::ranges::count(origins_, Origin::system_call) < 2) {
+      // Only the slot is foreign. The source's other kernels stay, since ptxas lays out its table
+      // for all of them. But the slot has moved the kernel to the front, which would reorder
+      // several system calls in that table, and debug sections name the slot itself.
+      part.code = print(kernel, [&](std::size_t symbol) { return !is_slot(symbol); });
     } else {
       part.needs_solo = true;
     }
@@ -241,6 +240,11 @@ std::string slot_for(std::size_t index, const std::string& entry) {
   return fmt::format(
       "#line 1 \"<entry {0}>\"\nextern \"C\" {{ __device__ void* {1}{0} = (void*)&{2}; }}\n",
       index + 1, kSlot, entry);
+}
+
+std::string host_address_of(const std::string& entry) {
+  // Under the slot's name, because the first external name goes into those with internal linkage.
+  return fmt::format("extern \"C\" void* {}1() {{ return (void*)&{}; }}\n", kSlot, entry);
 }
 
 std::vector<std::size_t> slots_named_in(std::string_view messages, std::size_t count) {

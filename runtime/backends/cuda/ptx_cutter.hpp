@@ -16,6 +16,10 @@ namespace stoker::backends::cuda {
 // Source that instantiates an entry, and makes the PTX say which symbol it has.
 std::string slot_for(std::size_t index, const std::string& entry);
 
+// Source that instantiates an entry and leaves no trace in the PTX, for one that needs_solo even
+// alone.
+std::string host_address_of(const std::string& entry);
+
 // The entries whose slots a compiler's messages point at.
 std::vector<std::size_t> slots_named_in(std::string_view messages, std::size_t count);
 

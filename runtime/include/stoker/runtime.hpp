@@ -93,8 +93,8 @@ class Runtime {
   // Compiles what the store lacks, and loads all of the plan onto every device, or onto `devices`.
   // Each device's own target and facts replace the plan's. Call it before graph capture.
   PrewarmReport preload(const Plan& plan, const PreloadOptions& options = {});
-  // Ends the warm-up: `policy` replaces ON_MISS, and `hook` hears of every later miss, on the
-  // thread that asked. It may be called again.
+  // Ends the warm-up: `policy` replaces ON_MISS, and `hook` hears of every later miss, on any
+  // thread. It may be called again.
   void seal(OnMiss policy = OnMiss::error, std::function<void(const Miss&)> hook = {});
   // Opens the driver and asks the compiler for its version. It compiles nothing and does not throw.
   Fit probe();

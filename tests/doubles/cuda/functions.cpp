@@ -234,6 +234,18 @@ int wait_for(State& s, void* handle) {
   return context->fault;
 }
 
+int cuStreamIsCapturing(void* handle, int* status) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (const Stream* stream = find_handle(s.streams, handle))
+      return give(status, stream->capture ? 1 : 0);
+    if (s.current() == nullptr) return kInvalidContext;
+    for (const Stream& other : s.streams) {
+      if (other.capture && other.blocking && other.context == s.current()) return kCaptureImplicit;
+    }
+    return give(status, 0);
+  });
+}
+
 int cuStreamSynchronize(void* stream) {
   return guarded(__func__, [&](State& s) { return wait_for(s, stream); });
 }
@@ -364,6 +376,7 @@ STAND_IN_EXPORT int cuGetProcAddress_v2(const char* name, void** address, int ve
       ENTRY(cuMemFree, 3020),
       ENTRY(cuMemcpyHtoD, 3020),
       ENTRY(cuMemcpyDtoH, 3020),
+      ENTRY(cuStreamIsCapturing, 10000),
       ENTRY(cuStreamSynchronize, 2000),
   };
 #undef ENTRY

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 
 namespace {
 
-const std::atomic<bool> kNever = false;
+const auto kNever = [] { return false; };
 
 Process shell(const Sandbox& box, const std::string& script, std::chrono::seconds limit = 600s) {
   return {{"/bin/sh", "-c", script}, {"PATH=/usr/bin:/bin"}, box / "tmp", limit};
@@ -51,9 +51,9 @@ TEST_CASE("cancelling ends a program's children too") {
     await_file(box / "tmp/ready");
     cancelled = true;
   });
-  CHECK_THROWS_AS(
-      run_process(shell(box, "exec 9>held; flock 9; sleep 1000 & touch ready; wait"), cancelled),
-      Cancelled);
+  CHECK_THROWS_AS(run_process(shell(box, "exec 9>held; flock 9; sleep 1000 & touch ready; wait"),
+                              [&] { return cancelled.load(); }),
+                  Cancelled);
   CHECK(run_process(shell(box, "flock -w 300 held true"), kNever).succeeded);
 }
 

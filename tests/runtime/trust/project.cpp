@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "tests/doubles/library.hpp"
 
 namespace stoker::test {
 
@@ -10,6 +11,17 @@ const std::vector<Platform>& platforms() {
   static const std::vector<Platform> all = {
       {"host", "host", "HOST_COMPILER", "extern \"C\" __global__ void"},
       {"cuda", "sm_90a", "NVCC_COMPILER", "extern \"C\" __global__ void"},
+      {"ascend 9.2",
+       "dav-3510",
+       "BISHENG_COMPILER",
+       "extern \"C\" __global__ __vector__ void",
+       {{"ASCEND_HOME_PATH", doubles::cann_stand_in("9.2")}}},
+      // This stand-in's list of headers is partial.
+      {"ascend 8.5",
+       "dav-2201",
+       "BISHENG_COMPILER",
+       "extern \"C\" __global__ __vector__ void",
+       {{"ASCEND_HOME_PATH", doubles::cann_stand_in("8.5")}}},
   };
   return all;
 }

@@ -156,6 +156,15 @@ STAND_IN_EXPORT int aclmdlRICaptureBegin(void* handle, int mode) {
   });
 }
 
+STAND_IN_EXPORT int aclmdlRICaptureGetInfo(void* handle, int* status, void** model) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (status == nullptr || model == nullptr) return kInvalidParam;
+    const Stream* stream = find_handle(s.streams, handle);
+    *model = nullptr;
+    return give(status, stream != nullptr && stream->capturing ? 1 : 0);
+  });
+}
+
 STAND_IN_EXPORT int aclmdlRICaptureThreadExchangeMode(int* mode) {
   return guarded(__func__, [&](State& s) -> int {
     if (mode == nullptr || *mode < 0 || *mode > 2) return kInvalidParam;

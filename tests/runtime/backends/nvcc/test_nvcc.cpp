@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "tests/backends/nvcc/fixture.hpp"
+#include "tests/runtime/backends/nvcc/fixture.hpp"
 
 using namespace stoker;
 using namespace stoker::test;

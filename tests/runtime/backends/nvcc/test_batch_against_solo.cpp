@@ -9,7 +9,7 @@
 #include "base/elf.hpp"
 #include "base/text.hpp"
 #include "runtime/backends/cuda/cubin.hpp"
-#include "tests/backends/nvcc/fixture.hpp"
+#include "tests/runtime/backends/nvcc/fixture.hpp"
 
 using namespace stoker;
 using namespace stoker::test;
