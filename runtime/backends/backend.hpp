@@ -12,7 +12,7 @@
 #include "runtime/backends/driver.hpp"
 #include "runtime/compile/recipe.hpp"
 #include "runtime/compile/toolchain.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 #include "templates/engine/template.hpp"
 
 namespace stoker::backends {
@@ -34,16 +34,15 @@ class Backend {
   // Adds the default flags, the effect of the settings, the variables that change the compiler's
   // output, and the back end's own include folders. compile::normalize() runs next. Throws
   // InputError.
-  virtual void complete(compile::Recipe& recipe, const core::Settings& settings) const = 0;
+  virtual void complete(compile::Recipe& recipe, const Settings& settings) const = 0;
   // The kernels in a binary. Throws CompileError if it is malformed.
   virtual std::vector<KernelInfo> inspect(std::string_view binary) const = 0;
 
   // Starts no program. Throws ToolchainError, which says where it looked. `settings` outlives the
   // result.
-  virtual std::unique_ptr<compile::Toolchain> find_toolchain(
-      const core::Settings& settings) const = 0;
+  virtual std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) const = 0;
   // Throws DriverError if there is no driver or no device. `target` may be empty.
-  virtual std::unique_ptr<Driver> open_driver(const core::Settings& settings,
+  virtual std::unique_ptr<Driver> open_driver(const Settings& settings,
                                               std::string_view target) const = 0;
 };
 

@@ -6,8 +6,9 @@
 
 namespace stoker::compile {
 
-Context::Context(const core::Settings& settings, Sink sink)
+Context::Context(const Settings& settings, Backends backends, Sink sink)
     : settings(settings),
+      backends(backends),
       sink(std::move(sink)),
       host{settings, [this] { return cancelled.load(); },
            [this](const std::string& text) { log(LogLevel::info, text); }},

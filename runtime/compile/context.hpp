@@ -4,16 +4,20 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include <stoker/runtime.hpp>
 
 #include "base/fork.hpp"
 #include "cache/cache.hpp"
 #include "runtime/compile/file_view.hpp"
+#include "runtime/compile/toolchain.hpp"
 #include "runtime/compile/trace.hpp"
 #include "runtime/compile/workspace.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 
 namespace stoker::compile {
 
@@ -24,12 +28,19 @@ enum class MissReason { unknown_key, toolchain, headers, damaged };
 struct Context {
   using Sink = std::function<void(LogLevel, std::string_view)>;
 
+  // What this layer needs of the back ends, by target. See backends::Backend.
+  struct Backends {
+    std::unique_ptr<Toolchain> (*find_toolchain)(std::string_view target, const Settings& settings);
+    std::vector<KernelInfo> (*inspect)(std::string_view target, std::string_view binary);
+  };
+
   // `settings` outlives the context.
-  Context(const core::Settings& settings, Sink sink);
+  Context(const Settings& settings, Backends backends, Sink sink);
 
   void log(LogLevel level, const std::string& message) const;
 
-  const core::Settings& settings;
+  const Settings& settings;
+  const Backends backends;
   const Sink sink;
   std::atomic<bool> cancelled = false;
   const Workspace::Host host;

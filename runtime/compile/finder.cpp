@@ -9,7 +9,6 @@
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
-#include "runtime/backends/backend.hpp"
 #include "runtime/compile/header_list.hpp"
 
 namespace stoker::compile {
@@ -61,7 +60,7 @@ const Finder::Examined& Finder::examined(const Recipe& recipe) {
 
   Examined result;
   try {
-    result.toolchain = backends::backend_for(recipe.target).find_toolchain(context_.settings);
+    result.toolchain = context_.backends.find_toolchain(recipe.target, context_.settings);
   } catch (const ToolchainError& error) {
     result.problem = error.what();
   }

@@ -28,7 +28,7 @@ std::string listing_name(const Recipe& recipe) {
   return !name.has_extension() ? "kernel.txt" : name.extension() == ".in" ? name.stem() : name;
 }
 
-fs::path dump_root(const core::Settings& settings) {
+fs::path dump_root(const Settings& settings) {
   if (!settings.dump_dir.empty()) return settings.dump_dir;
   std::error_code ignored;
   for (const fs::path& location : settings.cache_dir) {
@@ -40,8 +40,7 @@ fs::path dump_root(const core::Settings& settings) {
 
 // A dump of the PTX alone does not answer a later wish for SASS, so the folder names what was
 // asked.
-fs::path dump_folder(const Request& request, std::string_view binary,
-                     const core::Settings& settings) {
+fs::path dump_folder(const Request& request, std::string_view binary, const Settings& settings) {
   const char* kind = settings.dump_asm     ? "asm"
                      : !settings.dump_sass ? "ptx"
                      : settings.dump_ptx   ? "asm"
@@ -53,7 +52,7 @@ fs::path dump_folder(const Request& request, std::string_view binary,
 }  // namespace
 
 std::string describe_failure(const Request& request, const std::string& compiler_words,
-                             const core::Settings& settings) {
+                             const Settings& settings) {
   std::string message = fmt::format("cannot compile {} for {}:\n{}", request.name(),
                                     request.recipe.target, trim(compiler_words));
   try {
@@ -67,7 +66,7 @@ std::string describe_failure(const Request& request, const std::string& compiler
   }
 }
 
-bool lacks_dump(const Request& request, std::string_view binary, const core::Settings& settings) {
+bool lacks_dump(const Request& request, std::string_view binary, const Settings& settings) {
   std::error_code ignored;
   return (settings.dump_asm || settings.dump_ptx || settings.dump_sass) &&
          !fs::exists(dump_folder(request, binary, settings), ignored);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/files.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 
 namespace stoker::compile {
 
@@ -9,7 +9,7 @@ namespace stoker::compile {
 // `root` is where /proc and /sys are found.
 int default_job_budget(const fs::path& root = "/");
 
-inline int job_budget(const core::Settings& settings) {
+inline int job_budget(const Settings& settings) {
   return settings.jobs > 0 ? settings.jobs : default_job_budget();
 }
 

@@ -20,7 +20,7 @@ bool is_executable(const fs::path& path) {
   return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
 }
 
-std::string program_path(const core::Settings& settings) {
+std::string program_path(const Settings& settings) {
   const std::string path = settings.variable("PATH");
   return path.empty() ? "/usr/local/bin:/usr/bin:/bin" : path;
 }
@@ -33,7 +33,7 @@ std::optional<fs::path> find_program(std::string_view name, std::string_view sea
   return std::nullopt;
 }
 
-fs::path program_from_setting(const core::Settings& settings, std::string_view setting,
+fs::path program_from_setting(const Settings& settings, std::string_view setting,
                               const std::string& value) {
   if (auto program = find_program(value, program_path(settings))) return *program;
   throw ToolchainError(

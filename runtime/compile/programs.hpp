@@ -8,7 +8,7 @@
 #include "base/files.hpp"
 #include "runtime/compile/toolchain.hpp"
 #include "runtime/compile/workspace.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 
 // Finding and questioning compilers: what the toolchains have in common.
 
@@ -17,13 +17,13 @@ namespace stoker::compile {
 bool is_executable(const fs::path& path);
 
 // PATH, or the usual folders where it is unset.
-std::string program_path(const core::Settings& settings);
+std::string program_path(const Settings& settings);
 
 // The absolute path of a program, searched for in `search_path` unless its name has a slash.
 std::optional<fs::path> find_program(std::string_view name, std::string_view search_path);
 
 // The program that a setting such as NVCC_COMPILER names. Throws ToolchainError if there is none.
-fs::path program_from_setting(const core::Settings& settings, std::string_view setting,
+fs::path program_from_setting(const Settings& settings, std::string_view setting,
                               const std::string& value);
 
 // `-I DIR -isystem DIR` for two empty folders that mark where a recipe's own will stand.

@@ -35,7 +35,7 @@ bool is_plain(std::string_view path) {
       path, [](char c) { return is_identifier_char(c) || contains("./+-", {&c, 1}); });
 }
 
-fs::path scratch_folder(const core::Settings& settings) {
+fs::path scratch_folder(const Settings& settings) {
   for (const std::string& folder : {settings.variable("TMPDIR"), std::string("/tmp"),
                                     std::string("/var/tmp"), std::string("/dev/shm")}) {
     std::error_code ignored;

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "base/files.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 
 // Where compiles leave their temporary files.
 
@@ -17,7 +17,7 @@ bool is_plain(std::string_view path);
 
 // TMPDIR if it is plain, writable and has room, else the first usual folder that is.
 // Throws ToolchainError if none is.
-fs::path scratch_folder(const core::Settings& settings);
+fs::path scratch_folder(const Settings& settings);
 
 // Keeps sweep_scratch() away from a work folder while the result lives.
 Descriptor mark_in_use(const fs::path& folder);

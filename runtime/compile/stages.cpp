@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "runtime/backends/backend.hpp"
 #include "runtime/compile/fields.hpp"
 #include "runtime/compile/header_scan.hpp"
 #include "runtime/compile/inspection.hpp"
@@ -49,10 +48,7 @@ void remember_assembly(const cache::Digest& key, const Assembly& assembly, Conte
 }
 
 // A compiler's exit status is no proof. Returns the symbol to store.
-std::string checked_symbol(const Request& request, const std::string& binary,
-                           const std::string& symbol) {
-  const std::vector<KernelInfo> kernels =
-      backends::backend_for(request.recipe.target).inspect(binary);
+std::string checked_symbol(const std::vector<KernelInfo>& kernels, const std::string& symbol) {
   if (kernels.empty()) {
     throw CompileError(
         "the source defines no kernel. A template needs an entry that instantiates it, such as "
@@ -101,11 +97,12 @@ Artifact finish(const Request& request, const Translated& batch, const Translati
 
   const std::string binary =
       recipe.post_hook.empty() ? assembly->binary : run_post_hook(recipe, assembly->binary, host);
-  Artifact artifact{.binary = binary,
-                    .symbol = checked_symbol(request, binary, part.symbol),
-                    .log = batch.translation.log.substr(0, kLongestStoredLog) + assembly->log,
-                    .was_compiled = true,
-                    .why_not_stored = batch.why_not_stored};
+  Artifact artifact{
+      .binary = binary,
+      .symbol = checked_symbol(context.backends.inspect(recipe.target, binary), part.symbol),
+      .log = batch.translation.log.substr(0, kLongestStoredLog) + assembly->log,
+      .was_compiled = true,
+      .why_not_stored = batch.why_not_stored};
   if (const std::string program = installation.changed_program(); !program.empty()) {
     artifact.why_not_stored = fmt::format("{} changed during the compile", program);
   }

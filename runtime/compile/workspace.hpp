@@ -8,7 +8,7 @@
 #include "base/files.hpp"
 #include "runtime/compile/process.hpp"
 #include "runtime/compile/recipe.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 
 namespace stoker::compile {
 
@@ -17,7 +17,7 @@ namespace stoker::compile {
 class Workspace {
  public:
   struct Host {
-    const core::Settings& settings;
+    const Settings& settings;
     std::function<bool()> cancelled;
     std::function<void(const std::string&)> print;
   };

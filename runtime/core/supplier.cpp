@@ -11,10 +11,22 @@
 #include "runtime/compile/post_hook.hpp"
 
 namespace stoker::core {
+namespace {
+
+std::unique_ptr<compile::Toolchain> find_toolchain(std::string_view target,
+                                                   const Settings& settings) {
+  return backends::backend_for(target).find_toolchain(settings);
+}
+
+std::vector<KernelInfo> inspect(std::string_view target, std::string_view binary) {
+  return backends::backend_for(target).inspect(binary);
+}
+
+}  // namespace
 
 Supplier::Supplier(const RuntimeOptions& options)
     : settings(options),
-      context(settings, options.log),
+      context(settings, {find_toolchain, inspect}, options.log),
       catalog(context),
       options_(options),
       policy_(settings.on_miss) {
@@ -83,7 +95,7 @@ Binary Supplier::accept(const compile::Request& request, compile::Outcome outcom
   if (const auto* failure = std::get_if<std::string>(&outcome)) throw CompileError(*failure);
   auto& artifact = std::get<compile::Artifact>(outcome);
   const std::string& target = request.recipe.target;
-  std::vector<KernelInfo> kernels = backends::backend_for(target).inspect(artifact.binary);
+  std::vector<KernelInfo> kernels = inspect(target, artifact.binary);
   if (settings.ptxas_verbose && !trim(artifact.log).empty())
     context.log(LogLevel::info, std::string(trim(artifact.log)));
   for (const KernelInfo& kernel : kernels) {

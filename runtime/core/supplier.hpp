@@ -18,7 +18,7 @@
 #include "runtime/compile/catalog.hpp"
 #include "runtime/compile/context.hpp"
 #include "runtime/compile/request.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 #include "templates/engine/template.hpp"
 
 namespace stoker::core {

@@ -4,7 +4,7 @@
 #include <random>
 #include <vector>
 
-#include "tests/backends/host/fixture.hpp"
+#include "tests/runtime/backends/host/fixture.hpp"
 
 namespace stoker::test {
 namespace {

@@ -66,9 +66,10 @@ struct LaunchConfig {
   Dim3 block;
   std::uint32_t shared_bytes = 0;
   Dim3 cluster;
-  void* stream = nullptr;    // The back end's own handle; null is its default stream.
-  bool cooperative = false;  // All blocks are resident at once.
-  bool dependent = false;    // May start before the stream's previous kernel has ended.
+  void* stream = nullptr;             // The back end's own handle; null is its default stream.
+  bool cooperative = false;           // All blocks are resident at once.
+  bool dependent = false;             // May start before the stream's previous kernel has ended.
+  std::uint16_t timeout_seconds = 0;  // On Ascend, in place of LAUNCH_TIMEOUT.
 };
 
 }  // namespace stoker

@@ -62,7 +62,7 @@ std::string name_of(Status status) {
 }
 
 // The bare name comes first, so that a host which has ACL open shares it. Never closed.
-void* open_library(const core::Settings& settings) {
+void* open_library(const Settings& settings) {
   if (void* library = ::dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL)) return library;
   std::string problem = ::dlerror();
   for (const fs::path& root : possible_roots(settings)) {
@@ -80,7 +80,7 @@ void* open_library(const core::Settings& settings) {
 
 }  // namespace
 
-Api::Api(const core::Settings& settings) {
+Api::Api(const Settings& settings) {
   void* library = open_library(settings);
   const auto find = [&](const char* name) {
     if (void* address = ::dlsym(library, name)) return address;

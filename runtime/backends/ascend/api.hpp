@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 
 // Stoker's own declarations of what it uses in libascendcl.so, all of which CANN 8.5 has.
 
@@ -69,7 +69,7 @@ using Handle = void*;  // A context, binary, function or stream.
 
 struct Api {
   // Opens the library for good, and initializes ACL unless the host has. Throws DriverError.
-  explicit Api(const core::Settings& settings);
+  explicit Api(const Settings& settings);
 
   // `action` completes "cannot ...".
   void check(Status status, std::string_view action) const {

@@ -52,7 +52,7 @@ class AscendBackend final : public Backend {
   }
   Facts facts(std::string_view target) const override { return ascend_facts(target); }
 
-  void complete(compile::Recipe& recipe, const core::Settings& settings) const override {
+  void complete(compile::Recipe& recipe, const Settings& settings) const override {
     // The defaults come first, since a later flag overrides an earlier one.
     std::vector<std::string> flags = {"-O2", fmt::format("-std=c++{}", settings.cpp_standard)};
     if (settings.kernel_debug_info) {
@@ -69,11 +69,10 @@ class AscendBackend final : public Backend {
     return kernels;
   }
 
-  std::unique_ptr<compile::Toolchain> find_toolchain(
-      const core::Settings& settings) const override {
+  std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) const override {
     return ascend::find_toolchain(settings);
   }
-  std::unique_ptr<Driver> open_driver(const core::Settings& settings,
+  std::unique_ptr<Driver> open_driver(const Settings& settings,
                                       std::string_view /*target*/) const override {
     return ascend::open_driver(settings);
   }

@@ -12,7 +12,7 @@
 namespace stoker::backends::ascend {
 namespace {
 
-LaunchPolicy read_policy(const core::Settings& settings) {
+LaunchPolicy read_policy(const Settings& settings) {
   const std::string blocking = to_lower(trim(settings.variable("ASCEND_LAUNCH_BLOCKING")));
   const auto number = parse_integer(blocking.empty() ? "0" : blocking);
   const bool on = blocking == "true" || blocking == "yes";
@@ -25,8 +25,7 @@ LaunchPolicy read_policy(const core::Settings& settings) {
 
 class AclDriver final : public Driver {
  public:
-  explicit AclDriver(const core::Settings& settings)
-      : api_(settings), policy_(read_policy(settings)) {
+  explicit AclDriver(const Settings& settings) : api_(settings), policy_(read_policy(settings)) {
     std::uint32_t count = 0;
     api_.check(api_.aclrtGetDeviceCount(&count), "count the Ascend devices");
     if (count == 0)
@@ -134,7 +133,7 @@ class AclDriver final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> open_driver(const core::Settings& settings) {
+std::unique_ptr<Driver> open_driver(const Settings& settings) {
   return std::make_unique<AclDriver>(settings);
 }
 

@@ -60,8 +60,9 @@ class AscendFunction final : public Function {
     std::size_t count = 0;
     if (config.cooperative) items[count++] = {Id::start_together, {1}};
     if (config.shared_bytes != 0) items[count++] = {Id::dynamic_ub_bytes, {config.shared_bytes}};
-    if (policy_.timeout_seconds != 0)
-      items[count++] = {Id::timeout_seconds, {policy_.timeout_seconds}};
+    const std::uint16_t timeout =
+        config.timeout_seconds != 0 ? config.timeout_seconds : policy_.timeout_seconds;
+    if (timeout != 0) items[count++] = {Id::timeout_seconds, {timeout}};
     LaunchAttributes attributes{items.data(), count};
 
     const Api& api = npu_.api();

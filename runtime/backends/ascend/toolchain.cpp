@@ -81,7 +81,7 @@ std::optional<fs::path> installed_compiler(std::string_view output) {
 
 class Bisheng final : public compile::Toolchain {
  public:
-  explicit Bisheng(const core::Settings& settings)
+  explicit Bisheng(const Settings& settings)
       : toolkit_(find_toolkit(settings)), dump_asm_(settings.dump_asm) {}
 
   Words programs() const override { return {toolkit_.compiler, toolkit_.linker}; }
@@ -247,7 +247,7 @@ class Bisheng final : public compile::Toolchain {
 
 }  // namespace
 
-std::unique_ptr<compile::Toolchain> find_toolchain(const core::Settings& settings) {
+std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) {
   return std::make_unique<Bisheng>(settings);
 }
 

@@ -3,11 +3,11 @@
 #include <memory>
 
 #include "runtime/compile/toolchain.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 
 namespace stoker::backends::ascend {
 
 // bisheng, then ld.lld, for one entry at a time. Starts no program. Throws ToolchainError.
-std::unique_ptr<compile::Toolchain> find_toolchain(const core::Settings& settings);
+std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings);
 
 }  // namespace stoker::backends::ascend

@@ -35,7 +35,7 @@ std::vector<std::int64_t> numbers_in(std::string text) {
   return numbers;
 }
 
-std::vector<fs::path> usual_roots(const core::Settings& settings) {
+std::vector<fs::path> usual_roots(const Settings& settings) {
   std::vector<fs::path> parents = {"/usr/local/Ascend"};
   if (const fs::path home = settings.variable("HOME"); !home.empty()) {
     parents.push_back(home / "Ascend");
@@ -111,7 +111,7 @@ fs::path root_above(const fs::path& program) {
 }
 
 // A variable that is set but wrong is an error, so that no other toolkit is used unnoticed.
-std::optional<fs::path> named_root(const core::Settings& settings) {
+std::optional<fs::path> named_root(const Settings& settings) {
   for (const char* variable : kRootVariables) {
     const std::string value = settings.variable(variable);
     if (value.empty()) continue;
@@ -123,7 +123,7 @@ std::optional<fs::path> named_root(const core::Settings& settings) {
   return std::nullopt;
 }
 
-Toolkit find_compiler(const core::Settings& settings) {
+Toolkit find_compiler(const Settings& settings) {
   if (!settings.bisheng_compiler.empty()) {
     Toolkit toolkit{.compiler = compile::program_from_setting(settings, "BISHENG_COMPILER",
                                                               settings.bisheng_compiler)};
@@ -165,7 +165,7 @@ fs::path find_linker(const Toolkit& toolkit) {
 
 }  // namespace
 
-std::vector<fs::path> possible_roots(const core::Settings& settings) {
+std::vector<fs::path> possible_roots(const Settings& settings) {
   std::vector<fs::path> roots;
   for (const char* variable : kRootVariables) {
     if (const std::string root = settings.variable(variable); !root.empty())
@@ -174,7 +174,7 @@ std::vector<fs::path> possible_roots(const core::Settings& settings) {
   return roots.empty() ? usual_roots(settings) : roots;
 }
 
-Toolkit find_toolkit(const core::Settings& settings) {
+Toolkit find_toolkit(const Settings& settings) {
   Toolkit toolkit = find_compiler(settings);
   toolkit.version = version_below(toolkit.root);
   const std::vector<std::int64_t> release = numbers_in(toolkit.version);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 
 // Where CANN is installed. Nothing here starts a program.
 
@@ -19,9 +19,9 @@ struct Toolkit {
 };
 
 // Throws ToolchainError, which says where it looked, also for a CANN older than 8.5.
-Toolkit find_toolkit(const core::Settings& settings);
+Toolkit find_toolkit(const Settings& settings);
 
 // The folders that may be CANN's root, best first. They need not exist.
-std::vector<fs::path> possible_roots(const core::Settings& settings);
+std::vector<fs::path> possible_roots(const Settings& settings);
 
 }  // namespace stoker::backends::ascend

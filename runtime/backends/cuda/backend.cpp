@@ -47,7 +47,7 @@ class CudaBackend final : public Backend {
             {"target.max_shared_bytes", shared_limit(architecture) * 1024}};
   }
 
-  void complete(compile::Recipe& recipe, const core::Settings& settings) const override {
+  void complete(compile::Recipe& recipe, const Settings& settings) const override {
     if (!recipe.link_flags.empty())
       throw InputError("a CUDA kernel is not linked, so it takes no link_flags");
     settle_flags(recipe, settings);
@@ -58,13 +58,11 @@ class CudaBackend final : public Backend {
     return read_cubin(binary);
   }
 
-  std::unique_ptr<compile::Toolchain> find_toolchain(
-      const core::Settings& settings) const override {
+  std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) const override {
     return find_nvcc_toolchain(settings);
   }
 
-  std::unique_ptr<Driver> open_driver(const core::Settings& settings,
-                                      std::string_view) const override {
+  std::unique_ptr<Driver> open_driver(const Settings& settings, std::string_view) const override {
     return cuda::open_driver(settings);
   }
 };

@@ -136,7 +136,7 @@ class CudaDriver final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> open_driver(const core::Settings& /*settings*/) {
+std::unique_ptr<Driver> open_driver(const Settings& /*settings*/) {
   return std::make_unique<CudaDriver>();
 }
 

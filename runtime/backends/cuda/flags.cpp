@@ -49,7 +49,7 @@ void check_supported(const std::string& flag) {
 
 }  // namespace
 
-void settle_flags(compile::Recipe& recipe, const core::Settings& settings) {
+void settle_flags(compile::Recipe& recipe, const Settings& settings) {
   // As plain flags, these are keyed and normalized like any other.
   const auto before = compile::split_command(settings.variable("NVCC_PREPEND_FLAGS"));
   const auto after = compile::split_command(settings.variable("NVCC_APPEND_FLAGS"));

@@ -59,7 +59,7 @@ std::string real_preprocessor(std::string_view verbose_output) {
 
 class Nvcc final : public compile::Toolchain {
  public:
-  explicit Nvcc(const core::Settings& settings) : settings_(settings), nvcc_(find_nvcc(settings)) {
+  explicit Nvcc(const Settings& settings) : settings_(settings), nvcc_(find_nvcc(settings)) {
     const std::string path = compile::program_path(settings);
     if (!settings.host_compiler.empty()) {
       host_ = compile::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler);
@@ -240,7 +240,7 @@ class Nvcc final : public compile::Toolchain {
     throw ToolchainError(message);
   }
 
-  const core::Settings& settings_;
+  const Settings& settings_;
   fs::path nvcc_;
   fs::path host_;
   bool host_is_default_ = false;
@@ -248,7 +248,7 @@ class Nvcc final : public compile::Toolchain {
 
 }  // namespace
 
-std::unique_ptr<compile::Toolchain> find_nvcc_toolchain(const core::Settings& settings) {
+std::unique_ptr<compile::Toolchain> find_nvcc_toolchain(const Settings& settings) {
   return std::make_unique<Nvcc>(settings);
 }
 

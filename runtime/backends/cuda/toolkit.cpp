@@ -28,7 +28,7 @@ std::vector<fs::path> versions_in(const fs::path& parent, std::string_view prefi
 }
 
 // The toolkits of the Python and conda environments in use.
-std::vector<fs::path> environment_toolkits(const core::Settings& settings) {
+std::vector<fs::path> environment_toolkits(const Settings& settings) {
   std::vector<fs::path> prefixes = {settings.variable("VIRTUAL_ENV"),
                                     settings.variable("CONDA_PREFIX")};
   if (const auto python = compile::find_program("python3", compile::program_path(settings))) {
@@ -64,7 +64,7 @@ fs::path beside_its_profile(const fs::path& nvcc) {
 
 }  // namespace
 
-fs::path find_nvcc(const core::Settings& settings) {
+fs::path find_nvcc(const Settings& settings) {
   if (!settings.nvcc_compiler.empty()) {
     return beside_its_profile(
         compile::program_from_setting(settings, "NVCC_COMPILER", settings.nvcc_compiler));

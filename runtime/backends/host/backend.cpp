@@ -26,7 +26,7 @@ class HostBackend final : public Backend {
     return flavour_for(target).target_facts(target);
   }
 
-  void complete(compile::Recipe& recipe, const core::Settings& settings) const override {
+  void complete(compile::Recipe& recipe, const Settings& settings) const override {
     if (const unsigned traits = flavour_for(recipe.target).traits_of(recipe.flags)) {
       recipe.defines.emplace_back("STOKER_HOST_FLAVOUR_TRAITS", std::to_string(traits));
     }
@@ -43,11 +43,10 @@ class HostBackend final : public Backend {
     return kernels;
   }
 
-  std::unique_ptr<compile::Toolchain> find_toolchain(
-      const core::Settings& settings) const override {
+  std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) const override {
     return find_system_compiler(settings);
   }
-  std::unique_ptr<Driver> open_driver(const core::Settings& settings,
+  std::unique_ptr<Driver> open_driver(const Settings& settings,
                                       std::string_view target) const override {
     return open_cpu_driver(target.empty() ? "host" : target, settings.launch_timeout);
   }

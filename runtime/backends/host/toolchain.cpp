@@ -96,7 +96,7 @@ std::string without_scratch_paths(std::string_view text, Workspace& workspace) {
 
 class SystemCompiler final : public compile::Toolchain {
  public:
-  SystemCompiler(const core::Settings& settings, const fs::path& path)
+  SystemCompiler(const Settings& settings, const fs::path& path)
       : settings_(settings), path_(path) {}
 
   std::vector<std::string> programs() const override { return {path_}; }
@@ -173,13 +173,13 @@ class SystemCompiler final : public compile::Toolchain {
     }
   }
 
-  const core::Settings& settings_;
+  const Settings& settings_;
   std::string path_;
 };
 
 }  // namespace
 
-void add_compiler_flags(Recipe& recipe, const core::Settings& settings) {
+void add_compiler_flags(Recipe& recipe, const Settings& settings) {
   Command flags{kCompilerFlags.begin(), kCompilerFlags.end()};
   flags.push_back(fmt::format("-std=c++{}", settings.cpp_standard));
   if (settings.kernel_debug_info || settings.with_lineinfo) flags.emplace_back("-g");
@@ -187,7 +187,7 @@ void add_compiler_flags(Recipe& recipe, const core::Settings& settings) {
   recipe.link_flags.clear();  // They are for a device's linker.
 }
 
-std::unique_ptr<compile::Toolchain> find_system_compiler(const core::Settings& settings) {
+std::unique_ptr<compile::Toolchain> find_system_compiler(const Settings& settings) {
   if (!settings.host_compiler.empty()) {
     return std::make_unique<SystemCompiler>(
         settings, compile::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler));

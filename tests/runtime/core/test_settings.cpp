@@ -1,12 +1,11 @@
 #include <fmt/core.h>
 
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 #include "tests/support/check.hpp"
 #include "tests/support/sandbox.hpp"
 
 using namespace stoker;
 using namespace stoker::test;
-using core::Settings;
 
 namespace {
 

@@ -17,7 +17,7 @@ constexpr const char* k910B = "Ascend910B3";  // 20 cube and 40 vector cores.
 constexpr const char* k950 = "Ascend950PR_9599";
 
 std::unique_ptr<backends::Driver> open_driver(const TextMap& environment) {
-  return backends::ascend::open_driver(core::Settings({.environment = environment}));
+  return backends::ascend::open_driver(Settings({.environment = environment}));
 }
 
 struct Host {
@@ -207,6 +207,7 @@ TEST_CASE("LAUNCH_TIMEOUT and ASCEND_LAUNCH_BLOCKING take effect") {
     for (const std::uint32_t seconds : {0, 65535}) {
       host.start({k950}, {{"DJ_JIT_LAUNCH_TIMEOUT", std::to_string(seconds)}});
       CHECK(host.launch(*host.load({}), {}).timeout_seconds == seconds);
+      CHECK(host.launch(*host.load({}), {.timeout_seconds = 7}).timeout_seconds == 7);
       CHECK(host.control.calls("aclrtSynchronizeDevice") == 0);
     }
     host.start({k950}, {{"ASCEND_LAUNCH_BLOCKING", "1"}});

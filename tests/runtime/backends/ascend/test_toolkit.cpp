@@ -9,7 +9,7 @@ using backends::ascend::Toolkit;
 namespace {
 
 Toolkit find(const TextMap& environment) {
-  return backends::ascend::find_toolkit(core::Settings({.environment = environment}));
+  return backends::ascend::find_toolkit(Settings({.environment = environment}));
 }
 
 std::string problem(const TextMap& environment) {

@@ -20,7 +20,7 @@ struct Host {
   explicit Host(const doubles::Machine& machine = {{"h100"}}) { control.reset(machine); }
 
   backends::Driver& driver() {
-    if (!opened) opened = backends::cuda::open_driver(core::Settings({.environment = TextMap()}));
+    if (!opened) opened = backends::cuda::open_driver(Settings({.environment = TextMap()}));
     return *opened;
   }
 

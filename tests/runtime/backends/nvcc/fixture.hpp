@@ -6,14 +6,14 @@
 #include <stoker/stoker.hpp>
 
 #include "runtime/backends/cuda/toolkit.hpp"
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 #include "tests/support/check.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace stoker::test {
 
 inline std::string real_nvcc(const Sandbox& box) {
-  return backends::cuda::find_nvcc(core::Settings(box.options()));
+  return backends::cuda::find_nvcc(Settings(box.options()));
 }
 
 inline Plan plan_of(Source source, const std::vector<std::string>& entries,

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "tests/backends/host/fixture.hpp"
+#include "tests/runtime/backends/host/fixture.hpp"
 #include "tests/support/forked.hpp"
 
 namespace stoker::test {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <vector>
 
-#include "tests/backends/host/fixture.hpp"
+#include "tests/runtime/backends/host/fixture.hpp"
 
 namespace stoker::test {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "cache/cache.hpp"
 
-namespace stoker::core {
+namespace stoker {
 
 // A Runtime's settings, read once. The table in settings.cpp says what each means.
 struct Settings {
@@ -65,4 +65,4 @@ struct Settings {
   std::vector<std::string> warnings;  // About names that are no setting.
 };
 
-}  // namespace stoker::core
+}  // namespace stoker

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tests/backends/host_ascend/fixture.hpp"
+#include "tests/runtime/backends/host_ascend/fixture.hpp"
 
 namespace stoker::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/backends/host_ascend/fixture.hpp"
+#include "tests/runtime/backends/host_ascend/fixture.hpp"
 
 #include <fmt/core.h>
 
@@ -29,7 +29,8 @@ Runtime& runtime_for(std::string_view target) {
 }
 
 Source source_of(std::string_view file) {
-  return read_source(fs::path(STOKER_SOURCE_DIR "/tests/backends/host_ascend/sources") / file);
+  return read_source(fs::path(STOKER_SOURCE_DIR "/tests/runtime/backends/host_ascend/sources") /
+                     file);
 }
 
 Kernel kernel_of(std::string_view target, std::string_view file, std::string_view name) {

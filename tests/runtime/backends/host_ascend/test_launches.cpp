@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "tests/backends/host_ascend/fixture.hpp"
+#include "tests/runtime/backends/host_ascend/fixture.hpp"
 
 namespace stoker::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/backends/host/fixture.hpp"
+#include "tests/runtime/backends/host/fixture.hpp"
 
 #ifdef STOKER_HAS_CUDA_HEADERS
 
@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "tests/backends/host/sources/conversions.cu"  // NOLINT(bugprone-suspicious-include)
+#include "tests/runtime/backends/host/sources/conversions.cu"  // NOLINT(bugprone-suspicious-include)
 
 namespace stoker::test {
 namespace {

@@ -6,7 +6,7 @@
 #include "runtime/backends/host/backend.hpp"
 #include "runtime/backends/host/flags.hpp"
 #include "runtime/compile/programs.hpp"
-#include "tests/backends/host/fixture.hpp"
+#include "tests/runtime/backends/host/fixture.hpp"
 
 namespace stoker::test {
 namespace {

@@ -22,7 +22,7 @@ struct Cpu {
   }
 
   static Source source(std::string_view file) {
-    return read_source(fs::path(STOKER_SOURCE_DIR "/tests/backends/host/sources") / file);
+    return read_source(fs::path(STOKER_SOURCE_DIR "/tests/runtime/backends/host/sources") / file);
   }
 
   RuntimeOptions options(TextMap settings) const {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/float_format.hpp"
-#include "tests/backends/host_ascend/fixture.hpp"
+#include "tests/runtime/backends/host_ascend/fixture.hpp"
 
 namespace stoker::test {
 namespace {

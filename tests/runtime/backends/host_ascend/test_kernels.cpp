@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tests/backends/host_ascend/fixture.hpp"
+#include "tests/runtime/backends/host_ascend/fixture.hpp"
 
 // The built-in rmsnorm and the examples. They are compiled with --cce-auto-sync=off, so a missing
 // barrier fails too, and launched with few blocks, so each core reuses its buffers.

@@ -1,4 +1,4 @@
-#include "runtime/core/settings.hpp"
+#include "runtime/settings.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -11,7 +11,7 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 
-namespace stoker::core {
+namespace stoker {
 namespace {
 
 // Each parser throws an InputError that says what is allowed.
@@ -280,4 +280,4 @@ fs::path Settings::default_cache_dir() const {
   return home.is_absolute() ? home / ".cache/stoker" : fs::path();
 }
 
-}  // namespace stoker::core
+}  // namespace stoker
