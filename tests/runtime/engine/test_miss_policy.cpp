@@ -63,7 +63,7 @@ TEST_CASE("a kernel that does not compile stays on its fallback, with one warnin
   CHECK(fill(runtime, 13) == -13);
   CHECK(count_of(engine.log(), "warning: fill n=13 stays on its fallback") == 1);
   CHECK_CONTAINS(engine.log(), "unlucky");
-  CHECK(engine.compiles() == 2);
+  CHECK(runtime.counters().failed == 1);
 
   CHECK_FALSE(runtime.kernel(engine.source()).is_fallback());
   CHECK_CONTAINS(engine.log(), "the request waits for the compiler");
@@ -117,8 +117,7 @@ TEST_CASE("a miss during a capture gets the exact kernel, and spoils no capture"
   void* context = nullptr;
   void* stream = nullptr;
   void* graph = nullptr;
-  REQUIRE(engine.driver.call("cuDevicePrimaryCtxRetain", &context, 0) == 0);
-  REQUIRE(engine.driver.call("cuCtxSetCurrent", context) == 0);
+  REQUIRE(engine.driver.call("cuCtxCreate_v2", &context, 0U, 0) == 0);
   REQUIRE(engine.driver.call("cuStreamCreate", &stream, 1U) == 0);
   REQUIRE(engine.driver.call("cuStreamBeginCapture_v2", stream, 0) == 0);
 

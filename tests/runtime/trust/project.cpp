@@ -71,10 +71,10 @@ std::string Project::compiler() const {
 }
 
 void Project::wrap_compiler(const std::string& before, const std::string& after) {
-  // Of a compile's steps, the one that reads the headers is the one that is asked to list them.
+  // The step that counts is asked to list its headers, and unlike a probe it has include folders.
   settings[platform.compiler_setting] =
       script("wrapper/bin/compiler", fmt::format(R"(
-    case "$*" in *-MD*) ;; *) exec '{0}' "$@" ;; esac
+    case "$*" in *-MD*/stoker/include*|*/stoker/include*-MD*) ;; *) exec '{0}' "$@" ;; esac
     (cd '{1}'; echo >> compiles; {2}
     ) || exit
     '{0}' "$@" || exit
