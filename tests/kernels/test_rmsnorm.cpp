@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 #include <random>
+#include <set>
 #include <vector>
 
 #include "tests/runtime/backends/host/fixture.hpp"
@@ -67,7 +68,8 @@ struct Case {
   bool in_place = false;
 };
 
-void check(const Case& c) {
+// Through the template, unless a kernel is given.
+void check(const Case& c, const Kernel* kernel = nullptr) {
   INFO(name_of(c.dtype), " [", c.rows, ", ", c.cols, "]");
   const std::size_t count = c.rows * c.cols;
   Numbers x(c.dtype, count, c.skewed == 0 ? 1 : 0);
@@ -78,10 +80,13 @@ void check(const Case& c) {
   for (std::int64_t i = 0; i < c.cols; ++i) w.randomize(i, 0, random);
   if (c.in_place) y = x;
 
-  cpu().runtime.call("rmsnorm",
-                     {(c.in_place ? y : x).tensor({c.rows, c.cols}), w.tensor({c.cols}),
-                      y.tensor({c.rows, c.cols})},
-                     {.values = c.values});
+  const std::vector<Argument> arguments = {(c.in_place ? y : x).tensor({c.rows, c.cols}),
+                                           w.tensor({c.cols}), y.tensor({c.rows, c.cols})};
+  if (kernel != nullptr) {
+    kernel->call(arguments);
+  } else {
+    cpu().runtime.call("rmsnorm", arguments, {.values = c.values});
+  }
 
   // Half a step for rounding the result, and some steps of f32 for the sum and the products.
   const double tolerance = y.relative_step() / 2 + 0x1p-20;
@@ -135,6 +140,25 @@ TEST_CASE("rmsnorm adds eps, and sums in f32") {
   check({.dtype = DType::f16, .rows = 2, .cols = 7168, .exponent = 14});
 }
 
+TEST_CASE("rmsnorm's general kernel is right for every shape, and is one for each dtype") {
+  for (const char* target : {"host", "host-dav-2201", "host-dav-3510"}) {
+    INFO(std::string(target));
+    Cpu fresh({{"TARGET", target}, {"ON_MISS", "fallback"}});
+    std::set<std::string> keys;
+    for (const Case& c : {Case{DType::f32, 5, 1}, Case{DType::f32, 3, 7168},
+                          Case{DType::f32, 2, 15361}, Case{DType::f16, 7, 1003},
+                          Case{.dtype = DType::f16, .rows = 3, .cols = 4096, .skewed = 1},
+                          Case{DType::bf16, 80, 512}, Case{DType::bf16, 0, 64},
+                          Case{.dtype = DType::bf16, .rows = 2, .cols = 20000, .in_place = true}}) {
+      const Kernel kernel = fresh.runtime.kernel("rmsnorm", {{"dtype", c.dtype}, {"cols", c.cols}});
+      REQUIRE(kernel.is_fallback());
+      keys.insert(kernel.key());
+      check(c, &kernel);
+    }
+    CHECK(keys.size() == 3);
+  }
+}
+
 TEST_CASE("rmsnorm compiles for devices in one batch, without spills") {
   if (!cpu().has_nvcc()) return;
   Runtime runtime(cpu().options({{"CHECK_NO_SPILLS", "1"}, {"CHECK_NO_LOCAL_MEMORY", "1"}}));
@@ -146,6 +170,10 @@ TEST_CASE("rmsnorm compiles for devices in one batch, without spills") {
   for (const auto& failure : report.failures) FAIL_CHECK(failure.kernel, ": ", failure.message);
   CHECK(report.compiled == 30);
   CHECK(report.alone == 0);
+
+  Source general = runtime.render("rmsnorm", {{"dtype", "bf16"}, {"cols", 8}}, "sm_90a");
+  general.entry = "rmsnorm<__nv_bfloat16, 0, 256>";
+  CHECK(runtime.compile(general, "sm_90a").was_compiled);
 }
 
 }  // namespace
