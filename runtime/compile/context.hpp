@@ -16,6 +16,7 @@
 #include "runtime/compile/file_view.hpp"
 #include "runtime/compile/toolchain.hpp"
 #include "runtime/compile/trace.hpp"
+#include "runtime/compile/warm_folders.hpp"
 #include "runtime/compile/workspace.hpp"
 #include "runtime/settings.hpp"
 
@@ -47,6 +48,7 @@ struct Context {
   cache::Cache store;
   StampCache stamps;
   Trace trace;
+  WarmFolders warm_folders;
 
   // Tasks that a caller waits for and that lack a job slot. Background work stands back for them.
   std::atomic<int> urgent_tasks = 0;

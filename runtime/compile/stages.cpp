@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/text.hpp"
 #include "runtime/compile/fields.hpp"
 #include "runtime/compile/header_scan.hpp"
 #include "runtime/compile/inspection.hpp"
@@ -47,6 +48,24 @@ void remember_assembly(const cache::Digest& key, const Assembly& assembly, Conte
   context.store.remember(key, fields.text());
 }
 
+cache::Digest warm_key(const Recipe& recipe, const Installation& installation) {
+  return cache::KeyBuilder("warm folder/1")
+      .add("toolchain", installation.identity)
+      .add("search", join(installation.probe.search_path, "\n"))
+      .add("batch", batch_key_of(recipe))
+      .add("name", recipe.name)
+      .finish();
+}
+
+std::optional<std::vector<Stamp>> stamps_if_fresh(const HeaderList& headers, const Recipe& recipe,
+                                                  const Installation& installation,
+                                                  Context& context) {
+  FileView view(context.stamps);
+  HeaderCheck result = check(headers, SearchPath(recipe, &installation.probe, view), view);
+  if (!result.differences.empty()) return std::nullopt;
+  return std::move(result.stamps);
+}
+
 // A compiler's exit status is no proof. Returns the symbol to store.
 std::string checked_symbol(const std::vector<KernelInfo>& kernels, const std::string& symbol) {
   if (kernels.empty()) {
@@ -67,12 +86,32 @@ Translated translate(const Recipe& recipe, std::span<const std::string> entries,
                      const std::shared_ptr<Finder>& finder, const Workspace::Host& host,
                      Context& context) {
   const Installation& installation = finder->installation(recipe);
-  Workspace workspace(host, recipe);
+  const auto translate_in = [&](const std::shared_ptr<Workspace::Folder>& folder) {
+    Workspace workspace(host, recipe, folder);
+    ++context.batches;
+    return installation.toolchain->translate(recipe, entries, installation.probe, workspace);
+  };
+  const bool keeps_folder = installation.toolchain->precompiles_headers() && !entries[0].empty();
+  const cache::Digest key = warm_key(recipe, installation);
+
+  if (auto warm = keeps_folder ? context.warm_folders.take(key) : std::nullopt) {
+    const auto look = [&] { return stamps_if_fresh(warm->headers, recipe, installation, context); };
+    if (const auto before = look()) {
+      Translated result{finder, &installation, translate_in(warm->folder),
+                        warm->headers.serialize()};
+      if (look() == before) {
+        context.warm_folders.put(std::move(*warm));
+        return result;
+      }
+    }
+  }
+
+  const auto folder = std::make_shared<Workspace::Folder>(context.settings);
   HeaderScan scan(recipe, installation.probe, context.stamps);
-  ++context.batches;
-  Translation translation =
-      installation.toolchain->translate(recipe, entries, installation.probe, workspace);
+  Translation translation = translate_in(folder);
   HeaderScan::Result headers = scan.finish(translation);
+  if (keeps_folder && headers.problem.empty())
+    context.warm_folders.put({key, folder, headers.list});
   return {finder, &installation, std::move(translation), headers.list.serialize(),
           std::move(headers.problem)};
 }

@@ -87,6 +87,10 @@ class Toolchain {
   virtual Translation translate(const Recipe& recipe, std::span<const std::string> entries,
                                 const Probe& probe, Workspace& workspace) const = 0;
 
+  // If so, translate() is given an earlier call's folder again, with what it left there, as long as
+  // the source and all its headers are unchanged. It need not report the headers then.
+  virtual bool precompiles_headers() const { return false; }
+
   // A second stage runs for each part, in parallel. It is skipped for code that it has seen before.
   virtual bool has_second_stage() const { return false; }
   virtual Assembly assemble(const Recipe& /*recipe*/, const std::string& code,

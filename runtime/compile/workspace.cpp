@@ -74,45 +74,48 @@ std::string as_typed(const std::vector<std::string>& command) {
 
 }  // namespace
 
-Workspace::Workspace(const Host& host, const Recipe& recipe)
+Workspace::Folder::Folder(const Settings& settings)
+    : files(scratch_folder(settings), kWorkPrefix), in_use(mark_in_use(files.path())) {}
+
+Workspace::Workspace(const Host& host, const Recipe& recipe, std::shared_ptr<Folder> folder)
     : host_(host),
       recipe_(recipe),
-      folder_(scratch_folder(host.settings), kWorkPrefix),
-      in_use_(mark_in_use(folder_.path())) {}
+      folder_(folder ? std::move(folder) : std::make_shared<Folder>(host.settings)) {}
 
 void Workspace::write(const std::string& name, std::string_view bytes) const {
-  write_file(folder_ / name, bytes);
+  write_file(folder() / name, bytes);
 }
 
 std::string Workspace::read_output(const std::string& name) const {
   std::error_code error;
-  if (fs::file_size(folder_ / name, error) == 0 || error) {
+  if (fs::file_size(folder() / name, error) == 0 || error) {
     throw CompileError(
         fmt::format("the compiler reported success, but its output {} is missing or empty", name));
   }
-  return read_file(folder_ / name);
+  return read_file(folder() / name);
 }
 
 std::string Workspace::safe_folder(const std::string& folder) {
+  TextValues& aliases = folder_->aliases;
   if (const auto name = embedded_name(folder)) {
-    const std::string root = folder_ / kEmbeddedFolder;
-    if (std::ranges::find(aliases_, root, &TextValues::value_type::first) == aliases_.end()) {
+    const std::string root = folder_->files / kEmbeddedFolder;
+    if (std::ranges::find(aliases, root, &TextValues::value_type::first) == aliases.end()) {
       for (const auto& file : templates::embedded_files())
         write_file(fs::path(root) / file.path, file.bytes);
-      aliases_.emplace_back(root, templates::kEmbeddedRoot);
+      aliases.emplace_back(root, templates::kEmbeddedRoot);
     }
     return fs::path(root) / *name;
   }
   if (is_plain(folder)) return folder;
 
-  const auto known = std::ranges::find(aliases_, folder, &TextValues::value_type::second);
-  if (known != aliases_.end()) return known->first;
+  const auto known = std::ranges::find(aliases, folder, &TextValues::value_type::second);
+  if (known != aliases.end()) return known->first;
   // The last letter keeps link1 from being the start of link10.
-  std::string link = folder_ / fmt::format("link{}x", aliases_.size());
+  std::string link = folder_->files / fmt::format("link{}x", aliases.size());
   std::error_code error;
   fs::create_directory_symlink(folder, link, error);
   if (error) throw StoreError(fmt::format("cannot make the link {}: {}", link, error.message()));
-  aliases_.emplace_back(link, folder);
+  aliases.emplace_back(link, folder);
   return link;
 }
 
@@ -125,7 +128,7 @@ std::string Workspace::include_source() {
 std::vector<std::string> Workspace::define_flags() {
   if (recipe_.defines.empty()) return {};
   write(kDefinesFile, define_lines(recipe_));
-  return {"-include", folder_ / kDefinesFile};
+  return {"-include", folder() / kDefinesFile};
 }
 
 std::vector<std::string> Workspace::include_flags() {
@@ -157,23 +160,31 @@ ProcessResult Workspace::run(const std::vector<std::string>& command,
   if (!contains(command[0], "/")) {
     process.command[0] = find_program(command[0], environment["PATH"]).value_or(command[0]);
   }
-  if (host_.settings.print_compiler_command) host_.print("running " + as_typed(process.command));
+  announce(process.command);
   return run_process(process, host_.cancelled);
 }
 
 std::string Workspace::run_compiler(const std::vector<std::string>& command,
                                     const TextValues& variables) const {
   ProcessResult result = run(command, variables);
-  for (const auto& [safe, original] : aliases_)
-    result.output = replace_all(result.output, safe, original);
-  result.output = replace_all(result.output, folder().string() + "/", "");
+  result.output = with_original_paths(std::move(result.output));
   if (!result.succeeded) throw CompileError(result.output);
   return result.output;
 }
 
+void Workspace::announce(const std::vector<std::string>& command) const {
+  if (host_.settings.print_compiler_command) host_.print("running " + as_typed(command));
+}
+
+std::string Workspace::with_original_paths(std::string output) const {
+  for (const auto& [safe, original] : folder_->aliases)
+    output = replace_all(output, safe, original);
+  return replace_all(output, folder().string() + "/", "");
+}
+
 std::string Workspace::original_path(const std::string& name) const {
-  const std::string path = folder_ / name;
-  for (const auto& [safe, original] : aliases_) {
+  const std::string path = folder() / name;
+  for (const auto& [safe, original] : folder_->aliases) {
     if (path == safe || path.starts_with(safe + "/")) return original + path.substr(safe.size());
   }
   const bool is_ours = fs::path(path).lexically_normal().native().starts_with(folder().native());

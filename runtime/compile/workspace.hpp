@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,9 +23,19 @@ class Workspace {
     std::function<void(const std::string&)> print;
   };
 
-  Workspace(const Host& host, const Recipe& recipe);
+  // What one workspace can hand on to another.
+  struct Folder {
+    explicit Folder(const Settings& settings);
 
-  const fs::path& folder() const { return folder_.path(); }
+    TempFolder files;
+    Descriptor in_use;
+    TextValues aliases;  // Safe name, original path.
+  };
+
+  // In a new folder, unless it is given one.
+  Workspace(const Host& host, const Recipe& recipe, std::shared_ptr<Folder> folder = nullptr);
+
+  const fs::path& folder() const { return folder_->files.path(); }
   void write(const std::string& name, std::string_view bytes) const;
   // Throws CompileError if the file is missing or empty, whatever the compiler's exit status was.
   std::string read_output(const std::string& name) const;
@@ -49,6 +60,11 @@ class Workspace {
   std::string run_compiler(const std::vector<std::string>& command,
                            const TextValues& variables = {}) const;
 
+  // The parts of run_compiler(), for a compiler that runs in this process.
+  bool cancelled() const { return host_.cancelled(); }
+  void announce(const std::vector<std::string>& command) const;
+  std::string with_original_paths(std::string output) const;
+
   // The path behind a name that a compiler printed. Empty for a file that was written here.
   std::string original_path(const std::string& name) const;
   // The original paths in a Makefile rule as -MD writes it, without the files that were written
@@ -58,9 +74,7 @@ class Workspace {
  private:
   const Host& host_;
   const Recipe& recipe_;
-  TempFolder folder_;
-  Descriptor in_use_;
-  TextValues aliases_;  // Safe name, original path.
+  std::shared_ptr<Folder> folder_;
 };
 
 }  // namespace stoker::compile

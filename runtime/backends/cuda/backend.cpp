@@ -5,6 +5,7 @@
 #include "runtime/backends/cuda/driver.hpp"
 #include "runtime/backends/cuda/flags.hpp"
 #include "runtime/backends/cuda/nvcc.hpp"
+#include "runtime/backends/cuda/nvrtc/toolchain.hpp"
 #include "runtime/backends/cuda_types.hpp"
 #include "templates/engine/embedded.hpp"
 
@@ -52,6 +53,7 @@ class CudaBackend final : public Backend {
       throw InputError("a CUDA kernel is not linked, so it takes no link_flags");
     settle_flags(recipe, settings);
     recipe.include_dirs.push_back(std::string(templates::kEmbeddedRoot) + "/include");
+    if (settings.use_nvrtc) nvrtc::complete(recipe);
   }
 
   std::vector<KernelInfo> inspect(std::string_view binary) const override {
@@ -59,7 +61,7 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) const override {
-    return find_nvcc_toolchain(settings);
+    return settings.use_nvrtc ? nvrtc::find_toolchain(settings) : find_nvcc_toolchain(settings);
   }
 
   std::unique_ptr<Driver> open_driver(const Settings& settings, std::string_view) const override {

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "runtime/backends/cuda/dry_run.hpp"
+#include "runtime/backends/cuda/listing.hpp"
 #include "runtime/backends/cuda/ptx_cutter.hpp"
 #include "runtime/backends/cuda/toolkit.hpp"
 #include "runtime/compile/programs.hpp"
@@ -166,23 +167,10 @@ class Nvcc final : public compile::Toolchain {
                   const Probe& probe, Workspace& workspace) const override {
     TextValues listings;
     if (settings_.dump_ptx) listings.emplace_back("ptx", code);
-    if (!settings_.dump_sass) return listings;
-
-    // cuobjdump runs nvdisasm, which it looks for on PATH.
-    const fs::path tools = fs::path(values_named(probe.programs, "ptxas").front()).parent_path();
-    const std::string path = tools.string() + ":" + compile::program_path(settings_);
-    workspace.write("kernel.cubin", binary);
-    for (Command command :
-         {Command{"cuobjdump", "--dump-sass"}, Command{"nvdisasm", "--print-code"}}) {
-      if (!compile::find_program(command[0], path)) continue;
-      command.emplace_back("kernel.cubin");
-      listings.emplace_back("sass", workspace.run_compiler(command, {{"PATH", path}}));
-      return listings;
+    if (settings_.dump_sass) {
+      const fs::path ptxas = values_named(probe.programs, "ptxas").front();
+      add_sass_listing(listings, binary, ptxas.parent_path(), settings_, workspace);
     }
-    listings.emplace_back(
-        "sass.txt",
-        "There is no SASS listing: neither cuobjdump nor nvdisasm is beside ptxas or on PATH.\n");
-    listings.emplace_back("cubin", binary);
     return listings;
   }
 

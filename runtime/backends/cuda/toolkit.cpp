@@ -1,8 +1,10 @@
 #include "runtime/backends/cuda/toolkit.hpp"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include <stoker/error.hpp>
@@ -13,18 +15,23 @@
 namespace stoker::backends::cuda {
 namespace {
 
-// The folders in `parent` whose names start so, the highest version first.
-std::vector<fs::path> versions_in(const fs::path& parent, std::string_view prefix) {
-  std::vector<fs::path> folders;
-  std::error_code error;
-  for (fs::directory_iterator item(parent, error), end; !error && item != end;
-       item.increment(error)) {
-    if (item->path().filename().native().starts_with(prefix)) folders.push_back(item->path());
+constexpr std::array<const char*, 2> kRootVariables = {"CUDA_HOME", "CUDA_PATH"};
+
+// CUDA 13's wheels share a folder. Of CUDA 12's, only NVRTC's holds a compiler.
+void add_wheels(const fs::path& packages, std::vector<fs::path>& roots) {
+  for (const char* prefix : {"cu1", "cuda_nvrtc"}) {
+    for (fs::path& wheel : versions_in(packages / "nvidia", prefix))
+      roots.push_back(std::move(wheel));
   }
-  std::ranges::sort(folders, [](const fs::path& a, const fs::path& b) {
-    return ::strverscmp(a.c_str(), b.c_str()) > 0;
-  });
-  return folders;
+}
+
+// Where Stoker itself came in a wheel, its neighbours are found without an activated environment.
+void add_neighbouring_wheels(std::vector<fs::path>& roots) {
+  Dl_info own{};
+  if (::dladdr(kRootVariables.data(), &own) == 0 || own.dli_fname == nullptr) return;
+  for (fs::path folder = own.dli_fname; folder.has_relative_path(); folder = folder.parent_path()) {
+    if (folder.native().ends_with("-packages")) return add_wheels(folder, roots);
+  }
 }
 
 // The toolkits of the Python and conda environments in use.
@@ -38,12 +45,12 @@ std::vector<fs::path> environment_toolkits(const Settings& settings) {
     prefixes.push_back(home / ".local");
 
   std::vector<fs::path> roots;
+  add_neighbouring_wheels(roots);
   for (const fs::path& prefix : prefixes) {
     if (prefix.empty()) continue;
     for (const fs::path& python : versions_in(prefix / "lib", "python3")) {
       for (const char* packages : {"site-packages", "dist-packages"}) {
-        for (fs::path& wheel : versions_in(python / packages / "nvidia", "cu1"))
-          roots.push_back(std::move(wheel));
+        add_wheels(python / packages, roots);
       }
     }
     if (prefix == settings.variable("CONDA_PREFIX")) roots.push_back(prefix);
@@ -62,7 +69,44 @@ fs::path beside_its_profile(const fs::path& nvcc) {
   return !has_profile(nvcc) && has_profile(real) ? real : nvcc;
 }
 
+std::vector<fs::path> unnamed_toolkits(const Settings& settings) {
+  std::vector<fs::path> roots = environment_toolkits(settings);
+  roots.insert(roots.end(), {"/usr/local/cuda", "/opt/cuda"});
+  for (fs::path& root : versions_in("/usr/local", "cuda-")) roots.push_back(std::move(root));
+  return roots;
+}
+
 }  // namespace
+
+std::vector<fs::path> versions_in(const fs::path& parent, std::string_view prefix) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator item(parent, error), end; !error && item != end;
+       item.increment(error)) {
+    if (item->path().filename().native().starts_with(prefix)) paths.push_back(item->path());
+  }
+  std::ranges::sort(paths, [](const fs::path& a, const fs::path& b) {
+    return ::strverscmp(a.c_str(), b.c_str()) > 0;
+  });
+  return paths;
+}
+
+std::vector<fs::path> toolkit_roots(const Settings& settings) {
+  std::vector<fs::path> roots;
+  const auto add_root_of = [&](const std::string& name) {
+    if (const auto nvcc = compile::find_program(name, compile::program_path(settings)))
+      roots.push_back(beside_its_profile(*nvcc).parent_path().parent_path());
+  };
+  if (!settings.nvcc_compiler.empty()) add_root_of(settings.nvcc_compiler);
+  for (const char* variable : kRootVariables) {
+    if (settings.variable(variable).empty()) continue;
+    roots.push_back(absolute_path(settings.variable(variable)));
+    return roots;
+  }
+  add_root_of("nvcc");
+  for (const fs::path& root : unnamed_toolkits(settings)) roots.push_back(absolute_path(root));
+  return roots;
+}
 
 fs::path find_nvcc(const Settings& settings) {
   if (!settings.nvcc_compiler.empty()) {
@@ -70,7 +114,7 @@ fs::path find_nvcc(const Settings& settings) {
         compile::program_from_setting(settings, "NVCC_COMPILER", settings.nvcc_compiler));
   }
   // A toolkit that is named is the only one. Serving images name one that has no compiler.
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+  for (const char* variable : kRootVariables) {
     const fs::path root = settings.variable(variable);
     if (root.empty()) continue;
     if (compile::is_executable(root / "bin/nvcc"))
@@ -80,10 +124,7 @@ fs::path find_nvcc(const Settings& settings) {
   if (const auto nvcc = compile::find_program("nvcc", compile::program_path(settings)))
     return beside_its_profile(*nvcc);
 
-  std::vector<fs::path> roots = environment_toolkits(settings);
-  roots.insert(roots.end(), {"/usr/local/cuda", "/opt/cuda"});
-  for (fs::path& root : versions_in("/usr/local", "cuda-")) roots.push_back(std::move(root));
-  for (const fs::path& root : roots) {
+  for (const fs::path& root : unnamed_toolkits(settings)) {
     if (compile::is_executable(root / "bin/nvcc"))
       return beside_its_profile(absolute_path(root / "bin/nvcc"));
   }

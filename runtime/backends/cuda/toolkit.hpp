@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string_view>
+#include <vector>
+
 #include "base/files.hpp"
 #include "runtime/settings.hpp"
 
@@ -7,5 +10,11 @@ namespace stoker::backends::cuda {
 
 // nvcc, or the wrapper that stands for it. Throws ToolchainError, which says where it looked.
 fs::path find_nvcc(const Settings& settings);
+
+// Where a toolkit's libraries may be, in the order in which find_nvcc() looks. They need not exist.
+std::vector<fs::path> toolkit_roots(const Settings& settings);
+
+// What is in `parent` under a name that starts so, the highest version first.
+std::vector<fs::path> versions_in(const fs::path& parent, std::string_view prefix);
 
 }  // namespace stoker::backends::cuda

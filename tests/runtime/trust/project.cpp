@@ -11,6 +11,7 @@ const std::vector<Platform>& platforms() {
   static const std::vector<Platform> all = {
       {"host", "host", "HOST_COMPILER", "extern \"C\" __global__ void"},
       {"cuda", "sm_90a", "NVCC_COMPILER", "extern \"C\" __global__ void"},
+      {"nvrtc", "sm_90a", "", "extern \"C\" __global__ void", {{"STOKER_JIT_USE_NVRTC", "1"}}},
       {"ascend 9.2",
        "dav-3510",
        "BISHENG_COMPILER",

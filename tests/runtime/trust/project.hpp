@@ -14,21 +14,25 @@ namespace stoker::test {
 struct Platform {
   std::string label;
   std::string target;
-  std::string compiler_setting;
-  std::string kernel_prefix;  // What stands before a kernel's name.
+  std::string compiler_setting;  // Empty for a compiler that is a library.
+  std::string kernel_prefix;     // What stands before a kernel's name.
   TextMap environment;
 };
 
 // The first is the quickest.
 const std::vector<Platform>& platforms();
 
-// A subcase for each back end.
-#define ON_EVERY_BACK_END(project)                                   \
+// A subcase for each platform that meets the condition.
+#define ON_EVERY_PLATFORM(project, condition)                        \
   const Platform* chosen_platform = nullptr;                         \
   for (const Platform& platform : platforms()) {                     \
+    if (!(condition)) continue;                                      \
     SUBCASE(platform.label.c_str()) { chosen_platform = &platform; } \
   }                                                                  \
   Project project(*chosen_platform)
+#define ON_EVERY_BACK_END(project) ON_EVERY_PLATFORM(project, true)
+#define ON_EVERY_COMPILER_PROGRAM(project) \
+  ON_EVERY_PLATFORM(project, !platform.compiler_setting.empty())
 
 // One kernel whose name spells out the macro VALUE, so that a binary shows what it was compiled
 // from.

@@ -31,7 +31,7 @@ RuntimeOptions telling(const Project& project, const Signal& waiting) {
 
 TEST_CASE(
     "processes that want one cold key cause one compile, and the others say what they wait for") {
-  ON_EVERY_BACK_END(project);
+  ON_EVERY_COMPILER_PROGRAM(project);
   project.wrap_compiler(kHold);
   const Signal waiting;
   Forked owner([&] { CHECK(project.get() == "compiled 1"); });
@@ -192,7 +192,7 @@ TEST_CASE("a fork at any moment leaves parent and child working") {
 }
 
 TEST_CASE("a compiler that exits 0 with no or wrong output gets nothing stored") {
-  ON_EVERY_BACK_END(project);
+  ON_EVERY_COMPILER_PROGRAM(project);
   project.settings[project.platform.compiler_setting] = project.script(
       "wrapper/bin/compiler", fmt::format(R"(
     '{}' "$@" || exit

@@ -61,8 +61,8 @@ TEST_CASE("a header that was only probed for counts, both ways") {
   CHECK(project.get() == "cached 1");
 }
 
-TEST_CASE("a header counts however it is reached or looked for") {
-  Project project;
+static void check_ways_to_a_header(const Platform& platform) {
+  Project project(platform);
   const std::string if_found = "\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n";
   const std::string stringify =
       "#define TEXT_(x) #x\n#define TEXT(x) TEXT_(x)\n#define JOIN(a, b) a##b\n";
@@ -99,6 +99,7 @@ TEST_CASE("a header counts however it is reached or looked for") {
     text = "#include <value.h>\n";
   }
   SUBCASE("through CPATH") {
+    if (platform.label == "nvrtc") return;
     project.environment["CPATH"] = project / "elsewhere";
     project.write(changed = "elsewhere/other.h", "#define VALUE 1\n");
     text = "#include <other.h>\n";
@@ -107,8 +108,9 @@ TEST_CASE("a header counts however it is reached or looked for") {
     text = "/* a\n b */ # /**/ inc\\\nlude <value.h>\n";
   }
   SUBCASE("in place of a system header") {
-    text = "#include <iso646.h>\n#ifndef VALUE\n#define VALUE 1\n#endif\n";
-    changed = "near/iso646.h";
+    const std::string name = platform.label == "nvrtc" ? "cuda_fp16.h" : "iso646.h";
+    text = "#include <" + name + ">\n#ifndef VALUE\n#define VALUE 1\n#endif\n";
+    changed = "near/" + name;
   }
   SUBCASE("probed through a wrapper macro") {
     text = "#define HAS(x) __has_include(x)\n#if HAS(\"new.h\")" + if_found;
@@ -131,8 +133,14 @@ TEST_CASE("a header counts however it is reached or looked for") {
   CHECK(project.get() == "compiled 2");
 }
 
+TEST_CASE("a header counts however it is reached or looked for") {
+  check_ways_to_a_header(platforms().front());
+}
+
+TEST_CASE("a header counts however NVRTC reaches it") { check_ways_to_a_header(platforms()[2]); }
+
 TEST_CASE("a compiler that is swapped in place is a miss") {
-  ON_EVERY_BACK_END(project);
+  ON_EVERY_COMPILER_PROGRAM(project);
   project.wrap_compiler("true 1");
   CHECK(project.get() == "compiled 1");
   CHECK(project.get() == "cached 1");
@@ -181,7 +189,7 @@ TEST_CASE("all that reaches nvcc from outside the recipe counts") {
 }
 
 TEST_CASE("a file that is edited during a compile keeps the result out of the store") {
-  ON_EVERY_BACK_END(project);
+  ON_EVERY_COMPILER_PROGRAM(project);
   project.wrap_compiler("sh ./before", "sh ./after");
   const auto compile_with = [&](const char* before, const char* after) {
     project.write("before", before);
@@ -215,9 +223,9 @@ TEST_CASE("after any edits to an include tree, the answer is that of a fresh com
   const std::vector<std::string> names = {"a.h", "b.h", "c.h"};
   int hits = 0;
   int misses = 0;
-  for (const unsigned seed : {1, 2}) {
+  for (const unsigned seed : {1, 2, 3}) {
     std::mt19937 random(seed);
-    Project project;
+    Project project(platforms()[seed == 3 ? 2 : 0]);
     project.preamble =
         "#include <a.h>\n#define JOIN_(a, b, c, d) a##b##c##d\n#define JOIN(a, b, c, d) JOIN_(a, "
         "b, c, d)\n#define VALUE JOIN(A, B, C, D)";

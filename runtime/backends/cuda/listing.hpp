@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include <stoker/value.hpp>
+
+#include "runtime/compile/workspace.hpp"
+#include "runtime/settings.hpp"
+
+namespace stoker::backends::cuda {
+
+// Adds the cubin's SASS as Toolchain::dump() gives it, with a disassembler from `tools` or PATH.
+// Without one, it adds a note and the cubin itself.
+void add_sass_listing(TextValues& listings, const std::string& cubin, const fs::path& tools,
+                      const Settings& settings, const compile::Workspace& workspace);
+
+}  // namespace stoker::backends::cuda

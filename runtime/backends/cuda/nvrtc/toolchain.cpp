@@ -1,0 +1,197 @@
+#include "runtime/backends/cuda/nvrtc/toolchain.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "runtime/backends/cuda/listing.hpp"
+#include "runtime/backends/cuda/nvrtc/compilation.hpp"
+#include "runtime/backends/cuda/nvrtc/options.hpp"
+#include "templates/engine/embedded.hpp"
+
+namespace stoker::backends::cuda::nvrtc {
+namespace {
+
+using compile::Probe;
+using compile::Recipe;
+using compile::Workspace;
+using Words = std::vector<std::string>;
+
+constexpr const char* kPrelude = "stoker_prelude.h";
+constexpr const char* kMainFile = "kernel.cu";
+constexpr const char* kReportFile = "headers.txt";
+constexpr const char* kPchFolder = "pch";
+
+// Sources for nvcc hold host functions, which NVRTC refuses unless it may take them for the device.
+Words options_of(const Recipe& recipe) {
+  Words options = {"-arch=" + recipe.target, "-default-device", "-device-int128"};
+  for (std::string& word : translate_flags(recipe.flags).words) options.push_back(std::move(word));
+  return options;
+}
+
+// A precompiled header ends at the first line that is no directive.
+std::string main_text(const Recipe& recipe, Workspace& workspace) {
+  const Words defines = workspace.define_flags();
+  std::string text = defines.empty() ? "" : fmt::format("#include \"{}\"\n", defines.back());
+  text += fmt::format("#include <{}>\n", kPrelude);
+  for (const std::string& header : translate_flags(recipe.flags).first_headers) {
+    text += fmt::format("#include <{}>\n", header);
+  }
+  return text + workspace.include_source() + "static_assert(true, \"\");\n";
+}
+
+// The report has a line for each file, indented by depth. NVRTC's own have no folder.
+Words files_read(const Workspace& workspace) {
+  const std::string report = workspace.read_output(kReportFile);
+  Words files;
+  for (std::string_view line : split(report, '\n')) {
+    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+    if (!line.starts_with('/')) continue;
+    if (std::string path = workspace.original_path(std::string(line)); !path.empty()) {
+      files.push_back(std::move(path));
+    }
+  }
+  return files;
+}
+
+bool has_folder(const Words& folders, const std::string& folder) {
+  return std::ranges::any_of(folders, [&](const std::string& other) {
+    std::error_code ignored;
+    return other == folder || fs::equivalent(other, folder, ignored);
+  });
+}
+
+class Nvrtc final : public compile::Toolchain {
+ public:
+  explicit Nvrtc(const Settings& settings)
+      : settings_(settings), package_(find_package(settings)) {}
+
+  Words programs() const override { return {package_.library, package_.builtins}; }
+  bool precompiles_headers() const override { return true; }
+
+  Probe probe(const Recipe& recipe, Workspace& workspace) const override {
+    // nvrtcVersion() leaves out the build number.
+    const Input input{"template <int> __global__ void k() {}", kMainFile, "k<__CUDACC_VER_BUILD__>",
+                      options_of(recipe)};
+    Library library(package_);
+    const Output output = run_compilation(library, input, settings_.compile_timeout, workspace);
+    std::string version = fmt::format("NVRTC {}.{}", library.api().major, library.api().minor);
+    if (output.status != Status::success) refuse(version, recipe, output);
+    const std::size_t build = output.symbol.find("ILi") + 3;
+    version += "." + output.symbol.substr(build, output.symbol.find('E', build) - build);
+
+    Probe probe{
+        .version = std::move(version),
+        .programs = {{"libnvrtc", package_.library}, {"libnvrtc-builtins", package_.builtins}},
+        .options = join(input.options, " "),
+        .search_path = {Probe::kIncludeDirs, Probe::kSystemIncludeDirs},
+        .implicit_headers = {kPrelude}};
+    probe.search_path.insert(probe.search_path.end(), package_.include_dirs.begin(),
+                             package_.include_dirs.end());
+    return probe;
+  }
+
+  compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
+                                 const Probe&, Workspace& workspace) const override {
+    Output output = run(recipe, entries.front(), !entries.front().empty(), workspace);
+    // The report is not a documented feature, so it only adds what no directive spells out.
+    return {.parts = {{std::move(output.symbol), std::move(output.cubin)}},
+            .files_read = files_read(workspace),
+            .files_complete = false,
+            .log = std::move(output.log)};
+  }
+
+  TextValues dump(const Recipe& recipe, const std::string&, const std::string& binary, const Probe&,
+                  Workspace& workspace) const override {
+    TextValues listings;
+    if (settings_.dump_ptx) {
+      listings.emplace_back("ptx", run(recipe, recipe.entry, false, workspace).ptx);
+    }
+    if (settings_.dump_sass) {
+      add_sass_listing(listings, binary, package_.root / "bin", settings_, workspace);
+    }
+    return listings;
+  }
+
+ private:
+  // NVRTC has only -I. This is the order in which SearchPath expects the folders.
+  Words include_dirs(const Recipe& recipe) const {
+    Words folders;
+    for (const std::string& folder : recipe.include_dirs) {
+      if (!has_folder(recipe.system_include_dirs, folder)) folders.push_back(folder);
+    }
+    folders.insert(folders.end(), recipe.system_include_dirs.begin(),
+                   recipe.system_include_dirs.end());
+    std::erase_if(folders, [&](const std::string& folder) {
+      return has_folder(package_.include_dirs, folder);
+    });
+    folders.insert(folders.end(), package_.include_dirs.begin(), package_.include_dirs.end());
+    return folders;
+  }
+
+  Output run(const Recipe& recipe, const std::string& entry, bool precompile,
+             Workspace& workspace) const {
+    Input input{main_text(recipe, workspace), workspace.folder() / kMainFile, entry,
+                options_of(recipe)};
+    Words& options = input.options;
+    for (const std::string& folder : include_dirs(recipe)) {
+      options.push_back("-I" + workspace.safe_folder(folder));
+    }
+    // NVRTC refuses -M, but its front end can name each file as it opens it.
+    options.emplace_back("-Xcudafe=-H");
+    options.push_back("-Xcudafe=--error_output=" + (workspace.folder() / kReportFile).string());
+    if (settings_.ptxas_verbose) options.emplace_back("-Xptxas=-v");
+    const fs::path pch_folder = workspace.folder() / kPchFolder;
+    std::error_code ignored;
+    if (precompile) {
+      fs::create_directory(pch_folder, ignored);
+      // The warning says that a source cannot be precompiled, which costs only time.
+      options.insert(options.end(), {"--pch", "--pch-dir=" + pch_folder.string(),
+                                     "--pch-messages=false", "-diag-suppress=20283"});
+    }
+
+    Library library(package_);
+    Output output = run_compilation(library, input, settings_.compile_timeout, workspace);
+    // A child that calls exit() writes its copy of NVRTC's buffers into the same file.
+    if (library.saw_fork()) fs::remove_all(pch_folder, ignored);
+    output.log = workspace.with_original_paths(output.log);
+    if (output.status == Status::success) return output;
+
+    const bool pch_failed =
+        contains(output.log, "PCH") || contains(output.log, "precompiled header");
+    if (!precompile || !pch_failed) throw CompileError(output.log);
+    fs::remove_all(pch_folder, ignored);  // As on a full disk.
+    return run(recipe, entry, false, workspace);
+  }
+
+  [[noreturn]] static void refuse(const std::string& version, const Recipe& recipe,
+                                  const Output& output) {
+    if (contains(output.log, "--gpu-architecture")) {
+      throw InputError(fmt::format("{} does not know the target {}", version, recipe.target));
+    }
+    const std::string message = fmt::format("{} refuses to run with the flags '{}':\n{}", version,
+                                            join(recipe.flags, " "), output.log);
+    if (output.status == Status::invalid_option || output.status == Status::compilation) {
+      throw InputError(message);
+    }
+    throw ToolchainError(message);
+  }
+
+  const Settings& settings_;
+  Package package_;
+};
+
+}  // namespace
+
+void complete(Recipe& recipe) {
+  // No variable of nvcc's reaches NVRTC.
+  recipe.environment = {{"USE_NVRTC", "1"}};
+  recipe.system_include_dirs.push_back(std::string(templates::kEmbeddedRoot) + "/include/nvrtc");
+}
+
+std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) {
+  return std::make_unique<Nvrtc>(settings);
+}
+
+}  // namespace stoker::backends::cuda::nvrtc

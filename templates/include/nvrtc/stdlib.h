@@ -1,0 +1,3 @@
+#pragma once
+
+// NVRTC has malloc and free built in.
