@@ -73,6 +73,7 @@ TEST_CASE_FIXTURE(NvrtcBox, "source that cannot be precompiled compiles without 
 TEST_CASE_FIXTURE(NvrtcBox, "threads keep their sources apart, in a bounded number of folders") {
   Runtime runtime(options({{"JOBS", "3"}}));
   std::vector<std::jthread> threads;
+  threads.reserve(6);
   for (int thread = 0; thread < 6; ++thread) {
     threads.emplace_back([&, thread] {
       for (int n = 0; n < 3; ++n) {
