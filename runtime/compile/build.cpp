@@ -172,9 +172,9 @@ class Build {
     }
 
     // Ahead of other batches, so that an interruption loses little.
+    const std::lock_guard lock(mutex_);
     for (std::size_t i = batch.size(); i-- > 0;) {
       if (batch.size() > 1 && translated->translation.parts[i].needs_solo) {
-        const std::lock_guard lock(mutex_);
         ++totals_.alone;
         compile_later({batch[i]});
       } else {
@@ -183,6 +183,7 @@ class Build {
             [this, index = batch[i], translated, i] { assemble(index, *translated, i); });
       }
     }
+    report_progress();
   }
 
   std::shared_ptr<const Translated> run_front_end(const Batch& batch,
@@ -278,17 +279,21 @@ class Build {
   }
 
   void report(std::size_t index, Outcome outcome) {
-    {
-      const std::lock_guard lock(mutex_);
-      options_.on_outcome(index, std::move(outcome));
-    }
+    const std::lock_guard lock(mutex_);
+    options_.on_outcome(index, std::move(outcome));
     advance(index, 1);
+    ++settled_;
+    report_progress();
   }
 
+  // These two are called with the mutex held.
   void advance(std::size_t index, double share) {
-    const std::lock_guard lock(mutex_);
     done_ += share - std::exchange(progress_[index], share);
-    if (options_.on_progress) options_.on_progress(done_ / static_cast<double>(miss_count_));
+  }
+
+  void report_progress() const {
+    if (!options_.on_progress) return;
+    options_.on_progress(settled_ == miss_count_ ? 1 : done_ / static_cast<double>(miss_count_));
   }
 
   const std::span<const Request> requests_;
@@ -307,6 +312,7 @@ class Build {
   BuildTotals totals_;
   std::vector<double> progress_;
   double done_ = 0;
+  std::size_t settled_ = 0;
 };
 
 }  // namespace

@@ -68,6 +68,24 @@ std::vector<std::string> read_search_path(std::string_view verbose_output,
   return folders;
 }
 
+std::string read_compiler_version(std::string_view verbose_output) {
+  for (const std::string_view name : {"gcc", "clang"}) {
+    const std::string marker = fmt::format("{} version ", name);
+    const std::size_t at = verbose_output.find(marker);
+    if (at == std::string_view::npos) continue;
+    const std::string_view rest = verbose_output.substr(at + marker.size());
+    return fmt::format("{} {}", name, rest.substr(0, rest.find_first_of(" \n")));
+  }
+  return {};
+}
+
+std::string read_front_end(std::string_view verbose_output) {
+  for (const std::string_view line : split(verbose_output, '\n')) {
+    if (line.starts_with(' ') && contains(line, " -E ")) return split_command(line).front();
+  }
+  return {};
+}
+
 std::vector<std::string> split_command(std::string_view command) {
   std::vector<std::string> words;
   bool in_word = false;

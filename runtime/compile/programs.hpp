@@ -33,6 +33,12 @@ std::vector<std::string> marker_flags(Workspace& workspace);
 std::vector<std::string> read_search_path(std::string_view verbose_output,
                                           const Workspace& workspace);
 
+// "gcc 12.2.0" from the same output. Empty for a compiler that is neither.
+std::string read_compiler_version(std::string_view verbose_output);
+
+// From the same output, the program that really did the work, such as cc1plus.
+std::string read_front_end(std::string_view verbose_output);
+
 // Splits a command into words as a shell would, expanding nothing.
 std::vector<std::string> split_command(std::string_view command);
 

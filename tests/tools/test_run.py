@@ -272,3 +272,17 @@ def test_outputs_are_replaced_together_and_in_place(stoker):
     assert os.path.islink("link.npy")
     assert os.stat("a.npy").st_mode & 0o777 == 0o600
     assert sorted(os.listdir()) == ["a.npy", "b.npy", "link.npy", "two"]
+
+
+def test_run_obeys_the_miss_policy(stoker):
+    words = ["run", "rmsnorm", "cols=100", "--target", "host"]
+    stoker.env["STOKER_JIT_ON_MISS"] = "error"
+    assert "rmsnorm dtype=f32 cols=100" in stoker.error(*words)
+
+    stoker.env["STOKER_JIT_ON_MISS"] = "compile"
+    assert not stoker.json(*words)["fallback"]
+    stoker.env["STOKER_JIT_ON_MISS"] = "error"
+    assert stoker.json(*words)["status"] == "cached"
+
+    stoker.env["STOKER_JIT_ON_MISS"] = "fallback"
+    assert stoker.json("run", "rmsnorm", "cols=101", "--target", "host")["fallback"]

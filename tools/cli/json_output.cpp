@@ -55,6 +55,7 @@ struct Writer {
             {"device", fields(ran.device)},
             {"key", ran.key},
             {"status", status_word(ran.was_compiled)},
+            {"fallback", ran.is_fallback},
             {"outputs", each(ran.outputs)}};
   }
 

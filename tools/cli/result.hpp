@@ -39,6 +39,7 @@ struct Ran {
   DeviceInfo device;
   std::string key;
   bool was_compiled = false;
+  bool is_fallback = false;
   std::vector<OutputSummary> outputs;
 };
 

@@ -76,7 +76,8 @@ class Run {
     kernel.call(arguments(memory), {.values = values});
     device.synchronize();
 
-    Ran ran{info_.name, layout_.values, device.info(), kernel.key(), kernel.was_compiled()};
+    Ran ran{info_.name,   layout_.values,        device.info(),
+            kernel.key(), kernel.was_compiled(), kernel.is_fallback()};
     OutputFiles files;
     for (const CallLayout::TensorSpec& spec : layout_.tensors) {
       if (!spec.out) continue;

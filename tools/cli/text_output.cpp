@@ -55,6 +55,7 @@ std::string text(const Ran& ran) {
   std::string lines =
       fmt::format("{} {}\n{} for {}, key {}\n", ran.template_name, pairs_text(ran.values),
                   status_word(ran.was_compiled), ran.device.target, ran.key.substr(0, kShortKey));
+  if (ran.is_fallback) lines += "that is the general kernel, as the miss policy says\n";
   for (const OutputSummary& output : ran.outputs) lines += text(output);
   return lines;
 }

@@ -37,27 +37,6 @@ std::string safe_program(const fs::path& program, Workspace& workspace) {
   return workspace.safe_folder(root) / program.lexically_relative(root);
 }
 
-// "gcc 12.2.0" from what the compiler prints under -v.
-std::string host_version(std::string_view verbose_output) {
-  for (const std::string_view name : {"gcc", "clang"}) {
-    const std::string marker = fmt::format("{} version ", name);
-    const std::size_t at = verbose_output.find(marker);
-    if (at == std::string_view::npos) continue;
-    const std::string_view rest = verbose_output.substr(at + marker.size());
-    return fmt::format("{} {}", name, rest.substr(0, rest.find_first_of(" \n")));
-  }
-  return "an unknown host compiler";
-}
-
-// The program that really preprocesses, such as cc1plus: the first command that -v echoes.
-std::string real_preprocessor(std::string_view verbose_output) {
-  for (const std::string_view line : split(verbose_output, '\n')) {
-    if (line.starts_with(" /") || line.starts_with(" \"/"))
-      return compile::split_command(line).front();
-  }
-  return {};
-}
-
 class Nvcc final : public compile::Toolchain {
  public:
   explicit Nvcc(const Settings& settings) : settings_(settings), nvcc_(find_nvcc(settings)) {
@@ -105,14 +84,14 @@ class Nvcc final : public compile::Toolchain {
     if (!verbose.succeeded)
       throw ToolchainError(fmt::format("nvcc's host compiler fails:\n{}", verbose.output));
 
-    Probe probe{
-        .version = fmt::format("nvcc {}.{}.{}, {}", dry_run.macro("__CUDACC_VER_MAJOR__"),
-                               dry_run.macro("__CUDACC_VER_MINOR__"),
-                               dry_run.macro("__CUDACC_VER_BUILD__"), host_version(verbose.output)),
-        .programs = programs_of(dry_run, verbose.output, workspace),
-        .options = dry_run.options(),
-        .search_path = compile::read_search_path(verbose.output, workspace),
-        .implicit_headers = {"cuda_runtime.h"}};
+    Probe probe{.version = fmt::format("nvcc {}.{}.{}, {}", dry_run.macro("__CUDACC_VER_MAJOR__"),
+                                       dry_run.macro("__CUDACC_VER_MINOR__"),
+                                       dry_run.macro("__CUDACC_VER_BUILD__"),
+                                       compile::read_compiler_version(verbose.output)),
+                .programs = programs_of(dry_run, verbose.output, workspace),
+                .options = dry_run.options(),
+                .search_path = compile::read_search_path(verbose.output, workspace),
+                .implicit_headers = {"cuda_runtime.h"}};
     for (std::size_t i = 1; i < dry_run.ptxas.size(); ++i)
       probe.notes.emplace_back("ptxas option", dry_run.ptxas[i]);
     return probe;
@@ -205,7 +184,7 @@ class Nvcc final : public compile::Toolchain {
         {"libdevice", locate(variable(dry_run, "NVVMIR_LIBRARY_DIR") + "/libdevice.10.bc")},
         {"ptxas", locate(dry_run.ptxas[0])},
         {"host compiler", locate(dry_run.preprocessor[0])},
-        {"host preprocessor", locate(real_preprocessor(verbose_output))}};
+        {"host preprocessor", locate(compile::read_front_end(verbose_output))}};
     std::error_code ignored;
     if (!fs::equivalent(nvcc_, programs[0].second, ignored))
       programs.emplace_back("wrapper", nvcc_);

@@ -63,27 +63,12 @@ Command frame_limit(const Probe& probe) {
 
 // "gcc 12.2.0 for x86_64-linux-gnu" from the output of -v.
 std::string read_version(std::string_view output) {
-  std::string compiler;
-  std::string_view machine;
+  std::string version = compile::read_compiler_version(output);
   for (const std::string_view line : split(output, '\n')) {
-    if (line.starts_with("Target: ")) machine = trim(line.substr(line.find(' ')));
-    for (const std::string_view name : {"gcc", "clang"}) {
-      const std::string marker = fmt::format("{} version ", name);
-      const std::size_t at = line.find(marker);
-      if (at == std::string_view::npos || !compiler.empty()) continue;
-      compiler = fmt::format("{} {}", name, split(line.substr(at + marker.size()), ' ').front());
-    }
+    if (!version.empty() && line.starts_with("Target: "))
+      return fmt::format("{} for {}", version, trim(line.substr(line.find(' '))));
   }
-  return compiler.empty() ? compiler : fmt::format("{} for {}", compiler, machine);
-}
-
-// The real compiler behind a wrapper: the first program that -v shows being run.
-std::string read_front_end(std::string_view output) {
-  for (const std::string_view line : split(output, '\n')) {
-    if (line.starts_with(' ') && contains(line, " -E "))
-      return compile::split_command(line).front();
-  }
-  return {};
+  return version;
 }
 
 // The binary names files in its fault messages. A folder of this compile alone would make equal
@@ -115,7 +100,7 @@ class SystemCompiler final : public compile::Toolchain {
         probe.programs.emplace_back(role, *found);
       }
     };
-    add_program("front end", read_front_end(result.output));
+    add_program("front end", compile::read_front_end(result.output));
     for (const char* tool : {"as", "ld"}) {
       add_program(tool,
                   trim(workspace.run({path_, fmt::format("-print-prog-name={}", tool)}).output));
