@@ -1,0 +1,174 @@
+// Plans, what is done with them, and the end of the warm-up.
+
+#include <algorithm>
+
+#include "runtime/capi/conversion.hpp"
+#include "runtime/capi/handles.hpp"
+
+using namespace stoker;
+using namespace stoker::capi;
+
+namespace {
+
+// As a plan file would write it.
+std::string spelling_of(const Value& value) {
+  switch (value.kind()) {
+    case Value::Kind::integer:
+      return std::to_string(value.integer());
+    case Value::Kind::boolean:
+      return value.integer() != 0 ? "true" : "false";
+    case Value::Kind::real:
+      return fmt::format("{}", value.real());
+    case Value::Kind::dtype:
+      return std::string(name_of(value.dtype()));
+    case Value::Kind::text:
+      break;
+  }
+  return std::string(value.text());
+}
+
+Plan::Axis& axis_of(Plan::Sweep& sweep, std::string_view name) {
+  const auto found = std::ranges::find(sweep.with, name, &Plan::Axis::name);
+  if (found != sweep.with.end()) return *found;
+  return sweep.with.emplace_back(Plan::Axis{.name = std::string(name)});
+}
+
+std::function<void(const PrewarmProgress&)> progress_of(const stoker_warm_options& given) {
+  if (given.progress == nullptr) return {};
+  return [&given](const PrewarmProgress& now) {
+    const stoker_progress progress{.size = sizeof(stoker_progress),
+                                   .distinct = now.distinct,
+                                   .cached = now.cached,
+                                   .compiled = now.compiled,
+                                   .failed = now.failed,
+                                   .fraction = now.fraction};
+    given.progress(given.progress_user, &progress);
+  };
+}
+
+// A failure is never dropped: it is in the report, or else in the status.
+void deliver(PrewarmReport done, stoker_report** report) {
+  if (report != nullptr) {
+    *report = new stoker_report{std::move(done)};
+  } else if (!done.failures.empty()) {
+    const auto& [kernel, target, message] = done.failures.front();
+    throw CompileError(fmt::format("{} of {} kernels failed, first {} for {}: {}",
+                                   done.failures.size(), done.distinct, kernel, target, message));
+  }
+}
+
+}  // namespace
+
+stoker_status stoker_plan_create(const char* file, stoker_plan** plan) {
+  return guarded([&] {
+    stoker_plan*& result = need(plan, "plan");
+    result = new stoker_plan{file != nullptr ? read_plan(file) : Plan{}};
+  });
+}
+
+void stoker_plan_destroy(stoker_plan* plan) { delete plan; }
+
+stoker_status stoker_plan_add_target(stoker_plan* plan, const char* target) {
+  return guarded([&] { need(plan, "plan").targets.emplace_back(&need(target, "target")); });
+}
+
+stoker_status stoker_plan_set_fact(stoker_plan* plan, const char* name, int64_t value) {
+  return guarded([&] { need(plan, "plan").facts[&need(name, "name")] = value; });
+}
+
+stoker_status stoker_plan_add_source(stoker_plan* plan, const stoker_source* source) {
+  return guarded([&] { need(plan, "plan").items.emplace_back(source_of(source)); });
+}
+
+stoker_status stoker_plan_add_template(stoker_plan* plan, const char* template_name,
+                                       const stoker_named_value* values, size_t value_count,
+                                       const stoker_range* ranges, size_t range_count) {
+  return guarded([&] {
+    std::vector<Plan::Item>& items = need(plan, "plan").items;
+    Plan::Sweep sweep{.template_name = std::string(template_name_of(template_name).text()),
+                      .origin = fmt::format("item {} of the plan", items.size() + 1)};
+    for (const stoker_named_value& given : array_of(values, value_count, "values")) {
+      const auto [name, value] = named_value_of(given);
+      axis_of(sweep, name.text()).values.emplace_back(spelling_of(value));
+    }
+    for (const auto& [name, from, to, step] : array_of(ranges, range_count, "ranges")) {
+      axis_of(sweep, &need(name, "a range's name"))
+          .values.emplace_back(Plan::Range{from, to, step != 0 ? step : 1});
+    }
+    items.emplace_back(std::move(sweep));
+  });
+}
+
+stoker_status stoker_prewarm(stoker_runtime* runtime, const stoker_plan* plan,
+                             const stoker_warm_options* options, stoker_report** report) {
+  return guarded([&] {
+    const stoker_warm_options given = read_sized(options, "stoker_warm_options");
+    if (given.device_count != 0) throw InputError("stoker_prewarm() takes targets, not devices");
+    const PrewarmOptions converted{texts_of(given.targets, given.target_count, "targets"),
+                                   progress_of(given)};
+    deliver(need(runtime, "runtime").prewarm(need(plan, "plan"), converted), report);
+  });
+}
+
+stoker_status stoker_preload(stoker_runtime* runtime, const stoker_plan* plan,
+                             const stoker_warm_options* options, stoker_report** report) {
+  return guarded([&] {
+    const stoker_warm_options given = read_sized(options, "stoker_warm_options");
+    if (given.target_count != 0) throw InputError("stoker_preload() takes devices, not targets");
+    const auto devices = array_of(given.devices, given.device_count, "devices");
+    const PreloadOptions converted{{devices.begin(), devices.end()}, progress_of(given)};
+    deliver(need(runtime, "runtime").preload(need(plan, "plan"), converted), report);
+  });
+}
+
+stoker_status stoker_report_describe(const stoker_report* report, stoker_report_info* info) {
+  return guarded([&] {
+    const PrewarmReport& self = need(report, "report");
+    write_sized(info, "stoker_report_info",
+                {.requested = self.requested,
+                 .distinct = self.distinct,
+                 .cached = self.cached,
+                 .compiled = self.compiled,
+                 .failed = self.failures.size(),
+                 .batches = self.batches,
+                 .loaded = self.loaded});
+  });
+}
+
+stoker_status stoker_report_failure(const stoker_report* report, size_t index,
+                                    stoker_failure* failure) {
+  return guarded([&] {
+    const auto& failures = need(report, "report").failures;
+    if (index >= failures.size()) {
+      throw InputError(fmt::format("index {} is beyond the {} failures", index, failures.size()));
+    }
+    const auto& [kernel, target, message] = failures[index];
+    write_sized(failure, "stoker_failure",
+                {.kernel = kernel.c_str(), .target = target.c_str(), .message = message.c_str()});
+  });
+}
+
+void stoker_report_destroy(stoker_report* report) { delete report; }
+
+stoker_status stoker_seal(stoker_runtime* runtime, stoker_on_miss policy,
+                          void (*hook)(void* user, const stoker_miss* miss), void* user) {
+  const auto tell = [hook, user](const Miss& miss) {
+    std::vector<stoker_pair> values;
+    values.reserve(miss.values.size());
+    for (const auto& [name, value] : miss.values) values.push_back({name.c_str(), value.c_str()});
+    const stoker_miss told{.size = sizeof(stoker_miss),
+                           .kernel = miss.kernel.c_str(),
+                           .template_name = miss.template_name.c_str(),
+                           .values = values.data(),
+                           .value_count = values.size(),
+                           .key = miss.key.c_str(),
+                           .target = miss.target.c_str(),
+                           .reason = miss.reason.c_str()};
+    hook(user, &told);
+  };
+  return guarded([&] {
+    need(runtime, "runtime")
+        .seal(policy_of(policy).value_or(OnMiss::error),
+              hook != nullptr ? tell : std::function<void(const Miss&)>());
+  });
+}

@@ -1,0 +1,33 @@
+"""An installed prefix, after it was moved."""
+
+import subprocess
+
+import pytest
+
+
+def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker):
+    def run(*command):
+        return subprocess.check_output(command, env=stoker.env, text=True)
+
+    if "STOKER_SANITIZE:STRING=\n" not in (stoker.build / "CMakeCache.txt").read_text():
+        pytest.skip("a sanitized library needs a sanitized program")
+    run("cmake", "--install", stoker.build, "--prefix", "first")
+    prefix = (stoker.folder / "first").rename(stoker.folder / "moved")
+    run(prefix / "bin/stoker", "run", "rmsnorm")
+
+    source = stoker.root / "examples/c/main.c"
+    stoker.write(
+        "CMakeLists.txt",
+        f"""cmake_minimum_required(VERSION 3.25)
+            project(User C)
+            find_package(Stoker 0.1 REQUIRED)
+            add_executable(user "{source}")
+            target_link_libraries(user Stoker::stoker)""",
+    )
+    run("cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", "build")
+    package = next(prefix.rglob("stoker.pc"))
+    flags = run("pkg-config", "--cflags", "--libs", package).split()
+    strict = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+    run("cc", *strict, source, *flags, f"-Wl,-rpath,{package.parents[1]}", "-o", "user")
+    assert run("build/user") == run("./user") == "rmsnorm: 1.200 0.000 -4.800 0.000\n"
