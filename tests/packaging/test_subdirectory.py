@@ -30,7 +30,9 @@ def run(*command, **options):
 
 def test_add_subdirectory_gives_the_library_and_leaves_the_parent_alone(tmp_path):
     parent, build = tmp_path / "engine", tmp_path / "build"
-    shutil.copytree(ROOT, parent / "stoker", ignore=shutil.ignore_patterns(".*", "build", "build-*"))
+    shutil.copytree(
+        ROOT, parent / "stoker", ignore=shutil.ignore_patterns(".*", "build", "build-*")
+    )
     (parent / "CMakeLists.txt").write_text(PARENT)
     absent = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("doctest", "CLI11")]
     run("cmake", "-S", parent, "-B", build, "-DSTOKER_BUILD_TOOLS=ON", absent[0])
