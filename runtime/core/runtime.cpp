@@ -184,6 +184,7 @@ Counters Runtime::counters() const {
 }
 
 Plan read_plan(const std::filesystem::path& file) { return templates::read_plan(file); }
+Plan parse_plan(std::string_view text) { return templates::parse_plan(text); }
 
 Source read_source(const std::filesystem::path& file) {
   constexpr std::size_t kLargestSource = 64 << 20;

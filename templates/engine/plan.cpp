@@ -159,4 +159,8 @@ Plan read_plan(const fs::path& file) {
   return Reader(resolve(has_folder ? file.parent_path() : "", ".")).read(document);
 }
 
+Plan parse_plan(std::string_view text) {
+  return Reader(resolve("", ".")).read(JsonDocument(text, "plan"));
+}
+
 }  // namespace stoker::templates

@@ -108,5 +108,7 @@ class Template {
 
 // Reads a plan in JSON or JSON Lines. The result's paths are absolute. Throws InputError.
 Plan read_plan(const std::filesystem::path& file);
+// The same from text, whose paths are relative to the working folder.
+Plan parse_plan(std::string_view text);
 
 }  // namespace stoker::templates

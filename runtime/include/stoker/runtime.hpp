@@ -140,6 +140,8 @@ class Runtime {
 
 // Reads a plan in JSON or JSON Lines. Throws InputError.
 Plan read_plan(const std::filesystem::path& file);
+// The same from text, whose paths are relative to the working folder.
+Plan parse_plan(std::string_view text);
 // Reads a source file, whose folder becomes the first include folder. Throws InputError.
 Source read_source(const std::filesystem::path& file);
 
