@@ -3,6 +3,7 @@ project(Stoker VERSION 0.1.0 DESCRIPTION "A JIT kernel runtime for inference eng
 
 option(STOKER_BUILD_TOOLS "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(STOKER_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(STOKER_INSTALL "Install the libraries, headers and command line" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_WERROR "Treat compiler warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -34,6 +35,10 @@ add_subdirectory(runtime)
 
 if(STOKER_BUILD_TOOLS OR STOKER_BUILD_TESTS)
   add_subdirectory(tools)
+endif()
+
+if(STOKER_BUILD_PYTHON)
+  add_subdirectory(runtime/python)
 endif()
 
 if(STOKER_INSTALL)

@@ -21,6 +21,7 @@ def dev(stoker):
     }
     for name, body in programs.items():
         stoker.write(f"toolkit/bin/{name}", f"#!/bin/sh\n{body}\n").chmod(0o755)
+    stoker.write("project/.deps/venv/bin/python", "#!/bin/sh\n").chmod(0o755)
 
     def run(*words, status=0, missing=""):
         started = stoker.write("started", "")
@@ -40,8 +41,11 @@ def dev(stoker):
 
 
 def test_only_missing_packages_are_named_and_installed(dev):
-    build = ["cmake --preset release", "cmake --build --preset release"]
-    assert dev("build")[1] == build
+    build = dev("build")[1]
+    assert [command.split(" -D")[0] for command in build] == [
+        "cmake --preset release",
+        "cmake --build --preset release",
+    ]
 
     messages, (update, install, *rest) = dev("build", missing="libfmt-dev doctest-dev")
     assert "missing Debian packages: libfmt-dev doctest-dev" in messages

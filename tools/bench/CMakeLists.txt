@@ -12,3 +12,8 @@ foreach(name IN ITEMS cub deepgemm lookup startup)
   add_dependencies(${name}_bench stoker_cli)
 endforeach()
 add_dependencies(lookup_bench stand_in_cuda)
+
+if(STOKER_BUILD_PYTHON)
+  add_custom_target(python_bench)
+  add_dependencies(python_bench stoker_python stand_in_cuda)
+endif()

@@ -10,8 +10,15 @@ configure() {
   need_packages g++ cmake ninja-build pkgconf libfmt-dev nlohmann-json3-dev libsqlite3-dev \
     libxxhash-dev libzstd-dev libcli11-dev doctest-dev
   need_nvcc
-  local output
-  output=$(cmake --preset "$1" 2>&1) || fail "CMake could not configure the build:"$'\n'"$output"
+  local output options=()
+  # An interpreter that was built without a sanitizer cannot load a module that has one.
+  if [[ $1 == release ]]; then
+    need_packages python3-dev
+    need_python python
+    options=(-DSTOKER_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.deps/venv/bin/python")
+  fi
+  output=$(cmake --preset "$1" "${options[@]}" 2>&1) ||
+    fail "CMake could not configure the build:"$'\n'"$output"
 }
 
 # build PRESET [TARGET...]
@@ -29,18 +36,18 @@ run_tests() {
   ctest --preset "$@"
 }
 
-# run_programs KIND [NAME...] [--OPTION...]: builds tools/KIND/NAME_KIND.cpp, by default all of
-# them, and runs each with the options. One that fails does not stop the others.
+# run_programs KIND [NAME...] [--OPTION...]: builds tools/KIND/NAME_KIND.cpp or .py, by default
+# all of them, and runs each with the options. One that fails does not stop the others.
 run_programs() {
   local kind=$1 word names=() options=() known=() failed=()
   shift
-  for word in "tools/$kind"/*_"$kind".cpp; do
-    known+=("$(basename "$word" "_$kind.cpp")")
+  for word in "tools/$kind"/*_"$kind".*; do
+    known+=("$(basename "${word%_*}")")
   done
   for word; do
     if [[ $word == -* ]]; then
       options+=("$word")
-    elif [[ -f tools/$kind/${word}_$kind.cpp ]]; then
+    elif [[ " ${known[*]} " == *" $word "* ]]; then
       names+=("$word")
     else
       echo "tools/dev: unknown name '$word'; expected one of: ${known[*]}" >&2
@@ -52,7 +59,12 @@ run_programs() {
   build release "${names[@]/%/_$kind}"
   for word in "${names[@]}"; do
     say "$kind $word"
-    "build/$kind/${word}_$kind" "${options[@]}" || failed+=("$word")
+    local program=("build/$kind/${word}_$kind")
+    if [[ -f tools/$kind/${word}_$kind.py ]]; then
+      need_torch
+      program=(env PYTHONPATH=build/python .deps/torch/bin/python -B "tools/$kind/${word}_$kind.py")
+    fi
+    "${program[@]}" "${options[@]}" || failed+=("$word")
   done
   ((${#failed[@]} == 0)) || fail "failed: ${failed[*]}"
 }

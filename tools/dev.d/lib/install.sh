@@ -98,3 +98,23 @@ need_deepgemm() {
   need_wheels deepgemm --platform manylinux2014_x86_64
   export STOKER_DEEPGEMM_INCLUDE=$deps/deepgemm/deep_gemm/include
 }
+
+# Makes .deps/torch/bin/python: .deps/venv's version of Python, with PyTorch and what the tests
+# import.
+need_torch() {
+  local folder=$deps/torch wanted=tools/requirements/test.txt version=2.13.0 python
+  cmp -s "$wanted" "$folder/installed-$version.txt" && return
+  need_venv
+  rm -rf "$folder"
+  python=$("$deps/venv/bin/python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+  say "Installing PyTorch $version in .deps/torch"
+  if ! { command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix "$folder" \
+    --channel conda-forge "python=$python" "pytorch=$version=cpu_generic*" pip >&2; }; then
+    say "Using PyPI's build, which brings gigabytes of CUDA libraries. micromamba would spare them."
+    rm -rf "$folder"
+    "$deps/venv/bin/python" -m venv "$folder"
+    "$folder/bin/python" -m pip --quiet install "torch==$version" >&2
+  fi
+  "$folder/bin/python" -m pip --quiet install --requirement "$wanted" >&2
+  cp "$wanted" "$folder/installed-$version.txt"
+}

@@ -1,0 +1,33 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(stoker_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN stoker ${sources})
+target_include_directories(stoker_python PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(stoker_python PRIVATE stoker fmt::fmt)
+# No launch passes through these two, so optimizing them only slows the build.
+set_source_files_properties(module.cpp records.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# nanobind's own sources are not held to this project's warnings.
+get_property(targets DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
+list(REMOVE_ITEM targets stoker_python)
+foreach(target IN LISTS targets)
+  target_compile_options(${target} PRIVATE -w)
+endforeach()
+
+# With PYTHONPATH=build/python, the build tree's package can be imported.
+set(package ${PROJECT_BINARY_DIR}/python/stoker)
+set_target_properties(stoker_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS stoker/*.py stoker/*.pyi stoker/py.typed)
+foreach(module IN LISTS modules)
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS stoker_python LIBRARY DESTINATION stoker)
+  install(TARGETS stoker_cli RUNTIME DESTINATION stoker/bin)
+endif()

@@ -1,0 +1,57 @@
+"""Templates as PyTorch custom ops. This module alone imports PyTorch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from stoker._native import Template
+from stoker.errors import InputError
+
+__all__ = ["custom_op"]
+
+
+def _scalar_type(dtype: str) -> str:
+    if dtype in ("i8", "u8", "i32", "u32", "i64", "u64"):
+        return "SymInt"
+    if dtype in ("f32", "f16", "bf16"):
+        return "float"
+    return "bool" if dtype == "bool" else "Scalar"
+
+
+def custom_op(name: str, template: Template, /, **values: Any) -> Callable[..., None]:
+    """Registers `template` as the op "namespace::name", which torch.compile can trace.
+
+    The op takes the template's tensors, then its scalars, which are optional. It writes to the
+    outputs and returns nothing. `values` go to every call, and may fix params, scalars and structs.
+    """
+    tensors: dict[str, str] = {}
+    scalars: dict[str, str] = {}
+    outputs: list[str] = []
+    for argument, description in template.info.args.items():
+        kind, detail = description.replace(",", " ").split()[:2]
+        if argument in values or ", from " in description:
+            continue
+        if kind == "struct":
+            raise InputError(f"an op cannot take the struct '{argument}'; give it to custom_op()")
+        if kind == "scalar":
+            scalars[argument] = f"{_scalar_type(detail)}? {argument}=None"
+        elif kind == "out":
+            tensors[argument] = f"Tensor(a{len(outputs)}!) {argument}"
+            outputs.append(argument)
+        else:
+            tensors[argument] = f"Tensor {argument}"
+    if not outputs:
+        raise InputError(
+            f'{template.info.name} has no "out" tensor, so torch.compile would drop its calls'
+        )
+    parameters = tensors | scalars
+
+    def launch(*args: Any) -> None:
+        template(**dict(zip(parameters, args, strict=False)), **values)
+
+    schema = f"({', '.join(parameters.values())}) -> ()"
+    op: Callable[..., None] = torch.library.custom_op(
+        name, launch, mutates_args=outputs, schema=schema
+    )
+    return op

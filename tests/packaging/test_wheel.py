@@ -1,0 +1,93 @@
+"""pip install of a wheel and of a git URL, used outside the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = Path(sys.executable).parent
+
+USE = """
+import numpy as np, stoker, sys
+assert stoker.__file__.startswith(sys.prefix)
+x, y = np.full((1, 4), 2, np.float32), np.zeros((1, 4), np.float32)
+stoker.template("rmsnorm")(x, np.arange(4, dtype=np.float32), y)
+assert np.allclose(y, [0, 1, 2, 3]), y
+"""
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a git repository, so that what is not committed yet is tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in filter(lambda name: (ROOT / name).is_file(), names.split("\0")):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    run(*git, "init", "--quiet")
+    run(*git, "add", ".")
+    run(*git, "commit", "--quiet", "--no-gpg-sign", "--message", "Snapshot")
+    return folder
+
+
+def pip(python, *words):
+    """Builds without optimization, which takes a fraction of the time."""
+    env = os.environ | {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
+    run(sys.executable, "-m", "pip", "--python", python, "--quiet", *words, env=env)
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip(sys.executable, "wheel", "--wheel-dir", folder, repository)
+    env = os.environ | {"PATH": f"{TOOLS}:{os.environ['PATH']}"}
+    run(TOOLS / "auditwheel", "repair", "--wheel-dir", folder, *folder.glob("*.whl"), env=env)
+    (repaired,) = folder.glob("*manylinux*.whl")
+    return repaired
+
+
+def install_and_use(what, folder):
+    prefix = folder / "venv"
+    run(sys.executable, "-m", "venv", "--without-pip", prefix)
+    pip(prefix / "bin/python", "install", "--no-compile", what, "numpy")
+    env = {name: value for name, value in os.environ.items() if "_JIT_" not in name}
+    env |= {"STOKER_JIT_CACHE_DIR": str(folder / "store"), "STOKER_JIT_TARGET": "host"}
+    env["PYTHONPATH"] = ""
+    assert "compiled for host" in run(prefix / "bin/stoker", "run", "rmsnorm", env=env, cwd=folder)
+    run(prefix / "bin/python", "-c", USE, env=env, cwd=folder)
+    return prefix
+
+
+def test_a_repaired_wheel_brings_its_own_libraries(wheel, tmp_path):
+    prefix = install_and_use(wheel, tmp_path)
+    names = zipfile.ZipFile(wheel).namelist()
+    assert {"stoker/py.typed", "stoker/_native.pyi"} <= set(names)
+    (package,) = prefix.glob("lib/*/site-packages/stoker")
+    for binary in (package / "bin/stoker", *package.glob("_native*.so")):
+        for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", binary)):
+            is_everywhere = re.match(r"lib(c|m|dl|pthread|gcc_s|stdc\+\+)\.so", name)
+            assert is_everywhere or Path(path).resolve().is_relative_to(prefix), name
+
+
+def test_a_git_url_gives_the_module_and_the_command(repository, tmp_path):
+    install_and_use(f"git+{repository.as_uri()}", tmp_path)
+
+
+def test_the_wheel_works_with_pytorch(wheel, tmp_path):
+    python = ROOT / ".deps/torch/bin/python"
+    pip(python, "install", "--target", tmp_path / "site", wheel)
+    env = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "TMPDIR": str(tmp_path)}
+    tests = Path(__file__).with_name("with_torch.py")
+    command = [python, "-B", "-m", "pytest", "-p", "no:cacheprovider", tests]
+    subprocess.run(command, check=True, env=env, cwd=tmp_path)

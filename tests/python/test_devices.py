@@ -1,0 +1,82 @@
+"""Devices and streams, on the stand-in CUDA driver with two GPUs."""
+
+import shutil
+
+import pytest
+from doubles import BUILD
+
+START = """
+    import ctypes, numpy as np, pytest, stoker, tvm_ffi, types
+    from doubles import Foreign
+    rmsnorm = stoker.template("rmsnorm")
+    arrays = [np.zeros(shape, np.float32) for shape in ((3, 8), 8, (3, 8))]
+    def on(ordinal):
+        return [Foreign(array, (2, ordinal)) for array in arrays]
+"""
+
+
+@pytest.fixture
+def launches(python, tmp_path, tmp_path_factory):
+    """The devices on which a program launches."""
+    if shutil.which("nvcc") is None:
+        pytest.skip("there is no nvcc in PATH")
+
+    def run(program):
+        log = tmp_path / "launches.txt"
+        python(
+            START + program,
+            STOKER_JIT_BACKEND="cuda",
+            STOKER_JIT_CACHE_DIR=str(tmp_path_factory.getbasetemp() / "cuda-store"),
+            LD_LIBRARY_PATH=str(BUILD / "tests/doubles/cuda"),
+            STAND_IN_CUDA_DEVICES="h100,h100",
+            STAND_IN_LAUNCH_LOG=str(log),
+        )
+        return [int(line.split("device=")[1][0]) for line in log.read_text().splitlines()]
+
+    return run
+
+
+def test_the_tensors_choose_the_device(launches):
+    program = """
+    rmsnorm(*on(1))
+    rmsnorm(*on(0))
+    rmsnorm(Foreign(arrays[0], (3, 0)), *on(1)[1:])  # Pinned memory.
+    held = stoker.kernel("rmsnorm", dtype="f32", cols=8, device=1)
+    held(*on(1))
+    stoker.Runtime(host_tensors=True).template("rmsnorm")(*arrays)
+    for call, tensors, message in [
+        (rmsnorm, on(0)[:2] + on(1)[2:], "'y' is on device 1, but 'x' is on device 0"),
+        (rmsnorm, on(0)[:2] + arrays[2:], "'y' is in host memory"),
+        (rmsnorm, on(2), "'x' is on device 2, but the runtime has only 2"),
+        (held, on(0), "'x' is on device 0, but the kernel is on device 1"),
+    ]:
+        with pytest.raises(stoker.InputError, match=message):
+            call(*tensors)
+    """
+    assert launches(program) == [1, 0, 1, 1, 0]
+
+
+def test_the_callers_stream_reaches_the_driver(launches):
+    # The stand-in refuses a stream that it did not make.
+    program = """
+    rmsnorm(*on(0))
+    cuda, made = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    # No context, no stream: the first launch has left one current.
+    assert cuda.cuStreamCreate(ctypes.byref(made), 0) == 0
+    tensors = on(0)
+    rmsnorm(*tensors)
+    rmsnorm(*tensors, stream=types.SimpleNamespace(cuda_stream=made.value))
+    assert tensors[2].streams == [1, made.value]
+    with pytest.raises(stoker.DriverError) as raised:
+        rmsnorm(*tensors, stream=1234)
+    assert raised.value.code == 400
+
+    # These have DLPack's exchange table, and a current stream.
+    tensors = [tvm_ffi.from_dlpack(tensor.__dlpack__(max_version=(1, 1))) for tensor in tensors]
+    with tvm_ffi.use_raw_stream(tensors[0].device, 1234):
+        with pytest.raises(stoker.DriverError):
+            rmsnorm(*tensors)
+        rmsnorm(*tensors, stream=made.value)
+    rmsnorm(*tensors)
+    """
+    assert launches(program) == [0] * 5

@@ -1,0 +1,61 @@
+"""A warm call from Python with three tensors, against an empty function of apache-tvm-ffi."""
+
+import argparse
+import ctypes
+import statistics
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import tvm_ffi.testing
+
+import stoker
+
+BUILD = Path(stoker.__file__).parents[2]
+ROWS, COLS = 8, 7168
+
+
+def nanoseconds(functions: list[Callable[..., Any]], tensors: list[Any], calls: int) -> list[float]:
+    """Each function's median round. They take turns, so that a slow spell hits both."""
+    timers = [
+        timeit.Timer("f(x, w, y)", "f, x, w, y = given", globals={"given": [function, *tensors]})
+        for function in functions
+    ]
+    rounds = [[timer.timeit(calls) for timer in timers] for _ in range(41)]
+    return [1e9 * statistics.median(times) / calls for times in zip(*rounds, strict=True)]
+
+
+def print_figure(what: str, figure: str) -> None:
+    print(f"  {what:<44} {figure}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trial", action="store_true")
+    trial = parser.parse_args().trial
+    if trial:
+        print("A trial at small sizes: its figures say nothing about the targets.")
+
+    ctypes.CDLL(str(BUILD / "tests/doubles/cuda/libcuda.so.1"))
+    settings = {"BACKEND": "cuda", "CACHE_DIR": BUILD / "bench/store"}
+    # Without a GPU, no framework makes a tensor in device memory.
+    runtime = stoker.Runtime(settings=settings, host_tensors=True)
+    rmsnorm = runtime.template("rmsnorm")
+    empty = tvm_ffi.get_global_func("testing.nop")
+
+    arrays = [np.zeros(shape, np.float32) for shape in ((ROWS, COLS), (COLS,), (ROWS, COLS))]
+    rmsnorm(*arrays)
+    for name, tensors in (("PyTorch", [torch.tensor(a) for a in arrays]), ("NumPy", arrays)):
+        theirs, ours = nanoseconds([empty, rmsnorm], tensors, 100 if trial else 10_000)
+        print(f"Warm call from Python with 3 tensors of {name}")
+        print_figure("apache-tvm-ffi, an empty function", f"{theirs:.0f} ns")
+        print_figure("rmsnorm, launched on the stand-in driver", f"{ours:.0f} ns")
+        verdict = "met" if ours <= theirs else "MISSED"
+        print_figure("time", f"{ours / theirs:.2f} times as long (target: at most 1; {verdict})")
+
+
+if __name__ == "__main__":
+    main()
