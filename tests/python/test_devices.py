@@ -72,8 +72,9 @@ def test_the_callers_stream_reaches_the_driver(launches):
     assert raised.value.code == 400
 
     # These have DLPack's exchange table, and a current stream.
-    tensors = [tvm_ffi.from_dlpack(tensor.__dlpack__(max_version=(1, 1))) for tensor in tensors]
-    with tvm_ffi.use_raw_stream(tensors[0].device, 1234):
+    capsules = [tensor.__dlpack__(max_version=(1, 1)) for tensor in tensors]
+    tensors = [tvm_ffi.core.DLTensorTestWrapper(tvm_ffi.from_dlpack(each)) for each in capsules]
+    with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda:0"), 1234):
         with pytest.raises(stoker.DriverError):
             rmsnorm(*tensors)
         rmsnorm(*tensors, stream=made.value)
