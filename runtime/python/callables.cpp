@@ -127,7 +127,9 @@ nb::object result(const FutureObject& self, std::optional<double> timeout) {
 const PyType_Slot kTemplateSlots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)}, {}};
 
 PyMethodDef kernel_methods[] = {
-    {"launch", std::bit_cast<PyCFunction>(&enter<KernelObject, launch_kernel, Py_ssize_t>),
+    {"launch",
+     reinterpret_cast<PyCFunction>(
+         reinterpret_cast<void (*)()>(&enter<KernelObject, launch_kernel, Py_ssize_t>)),
      METH_FASTCALL | METH_KEYWORDS, "Launches with the kernel's own parameters."},
     {}};
 

@@ -124,7 +124,7 @@ std::optional<DType> dtype_of(const dlpack::Tensor& tensor) {
 }
 
 [[noreturn, gnu::cold]] void refuse_export(const Slot& slot, const nb::python_error& error) {
-  if (!error.matches(PyExc_Exception)) throw error;
+  if (!error.matches(PyExc_Exception)) throw nb::python_error(error);
   const std::string_view what = "cannot be shared through DLPack";
   slot.refuse(fmt::format("{}: {}", what, nb::str(error.value()).c_str()));
 }
