@@ -117,6 +117,7 @@ class Build {
         context_.log(LogLevel::warning,
                      fmt::format("{} has not finished {} within COMPILE_TIMEOUT; compiling it here",
                                  owner, first.name()));
+        gave_up_waiting_ = true;
         return std::exchange(contested_, {});
       }
       if (!std::exchange(said_waiting_, true)) {
@@ -238,23 +239,25 @@ class Build {
       return fail(index, error.what());
     }
     ++context_.compiled;
-    if (artifact.store_failed) catalog_.keep(requests_[index], artifact);
+    if (artifact.store_failed) catalog_.keep(requests_[index], artifact, epoch_);
     succeed(index, std::move(artifact));
   }
 
-  // Goes on without a slot at last, since those who hold them may have been stopped.
+  // Goes on without a slot at last, since those who hold them may have been stopped. That
+  // wait is made once in a build.
   std::optional<cache::JobSlot> take_job_slot() {
     const auto deadline = Clock::now() + context_.settings.compile_timeout;
     std::optional<Raised> urgent;
-    for (auto pause = 1ms; Clock::now() < deadline; pause = std::min(2 * pause, 20ms)) {
+    for (auto pause = 1ms;; pause = std::min(2 * pause, 20ms)) {
       if (!urgent && options_.is_urgent && options_.is_urgent())
         urgent.emplace(context_.urgent_tasks);
       if (urgent || context_.urgent_tasks == 0) {
         if (auto slot = context_.store.try_take_job(static_cast<int>(jobs_))) return slot;
       }
+      if (Clock::now() > deadline) gave_up_waiting_ = true;
+      if (gave_up_waiting_) return std::nullopt;
       sleep(pause);
     }
-    return std::nullopt;
   }
 
   bool stopped() const {
@@ -306,6 +309,8 @@ class Build {
   TaskPool pool_;
   std::size_t miss_count_ = 0;
   bool said_waiting_ = false;
+  std::atomic<bool> gave_up_waiting_ = false;
+  const std::uint64_t epoch_ = catalog_.epoch();
 
   std::mutex mutex_;  // Guards what follows while the pool runs.
   Batch contested_;

@@ -83,14 +83,16 @@ void Catalog::look_again() {
   finder_.swap(fresh);
 }
 
-void Catalog::keep(const Request& request, const Artifact& artifact) {
+void Catalog::keep(const Request& request, const Artifact& artifact, std::uint64_t epoch) {
   const Lock lock(mutex_);
+  if (epoch != epoch_) return;
   (kept_[request.local_key()] = artifact).was_compiled = false;
 }
 
 void Catalog::forget_kept() {
   const Lock lock(mutex_);
   kept_.clear();
+  ++epoch_;
 }
 
 }  // namespace stoker::compile

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -38,13 +40,16 @@ class Catalog {
   void look_again();
 
   // Keeps what a failing store could not, so that this Runtime still compiles each kernel once.
-  void keep(const Request& request, const Artifact& artifact);
+  // A binary whose compile began before the last forget_kept() may be stale, and is dropped.
+  void keep(const Request& request, const Artifact& artifact, std::uint64_t epoch);
   void forget_kept();
+  std::uint64_t epoch() const { return epoch_; }
 
  private:
   void log_lookup(const Request& request, bool hit);
 
   Context& context_;
+  std::atomic<std::uint64_t> epoch_ = 0;
   std::mutex mutex_;
   std::shared_ptr<Finder> finder_;
   std::unordered_map<cache::Digest, Artifact> kept_;

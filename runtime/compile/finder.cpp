@@ -61,12 +61,10 @@ const Finder::Examined& Finder::examined(const Recipe& recipe) {
   Examined result;
   try {
     result.toolchain = context_.backends.find_toolchain(recipe.target, context_.settings);
-  } catch (const ToolchainError& error) {
-    result.problem = error.what();
-  }
-  if (result.toolchain) {
     result.installation =
         examine(*result.toolchain, recipe, context_.host, context_.store, context_.stamps);
+  } catch (const ToolchainError& error) {
+    result.problem = error.what();
   }
   const Lock lock(mutex_);
   return toolchains_.emplace(key, std::move(result)).first->second;

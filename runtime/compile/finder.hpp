@@ -44,7 +44,7 @@ class Finder {
   struct Examined {
     std::unique_ptr<Toolchain> toolchain;
     Installation installation;
-    std::string problem;  // Set where no toolchain is installed.
+    std::string problem;  // Set where no working toolchain is installed.
   };
 
   const Examined& examined(const Recipe& recipe);

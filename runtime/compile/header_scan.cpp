@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <thread>
@@ -73,6 +74,17 @@ void HeaderScan::follow(const Directives& directives, const Located* includer) {
   for (const std::string& name : directives.loose_names) visit(Search::quoted, name);
 }
 
+// Under `#pragma once` a compiler skips a copy of a header that it has read, and does not report
+// it.
+bool HeaderScan::counts_as_read(const std::string& path) {
+  const Stamp& stamp = *view_.stamp(path);
+  if (!reported_ || reported_->contains(stamp.identity())) return true;
+  const auto [first, last] = reported_by_size_.equal_range(stamp.size);
+  return stamp.size > 0 && std::any_of(first, last, [&](const auto& other) {
+           return view_.digest(other.second) == view_.digest(path);
+         });
+}
+
 void HeaderScan::list_lookup(const Directives::Header& header,
                              std::optional<std::size_t> includer) {
   if (header.search == Search::angled) includer.reset();
@@ -80,8 +92,7 @@ void HeaderScan::list_lookup(const Directives::Header& header,
 
   const auto place =
       path_.find(header.search, header.name, includer ? &*places_[*includer] : nullptr, view_);
-  const bool was_read =
-      place && (!reported_ || reported_->contains(view_.stamp(place->path)->identity()));
+  const bool was_read = place && counts_as_read(place->path);
   // Then it stands in a branch that was not taken. Without a full report there is no telling.
   if (!was_read && !header.only_probed && reported_) return;
   listed_.emplace(header.search, header.name, includer);
@@ -194,6 +205,7 @@ HeaderScan::Result HeaderScan::finish(const Translation& translation) {
     const Stamp* stamp = view_.stamp(path);
     if (stamp == nullptr) return {.problem = fmt::format("{} vanished during the compile", path)};
     if (reported_ && !stamp->is_folder) reported_->insert(stamp->identity());
+    reported_by_size_.emplace(stamp->size, path);
   }
 
   list_directives(source_, {});

@@ -44,6 +44,7 @@ class HeaderScan {
   File& scan(const Located& place);
   void follow(const Directives& directives, const Located* includer);
 
+  bool counts_as_read(const std::string& path);
   void list_directives(const Directives& directives, std::optional<std::size_t> includer);
   void list_lookup(const Directives::Header& header, std::optional<std::size_t> includer);
   void list_reachable();
@@ -61,6 +62,7 @@ class HeaderScan {
 
   // The list in the making.
   std::optional<std::set<Stamp::Identity>> reported_;  // Unset: take every file as read.
+  std::multimap<std::uint64_t, std::string> reported_by_size_;
   HeaderList list_;
   std::deque<std::optional<Located>> places_;  // One a lookup.
   std::size_t expanded_ = 0;

@@ -33,9 +33,24 @@ std::vector<char*> pointers_to(const std::vector<std::string>& words) {
   return pointers;
 }
 
+// A host that ignores SIGCHLD, or reaps in a handler, leaves no exit status to wait for.
+bool host_may_take_status() {
+  struct sigaction action{};
+  return ::sigaction(SIGCHLD, nullptr, &action) == 0 &&
+         (action.sa_handler != SIG_DFL || (action.sa_flags & SA_NOCLDWAIT) != 0);
+}
+
 class Child {
  public:
-  explicit Child(const Process& process) {
+  explicit Child(Process process) : status_file_(process.folder / ".status") {
+    std::error_code ignored;
+    fs::remove(status_file_, ignored);
+    if (host_may_take_status()) {
+      // The script is fixed, and the command is only its argument vector.
+      process.command.insert(
+          process.command.begin(),
+          {"/bin/sh", "-c", R"("$@"; s=$?; echo $s > "$0"; exit $s)", status_file_});
+    }
     const ForkGuard guard;  // A fork by the host would keep the pipe's writing end open.
     std::array<int, 2> ends{};
     const int error = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? spawn(process, ends) : errno;
@@ -75,9 +90,8 @@ class Child {
   std::optional<std::string> ending() {
     siginfo_t info{};
     if (::waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) {
-      // A host that ignores SIGCHLD has taken the status. The output files then decide.
       lost_ = errno == ECHILD;
-      return lost_ ? std::optional<std::string>("") : std::nullopt;
+      return lost_ ? std::optional(noted_ending()) : std::nullopt;
     }
     if (info.si_pid == 0) return std::nullopt;
     if (info.si_code != CLD_EXITED) {
@@ -88,6 +102,14 @@ class Child {
   }
 
  private:
+  std::string noted_ending() const {
+    std::error_code ignored;
+    if (!fs::exists(status_file_, ignored))
+      return "ended, but another part of this process took its exit status";
+    const std::string status(trim(read_file(status_file_)));
+    return status == "0" ? "" : "exited with status " + status;
+  }
+
   int spawn(const Process& process, const std::array<int, 2>& ends) {
     pipe_ = Descriptor(ends[0]);
     const Descriptor writing_end(ends[1]);
@@ -119,6 +141,7 @@ class Child {
     return error;
   }
 
+  const fs::path status_file_;
   pid_t pid_ = 0;
   bool lost_ = false;
   Descriptor pipe_;

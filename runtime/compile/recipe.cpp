@@ -27,11 +27,32 @@ void check_define(const std::string& name, const std::string& value) {
   }
 }
 
+// The words of `-Xcompiler -IDIR` and its kind, which would otherwise pass for a folder of the
+// toolchain. Leaves `index` on the last word that it used.
+std::vector<std::string> host_include_flag(const std::vector<std::string>& flags,
+                                           std::size_t& index) {
+  std::size_t last = index;
+  const std::string value =
+      option_value(flags, last, {"-Xcompiler", "--compiler-options"}).value_or("");
+  const auto words = split(value, ',');
+  const bool is_option = words[0] == "-I" || words[0] == "-isystem";
+  const bool has_folder =
+      !is_option && (words[0].starts_with("-I") || words[0].starts_with("-isystem"));
+  if (words.size() != (is_option ? 2 : has_folder ? 1 : 0)) return {};
+  index = last;
+  return {words.begin(), words.end()};
+}
+
 void move_out_of_flags(Recipe& recipe) {
   std::vector<std::string> kept;
   const std::vector<std::string>& flags = recipe.flags;
   for (std::size_t i = 0; i < flags.size(); ++i) {
-    if (forwards_next_word(flags, i)) {
+    if (auto plain = host_include_flag(flags, i); !plain.empty()) {
+      std::size_t first = 0;
+      const bool is_system = plain[0].starts_with("-isystem");
+      (is_system ? recipe.system_include_dirs : recipe.include_dirs)
+          .push_back(option_value(plain, first, {"-I", "-isystem"}).value_or(""));
+    } else if (forwards_next_word(flags, i)) {
       kept.push_back(flags[i]);
       kept.push_back(flags[++i]);
     } else if (auto folder = option_value(flags, i, {"-I", "--include-path"})) {
@@ -40,6 +61,7 @@ void move_out_of_flags(Recipe& recipe) {
       recipe.system_include_dirs.push_back(*system);
     } else if (auto macro = option_value(flags, i, {"-D", "--define-macro"})) {
       const std::size_t equals = macro->find('=');
+      std::erase(kept, "-U" + macro->substr(0, equals));
       recipe.defines.emplace_back(macro->substr(0, equals),
                                   equals == std::string::npos ? "1" : macro->substr(equals + 1));
     } else if (auto name = option_value(flags, i, {"-U", "--undefine-macro"})) {

@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+#include <vector>
+
 #include "base/fork.hpp"
 #include "runtime/core/device_state.hpp"
 #include "runtime/core/kernel_names.hpp"
@@ -46,12 +50,13 @@ const LoadedKernel& DeviceState::acquire(const Wanted& wanted, OnMiss policy,
 }
 
 const LoadedKernel& DeviceState::stand_in_for(const Wanted& wanted, const std::stop_token& stop) {
+  const BoundTemplate& origin = *wanted.origin;
   Order exact = order_for(wanted, true);
   exact.warn_on_failure = true;
-  queue_.submit(std::move(exact));
+  if (const Lock lock(mutex_); !attempts_.contains(wanted.id))
+    attempts_[wanted.id].ticket = queue_.submit(std::move(exact));
 
-  // The first request of all waits for the general kernel, unless a plan has brought it.
-  const BoundTemplate& origin = *wanted.origin;
+  // The first request of all waits for the general kernel, unless a plan or seal() has brought it.
   const templates::Scope general_scope = origin.definition.fallback(wanted.params);
   const LoadedKernel* general = kernels_.find(id_of(origin, general_scope));
   LoadedKernel stand_in =
@@ -60,6 +65,49 @@ const LoadedKernel& DeviceState::stand_in_for(const Wanted& wanted, const std::s
   stand_in.params = wanted.params;
   const Lock lock(mutex_);
   return stand_ins_.insert(wanted.id, std::move(stand_in));
+}
+
+// A failure may pass, as when memory was short, so it is tried again at growing intervals.
+void DeviceState::order_exact(const cache::Digest& id, const BoundTemplate& origin,
+                              const templates::Scope& scope) {
+  const Lock lock(mutex_);
+  Attempt& attempt = attempts_[id];
+  if (attempt.ticket && !attempt.ticket->ready()) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (attempt.ticket) {
+    attempt.ticket = nullptr;
+    attempt.pause =
+        std::clamp(2 * attempt.pause, std::chrono::seconds(1), std::chrono::seconds(3600));
+    attempt.next_try = now + attempt.pause;
+  } else if (now >= attempt.next_try) {
+    attempt.ticket = queue_.submit(order_for(want(origin, scope), false));
+  }
+}
+
+void DeviceState::load_general_kernels() {
+  std::map<cache::Digest, std::pair<const BoundTemplate*, templates::Scope>> missing;
+  {
+    const Lock lock(mutex_);
+    kernels_.for_each([&](const LoadedKernel& kernel) {
+      if (kernel.origin == nullptr || !kernel.origin->definition.has_fallback()) return;
+      const templates::Scope general = kernel.origin->definition.fallback(kernel.params);
+      const cache::Digest id = id_of(*kernel.origin, general);
+      if (kernels_.find(id) == nullptr) missing.try_emplace(id, kernel.origin, general);
+    });
+  }
+  std::vector<std::shared_ptr<Ticket>> tickets;
+  tickets.reserve(missing.size());
+  for (const auto& [id, general] : missing)
+    tickets.push_back(queue_.submit(order_for(want(*general.first, general.second), false)));
+  for (const auto& ticket : tickets) {
+    ticket->wait_until(std::chrono::steady_clock::time_point::max());
+    try {
+      ticket->result();
+    } catch (const Error& error) {
+      supplier_.context.log(LogLevel::warning,
+                            fmt::format("a general kernel is not available: {}", error.what()));
+    }
+  }
 }
 
 Order DeviceState::order_for(const Wanted& wanted, bool known_to_miss) {

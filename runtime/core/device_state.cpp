@@ -126,7 +126,7 @@ const LoadedKernel& DeviceState::specialization(const BoundTemplate& origin,
   if (kernel == nullptr) kernel = &acquire(want(origin, scope), policy);
   if (kernel->is_fallback) {
     ++supplier_.context.fallbacks;
-    queue_.resume_after_fork();
+    order_exact(id, origin, scope);
   }
   return *kernel;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -45,6 +46,9 @@ class DeviceState {
   std::shared_ptr<Ticket> request(Name template_name, Values values);
   std::shared_ptr<Ticket> request(const Source& source, std::string_view kernel_name);
 
+  // Loads the general kernel of each specialization that is loaded. A failure is a warning.
+  void load_general_kernels();
+
   // The steps of a miss, for a caller that has the binaries made in bulk.
   const BoundTemplate& bound(Name template_name);
   Wanted want(const BoundTemplate& origin, const templates::Scope& scope) const;
@@ -63,6 +67,8 @@ class DeviceState {
   const LoadedKernel& acquire(const Wanted& wanted, OnMiss policy);
   const LoadedKernel& acquire(const Wanted& wanted, OnMiss policy, const std::stop_token& stop);
   const LoadedKernel& stand_in_for(const Wanted& wanted, const std::stop_token& stop);
+  void order_exact(const cache::Digest& id, const BoundTemplate& origin,
+                   const templates::Scope& scope);
   Order order_for(const Wanted& wanted, bool known_to_miss);
   const backends::Function* function_for(const Binary& binary, const LoadedKernel& kernel);
 
@@ -76,6 +82,14 @@ class DeviceState {
   LookupTable<BoundTemplate> templates_;
   LookupTable<LoadedKernel> kernels_;
   LookupTable<LoadedKernel> stand_ins_;  // Under the ids of the kernels that they stand in for.
+
+  // The background compile behind each stand-in.
+  struct Attempt {
+    std::shared_ptr<Ticket> ticket;  // Null between a failure and the next try.
+    std::chrono::steady_clock::time_point next_try;
+    std::chrono::seconds pause{0};
+  };
+  std::unordered_map<cache::Digest, Attempt> attempts_;
 };
 
 }  // namespace stoker::core

@@ -38,6 +38,12 @@ class LookupTable {
     return node.value;
   }
 
+  // The caller serializes it with insert().
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (const Node& node : nodes_) visit(node.value);
+  }
+
  private:
   struct Node {
     cache::Digest key;

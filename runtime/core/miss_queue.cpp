@@ -222,8 +222,8 @@ void MissQueue::settle(Job& job, const LoadedKernel* kernel, std::exception_ptr 
 // The parent's threads are not here. Their objects can be neither joined nor destroyed.
 void MissQueue::forget_workers() {
   if (workers_->empty()) return;
-  static_cast<void>(std::exchange(workers_, std::make_unique<std::list<Worker>>())
-                        .release());  // NOLINT(bugprone-unused-return-value)
+  [[maybe_unused]] const auto* abandoned = workers_.release();
+  workers_ = std::make_unique<std::list<Worker>>();
   for (const auto& job : jobs_) job->running = false;
   runs_ = 0;
   gathering_ = false;

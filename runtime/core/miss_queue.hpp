@@ -40,8 +40,6 @@ class MissQueue {
   ~MissQueue();  // Cancels all work of the Runtime, and waits for the threads.
 
   std::shared_ptr<Ticket> submit(Order order);
-  // Cheap. Starts threads for the orders that a fork has left without any.
-  void resume_after_fork();
 
  private:
   friend class Ticket;
@@ -67,6 +65,8 @@ class MissQueue {
     bool ended = false;
   };
 
+  // Cheap. Starts threads for the orders that a fork has left without any.
+  void resume_after_fork();
   void promote(Job& job);
   void withdraw(Job& job);
   void work(Worker& self);

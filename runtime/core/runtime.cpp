@@ -90,6 +90,9 @@ PrewarmReport Runtime::preload(const Plan& plan, const PreloadOptions& options) 
 }
 
 void Runtime::seal(OnMiss policy, std::function<void(const Miss&)> hook) {
+  if (policy == OnMiss::fallback) {
+    for (core::DeviceState* device : state_->opened_devices()) device->load_general_kernels();
+  }
   state_->supplier.seal(policy, std::move(hook));
 }
 
@@ -164,7 +167,10 @@ Counters Runtime::counters() const {
     return context.misses[static_cast<std::size_t>(reason)].load();
   };
   using enum compile::MissReason;
-  return {.memory_hits = state_->memory_hits(),
+  std::uint64_t memory_hits = 0;
+  for (const core::DeviceState* device : state_->opened_devices())
+    memory_hits += device->memory_hits.total();
+  return {.memory_hits = memory_hits,
           .store_hits = context.store_hits,
           .bundle_hits = context.bundle_hits,
           .misses_new = misses(unknown_key),

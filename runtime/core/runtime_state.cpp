@@ -76,12 +76,14 @@ void RuntimeState::refuse_device(const Devices& all, int ordinal) const {
                                 supplier.settings.target, ordinal, info.name, info.target));
 }
 
-std::uint64_t RuntimeState::memory_hits() const {
+std::vector<DeviceState*> RuntimeState::opened_devices() const {
+  std::vector<DeviceState*> usable;
   const Devices* all = devices_.load(std::memory_order_acquire);
-  if (all == nullptr) return 0;
-  std::uint64_t hits = 0;
-  for (const auto& state : all->states) hits += state ? state->memory_hits.total() : 0;
-  return hits;
+  if (all == nullptr) return usable;
+  for (const auto& state : all->states) {
+    if (state) usable.push_back(state.get());
+  }
+  return usable;
 }
 
 Destination RuntimeState::destination(std::string_view target) {

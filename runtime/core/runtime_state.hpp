@@ -35,7 +35,8 @@ class RuntimeState {
   // For `target`, else for TARGET, else for the current device. Only the last opens a driver.
   Destination destination(std::string_view target);
 
-  std::uint64_t memory_hits() const;
+  // The usable devices, if the driver has been opened.
+  std::vector<DeviceState*> opened_devices() const;
 
   Supplier supplier;
 

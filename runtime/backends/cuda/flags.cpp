@@ -51,9 +51,17 @@ void check_supported(const std::string& flag) {
 
 void settle_flags(compile::Recipe& recipe, const Settings& settings) {
   // As plain flags, these are keyed and normalized like any other.
-  const auto before = compile::split_command(settings.variable("NVCC_PREPEND_FLAGS"));
+  compile::Recipe before;
+  before.flags = compile::split_command(settings.variable("NVCC_PREPEND_FLAGS"));
+  compile::normalize(before);
+  const auto prepend = [](auto& items, const auto& first) {
+    items.insert(items.begin(), first.begin(), first.end());
+  };
+  prepend(recipe.flags, before.flags);
+  prepend(recipe.defines, before.defines);
+  prepend(recipe.include_dirs, before.include_dirs);
+  prepend(recipe.system_include_dirs, before.system_include_dirs);
   const auto after = compile::split_command(settings.variable("NVCC_APPEND_FLAGS"));
-  recipe.flags.insert(recipe.flags.begin(), before.begin(), before.end());
   recipe.flags.insert(recipe.flags.end(), after.begin(), after.end());
   compile::normalize(recipe);
 

@@ -9,7 +9,9 @@
 #include "runtime/backends/cuda/listing.hpp"
 #include "runtime/backends/cuda/ptx_cutter.hpp"
 #include "runtime/backends/cuda/toolkit.hpp"
+#include "runtime/compile/file_view.hpp"
 #include "runtime/compile/programs.hpp"
+#include "runtime/compile/scratch.hpp"
 
 namespace stoker::backends::cuda {
 namespace {
@@ -33,8 +35,14 @@ Command values_named(const TextValues& pairs, std::string_view name) {
 
 // The program below a safe name for its installation, which it finds from that name.
 std::string safe_program(const fs::path& program, Workspace& workspace) {
-  const fs::path root = program.parent_path().parent_path();
-  return workspace.safe_folder(root) / program.lexically_relative(root);
+  for (const fs::path& root : {program.parent_path().parent_path(), program.parent_path()}) {
+    const fs::path below = program.lexically_relative(root);
+    if (compile::is_plain(below.native())) return workspace.safe_folder(root) / below;
+  }
+  throw ToolchainError(
+      fmt::format("nvcc would hand the name of {} to a shell; a compiler's file name may hold only "
+                  "letters, digits and _.+-",
+                  program.string()));
 }
 
 class Nvcc final : public compile::Toolchain {
@@ -121,13 +129,23 @@ class Nvcc final : public compile::Toolchain {
       if (suspects.empty()) throw;
       throw compile::BatchError(error.what(), std::move(suspects));
     }
-    translation.parts = cut(workspace.read_output("kernel.ptx"), entries);
+    std::string ptx = workspace.read_output("kernel.ptx");
+    translation.files_read = workspace.read_dependencies("kernel.d");
+    DynamicSharedArrays arrays;
+    if (entries.size() > 1 && contains(ptx, ".extern .shared")) {
+      arrays.scan(compile::define_lines(recipe) + recipe.text);
+      for (const std::string& path : translation.files_read) {
+        if (compile::stamp_of(path)) arrays.scan(compile::content_of(path));
+      }
+    }
+    translation.parts = cut(std::move(ptx), entries, arrays);
     if (auto& part = translation.parts.front(); entries.size() == 1 && part.needs_solo) {
       workspace.write(kMainFile, workspace.include_source() + host_address_of(entries.front()));
       workspace.run_compiler(command);
-      part = {part.symbol, cut(workspace.read_output("kernel.ptx"), Command(1)).front().code};
+      part = {part.symbol,
+              cut(workspace.read_output("kernel.ptx"), Command(1), arrays).front().code};
     }
-    translation.files_read = workspace.read_dependencies("kernel.d");
+
     return translation;
   }
 

@@ -83,8 +83,9 @@ Origin origin_of(const PtxModule::Symbol& symbol) {
 
 class Cutter {
  public:
-  Cutter(std::string_view ptx, std::span<const std::string> entries)
-      : module_(ptx), symbols_(module_.symbols()) {
+  Cutter(std::string_view ptx, std::span<const std::string> entries,
+         const DynamicSharedArrays& arrays)
+      : arrays_(arrays), module_(ptx), symbols_(module_.symbols()) {
     for (std::size_t i = 0; i < entries.size(); ++i) {
       const auto* slot = module_.find(fmt::format("{}{}", kSlot, i + 1));
       if (slot == nullptr || slot->uses.size() != 1 || symbols_[slot->uses[0]].kind != entry) {
@@ -141,6 +142,8 @@ class Cutter {
   bool code_may_differ(std::size_t kernel) const {
     return std::ranges::any_of(reach_.at(kernel), [&](std::size_t symbol) {
       const auto kind = symbols_[symbol].kind;
+      if (kind == extern_shared)
+        return kernels_.size() > 1 && arrays_.alignment_may_vary(symbols_[symbol].name);
       const bool is_compilers_own =
           symbols_[symbol].name.starts_with("$str") || origins_[symbol] == Origin::math_table;
       return kind == entry || kind == function || kind == shared ||
@@ -225,6 +228,7 @@ class Cutter {
     return false;
   }
 
+  const DynamicSharedArrays& arrays_;
   const PtxModule module_;
   const std::vector<PtxModule::Symbol>& symbols_;
   std::vector<Origin> origins_;
@@ -263,10 +267,11 @@ std::vector<std::size_t> slots_named_in(std::string_view messages, std::size_t c
   return named;
 }
 
-std::vector<Part> cut(std::string ptx, std::span<const std::string> entries) {
+std::vector<Part> cut(std::string ptx, std::span<const std::string> entries,
+                      const DynamicSharedArrays& arrays) {
   erase_path_hashes(ptx);
   if (entries.front().empty()) return {Part{.code = std::move(ptx)}};
-  const Cutter cutter(ptx, entries);
+  const Cutter cutter(ptx, entries, arrays);
   std::vector<Part> parts;
   parts.reserve(entries.size());
   for (std::size_t i = 0; i < entries.size(); ++i) parts.push_back(cutter.part(i));

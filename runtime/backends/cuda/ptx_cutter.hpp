@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/backends/cuda/dynamic_shared.hpp"
 #include "runtime/compile/toolchain.hpp"
 
 // From the PTX of a batch to one PTX file a kernel, such that ptxas makes of each the machine code
@@ -24,6 +25,7 @@ std::string host_address_of(const std::string& entry);
 std::vector<std::size_t> slots_named_in(std::string_view messages, std::size_t count);
 
 // One part for each entry. Throws BatchError for an entry that is no kernel.
-std::vector<compile::Translation::Part> cut(std::string ptx, std::span<const std::string> entries);
+std::vector<compile::Translation::Part> cut(std::string ptx, std::span<const std::string> entries,
+                                            const DynamicSharedArrays& arrays);
 
 }  // namespace stoker::backends::cuda

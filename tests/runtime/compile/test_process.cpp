@@ -57,11 +57,13 @@ TEST_CASE("cancelling ends a program's children too") {
   CHECK(run_process(shell(box, "flock -w 300 held true"), kNever).succeeded);
 }
 
-TEST_CASE("a host that ignores SIGCHLD still gets a program's output") {
+TEST_CASE("a host that ignores SIGCHLD still gets a program's output and status") {
   const Sandbox box;
   Forked child([&] {
     std::signal(SIGCHLD, SIG_IGN);
     CHECK(run_process(shell(box, "echo fine"), kNever).output == "fine\n");
+    CHECK(run_process(shell(box, "echo '$no'; exit 3"), kNever).output ==
+          "$no\nsh exited with status 3");
   });
   CHECK(child.passed());
 }

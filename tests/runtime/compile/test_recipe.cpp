@@ -44,10 +44,20 @@ TEST_CASE("every part of a recipe is in its key, and no folder or name is") {
 
 TEST_CASE("flags that are meant for another program stay where they are") {
   const Recipe recipe =
-      normalized({.flags = {"-Xptxas", "-Dx", "--compiler-options", "-Iy", "-DA=1", "-DB", "-UA"}});
+      normalized({.flags = {"-Xptxas", "-Dx", "--compiler-options", "-Dy", "-DA=1", "-DB", "-UA"}});
   CHECK(recipe.flags ==
-        std::vector<std::string>{"-Xptxas", "-Dx", "--compiler-options", "-Iy", "-UA"});
+        std::vector<std::string>{"-Xptxas", "-Dx", "--compiler-options", "-Dy", "-UA"});
   CHECK(recipe.defines == TextValues{{"B", "1"}});
+}
+
+TEST_CASE("normalizing twice changes nothing") {
+  Recipe recipe = normalized(
+      {.flags = {"-UA", "-DA=2", "-DB", "-UB", "-Xcompiler", "-I/a", "-Xcompiler=-isystem,/b"}});
+  normalize(recipe);
+  CHECK(recipe.flags == std::vector<std::string>{"-UB"});
+  CHECK(recipe.defines == TextValues{{"A", "2"}});
+  CHECK(recipe.include_dirs == std::vector<std::string>{"/a"});
+  CHECK(recipe.system_include_dirs == std::vector<std::string>{"/b"});
 }
 
 TEST_CASE("a macro or an entry cannot spill into the lines around it") {

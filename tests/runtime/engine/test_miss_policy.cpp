@@ -69,6 +69,20 @@ TEST_CASE("a kernel that does not compile stays on its fallback, with one warnin
   CHECK_CONTAINS(engine.log(), "the request waits for the compiler");
 }
 
+TEST_CASE("sealing with `fallback` brings the general kernels, and a failed load is tried again") {
+  const GpuEngine engine;
+  Runtime runtime(engine.options());
+  runtime.preload(plan_up_to(2));
+  runtime.seal(OnMiss::fallback);
+  engine.hold();
+  engine.driver.control().fail_next("cuLibraryLoadData", 2);
+  CHECK(runtime.kernel("fill", {{"n", 9}}).is_fallback());
+  engine.let_go();
+  while (runtime.kernel("fill", {{"n", 9}}).is_fallback()) ::usleep(10'000);
+  CHECK(count_of(engine.log(), "stays on its fallback") == 1);
+  CHECK(engine.compiles() == 3);
+}
+
 TEST_CASE("seal() changes the policy, and its hook hears of every later miss") {
   const Engine engine;
   Runtime runtime(engine.options());

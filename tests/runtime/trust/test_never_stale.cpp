@@ -139,6 +139,16 @@ TEST_CASE("a header counts however it is reached or looked for") {
 
 TEST_CASE("a header counts however NVRTC reaches it") { check_ways_to_a_header(platforms()[2]); }
 
+TEST_CASE("a copy of a header counts, though #pragma once made the compiler skip it") {
+  Project project;
+  project.preamble = "#include <a/x.h>\n#include <b/x.h>";
+  const fs::path first = project.write("far/a/x.h", "#pragma once\n#define VALUE 1\n");
+  fs::last_write_time(project.write("far/b/x.h", read_file(first)), fs::last_write_time(first));
+  CHECK(project.get() == "compiled 1");
+  project.write("far/b/x.h", "#undef VALUE\n#define VALUE 2\n");
+  CHECK(project.get() == "compiled 2");
+}
+
 TEST_CASE("a compiler that is swapped in place is a miss") {
   ON_EVERY_COMPILER_PROGRAM(project);
   project.wrap_compiler("true 1");
@@ -172,6 +182,20 @@ TEST_CASE("all that reaches nvcc from outside the recipe counts") {
   CHECK(Runtime(project.options()).why(project.source(), "sm_80").reasons ==
         std::vector<std::string>{"the target was sm_90a, and is now sm_80"});
 
+  SUBCASE("prepended flags, which the recipe's own override") {
+    project.flags = {"-DVALUE=7"};
+    why_with("NVCC_PREPEND_FLAGS", "-DVALUE=6");
+    CHECK(project.get() == "compiled 7");
+  }
+  SUBCASE("a host compiler in a folder that a shell would misread") {
+    project.settings["HOST_COMPILER"] =
+        project.script("my $x/g++", "exec /usr/bin/g++ -DVALUE=8 \"$@\"");
+    CHECK(project.get() == "compiled 8");
+  }
+  SUBCASE("a host compiler that does not work, which counts as none") {
+    project.settings["HOST_COMPILER"] = project.script("bin/g++", "exit 1");
+    CHECK(project.get() == "cached 1");
+  }
   SUBCASE("another host compiler on PATH") {
     project.script("bin/gcc", "exec /usr/bin/gcc -DVALUE=3 \"$@\"");
     CHECK_CONTAINS(why_with("PATH", (project / "bin:").string() + plain.at("PATH")),

@@ -183,6 +183,24 @@ TEST_CASE("batch against solo: shared memory") {
   CHECK(alone == 2);
 }
 
+TEST_CASE("batch against solo: one dynamic shared array with several alignments") {
+  const auto kernel = [](std::string_view name, std::string_view alignment) {
+    return fmt::format(R"(
+      template <int N> __global__ void {}(int* p) {{
+        extern __shared__ __align__({}) char dynamic[];
+        __shared__ int own[3];
+        own[threadIdx.x] = dynamic[threadIdx.x];
+        __syncthreads();
+        *p = own[N];
+      }})",
+                       name, alignment);
+  };
+  CHECK(check_against_solo(kernel("k", "16 << 6 * N"), 2) == 2);
+  CHECK(check_against_solo(Sandbox(), {.text = kernel("a", "16") + kernel("b", "1024")},
+                           {"a<0>", "b<0>"}) == 2);
+  CHECK(check_against_solo(kernel("k", "1024"), 2) == 0);
+}
+
 TEST_CASE("batch against solo: helpers that are not inlined") {
   const auto alone = check_against_solo(R"(
     __device__ __noinline__ float scale(float x, int n) { for (int i = 0; i < n; ++i) x = x * x + 1; return x; }
