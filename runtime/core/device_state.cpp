@@ -9,6 +9,7 @@
 
 #include "base/fork.hpp"
 #include "runtime/backends/backend.hpp"
+#include "runtime/core/prepared_call.hpp"
 
 namespace stoker::core {
 namespace {
@@ -18,20 +19,48 @@ cache::Digest hash_words(const void* words, std::size_t count, std::uint64_t see
   return {hash.high64, hash.low64};
 }
 
-constexpr std::size_t kMostValues = templates::Scope::kSlots;
-
-cache::Digest hash_call(Name template_name, Values values, std::uint64_t generation) {
-  std::array<std::uint64_t, 2 + 2 * kMostValues> words;
-  std::size_t count = 0;
-  words[count++] = template_name.hash();
-  words[count++] = generation;
-  for (const auto& [name, value] : values) {
-    // The kind goes in the top bits, where similar names do not differ by small amounts.
-    words[count++] = name.hash() ^ (static_cast<std::uint64_t>(value.kind()) << 61);
-    words[count++] = value.bits();
+// Gathers all that tells one call from another, to be hashed once.
+class CallWords {
+ public:
+  CallWords(Name template_name, std::uint64_t generation, Values values) {
+    add(template_name.hash());
+    add(generation);
+    for (const auto& [name, value] : values) add(name.hash(), value);
   }
-  return hash_words(words.data(), count, 0);
-}
+
+  void add(std::uint64_t word) {
+    if (count_ < words_.size()) words_[count_] = word;
+    ++count_;
+  }
+
+  void add(const Argument& argument) {
+    if (const auto* tensor = std::get_if<Tensor>(&argument)) {
+      add(1 | (tensor->data() == nullptr ? 0x80 : 0) |
+          static_cast<std::uint64_t>(tensor->dtype()) << 8 | tensor->shape().size() << 16);
+      for (const std::int64_t extent : tensor->shape()) add(static_cast<std::uint64_t>(extent));
+    } else if (const auto* bytes = std::get_if<Bytes>(&argument)) {
+      add(2 | (bytes->data == nullptr ? 0x80 : 0) | bytes->size << 8);
+    } else {
+      add(3, std::get<Value>(argument));
+    }
+  }
+
+  // Nothing for a call that is too long to be remembered.
+  std::optional<cache::Digest> hash() const {
+    if (count_ > words_.size()) return std::nullopt;
+    return hash_words(words_.data(), count_, 0);
+  }
+
+ private:
+  void add(std::uint64_t label, const Value& value) {
+    // The kind goes in the top bits, where similar names do not differ by small amounts.
+    add(label ^ (static_cast<std::uint64_t>(value.kind()) << 61));
+    add(value.bits());
+  }
+
+  std::array<std::uint64_t, 128> words_;
+  std::size_t count_ = 0;
+};
 
 templates::Scope specialized(const BoundTemplate& origin, Values values) {
   templates::Scope scope = origin.facts;
@@ -44,26 +73,38 @@ templates::Scope specialized(const BoundTemplate& origin, Values values) {
 
 const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
                                         const LookupOptions& options) {
-  if (values.size() > kMostValues)
-    throw InputError(fmt::format("a call takes at most {} values", kMostValues));
-  const cache::Digest call = hash_call(template_name, values, supplier_.generation());
-  if (const LoadedKernel* kernel = recent_.find(call)) {
+  const auto call = CallWords(template_name, supplier_.generation(), values).hash();
+  if (const LoadedKernel* kernel = call ? recent_.find(*call) : nullptr) {
     memory_hits.raise();
     return *kernel;
   }
   const BoundTemplate& origin = bound(template_name);
   const LoadedKernel& kernel = specialization(origin, specialized(origin, values), options);
-  if (!kernel.is_fallback) recent_.store(call, &kernel);
+  if (call && !kernel.is_fallback) recent_.store(*call, &kernel);
   return kernel;
 }
 
 void DeviceState::call(Name template_name, List<Argument> arguments, const CallOptions& options) {
+  CallWords words(template_name, supplier_.generation(), options.values);
+  words.add(serial_ << 2 | (options.cooperative ? 2 : 0) | (options.dependent ? 1 : 0));
+  for (const Argument& argument : arguments) words.add(argument);
+  const auto key = words.hash();
+  if (const PreparedCall* prepared = key ? &PreparedCall::place_for(*key) : nullptr;
+      prepared && prepared->holds(*key)) {
+    memory_hits.raise();
+    return prepared->launch(arguments, options.stream);
+  }
+
   const BoundTemplate& origin = bound(template_name);
   templates::Scope scope = origin.facts;
   origin.definition.bind(scope, options.values);
   origin.definition.infer(scope, arguments);
   origin.definition.specialize(scope);
-  specialization(origin, scope, {options.on_miss, options.stream}).call(scope, arguments, options);
+  const LoadedKernel& kernel = specialization(origin, scope, {options.on_miss, options.stream});
+  templates::PackedArguments packed;
+  const LaunchConfig config = kernel.prepare(scope, arguments, options, packed);
+  kernel.launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count});
+  if (key && !kernel.is_fallback) PreparedCall::place_for(*key).keep(*key, kernel, config, packed);
 }
 
 const LoadedKernel& DeviceState::kernel(const Source& source, std::string_view kernel_name,

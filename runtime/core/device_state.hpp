@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -71,6 +72,10 @@ class DeviceState {
                    const templates::Scope& scope);
   Order order_for(const Wanted& wanted, bool known_to_miss);
   const backends::Function* function_for(const Binary& binary, const LoadedKernel& kernel);
+
+  // A thread's prepared calls outlive a device, so no later one may be taken for it.
+  static inline std::atomic<std::uint64_t> next_serial = 0;
+  const std::uint64_t serial_ = next_serial++;
 
   Supplier& supplier_;
   MissQueue& queue_;

@@ -43,9 +43,9 @@ void LoadedKernel::launch(const LaunchConfig& config, const void* const* pointer
     function->launch(config, pointers, sizes);
 }
 
-void LoadedKernel::call(const templates::Scope& scope, std::span<const Argument> arguments,
-                        const CallOptions& options) const {
-  templates::PackedArguments packed;
+LaunchConfig LoadedKernel::prepare(const templates::Scope& scope,
+                                   std::span<const Argument> arguments, const CallOptions& options,
+                                   templates::PackedArguments& packed) const {
   origin->definition.pack(scope, arguments, packed);
   LaunchConfig config{.stream = options.stream};
   if (is_fallback) {
@@ -55,7 +55,7 @@ void LoadedKernel::call(const templates::Scope& scope, std::span<const Argument>
   }
   config.cooperative = config.cooperative || options.cooperative;
   config.dependent = config.dependent || options.dependent;
-  launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count});
+  return config;
 }
 
 }  // namespace core
@@ -70,7 +70,9 @@ void Kernel::call(List<Argument> arguments, const CallOptions& options) const {
   definition.bind(scope, options.values);
   definition.infer(scope, arguments);
   definition.specialize(scope);
-  loaded_->call(scope, arguments, options);
+  templates::PackedArguments packed;
+  const LaunchConfig config = loaded_->prepare(scope, arguments, options, packed);
+  loaded_->launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count});
 }
 
 void Kernel::launch_packed(const LaunchConfig& config, const void* const* pointers,

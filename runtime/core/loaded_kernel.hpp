@@ -34,8 +34,8 @@ struct LoadedKernel {
   void launch(const LaunchConfig& config, const void* const* pointers,
               std::span<const std::uint32_t> sizes) const;
   // `scope` has been through Template::specialize().
-  void call(const templates::Scope& scope, std::span<const Argument> arguments,
-            const CallOptions& options) const;
+  LaunchConfig prepare(const templates::Scope& scope, std::span<const Argument> arguments,
+                       const CallOptions& options, templates::PackedArguments& packed) const;
 };
 
 }  // namespace stoker::core

@@ -247,6 +247,8 @@ void Template::pack(const Scope& scope, std::span<const Argument> arguments,
   match(definition, arguments, [&](const ArgumentSpec& spec, const Argument* argument) {
     const std::size_t i = packed.count++;
     packed.pointers[i] = &packed.storage[i];
+    const bool is_scalar = argument == nullptr || std::holds_alternative<Value>(*argument);
+    packed.places[i] = static_cast<std::int8_t>(is_scalar ? -1 : argument - arguments.data());
     if (const auto* tensor = std::get_if<Tensor>(argument)) {
       check_tensor(definition, scope, spec, *tensor);
       packed.storage[i] = reinterpret_cast<std::uintptr_t>(tensor->data());

@@ -44,6 +44,8 @@ struct PackedArguments {
   std::array<const void*, kCapacity> pointers;
   std::array<std::uint32_t, kCapacity> sizes;
   std::array<std::uint64_t, kCapacity> storage;
+  // For a tensor or struct, its place among the call's arguments. For a scalar, -1.
+  std::array<std::int8_t, kCapacity> places;
 };
 
 // A parsed template.json with its sources. Immutable and cheap to copy. Calls throw InputError.

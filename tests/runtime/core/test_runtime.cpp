@@ -100,6 +100,29 @@ TEST_CASE("a kernel comes in one call and runs in a second, or both in one") {
   CHECK_CONTAINS(error_of<InputError>([&] { kernel.call({wider, wider}); }), "cols");
 }
 
+TEST_CASE("a repeated call takes its own pointers and scalars, and is checked like the first") {
+  const OnHost box;
+  std::array<float, 4> x = {1, 2, 3, 4};
+  for (int life = 0; life < 2; ++life) {
+    Runtime runtime(box.options());
+    const auto scaled = [&](float* from, std::int64_t rows, double factor) {
+      std::array<float, 4> y{};
+      runtime.call("scale_rows", {Tensor(from, DType::f32, {rows, 2}),
+                                  Tensor(y.data(), DType::f32, {rows, 2}), factor});
+      runtime.current_device().synchronize();
+      return y;
+    };
+    CHECK((scaled(x.data(), 1, 2) == std::array<float, 4>{2, 4, 0, 0}));
+    CHECK((scaled(&x[2], 1, 2) == std::array<float, 4>{6, 8, 0, 0}));
+    CHECK((scaled(&x[2], 1, 3) == std::array<float, 4>{9, 12, 0, 0}));
+    CHECK((scaled(x.data(), 2, 2) == std::array<float, 4>{2, 4, 6, 8}));
+    CHECK(runtime.counters().memory_hits == 3);
+    const Tensor row(x.data(), DType::f32, {1, 2});
+    CHECK_THROWS_AS(runtime.call("scale_rows", {row, Tensor(x.data(), DType::f16, {1, 2}), 2.0}),
+                    InputError);
+  }
+}
+
 TEST_CASE("a kernel of a source with several is picked by the name that it has there") {
   const OnHost box;
   Runtime runtime(box.options());

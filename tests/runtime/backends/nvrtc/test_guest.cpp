@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "runtime/backends/cuda/nvrtc/package.hpp"
-#include "tests/backends/nvrtc/fixture.hpp"
 #include "tests/doubles/library.hpp"
+#include "tests/runtime/backends/nvrtc/fixture.hpp"
 #include "tests/support/forked.hpp"
 
 namespace stoker::test {

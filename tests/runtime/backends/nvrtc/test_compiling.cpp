@@ -1,7 +1,7 @@
 #include <cstdlib>
 
 #include "runtime/backends/cuda/nvrtc/options.hpp"
-#include "tests/backends/nvrtc/fixture.hpp"
+#include "tests/runtime/backends/nvrtc/fixture.hpp"
 
 namespace stoker::test {
 namespace {

@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "tests/backends/nvrtc/fixture.hpp"
+#include "tests/runtime/backends/nvrtc/fixture.hpp"
 
 namespace stoker::test {
 namespace {
