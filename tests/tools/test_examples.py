@@ -1,6 +1,7 @@
 """What examples/ holds."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -22,6 +23,18 @@ def test_the_embedding_example_computes_and_compiles_once(stoker):
     assert output_of(stoker, stoker.build / "bin/embed_example") == results + "compiled 2\n"
     assert output_of(stoker, stoker.build / "bin/embed_example") == results + "compiled 0\n"
     assert stoker.json("cache", "stats", "--cache-dir", "engine")["entries"] == 2
+
+
+def test_the_serving_example_meets_a_new_shape_under_each_policy(stoker):
+    program = stoker.build / "bin/serve_example"
+    result = subprocess.run([program], env=stoker.env, check=True, text=True, capture_output=True)
+    assert re.sub(r"\d+\.\d\d ms", "T", result.stdout).splitlines() == [
+        "compile   served 20, refused 0, by the general kernel 0, worst latency T",
+        "warn      served 20, refused 0, by the general kernel 0, worst latency T",
+        "error     served 19, refused 1, by the general kernel 0, worst latency T",
+        "fallback  served 20, refused 0, by the general kernel 1, worst latency T",
+    ]
+    assert result.stderr.count("is not in the store") == 1
 
 
 def test_the_numpy_example_checks_rmsnorm(stoker):
