@@ -6,14 +6,24 @@ target_compile_definitions(stoker_bench_support PUBLIC
   STOKER_BINARY_DIR="${PROJECT_BINARY_DIR}")
 target_link_libraries(stoker_bench_support PUBLIC stoker fmt::fmt Threads::Threads)
 
+add_library(idle_cuda SHARED idle_driver/driver.cpp)
+target_include_directories(idle_cuda PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/base/include)
+set_target_properties(idle_cuda PROPERTIES
+  OUTPUT_NAME cuda
+  SUFFIX .so.1
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+
 stoker_programs(bench)
 target_link_libraries(store_bench PRIVATE stoker_cache SQLite::SQLite3 PkgConfig::zstd)
 foreach(name IN ITEMS cub deepgemm lookup startup)
   add_dependencies(${name}_bench stoker_cli)
 endforeach()
 add_dependencies(lookup_bench stand_in_cuda)
+foreach(name IN ITEMS fallback launch threads)
+  add_dependencies(${name}_bench idle_cuda)
+endforeach()
 
 if(STOKER_BUILD_PYTHON)
   add_custom_target(python_bench)
-  add_dependencies(python_bench stoker_python stand_in_cuda)
+  add_dependencies(python_bench stoker_python idle_cuda)
 endif()

@@ -39,7 +39,7 @@ def main() -> None:
     if trial:
         print("A trial at small sizes: its figures say nothing about the targets.")
 
-    ctypes.CDLL(str(BUILD / "tests/doubles/cuda/libcuda.so.1"))
+    ctypes.CDLL(str(BUILD / "bench/libcuda.so.1"))
     settings = {"BACKEND": "cuda", "CACHE_DIR": BUILD / "bench/store"}
     # Without a GPU, no framework makes a tensor in device memory.
     runtime = stoker.Runtime(settings=settings, host_tensors=True)
@@ -52,7 +52,7 @@ def main() -> None:
         theirs, ours = nanoseconds([empty, rmsnorm], tensors, 100 if trial else 10_000)
         print(f"Warm call from Python with 3 tensors of {name}")
         print_figure("apache-tvm-ffi, an empty function", f"{theirs:.0f} ns")
-        print_figure("rmsnorm, launched on the stand-in driver", f"{ours:.0f} ns")
+        print_figure("rmsnorm, launched on the idle driver", f"{ours:.0f} ns")
         verdict = "met" if ours <= theirs else "MISSED"
         print_figure("time", f"{ours / theirs:.2f} times as long (target: at most 1; {verdict})")
 

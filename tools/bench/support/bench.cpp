@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 
@@ -43,6 +44,11 @@ void print_at_least(std::string_view what, double figure, double target, std::st
 
 void print_at_most(std::string_view what, double figure, double target, std::string_view unit) {
   print_against(what, figure, unit, "at most", target, figure <= target);
+}
+
+double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples.at(samples.size() / 2);
 }
 
 }  // namespace stoker::bench

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <string_view>
+#include <vector>
 
 namespace stoker::bench {
 
@@ -14,6 +15,8 @@ void print_figure(std::string_view what, std::string_view figure);
 // The same, with the target and whether it was met. A miss does not fail the run.
 void print_at_least(std::string_view what, double figure, double target, std::string_view unit);
 void print_at_most(std::string_view what, double figure, double target, std::string_view unit);
+
+double median(std::vector<double> samples);
 
 template <typename Action>
 double seconds_of(Action&& action) {

@@ -56,6 +56,7 @@ run_programs() {
   done
   ((${#names[@]})) || names=("${known[@]}")
 
+  [[ " ${names[*]} " != *" launch "* ]] || need_packages valgrind
   build release "${names[@]/%/_$kind}"
   for word in "${names[@]}"; do
     say "$kind $word"
