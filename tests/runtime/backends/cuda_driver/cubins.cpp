@@ -22,7 +22,7 @@ compile::ProcessResult run_nvcc(const fs::path& folder, std::vector<std::string>
        .environment = {"PATH=" + variable("PATH"), "TMPDIR=" + folder.string()},
        .folder = folder,
        .time_limit = std::chrono::minutes(10)},
-      std::atomic<bool>(false));
+      [] { return false; });
 }
 
 const Cubin& cubin_for(const std::string& target) {
