@@ -11,8 +11,8 @@ namespace core {
 namespace {
 
 // The driver takes the count and sizes from the binary, so it would launch a wrong list unawares.
-[[noreturn, gnu::cold]] void refuse_arguments(const LoadedKernel& kernel,
-                                              std::span<const std::uint32_t> given) {
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_arguments(const LoadedKernel& kernel,
+                                                             std::span<const std::uint32_t> given) {
   const std::vector<std::uint32_t>& expected = *kernel.info.parameter_sizes;
   if (given.size() != expected.size()) {
     throw InputError(fmt::format("{} takes {} arguments, but got {}", kernel.name, expected.size(),
@@ -23,7 +23,7 @@ namespace {
                                wrong - given.begin() + 1, kernel.name, *right, *wrong));
 }
 
-[[noreturn, gnu::cold]] void refuse_raw_launch(const LoadedKernel& kernel) {
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_raw_launch(const LoadedKernel& kernel) {
   throw InputError(
       fmt::format("{} is a fallback, whose launch shape only its template knows; use call(), or "
                   "another miss policy",

@@ -89,7 +89,8 @@ class CudaFunction final : public Function {
 
   // The driver checks the shape anyway, but says only "invalid argument". So Stoker looks at it
   // after a refusal, and a good launch pays nothing.
-  [[noreturn, gnu::cold]] void fail(Status status, const LaunchConfig& config) const {
+  [[noreturn, gnu::cold, gnu::noinline]] void fail(Status status,
+                                                   const LaunchConfig& config) const {
     check_shape(config);
     gpu_.api().fail(status, fmt::format("launch {} on {} with grid {} and block {}", symbol_,
                                         gpu_.label(), text_of(config.grid), text_of(config.block)));
