@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -19,6 +20,14 @@ struct HeldBox : NvrtcBox {
       REQUIRE(::mkfifo((*this / pipe).c_str(), 0600) == 0);
     }
     held.text = "#if __has_include(<first>) || __has_include(<second>)\n#endif\n" + held.text;
+  }
+
+  // NVRTC's exit handler waits for a compile that was abandoned, so that has to be let go.
+  ~HeldBox() {
+    for (const char* pipe : {"far/second", "far/first"}) {
+      const Descriptor partner(::open((*this / pipe).c_str(), O_RDWR | O_CLOEXEC));
+      ::unlink((*this / pipe).c_str());
+    }
   }
 
   // Waits until NVRTC is at the pipe, and lets it go on.
@@ -88,7 +97,8 @@ TEST_CASE_FIXTURE(NvrtcBox,
           CHECK(compile().was_compiled);
           write_file(*this / "upgrade", read_file(library) + "x");
           fs::rename(*this / "upgrade", library);
-          CHECK_CONTAINS(error_of<ToolchainError>([&] { compile(); }), "Restart the process");
+          const auto compile_another = [&] { Runtime(options()).compile(source(1)); };
+          CHECK_CONTAINS(error_of<ToolchainError>(compile_another), "Restart the process");
         }).passed());
   CHECK(Runtime(options()).why(source(0)).reasons ==
         std::vector<std::string>{"the toolchain has changed: libnvrtc"});
