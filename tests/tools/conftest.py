@@ -25,6 +25,7 @@ class Stoker:
         self.env["CUDA_VISIBLE_DEVICES"] = ""
         # A sanitizer's report must not pass for an expected failure.
         self.env["ASAN_OPTIONS"] = self.env["UBSAN_OPTIONS"] = "exitcode=99"
+        self.env["ASAN_OPTIONS"] += ":intercept_tls_get_addr=0"  # As in tests/support/main.cpp.
 
     def start(self, *words, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
