@@ -49,7 +49,7 @@ class Compiler {
  private:
   RuntimeOptions options(bool use_nvrtc) const {
     RuntimeOptions options = workload_.options(store_.path());
-    options.settings["USE_NVRTC"] = use_nvrtc ? "1" : "0";
+    options.settings["USE_NVRTC"] = std::string(use_nvrtc ? "1" : "0");
     return options;
   }
 
