@@ -110,7 +110,8 @@ TEST_CASE_FIXTURE(CacheFixture, "a killed writer's acknowledged entries are all 
   CHECK(warnings.empty());
 }
 
-TEST_CASE_FIXTURE(CacheFixture, "a fork at any moment leaves parent and child working") {
+TEST_CASE_FIXTURE(CacheFixture, "a fork at any moment leaves parent and child working" *
+                                    doctest::skip(!kCanForkBusyThreads)) {
   Cache cache(config());
   put_range(cache, 0, 1);
   std::atomic<int> next = 1;

@@ -9,6 +9,14 @@
 
 namespace stoker::test {
 
+// The sanitizers' own locks do not survive a fork, so a child hangs if another thread was
+// allocating.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool kCanForkBusyThreads = false;
+#else
+inline constexpr bool kCanForkBusyThreads = true;
+#endif
+
 // Runs `body` in a forked child. Checks may be used there: the child fails if one of them does.
 class Forked {
  public:

@@ -162,7 +162,8 @@ TEST_CASE("a child that is forked during a compile waits for it like any other p
   CHECK(project.compiles() == 1);
 }
 
-TEST_CASE("a fork at any moment leaves parent and child working") {
+TEST_CASE("a fork at any moment leaves parent and child working" *
+          doctest::skip(!kCanForkBusyThreads)) {
   const Project project;
   Runtime runtime(project.options());
   const auto use = [&](const std::string& flag) {
