@@ -59,7 +59,7 @@ class CallWords {
   }
 
   std::array<std::uint64_t, 128> words_;
-  std::size_t count_ = 0;
+  std::uint32_t count_ = 0;  // Not of the words' type, so that it can stay in a register.
 };
 
 templates::Scope specialized(const BoundTemplate& origin, Values values) {
