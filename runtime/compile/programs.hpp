@@ -39,6 +39,10 @@ std::string read_compiler_version(std::string_view verbose_output);
 // From the same output, the program that really did the work, such as cc1plus.
 std::string read_front_end(std::string_view verbose_output);
 
+inline void append(std::vector<std::string>& command, const std::vector<std::string>& more) {
+  command.insert(command.end(), more.begin(), more.end());
+}
+
 // Splits a command into words as a shell would, expanding nothing.
 std::vector<std::string> split_command(std::string_view command);
 

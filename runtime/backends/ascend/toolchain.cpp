@@ -14,6 +14,7 @@
 namespace stoker::backends::ascend {
 namespace {
 
+using compile::append;
 using compile::Probe;
 using compile::Recipe;
 using compile::Workspace;
@@ -41,10 +42,6 @@ constexpr const char* kTrialSource = R"(
 #include <kernel_operator.h>
 extern "C" __global__ __mix__(1, 2) void stoker_trial(char small, __gm__ int* out) { *out = small; }
 )";
-
-void append(Words& words, const Words& more) {
-  words.insert(words.end(), more.begin(), more.end());
-}
 
 bool noted(const Probe& probe, std::string_view note) {
   return std::ranges::count(probe.notes, note, &TextValues::value_type::first) != 0;

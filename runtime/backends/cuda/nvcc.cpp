@@ -16,14 +16,11 @@
 namespace stoker::backends::cuda {
 namespace {
 
+using compile::append;
 using compile::Probe;
 using compile::Recipe;
 using compile::Workspace;
 using Command = std::vector<std::string>;
-
-void append(Command& command, const Command& more) {
-  command.insert(command.end(), more.begin(), more.end());
-}
 
 Command values_named(const TextValues& pairs, std::string_view name) {
   Command values;
