@@ -50,8 +50,11 @@ constexpr int warpSize = stoker_host::kWarpSize;
 
 namespace stoker_host {
 
+static thread_local unsigned long long blocks_entered;  // Tells one block's state from the next's.
+
 STOKER_HOST_UNCHECKED static void* enter(Block* entered) {
   block = entered;
+  ++blocks_entered;
   blockIdx = {entered->index.x, entered->index.y, entered->index.z};
   blockDim = {entered->size.x, entered->size.y, entered->size.z};
   gridDim = {entered->grid.x, entered->grid.y, entered->grid.z};
