@@ -1,13 +1,13 @@
 #pragma once
 
-// Neighbouring elements that move in one load or store.
+// Neighbouring elements that move in one load or store, or past 16 bytes in several.
 
 #include <stdint.h>
 
 namespace stoker {
 
 template <typename T, int kSize>
-struct alignas(sizeof(T) * kSize) Pack {
+struct alignas(sizeof(T) * kSize < 16 ? sizeof(T) * kSize : 16) Pack {
   T values[kSize];
 };
 
@@ -23,6 +23,26 @@ __host__ __device__ constexpr int pack_size(int cols) {
 template <typename P, typename... T>
 __device__ __forceinline__ bool aligned_for(const T*... addresses) {
   return (reinterpret_cast<uintptr_t>(addresses) | ...) % alignof(P) == 0;
+}
+
+// The address must be aligned for the pack.
+template <int kSize, typename T>
+__device__ __forceinline__ Pack<T, kSize> load_pack(const T* from) {
+  return *reinterpret_cast<const Pack<T, kSize>*>(from);
+}
+
+template <typename T, int kSize>
+__device__ __forceinline__ void store_pack(T* to, const Pack<T, kSize>& pack) {
+  *reinterpret_cast<Pack<T, kSize>*>(to) = pack;
+}
+
+// Between float and a 16-bit type, rounding to nearest.
+template <typename To, typename From, int kSize>
+__device__ __forceinline__ Pack<To, kSize> pack_cast(const Pack<From, kSize>& pack) {
+  Pack<To, kSize> result;
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) result.values[i] = static_cast<To>(pack.values[i]);
+  return result;
 }
 
 }  // namespace stoker

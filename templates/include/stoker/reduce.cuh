@@ -1,22 +1,55 @@
 #pragma once
 
-// Sums across the threads of a warp or a block. Every thread gets the same total, to the bit.
+// Sums and maxima across the threads of a warp or a block. Every thread gets the same result, to
+// the bit. All 32 lanes must call a warp's functions, which work on each run of kLanes on its own.
 
 namespace stoker {
 
 inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kAllLanes = 0xffffffff;
 
-// All 32 lanes must call it.
+template <int kLanes = kWarpSize>
 __device__ __forceinline__ float warp_sum(float value) {
 #ifdef __STOKER_HOST__
-  return stoker_host::butterfly_sum(value);
-#else
+  if constexpr (kLanes == kWarpSize) return stoker_host::butterfly_sum(value);
+#endif
 #pragma unroll
-  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(0xffffffff, value, distance);
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    value += __shfl_xor_sync(kAllLanes, value, distance);
   }
   return value;
+}
+
+// A NaN loses to any number.
+template <int kLanes = kWarpSize>
+__device__ __forceinline__ float warp_max(float value) {
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
+template <int kLanes = kWarpSize>
+__device__ __forceinline__ unsigned warp_max(unsigned value) {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
+  if constexpr (kLanes == kWarpSize) return __reduce_max_sync(kAllLanes, value);
 #endif
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    value = max(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
+// The sum over this lane and those before it, in a one-dimensional block.
+__device__ __forceinline__ int warp_running_sum(int value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const int earlier = __shfl_up_sync(kAllLanes, value, distance);
+    if (static_cast<int>(threadIdx.x % kWarpSize) >= distance) value += earlier;
+  }
+  return value;
 }
 
 // All threads of a one-dimensional block of kWarps whole warps must call it. `partial` is shared
@@ -32,6 +65,20 @@ __device__ __forceinline__ float block_sum(float value, float (&partial)[kWarps]
     value = partial[0];
 #pragma unroll
     for (int warp = 1; warp < kWarps; ++warp) value += partial[warp];
+  }
+  return value;
+}
+
+// As block_sum, for float or unsigned.
+template <typename T, int kWarps>
+__device__ __forceinline__ T block_max(T value, T (&partial)[kWarps]) {
+  value = warp_max(value);
+  if constexpr (kWarps > 1) {
+    if (threadIdx.x % kWarpSize == 0) partial[threadIdx.x / kWarpSize] = value;
+    __syncthreads();
+    value = partial[0];
+#pragma unroll
+    for (int warp = 1; warp < kWarps; ++warp) value = max(value, partial[warp]);
   }
   return value;
 }
