@@ -21,6 +21,19 @@ function(stoker_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 1500)
 endfunction()
 
+# One test, PREFIX_NAME, for each test_NAME.py in the calling folder.
+function(stoker_pytest prefix)
+  file(GLOB modules CONFIGURE_DEPENDS test_*.py)
+  foreach(module IN LISTS modules)
+    cmake_path(GET module STEM stem)
+    string(REGEX REPLACE "^test" ${prefix} name ${stem})
+    add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/tools/pytest.sh ${module})
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT "STOKER_BINARY_DIR=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python"
+      SKIP_RETURN_CODE 77 TIMEOUT 1500)
+  endforeach()
+endfunction()
+
 file(GLOB_RECURSE suites CONFIGURE_DEPENDS */CMakeLists.txt)
 list(REMOVE_ITEM suites ${CMAKE_CURRENT_LIST_FILE})
 foreach(suite IN LISTS suites)

@@ -138,3 +138,21 @@ stoker_status stoker_call(stoker_runtime* runtime, const char* template_name,
                         });
                       });
 }
+
+stoker_status stoker_workspace_bytes(stoker_runtime* runtime, const char* template_name,
+                                     const stoker_value* arguments, size_t count,
+                                     const stoker_call_options* options, size_t index,
+                                     size_t* bytes) {
+  return convert_call(
+      arguments, count, options,
+      [&](stoker_device* device, List<Argument> list, const CallOptions& call) {
+        const std::vector<std::size_t> sizes = on_device(runtime, device, [&](auto& where) {
+          return where.workspace_bytes(template_name_of(template_name), list, call.values);
+        });
+        if (index >= sizes.size()) {
+          throw InputError(fmt::format("index is {}, but {} has {} workspaces", index,
+                                       template_name, sizes.size()));
+        }
+        need(bytes, "bytes") = sizes[index];
+      });
+}

@@ -29,6 +29,11 @@ void Device::call(Name template_name, List<Argument> arguments, const CallOption
   state_->call(template_name, arguments, options);
 }
 
+std::vector<std::size_t> Device::workspace_bytes(Name template_name, List<Argument> arguments,
+                                                 Values values) const {
+  return state_->workspace_bytes(template_name, arguments, values);
+}
+
 DeviceMemory Device::allocate(std::size_t bytes) const {
   return {state_->driver.allocate(info().ordinal, std::max<std::size_t>(bytes, 1)),
           [state = state_](void* memory) { state->driver.release(state->info.ordinal, memory); }};

@@ -35,7 +35,9 @@ class CallWords {
 
   void add(const Argument& argument) {
     if (const auto* tensor = std::get_if<Tensor>(&argument)) {
-      add(1 | (tensor->data() == nullptr ? 0x80 : 0) |
+      // A workspace's address is checked too.
+      const auto address = reinterpret_cast<std::uintptr_t>(tensor->data());
+      add(1 | (address == 0 ? 0x80 : 0) | (address % 16 == 0 ? 0x40 : 0) |
           static_cast<std::uint64_t>(tensor->dtype()) << 8 | tensor->shape().size() << 16);
       for (const std::int64_t extent : tensor->shape()) add(static_cast<std::uint64_t>(extent));
     } else if (const auto* bytes = std::get_if<Bytes>(&argument)) {
@@ -61,6 +63,14 @@ class CallWords {
   std::array<std::uint64_t, 128> words_;
   std::uint32_t count_ = 0;  // Not of the words' type, so that it can stay in a register.
 };
+
+templates::Scope specialized(const BoundTemplate& origin, List<Argument> arguments, Values values) {
+  templates::Scope scope = origin.facts;
+  origin.definition.bind(scope, values);
+  origin.definition.infer(scope, arguments);
+  origin.definition.specialize(scope);
+  return scope;
+}
 
 templates::Scope specialized(const BoundTemplate& origin, Values values) {
   templates::Scope scope = origin.facts;
@@ -96,15 +106,19 @@ void DeviceState::call(Name template_name, List<Argument> arguments, const CallO
   }
 
   const BoundTemplate& origin = bound(template_name);
-  templates::Scope scope = origin.facts;
-  origin.definition.bind(scope, options.values);
-  origin.definition.infer(scope, arguments);
-  origin.definition.specialize(scope);
+  templates::Scope scope = specialized(origin, arguments, options.values);
   const LoadedKernel& kernel = specialization(origin, scope, {options.on_miss, options.stream});
   templates::PackedArguments packed;
-  const LaunchConfig config = kernel.prepare(scope, arguments, options, packed);
-  kernel.launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count});
-  if (key && !kernel.is_fallback) PreparedCall::place_for(*key).keep(*key, kernel, config, packed);
+  const auto config = kernel.call(scope, arguments, options, packed);
+  if (key && config && !kernel.is_fallback) {
+    PreparedCall::place_for(*key).keep(*key, kernel, *config, packed);
+  }
+}
+
+std::vector<std::size_t> DeviceState::workspace_bytes(Name template_name, List<Argument> arguments,
+                                                      Values values) {
+  const BoundTemplate& origin = bound(template_name);
+  return origin.definition.workspace_bytes(specialized(origin, arguments, values));
 }
 
 const LoadedKernel& DeviceState::kernel(const Source& source, std::string_view kernel_name,

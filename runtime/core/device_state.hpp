@@ -44,6 +44,8 @@ class DeviceState {
   const LoadedKernel& kernel(const Source& source, std::string_view kernel_name,
                              const LookupOptions& options);
   void call(Name template_name, List<Argument> arguments, const CallOptions& options);
+  std::vector<std::size_t> workspace_bytes(Name template_name, List<Argument> arguments,
+                                           Values values);
   std::shared_ptr<Ticket> request(Name template_name, Values values);
   std::shared_ptr<Ticket> request(const Source& source, std::string_view kernel_name);
 

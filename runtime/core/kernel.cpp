@@ -43,36 +43,60 @@ void LoadedKernel::launch(const LaunchConfig& config, const void* const* pointer
     function->launch(config, pointers, sizes);
 }
 
-LaunchConfig LoadedKernel::prepare(const templates::Scope& scope,
-                                   std::span<const Argument> arguments, const CallOptions& options,
-                                   templates::PackedArguments& packed) const {
-  origin->definition.pack(scope, arguments, packed);
-  LaunchConfig config{.stream = options.stream};
-  if (is_fallback) {
-    origin->definition.shape_launch(origin->definition.fallback(scope), origin->section, config);
-  } else {
-    origin->definition.shape_launch(scope, origin->section, config);
+std::optional<LaunchConfig> LoadedKernel::call(templates::Scope& scope,
+                                               std::span<const Argument> arguments,
+                                               const CallOptions& options,
+                                               templates::PackedArguments& packed) const {
+  const templates::Template& definition = origin->definition;
+  definition.pack(scope, arguments, packed);
+  std::optional<templates::Scope> general;
+  templates::Scope& shaping = is_fallback ? general.emplace(definition.fallback(scope)) : scope;
+  const int passes = definition.passes(shaping, origin->section);
+  for (int pass = 0; pass < passes; ++pass) {
+    if (pass > 0) {
+      definition.set_pass(scope, pass);
+      definition.set_pass(shaping, pass);
+      definition.pack(scope, arguments, packed);
+    }
+    LaunchConfig config{.stream = options.stream,
+                        .cooperative = options.cooperative,
+                        .dependent = options.dependent};
+    definition.shape_launch(shaping, origin->section, config);
+    launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count});
+    if (passes == 1) return config;
   }
-  config.cooperative = config.cooperative || options.cooperative;
-  config.dependent = config.dependent || options.dependent;
-  return config;
+  return std::nullopt;
 }
 
 }  // namespace core
 
-void Kernel::call(List<Argument> arguments, const CallOptions& options) const {
-  if (loaded_->origin == nullptr) {
+namespace {
+
+templates::Scope scope_of(const core::LoadedKernel& kernel, List<Argument> arguments,
+                          Values values) {
+  if (kernel.origin == nullptr) {
     throw InputError(
-        fmt::format("{} has no template to give its launch shape; use launch()", loaded_->name));
+        fmt::format("{} has no template to give its launch shape; use launch()", kernel.name));
   }
-  const templates::Template& definition = loaded_->origin->definition;
-  templates::Scope scope = loaded_->params;
-  definition.bind(scope, options.values);
+  const templates::Template& definition = kernel.origin->definition;
+  templates::Scope scope = kernel.params;
+  definition.bind(scope, values);
   definition.infer(scope, arguments);
   definition.specialize(scope);
+  return scope;
+}
+
+}  // namespace
+
+void Kernel::call(List<Argument> arguments, const CallOptions& options) const {
+  templates::Scope scope = scope_of(*loaded_, arguments, options.values);
   templates::PackedArguments packed;
-  const LaunchConfig config = loaded_->prepare(scope, arguments, options, packed);
-  loaded_->launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count});
+  loaded_->call(scope, arguments, options, packed);
+}
+
+std::vector<std::size_t> Kernel::workspace_bytes(List<Argument> arguments, Values values) const {
+  const templates::Scope scope = scope_of(*loaded_, arguments, values);
+  return loaded_->origin->definition.workspace_bytes(scope);
 }
 
 void Kernel::launch_packed(const LaunchConfig& config, const void* const* pointers,

@@ -33,9 +33,11 @@ struct LoadedKernel {
 
   void launch(const LaunchConfig& config, const void* const* pointers,
               std::span<const std::uint32_t> sizes) const;
-  // `scope` has been through Template::specialize().
-  LaunchConfig prepare(const templates::Scope& scope, std::span<const Argument> arguments,
-                       const CallOptions& options, templates::PackedArguments& packed) const;
+  // Launches each pass of a template's call. `scope` has been through Template::specialize().
+  // Returns the launch if there was just one, whose arguments are then in `packed`.
+  std::optional<LaunchConfig> call(templates::Scope& scope, std::span<const Argument> arguments,
+                                   const CallOptions& options,
+                                   templates::PackedArguments& packed) const;
 };
 
 }  // namespace stoker::core

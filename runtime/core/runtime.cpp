@@ -102,6 +102,11 @@ void Runtime::call(Name template_name, List<Argument> arguments, const CallOptio
   state_->current_device().call(template_name, arguments, options);
 }
 
+std::vector<std::size_t> Runtime::workspace_bytes(Name template_name, List<Argument> arguments,
+                                                  Values values) {
+  return state_->current_device().workspace_bytes(template_name, arguments, values);
+}
+
 int Runtime::device_count() { return state_->device_count(); }
 Device Runtime::device(int ordinal) { return Device(state_->device(ordinal)); }
 Device Runtime::current_device() { return Device(state_->current_device()); }

@@ -107,12 +107,60 @@ std::string_view position_name(std::size_t index) {
   return (*names)[index];
 }
 
+using Named = std::span<const std::pair<std::string_view, PyObject*>>;
+
+// Null if the slot is not given by name.
+PyObject* given_for(const Slot& slot, Named named) {
+  const auto found = std::ranges::find(named, slot.name, &Named::value_type::first);
+  return found == named.end() ? nullptr : found->second;
+}
+
+// Decides which optional slots the positional arguments skip. Those beyond the required ones go to
+// the first tensors with a condition, and only then to workspaces.
+class Skipper {
+ public:
+  Skipper(const Signature& signature, const Given& given, Named named) : named_(named) {
+    if (!signature.has_optional()) return;
+    const auto unnamed = [&](auto test) {
+      return std::ranges::count_if(signature.slots(), [&](const Slot& slot) {
+        return test(slot) && given_for(slot, named) == nullptr;
+      });
+    };
+    const auto is_slot = [](PyObject* object) {
+      return route_of(object).kind != Route::Kind::none || !is_scalar(object);
+    };
+    conditional_ = std::ranges::count_if(given.positional, is_slot) -
+                   unnamed([](const Slot& slot) { return !slot.is_optional; });
+    workspaces_ = conditional_ -
+                  unnamed([](const Slot& slot) { return slot.is_optional && !slot.is_workspace; });
+  }
+
+  bool skips(const Slot& slot) const {
+    return slot.is_optional && (given_for(slot, named_) != nullptr ||
+                                (slot.is_workspace ? workspaces_ : conditional_) <= 0);
+  }
+  void fill(const Slot& slot) {
+    if (slot.is_optional) --(slot.is_workspace ? workspaces_ : conditional_);
+  }
+
+ private:
+  Named named_;
+  std::ptrdiff_t conditional_ = 0;
+  std::ptrdiff_t workspaces_ = 0;
+};
+
 }  // namespace
 
 Signature::Signature(TemplateInfo info) : info_(std::move(info)) {
-  for (const auto& [name, description] : info_.args) {
-    if (description.starts_with("scalar ")) continue;
-    slots_.push_back({name, description.starts_with("out "), description.starts_with("struct ")});
+  for (const TemplateInfo::Arg& arg : info_.args) {
+    if (arg.kind == ArgumentKind::scalar) continue;
+    const bool is_workspace = arg.access == Access::workspace;
+    slots_.push_back({.name = arg.name,
+                      .is_out = arg.access != Access::in,
+                      .is_struct = arg.kind == ArgumentKind::bytes,
+                      .is_optional = is_workspace || !arg.condition.empty(),
+                      .is_workspace = is_workspace});
+    has_optional_ |= slots_.back().is_optional;
   }
 }
 
@@ -139,28 +187,29 @@ TemplateCall::TemplateCall(const Signature& signature, const Given& given) {
     }
   }
 
+  const auto add_named = [&](const Slot& slot) {
+    PyObject* const object = given_for(slot, named.items());
+    object != nullptr ? add(object, route_of(object), slot) : leave_out(slot);
+  };
+  Skipper skipper(signature, given, named.items());
   for (PyObject* const object : given.positional) {
     const Route route = route_of(object);
+    for (; !open.empty() && skipper.skips(open.front()); open = open.subspan(1)) {
+      add_named(open.front());
+    }
     if (route.kind == Route::Kind::none && (open.empty() || is_scalar(object))) {
       arguments.add(read_value(object, position_name(arguments.items().size()), tensors));
     } else if (open.empty()) {
       add(object, route, {position_name(arguments.items().size())});  // The template refuses it.
     } else {
+      if (given_for(open.front(), named.items())) open.front().refuse("is given twice");
       add(object, route, open.front());
+      skipper.fill(open.front());
       open = open.subspan(1);
     }
   }
-
-  for (const auto& [name, object] : named.items()) {
-    if (std::ranges::find(open, name, &Slot::name) == open.end())
-      Slot{name}.refuse("is given twice");
-  }
-  for (const Slot& slot : named.items().empty() ? open.first(0) : open) {
-    const auto found = std::ranges::find_if(
-        named.items(), [&](const auto& argument) { return argument.first == slot.name; });
-    if (found == named.items().end()) slot.refuse("is missing");
-    add(found->second, route_of(found->second), slot);
-  }
+  // Without these, the template itself says what is missing.
+  if (!named.items().empty() || signature.has_optional()) std::ranges::for_each(open, add_named);
   options.values = values_.items();
   options.stream = tensors.stream();
 }
@@ -170,9 +219,30 @@ void TemplateCall::add(PyObject* object, Route route, const Slot& slot) {
     arguments.add(tensors.read_bytes(object, slot));
   } else if (route.kind != Route::Kind::none) {
     arguments.add(tensors.read(object, route, slot));
+    if (first_tensor_ == Py_None) first_tensor_ = object;
+    workspaces_ += slot.is_workspace;
+  } else if (object == Py_None && slot.is_optional) {
+    leave_out(slot);
   } else {
     slot.refuse(fmt::format("is a {}; expected a NumPy array or a tensor with __dlpack__",
                             Py_TYPE(object)->tp_name));
+  }
+}
+
+void TemplateCall::leave_out(const Slot& slot) {
+  if (!slot.is_optional) slot.refuse("is missing");
+  if (slot.is_workspace) missing_.add(&slot, arguments.items().size(), workspaces_++);
+  arguments.add(Tensor());
+}
+
+void TemplateCall::allocate_workspaces(std::span<const std::size_t> sizes) {
+  for (const auto& [slot, place, number] : missing_.items()) {
+    if (sizes[number] == 0) continue;
+    // The library would hand the memory out again in the order of its current stream.
+    if (tensors.has_own_stream()) slot->refuse("must be given in a call that names its stream");
+    PyObject* const memory = tensors.keep(package_attribute("_interop", "allocate_like")(
+        nb::handle(first_tensor_), sizes[number], text_to_python(slot->name)));
+    arguments[place] = tensors.read(memory, route_of(memory), *slot);
   }
 }
 

@@ -29,6 +29,7 @@ class ShortList {
     return *new (&items_[size_++]) T{std::forward<Args>(args)...};
   }
   std::span<const T> items() const { return {items_, size_}; }
+  T& operator[](std::size_t index) { return items_[index]; }
 
  private:
   static_assert(std::is_trivially_destructible_v<T>);
@@ -48,10 +49,12 @@ class Signature {
 
   const TemplateInfo& info() const { return info_; }
   std::span<const Slot> slots() const { return slots_; }
+  bool has_optional() const { return has_optional_; }
 
  private:
   TemplateInfo info_;
   std::vector<Slot> slots_;
+  bool has_optional_ = false;
 };
 
 // The arguments of a vectorcall.
@@ -68,14 +71,28 @@ class TemplateCall {
  public:
   TemplateCall(const Signature& signature, const Given& given);
 
+  bool lacks_workspace() const { return !missing_.items().empty(); }
+  // Has the library of the call's first tensor allocate those that the call left out.
+  void allocate_workspaces(std::span<const std::size_t> sizes);
+
   TensorReader tensors;
   ShortList<Argument> arguments;
   CallOptions options;
 
  private:
+  struct MissingWorkspace {
+    const Slot* slot;
+    std::size_t place;   // Among the arguments,
+    std::size_t number;  // and among the workspaces.
+  };
+
   void add(PyObject* object, Route route, const Slot& slot);
+  void leave_out(const Slot& slot);
 
   ShortList<NamedValue> values_;
+  ShortList<MissingWorkspace> missing_;
+  std::size_t workspaces_ = 0;
+  PyObject* first_tensor_ = Py_None;
 };
 
 // A launch with the kernel's own parameters. It borrows from what was given.

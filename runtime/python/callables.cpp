@@ -58,8 +58,13 @@ void run(const DeviceInfo& device, const Launch& launch) {
 
 void call_template(TemplateObject& self, const Given& given) {
   const auto signature = self.current_signature();
-  const TemplateCall call(*signature, given);
+  TemplateCall call(*signature, given);
   const Device device = self.session->device_for(call.tensors);
+  if (call.lacks_workspace()) {
+    call.allocate_workspaces(blocking([&] {
+      return device.workspace_bytes(self.name, call.arguments.items(), call.options.values);
+    }));
+  }
   run(device.info(), [&] { device.call(self.name, call.arguments.items(), call.options); });
 }
 
@@ -67,8 +72,12 @@ void call_kernel(KernelObject& self, const Given& given) {
   const auto& [session, device, signature] = self.home;
   if (!signature)
     throw InputError("a kernel from text has no template to give its launch shape; use launch()");
-  const TemplateCall call(*signature, given);
+  TemplateCall call(*signature, given);
   session->check_reach(device.info(), call.tensors);
+  if (call.lacks_workspace()) {
+    call.allocate_workspaces(
+        self.kernel.workspace_bytes(call.arguments.items(), call.options.values));
+  }
   run(device.info(), [&] { self.kernel.call(call.arguments.items(), call.options); });
 }
 

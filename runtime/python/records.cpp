@@ -43,6 +43,11 @@ nb::object to_python(const TextValues& values) { return to_dict(values); }
 nb::object to_python(const Facts& facts) { return to_dict(facts); }
 nb::object to_python(const Dim3& extent) { return nb::make_tuple(extent.x, extent.y, extent.z); }
 
+nb::object to_python(Access access) {
+  constexpr std::array kWords = {"in", "out", "inout", "workspace"};
+  return nb::str(kWords[static_cast<int>(access)]);
+}
+
 nb::object to_python(const BackendStatus& status) {
   return record("BackendStatus", status.name, status.toolchain, status.toolchain_problem,
                 status.driver, status.driver_problem, status.devices);
@@ -59,7 +64,7 @@ nb::object to_python(const CallLayout& layout) {
 
 nb::object to_python(const CallLayout::TensorSpec& tensor) {
   return record("TensorSpec", tensor.name, std::string(name_of(tensor.dtype)),
-                nb::tuple(to_python(tensor.shape)), tensor.out);
+                nb::tuple(to_python(tensor.shape)), tensor.access);
 }
 
 nb::object to_python(const DeviceInfo& device) {
@@ -136,8 +141,15 @@ nb::object to_python(const StoredKernel& kernel) {
 }
 
 nb::object to_python(const TemplateInfo& info) {
+  constexpr std::array kKinds = {"tensor", "scalar", "struct"};
+  const nb::object args = nb::dict();
+  for (const TemplateInfo::Arg& arg : info.args) {
+    args[to_python(arg.name)] =
+        record("ArgumentInfo", arg.description, std::string(kKinds[static_cast<int>(arg.kind)]),
+               arg.access, arg.dtype, arg.shape, arg.condition, arg.is_implied);
+  }
   return record("TemplateInfo", info.name, info.description, info.folder, info.sections,
-                to_dict(info.params), to_dict(info.dims), to_dict(info.args), info.example);
+                to_dict(info.params), to_dict(info.dims), args, info.example);
 }
 
 nb::object to_python(const TransferReport& report) {

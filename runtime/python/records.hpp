@@ -19,6 +19,7 @@ inline nb::object to_python(const std::string& text) { return text_to_python(tex
 nb::object to_python(const TextValues& values);
 nb::object to_python(const Facts& facts);
 nb::object to_python(const Dim3& extent);
+nb::object to_python(Access access);
 nb::object to_python(const BackendStatus& status);
 nb::object to_python(const Binary& binary);
 nb::object to_python(const CallLayout& layout);

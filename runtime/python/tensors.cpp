@@ -191,7 +191,8 @@ void* stream_handle(nb::handle stream) {
 TensorReader::TensorReader() = default;
 
 void TensorReader::use_stream(nb::handle stream) {
-  if (!stream.is_none()) stream_ = stream_handle(stream);
+  has_own_stream_ = !stream.is_none();
+  if (has_own_stream_) stream_ = stream_handle(stream);
 }
 
 Tensor TensorReader::read(PyObject* object, Route route, const Slot& slot) {

@@ -18,6 +18,8 @@ struct Slot {
   std::string_view name;
   bool is_out = false;
   bool is_struct = false;
+  bool is_optional = false;  // A workspace is too, since one can be allocated.
+  bool is_workspace = false;
 
   // Throws InputError.
   [[noreturn]] void refuse(std::string_view problem) const;
@@ -57,6 +59,7 @@ class TensorReader {
   // The name of the first tensor in a device's memory, and in pageable host memory. May be empty.
   std::string_view on_device() const { return on_device_; }
   std::string_view on_host() const { return on_host_; }
+  bool has_own_stream() const { return has_own_stream_; }
   void* stream() const { return stream_.value_or(nullptr); }
 
  private:
@@ -69,6 +72,7 @@ class TensorReader {
   std::string_view on_device_;
   std::string_view on_host_;
   std::optional<void*> stream_;
+  bool has_own_stream_ = false;
   std::vector<nb::object> kept_;
 };
 

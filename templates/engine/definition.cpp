@@ -45,6 +45,7 @@ class Reader {
     read_sections();
     result_.compiled_count = symbols_.size();
     for (const Json* dim : root_.members_of("dims")) read_dim(*dim);
+    declare_pass();
     if (const Json* args = root_.find("args")) read_args(*args);
 
     for (const auto& [slot, json] : defaults_) read_default(slot, *json);
@@ -140,6 +141,15 @@ class Reader {
     declare(std::move(dim), json);
   }
 
+  void declare_pass() {
+    for (const std::string_view section : kSectionNames) {
+      const Json* json = root_.find(section);
+      const Json* passes = json ? json->find("passes") : nullptr;
+      if (passes == nullptr || result_.pass_slot) continue;
+      result_.pass_slot = symbols_.declare({.name = "pass", .role = Role::dim}, passes->place());
+    }
+  }
+
   std::size_t declare(Variable variable, const Json& json) {
     const std::size_t slot = symbols_.declare(std::move(variable), json.place());
     if (const Json* given = json.find("default")) defaults_.emplace_back(slot, given);
@@ -207,19 +217,43 @@ class Reader {
       if (const Json* shape = items[i]->find("shape")) {
         args[i].shape = read_axes(*shape, 0, Tensor::kMaxRank);
       }
+      if (const Json* given = items[i]->find("if")) {
+        args[i].condition = expression(*given, Type::boolean);
+      }
+      if (const Json* fill = items[i]->find("fill")) {
+        vocabulary_.loop_variables = {{"index", Type::integer}, {"random", Type::integer}};
+        args[i].fill = Expression::parse(fill->text(), fill->place(), vocabulary_, Type::real);
+        vocabulary_.loop_variables.clear();
+      }
     }
   }
 
+  static Access read_access(const Json& json) {
+    Access access = Access::in;
+    for (const auto& [key, meaning] : {std::pair{"out", Access::out},
+                                       {"inout", Access::inout},
+                                       {"workspace", Access::workspace}}) {
+      const Json* given = json.find(key);
+      if (given == nullptr || !given->boolean()) continue;
+      if (access == Access::inout) given->fail("a workspace cannot be \"inout\"");
+      access = meaning;
+    }
+    if (access == Access::workspace && !json.find("shape")) {
+      json.fail("a workspace needs a \"shape\"");
+    }
+    return access;
+  }
+
   ArgumentSpec read_arg(const Json& json) {
-    json.allow_keys(
-        {"name", "tensor", "shape", "out", "scalar", "default", "bytes", "align", "description"});
+    json.allow_keys({"name", "tensor", "shape", "out", "inout", "workspace", "if", "fill", "scalar",
+                     "default", "bytes", "align", "description"});
     ArgumentSpec spec{json.at("name").string()};
     if (const Json* dtype = json.find("tensor")) {
-      json.allow_keys({"name", "tensor", "shape", "out", "description"});
+      json.allow_keys(
+          {"name", "tensor", "shape", "out", "inout", "workspace", "if", "fill", "description"});
       spec.kind = ArgumentSpec::Kind::tensor;
       spec.dtype = expression(*dtype, Type::dtype);
-      const Json* out = json.find("out");
-      spec.out = out != nullptr && out->boolean();
+      spec.access = read_access(json);
     } else if (json.find("scalar")) {
       read_scalar(json, spec);
     } else if (json.find("bytes")) {
@@ -302,10 +336,10 @@ class Reader {
       if (json == nullptr) continue;
       if (static_cast<Section>(i) == Section::cuda) {
         json->allow_keys({"source", "entry", "flags", "defines", "include_dirs", "grid", "block",
-                          "smem", "cluster", "cooperative", "dependent"});
+                          "smem", "cluster", "cooperative", "dependent", "passes"});
       } else {
         json->allow_keys({"source", "entry", "flags", "defines", "include_dirs", "link_flags",
-                          "blocks", "ubuf"});
+                          "blocks", "ubuf", "passes"});
       }
       result_.sections[i] = SectionSpec{read_code(*json)};
     }
@@ -356,7 +390,9 @@ class Reader {
       return given ? std::optional(expression(*given, type)) : std::nullopt;
     };
     if (section == Section::ascend) {
-      return {.grid = axes("blocks", 1), .shared_bytes = single("ubuf", Type::integer)};
+      return {.grid = axes("blocks", 1),
+              .shared_bytes = single("ubuf", Type::integer),
+              .passes = single("passes", Type::integer)};
     }
     if (json.find("grid") && !json.find("block")) json.fail("\"grid\" needs \"block\" beside it");
     return {axes("grid", 3),
@@ -364,7 +400,8 @@ class Reader {
             axes("cluster", 3),
             single("smem", Type::integer),
             single("cooperative", Type::boolean),
-            single("dependent", Type::boolean)};
+            single("dependent", Type::boolean),
+            single("passes", Type::integer)};
   }
 
   // The slot that a member names, which must be among the first `count`.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "templates/engine/expression.hpp"
+#include "templates/engine/limits.hpp"
 #include "templates/engine/template.hpp"
 #include "templates/engine/text_template.hpp"
 #include "templates/engine/variable.hpp"
@@ -19,6 +20,10 @@ namespace stoker::templates {
 
 inline constexpr std::array<std::string_view, 2> kSectionNames = {"cuda", "ascend"};
 
+// The slots of `index` and `random` in a `fill`.
+inline constexpr std::size_t kFillIndex = limits::kNames;
+inline constexpr std::size_t kFillRandom = limits::kNames + 1;
+
 struct Requirement {
   Expression condition;
   std::string message;
@@ -26,13 +31,15 @@ struct Requirement {
 
 // One of `args`.
 struct ArgumentSpec {
-  enum class Kind : std::uint8_t { tensor, scalar, bytes };
+  using Kind = ArgumentKind;
 
   std::string name;
   Kind kind;
   std::optional<Expression> dtype;               // Of a tensor or scalar.
   std::optional<std::vector<Expression>> shape;  // Without it, any will do.
-  bool out = false;
+  std::optional<Expression> condition;           // Of a tensor that only some calls pass.
+  std::optional<Expression> fill;                // Names kFillIndex and kFillRandom.
+  Access access = Access::in;
   std::size_t slot = 0;     // Of a scalar.
   bool is_implied = false;  // A scalar that is named like a param or dim, which no call passes.
   std::uint32_t size = 0;   // Of a struct.
@@ -58,6 +65,7 @@ struct Launch {
   std::optional<Expression> shared_bytes;
   std::optional<Expression> cooperative;
   std::optional<Expression> dependent;
+  std::optional<Expression> passes;
 };
 
 struct SectionSpec {
@@ -84,6 +92,7 @@ struct Template::Definition {
   std::vector<std::size_t> default_order;
   std::vector<Requirement> requirements;
   std::optional<std::vector<ArgumentSpec>> args;
+  std::optional<std::size_t> pass_slot;  // Of the dim `pass`, which `passes` declares.
   std::array<std::optional<SectionSpec>, kSectionNames.size()> sections;
 
   Scope example;

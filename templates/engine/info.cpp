@@ -26,22 +26,38 @@ std::string describe_param(const Definition& definition, std::size_t slot) {
   return words;
 }
 
-std::string describe_arg(const Definition& definition, const ArgumentSpec& spec) {
-  if (spec.kind == ArgumentSpec::Kind::bytes) {
-    return fmt::format("struct of {} bytes{}", spec.size,
-                       spec.align != 0 ? fmt::format(", aligned to {}", spec.align) : "");
+std::string describe_arg(const Definition& definition, const ArgumentSpec& spec,
+                         const TemplateInfo::Arg& arg) {
+  if (arg.kind == ArgumentKind::bytes) {
+    return fmt::format("struct of {} bytes{}", arg.size,
+                       arg.align != 0 ? fmt::format(", aligned to {}", arg.align) : "");
   }
-  if (spec.kind == ArgumentSpec::Kind::scalar) {
-    return fmt::format("scalar {}{}", spec.dtype->text(),
-                       spec.is_implied ? ", from " + definition.symbols[spec.slot].title()
-                                       : default_of(definition, spec.slot));
+  if (arg.kind == ArgumentKind::scalar) {
+    return fmt::format("scalar {}{}", arg.dtype,
+                       arg.is_implied ? ", from " + definition.symbols[spec.slot].title()
+                                      : default_of(definition, spec.slot));
   }
-  std::vector<std::string> sizes;
+  constexpr std::array kNouns = {"tensor", "out tensor", "inout tensor", "workspace"};
+  return fmt::format("{} {}[{}]{}{}", kNouns[static_cast<int>(arg.access)], arg.dtype,
+                     arg.shape ? join(*arg.shape, ", ") : "...", spec.condition ? ", if " : "",
+                     arg.condition);
+}
+
+TemplateInfo::Arg arg_info(const Definition& definition, const ArgumentSpec& spec) {
+  TemplateInfo::Arg arg{.name = spec.name,
+                        .kind = spec.kind,
+                        .access = spec.access,
+                        .is_implied = spec.is_implied,
+                        .size = spec.size,
+                        .align = spec.align};
+  if (spec.dtype) arg.dtype = spec.dtype->text();
+  if (spec.condition) arg.condition = spec.condition->text();
   if (spec.shape) {
-    for (const Expression& size : *spec.shape) sizes.push_back(size.text());
+    arg.shape.emplace();
+    for (const Expression& size : *spec.shape) arg.shape->push_back(size.text());
   }
-  return fmt::format("{}tensor {}[{}]", spec.out ? "out " : "", spec.dtype->text(),
-                     spec.shape ? join(sizes, ", ") : "...");
+  arg.description = describe_arg(definition, spec, arg);
+  return arg;
 }
 
 }  // namespace
@@ -60,17 +76,13 @@ TemplateInfo Template::info() const {
     const Variable& variable = symbols[slot];
     if (variable.role == Variable::Role::param) {
       info.params.push_back({variable.name, describe_param(definition, slot)});
-    } else if (variable.role == Variable::Role::dim) {
+    } else if (variable.role == Variable::Role::dim && slot != definition.pass_slot) {
       info.dims.push_back({variable.name, symbols.describe(variable)});
     }
   }
   if (definition.args) {
-    for (const ArgumentSpec& spec : *definition.args) {
-      info.args.push_back({spec.name, describe_arg(definition, spec)});
-      if (spec.kind == ArgumentSpec::Kind::tensor) {
-        info.tensor_dtypes.emplace_back(spec.name, spec.dtype->text());
-      }
-    }
+    for (const ArgumentSpec& spec : *definition.args)
+      info.args.push_back(arg_info(definition, spec));
   }
   return info;
 }

@@ -22,6 +22,9 @@ using Shape = std::span<const std::int64_t>;
 // A packed scalar is the first bytes of its 64-bit storage.
 static_assert(std::endian::native == std::endian::little);
 
+// For the widest loads and stores.
+constexpr std::size_t kWorkspaceAlignment = 16;
+
 // In the order of both Kind and Argument.
 constexpr std::array<std::string_view, 3> kKindNames = {"tensor", "scalar", "struct"};
 
@@ -42,19 +45,33 @@ const std::vector<ArgumentSpec>& args_of(const Definition& definition) {
   std::vector<std::string> wanted;
   for (const ArgumentSpec& spec : *definition.args) {
     if (spec.is_implied) continue;
-    wanted.push_back(fmt::format("{} {}", kKindNames[static_cast<int>(spec.kind)], spec.name));
+    wanted.push_back(fmt::format("{} {}{}", kKindNames[static_cast<int>(spec.kind)], spec.name,
+                                 spec.condition ? " if " + spec.condition->text() : ""));
   }
   definition.fail(fmt::format("{}; a call takes ({})", problem, join(wanted, ", ")));
 }
 
+// How many of the call's tensors are left for the optional ones.
+std::ptrdiff_t spare_tensors(const Definition& definition, std::span<const Argument> arguments) {
+  const auto is_required = [](const ArgumentSpec& spec) {
+    return spec.kind == Kind::tensor && !spec.condition;
+  };
+  return std::ranges::count(arguments, static_cast<std::size_t>(Kind::tensor), &Argument::index) -
+         std::ranges::count_if(args_of(definition), is_required);
+}
+
 // Calls visit(spec, argument) for each of `args`. The argument is of the spec's kind, or null for
-// a scalar that the call leaves out.
+// a scalar or an optional tensor that the call leaves out.
 template <typename Visit>
 void match(const Definition& definition, std::span<const Argument> arguments, Visit visit) {
   std::size_t next = 0;
+  std::ptrdiff_t spare = spare_tensors(definition, arguments);
   for (const ArgumentSpec& spec : args_of(definition)) {
     const Argument* argument = next < arguments.size() ? &arguments[next] : nullptr;
-    if (argument && !spec.is_implied && argument->index() == static_cast<std::size_t>(spec.kind)) {
+    if (spec.condition && spare-- <= 0) {
+      visit(spec, nullptr);
+    } else if (argument && !spec.is_implied &&
+               argument->index() == static_cast<std::size_t>(spec.kind)) {
       ++next;
       visit(spec, argument);
     } else if (spec.kind == Kind::scalar) {
@@ -115,6 +132,38 @@ void check_tensor(const Definition& definition, const Scope& scope, const Argume
   });
 }
 
+// Null where the call leaves the tensor out, or only holds its place.
+const Tensor* present(const Argument* argument) {
+  const auto* tensor = std::get_if<Tensor>(argument);
+  return tensor != nullptr && !tensor->is_absent() ? tensor : nullptr;
+}
+
+bool is_wanted(const Definition& definition, const Scope& scope, const ArgumentSpec& spec) {
+  return !spec.condition || spec.condition->value(scope, definition.symbols) != 0;
+}
+
+void check_presence(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
+                    bool is_given) {
+  if (is_given == is_wanted(definition, scope, spec)) return;
+  if (!spec.condition)
+    fail_for_call(definition, fmt::format("argument '{}' is missing", spec.name));
+  definition.fail(fmt::format("tensor '{}' is {}, but '{}' is {}{}", spec.name,
+                              is_given ? "given" : "missing", spec.condition->text(), !is_given,
+                              definition.symbols.with_values(scope, spec.condition->uses())));
+}
+
+// A condition that is a bool param and nothing else says whether the tensor is given.
+void infer_presence(const Definition& definition, Scope& scope, const ArgumentSpec& spec,
+                    bool is_given) {
+  const auto slot = spec.condition ? spec.condition->bare_slot() : std::nullopt;
+  if (slot && definition.symbols[*slot].type == Type::boolean && !is_bound(scope, *slot)) {
+    definition.bind(scope, *slot, is_given);
+  }
+  if (!spec.condition || (spec.condition->uses() & ~scope.bound) == 0) {
+    check_presence(definition, scope, spec, is_given);
+  }
+}
+
 // Binds each bare name that has no value yet. Checks what it can already, so that a wrong call is
 // refused before it costs a compile.
 void infer_from(const Definition& definition, Scope& scope, const ArgumentSpec& spec,
@@ -166,29 +215,74 @@ std::int64_t size_within(const Expression& expression, const Scope& scope, const
   return size;
 }
 
-CallLayout::TensorSpec lay_out(const Definition& definition, const Scope& scope,
-                               const ArgumentSpec& spec, const Tensor* given) {
-  CallLayout::TensorSpec tensor{spec.name, dtype_of(definition, scope, spec), {}, spec.out};
-  if (given) {
-    check_tensor(definition, scope, spec, *given);
-    tensor.shape.assign(given->shape().begin(), given->shape().end());
-    return tensor;
+// Nothing if there are too many to count.
+std::optional<std::size_t> bytes_of(DType dtype, Shape shape) {
+  std::int64_t bits = bits_of(dtype);
+  for (const std::int64_t size : shape) {
+    if (size < 0 || __builtin_mul_overflow(bits, size, &bits)) return std::nullopt;
   }
+  return (static_cast<std::size_t>(bits) + 7) / 8;
+}
+
+// A tensor of the dtype and shape that the template asks for, with no memory.
+Tensor wanted_tensor(const Definition& definition, const Scope& scope, const ArgumentSpec& spec) {
   if (!spec.shape) {
     definition.fail(fmt::format("tensor '{}' has no \"shape\", so it must be given", spec.name));
   }
   constexpr std::int64_t kMost = std::numeric_limits<std::int64_t>::max();
-  std::int64_t bits = bits_of(tensor.dtype);
-  bool overflows = false;
-  for (const Expression& size : *spec.shape) {
-    tensor.shape.push_back(size_within(size, scope, definition.symbols, 0, kMost));
-    overflows |= __builtin_mul_overflow(bits, tensor.shape.back(), &bits);
+  std::array<std::int64_t, Tensor::kMaxRank> sizes;
+  std::ranges::transform(*spec.shape, sizes.begin(), [&](const Expression& size) {
+    return size_within(size, scope, definition.symbols, 0, kMost);
+  });
+  const Shape shape(sizes.data(), spec.shape->size());
+  const DType dtype = dtype_of(definition, scope, spec);
+  if (!bytes_of(dtype, shape)) {
+    definition.fail(fmt::format("tensor '{}' of shape {} is too large", spec.name, text_of(shape)));
   }
-  if (overflows) {
+  return {nullptr, dtype, shape};
+}
+
+std::size_t wanted_bytes(const Definition& definition, const Scope& scope,
+                         const ArgumentSpec& spec) {
+  if (!is_wanted(definition, scope, spec)) return 0;
+  const Tensor tensor = wanted_tensor(definition, scope, spec);
+  return *bytes_of(tensor.dtype(), tensor.shape());
+}
+
+// Any dtype and shape will do for a workspace, so that one buffer can serve every call.
+void check_given(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
+                 const Tensor* tensor) {
+  if (spec.access != Access::workspace) {
+    check_presence(definition, scope, spec, tensor != nullptr);
+    if (tensor) check_tensor(definition, scope, spec, *tensor);
+    return;
+  }
+  const std::size_t wanted = wanted_bytes(definition, scope, spec);
+  const std::size_t given = tensor ? bytes_of(tensor->dtype(), tensor->shape()).value_or(0) : 0;
+  if (given < wanted) {
     definition.fail(
-        fmt::format("tensor '{}' of shape {} is too large", spec.name, text_of(tensor.shape)));
+        fmt::format("workspace '{}' has {} bytes; expected at least {}", spec.name, given, wanted));
   }
-  return tensor;
+  if (wanted > 0 && reinterpret_cast<std::uintptr_t>(tensor->data()) % kWorkspaceAlignment != 0) {
+    definition.fail(fmt::format("workspace '{}' must start at a multiple of {} bytes", spec.name,
+                                kWorkspaceAlignment));
+  }
+}
+
+CallLayout::TensorSpec lay_out(const std::shared_ptr<const Definition>& definition,
+                               const Scope& scope, const ArgumentSpec& spec, const Tensor* given) {
+  if (given) check_given(*definition, scope, spec, given);
+  const Tensor tensor = given ? *given : wanted_tensor(*definition, scope, spec);
+  CallLayout::TensorSpec result{
+      spec.name, tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}, spec.access};
+  if (!spec.fill) return result;
+  result.fill = [definition, &spec, element = scope](std::int64_t index,
+                                                     std::int64_t random) mutable {
+    assign(element, kFillIndex, index);
+    assign(element, kFillRandom, random);
+    return as_real(spec.fill->value(element, definition->symbols));
+  };
+  return result;
 }
 
 const ArgumentSpec& tensor_named(const Definition& definition, const std::string& name) {
@@ -204,12 +298,24 @@ const ArgumentSpec& tensor_named(const Definition& definition, const std::string
 void Template::infer(Scope& scope, std::span<const Argument> arguments) const {
   const Definition& definition = *definition_;
   match(definition, arguments, [&](const ArgumentSpec& spec, const Argument* argument) {
-    if (const auto* tensor = std::get_if<Tensor>(argument)) {
-      infer_from(definition, scope, spec, *tensor);
+    if (spec.access == Access::workspace) return;
+    if (spec.kind == Kind::tensor) {
+      const Tensor* tensor = present(argument);
+      infer_presence(definition, scope, spec, tensor != nullptr);
+      if (tensor) infer_from(definition, scope, spec, *tensor);
     } else if (const auto* value = std::get_if<Value>(argument)) {
       definition.bind(scope, spec.slot, *value);
     }
   });
+}
+
+int Template::passes(const Scope& scope, Section section) const {
+  const auto& passes = definition_->section(section).launch.passes;
+  return passes ? size_within(*passes, scope, definition_->symbols, 0, limits::kPasses) : 1;
+}
+
+void Template::set_pass(Scope& scope, int pass) const {
+  if (definition_->pass_slot) assign(scope, *definition_->pass_slot, pass);
 }
 
 void Template::shape_launch(const Scope& scope, Section section, LaunchConfig& config) const {
@@ -247,11 +353,12 @@ void Template::pack(const Scope& scope, std::span<const Argument> arguments,
   match(definition, arguments, [&](const ArgumentSpec& spec, const Argument* argument) {
     const std::size_t i = packed.count++;
     packed.pointers[i] = &packed.storage[i];
-    const bool is_scalar = argument == nullptr || std::holds_alternative<Value>(*argument);
-    packed.places[i] = static_cast<std::int8_t>(is_scalar ? -1 : argument - arguments.data());
-    if (const auto* tensor = std::get_if<Tensor>(argument)) {
-      check_tensor(definition, scope, spec, *tensor);
-      packed.storage[i] = reinterpret_cast<std::uintptr_t>(tensor->data());
+    const bool is_stored = argument == nullptr || std::holds_alternative<Value>(*argument);
+    packed.places[i] = static_cast<std::int8_t>(is_stored ? -1 : argument - arguments.data());
+    if (spec.kind == Kind::tensor) {
+      const Tensor* tensor = present(argument);
+      check_given(definition, scope, spec, tensor);
+      packed.storage[i] = reinterpret_cast<std::uintptr_t>(tensor ? tensor->data() : nullptr);
       packed.sizes[i] = sizeof(void*);
     } else if (const auto* bytes = std::get_if<Bytes>(argument)) {
       if (bytes->size != spec.size || bytes->data == nullptr) {
@@ -270,6 +377,14 @@ void Template::pack(const Scope& scope, std::span<const Argument> arguments,
   });
 }
 
+std::vector<std::size_t> Template::workspace_bytes(const Scope& scope) const {
+  std::vector<std::size_t> sizes;
+  for (const ArgumentSpec& spec : args_of(*definition_)) {
+    if (spec.access == Access::workspace) sizes.push_back(wanted_bytes(*definition_, scope, spec));
+  }
+  return sizes;
+}
+
 CallLayout Template::layout(const Facts& facts, Values values,
                             std::span<const NamedTensor> tensors) const {
   const Definition& definition = *definition_;
@@ -278,7 +393,10 @@ CallLayout Template::layout(const Facts& facts, Values values,
   Scope call = base;
   bind(call, values);
   for (const auto& [name, tensor] : tensors) {
-    infer_from(definition, call, tensor_named(definition, name), tensor);
+    const ArgumentSpec& spec = tensor_named(definition, name);
+    if (spec.access == Access::workspace) continue;
+    infer_presence(definition, call, spec, true);
+    infer_from(definition, call, spec, tensor);
   }
   for (std::size_t slot = 0; slot < symbols.size(); ++slot) {
     if (is_bound(definition.example, slot) && !is_bound(call, slot)) {
@@ -289,13 +407,16 @@ CallLayout Template::layout(const Facts& facts, Values values,
 
   CallLayout layout;
   for (const ArgumentSpec& spec : args_of(definition)) {
-    if (spec.kind == Kind::tensor) {
-      const auto given = std::ranges::find(tensors, spec.name, &NamedTensor::name);
-      layout.tensors.push_back(
-          lay_out(definition, call, spec, given == tensors.end() ? nullptr : &given->tensor));
-    } else if (spec.kind == Kind::scalar) {
-      assign(call, spec.slot, scalar_value(definition, call, spec));
-      encode(definition, spec, call.slots[spec.slot], dtype_of(definition, call, spec));
+    if (spec.kind != Kind::scalar) continue;
+    assign(call, spec.slot, scalar_value(definition, call, spec));
+    encode(definition, spec, call.slots[spec.slot], dtype_of(definition, call, spec));
+  }
+  for (const ArgumentSpec& spec : args_of(definition)) {
+    if (spec.kind != Kind::tensor) continue;
+    const auto named = std::ranges::find(tensors, spec.name, &NamedTensor::name);
+    const Tensor* given = named == tensors.end() ? nullptr : &named->tensor;
+    if (given || is_wanted(definition, call, spec)) {
+      layout.tensors.push_back(lay_out(definition_, call, spec, given));
     }
   }
   // A fact is listed only where it is not the device's own.

@@ -16,6 +16,7 @@ inline constexpr std::size_t kLoopDepth = 8;
 inline constexpr std::size_t kExpressionLength = 4096;
 inline constexpr std::size_t kNesting = 64;  // Within an expression, and of blocks.
 inline constexpr std::uint64_t kLoopPasses = 1'000'000;
+inline constexpr std::int64_t kPasses = 64;  // Launches of one call.
 
 // Of one item of a plan.
 inline constexpr std::uint64_t kCombinations = 1'000'000'000;

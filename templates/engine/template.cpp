@@ -120,6 +120,7 @@ Scope Template::scope(const Facts& facts) const {
     const auto slot = definition_->symbols.find(name);
     if (slot && is_fact_name(name)) assign(scope, *slot, value);
   }
+  if (definition_->pass_slot) assign(scope, *definition_->pass_slot, 0);
   return scope;
 }
 

@@ -44,7 +44,8 @@ struct PackedArguments {
   std::array<const void*, kCapacity> pointers;
   std::array<std::uint32_t, kCapacity> sizes;
   std::array<std::uint64_t, kCapacity> storage;
-  // For a tensor or struct, its place among the call's arguments. For a scalar, -1.
+  // For a tensor or struct, its place among the call's arguments. For one that `storage` alone
+  // holds, such as a scalar, -1.
   std::array<std::int8_t, kCapacity> places;
 };
 
@@ -68,7 +69,7 @@ class Template {
   void bind(Scope& scope, Values values) const;
   // Binds what the arguments' dtypes and shapes name. `arguments` follow `args`, without the
   // scalars that are named like a param or dim; a scalar that no other follows directly may be
-  // left out.
+  // left out, and so may the last of the tensors that have an `if`.
   void infer(Scope& scope, std::span<const Argument> arguments) const;
   // Applies the params' defaults, then checks each `require` that the bound names decide.
   void specialize(Scope& scope) const;
@@ -83,10 +84,16 @@ class Template {
   // that one general kernel serves, dims and scalars aside.
   Scope fallback(const Scope& specialized) const;
 
+  // How many times a call launches the kernel, and which of those launches `scope` is for.
+  int passes(const Scope& scope, Section section) const;
+  void set_pass(Scope& scope, int pass) const;
   // Sets grid, block, shared_bytes and cluster, and the launch modes that the template asks for.
   void shape_launch(const Scope& scope, Section section, LaunchConfig& config) const;
   // Checks each argument against `args`, and converts scalars to their dtypes.
   void pack(const Scope& scope, std::span<const Argument> arguments, PackedArguments& packed) const;
+
+  // The least size of each workspace among `args`. One that the call does without has 0.
+  std::vector<std::size_t> workspace_bytes(const Scope& scope) const;
 
   TextValues param_texts(const Scope& scope) const;
   // The text is the source file's own. The include folders are the template's, then `include_dirs`.

@@ -59,6 +59,34 @@ TEST_CASE("a call's tensors give its params, dims and launch shape") {
   CHECK(config.block == Dim3{128, 1, 1});
 }
 
+TEST_CASE("a tensor whose condition is false is a null pointer") {
+  const Template kernel = make_template(R"(
+    "params": {"t": {"type": "dtype"}},
+    "args": [{"name": "a", "tensor": "t"}, {"name": "scales", "tensor": "f32", "if": "t == f8e4m3"},
+             {"name": "d", "tensor": "f32", "out": true}])");
+  const Tensor wide = tensor(f32, {1});
+  const Tensor narrow = tensor(f8e4m3, {1});
+  CHECK(Call(kernel, {wide, wide}).get<const void*>(1) == nullptr);
+  CHECK(Call(kernel, {wide, Tensor(), wide}).get<const void*>(1) == nullptr);
+  CHECK(Call(kernel, {narrow, wide, wide}).get<const void*>(1) == kMemory.data());
+  CHECK_REFUSED(Call(kernel, {narrow, wide}), "'scales' is missing, but 't == f8e4m3' is true");
+  CHECK_REFUSED(Call(kernel, {wide, wide, wide}), "'scales' is given, but");
+  CHECK_REFUSED(Call(kernel, {wide, Tensor()}), "argument 'd' is missing");
+}
+
+TEST_CASE("a fill rule sees the call's values, the element's place and a random number") {
+  const Template kernel = make_template(R"(
+    "dims": {"n": {}},
+    "args": [{"name": "a", "tensor": "f32", "shape": ["n"], "fill": "index * n + random / 2.0"},
+             {"name": "b", "tensor": "i32", "shape": ["n"], "fill": "1 / index"},
+             {"name": "c", "tensor": "f32", "shape": ["n"], "inout": true}])");
+  const CallLayout layout = kernel.layout({}, {{"n", 10}}, {});
+  CHECK(layout.tensors[0].fill(3, 5) == 32.5);
+  CHECK_REFUSED(layout.tensors[1].fill(0, 0), "divides by zero");
+  CHECK(!layout.tensors[2].fill);
+  CHECK((layout.tensors[2].is_read() && layout.tensors[2].is_result()));
+}
+
 TEST_CASE("a kernel keeps its params from launch to launch, and not its dims") {
   const Template kernel = scale_rows();
   const Scope start = kernel.with_params(
@@ -226,7 +254,7 @@ TEST_CASE("a layout fills in from the example what the caller leaves open") {
   REQUIRE(layout.tensors.size() == 2);
   CHECK(layout.tensors[1].dtype == f16);
   CHECK(layout.tensors[1].shape == std::vector<std::int64_t>{70, 5});
-  CHECK(layout.tensors[1].out);
+  CHECK(layout.tensors[1].is_result());
 
   const std::array<NamedTensor, 1> unknown = {{{"xx", tensor(f16, {})}}};
   CHECK_REFUSED(kernel.layout({}, {}, unknown), "unknown tensor 'xx' (did you mean 'x'?)");

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -88,12 +89,21 @@ void HostTensor::set_value(std::size_t index, double value) {
   set_code(index, format ? format->encode(value) : static_cast<std::int64_t>(value));
 }
 
-void HostTensor::fill(std::string_view seed) {
+void HostTensor::fill(const CallLayout::TensorSpec& spec) {
   // The standard fixes this engine's output, but not that of its distributions.
-  std::mt19937_64 random(Name(seed).hash());
+  std::mt19937_64 random(Name(spec.name).hash());
   const FloatFormat* format = float_format(dtype_);
   for (std::size_t i = 0; i < size_; ++i) {
-    if (format == nullptr) {
+    if (spec.fill) {
+      const double wanted =
+          spec.fill(static_cast<std::int64_t>(i), static_cast<std::int64_t>(random() >> 33));
+      const bool is_convertible = format != nullptr || std::abs(wanted) < 0x1p63;
+      if (is_convertible) set_value(i, wanted);
+      if (!is_convertible || (format == nullptr && value(i) != wanted)) {
+        throw InputError(fmt::format("its \"fill\" gives {} at index {}, which is no {}", wanted, i,
+                                     name_of(dtype_)));
+      }
+    } else if (format == nullptr) {
       set_code(i, random() % (dtype_ == DType::boolean ? 2 : 8));
     } else {
       const double unit = static_cast<double>((random() >> 40) + 1) * 0x1p-24;

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <stoker/dtype.hpp>
+#include <stoker/template_info.hpp>
 
 namespace stoker::cli {
 
@@ -35,8 +35,9 @@ class HostTensor {
   // Rounds to the nearest, ties to even. An integer dtype takes only values that it holds.
   void set_value(std::size_t index, double value);
 
-  // Floats in [-1, 1) and integers from 0 to 7, which depend on nothing but `seed`.
-  void fill(std::string_view seed);
+  // Follows the spec's rule. Without one, floats are in [-1, 1) and integers from 0 to 7. The same
+  // spec always gives the same values. Throws InputError.
+  void fill(const CallLayout::TensorSpec& spec);
 
  private:
   DType dtype_;

@@ -117,6 +117,10 @@ struct Writer {
     return {{"name", field.name}, {"description", field.description}};
   }
 
+  static Json fields(const TemplateInfo::Arg& arg) {
+    return {{"name", arg.name}, {"description", arg.description}};
+  }
+
   static Json fields(const TemplateInfo& info) {
     return {{"name", info.name},
             {"description", info.description},

@@ -80,7 +80,7 @@ class Run {
             kernel.key(), kernel.was_compiled(), kernel.is_fallback()};
     OutputFiles files;
     for (const CallLayout::TensorSpec& spec : layout_.tensors) {
-      if (!spec.out) continue;
+      if (!spec.is_result()) continue;
       HostTensor& tensor = tensors_.at(spec.name);
       const std::span<char> bytes = tensor.bytes();
       if (!bytes.empty()) device.copy_out(bytes.data(), memory[spec.name].get(), bytes.size());
@@ -112,16 +112,19 @@ class Run {
   }
 
   void read_inputs() {
+    std::vector<std::string> known;
+    for (const TemplateInfo::Arg& arg : info_.args) {
+      if (arg.kind == ArgumentKind::tensor) known.push_back(arg.name);
+    }
     for (const auto& [name, file] : request_.inputs) {
-      const std::string* declared = find_value(info_.tensor_dtypes, name);
-      if (declared == nullptr) {
-        std::vector<std::string> known;
-        for (const auto& tensor : info_.tensor_dtypes) known.push_back(tensor.first);
+      if (std::ranges::find(known, name) == known.end()) {
         throw InputError("--in: " + unknown_name("tensor", name, known));
       }
+      const std::string& declared =
+          std::ranges::find(info_.args, name, &TemplateInfo::Arg::name)->dtype;
       const npy::Array array = npy::read(file);
       HostTensor tensor = about(fmt::format("--in {}={}", name, file),
-                                [&] { return to_tensor(array, dtype_of(*declared, array.type)); });
+                                [&] { return to_tensor(array, dtype_of(declared, array.type)); });
       forms_.emplace(tensor.dtype(), array.type);
       tensors_.emplace(name, std::move(tensor));
     }
@@ -146,8 +149,8 @@ class Run {
   }
 
   void check_arguments() const {
-    for (const TemplateInfo::Field& arg : info_.args) {
-      if (!find_value(info_.tensor_dtypes, arg.name) && !find_value(layout_.values, arg.name)) {
+    for (const TemplateInfo::Arg& arg : info_.args) {
+      if (arg.kind == ArgumentKind::bytes) {
         throw InputError(fmt::format("{} takes '{}' ({}), which only a program can pass",
                                      info_.name, arg.name, arg.description));
       }
@@ -157,7 +160,7 @@ class Run {
   void check_outputs() const {
     std::vector<std::string> known;
     for (const CallLayout::TensorSpec& spec : layout_.tensors) {
-      if (spec.out) known.push_back(spec.name);
+      if (spec.is_result()) known.push_back(spec.name);
     }
     std::set<fs::path> taken;
     for (const auto& [name, file] : request_.outputs) {
@@ -177,18 +180,20 @@ class Run {
       HostTensor tensor =
           about(fmt::format("{} is {}", spec.name, tensor_text(spec.dtype, spec.shape)),
                 [&] { return HostTensor(spec.dtype, spec.shape); });
-      if (!spec.out) tensor.fill(spec.name);
+      if (spec.is_read()) about("tensor " + spec.name, [&] { tensor.fill(spec); });
       tensors_.emplace(spec.name, std::move(tensor));
     }
   }
 
   std::vector<Argument> arguments(std::map<std::string, DeviceMemory>& memory) const {
     std::vector<Argument> arguments;
-    for (const TemplateInfo::Field& arg : info_.args) {
+    for (const TemplateInfo::Arg& arg : info_.args) {
       if (const auto tensor = tensors_.find(arg.name); tensor != tensors_.end()) {
         arguments.emplace_back(
             Tensor(memory[arg.name].get(), tensor->second.dtype(), tensor->second.shape()));
-      } else if (!has_field(info_.params, arg.name) && !has_field(info_.dims, arg.name)) {
+      } else if (arg.kind == ArgumentKind::tensor) {
+        arguments.emplace_back(Tensor());
+      } else if (!arg.is_implied) {
         arguments.emplace_back(Value(*find_value(layout_.values, arg.name)));
       }
     }

@@ -115,9 +115,10 @@ std::string text(const std::vector<TemplateInfo>& templates) {
   return table_text(rows);
 }
 
-std::string text(const std::vector<TemplateInfo::Field>& fields) {
+template <typename Field>
+std::string fields_text(const std::vector<Field>& fields) {
   Rows rows;
-  for (const TemplateInfo::Field& field : fields) rows.push_back({field.name, field.description});
+  for (const Field& field : fields) rows.push_back({field.name, field.description});
   return table_text(rows);
 }
 
@@ -127,8 +128,8 @@ std::string text(const TemplateInfo& info) {
                      {"folder", info.folder},
                      {"back ends", join(info.sections, ", ")},
                      {"example", pairs_text(info.example)}}) +
-         section("params", text(info.params)) + section("dims", text(info.dims)) +
-         section("args", text(info.args));
+         section("params", fields_text(info.params)) + section("dims", fields_text(info.dims)) +
+         section("args", fields_text(info.args));
 }
 
 std::string text(const std::vector<SettingInfo>& settings) {

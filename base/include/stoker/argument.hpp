@@ -19,6 +19,8 @@ class Tensor {
  public:
   static constexpr std::size_t kMaxRank = 8;
 
+  // Holds the place of a tensor that a call does without.
+  Tensor() = default;
   Tensor(const void* data, DType dtype, List<std::int64_t> shape)
       : data_(data), dtype_(dtype), rank_(shape.size()) {
     if (rank_ > kMaxRank) throw InputError("a tensor has at most 8 dimensions");
@@ -28,11 +30,12 @@ class Tensor {
   const void* data() const { return data_; }
   DType dtype() const { return dtype_; }
   std::span<const std::int64_t> shape() const { return {shape_.data(), rank_}; }
+  bool is_absent() const { return data_ == nullptr && rank_ == 0; }
 
  private:
-  const void* data_;
-  DType dtype_;
-  std::size_t rank_;
+  const void* data_ = nullptr;
+  DType dtype_ = DType::u8;
+  std::size_t rank_ = 0;
   std::array<std::int64_t, kMaxRank> shape_{};
 };
 

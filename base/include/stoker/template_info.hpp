@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,11 +11,31 @@
 
 namespace stoker {
 
+// In the order of Argument's alternatives.
+enum class ArgumentKind : std::uint8_t { tensor, scalar, bytes };
+
+// What a kernel does with a tensor. A workspace's content means nothing before or after a call.
+enum class Access : std::uint8_t { in, out, inout, workspace };
+
 // A template as a listing shows it.
 struct TemplateInfo {
   struct Field {
     std::string name;
-    std::string description;  // Such as "int, at least 1" or "out tensor dtype[rows, cols]".
+    std::string description;  // Such as "int, at least 1".
+  };
+
+  // Expressions are as the template writes them.
+  struct Arg {
+    std::string name;
+    std::string description;  // Such as "out tensor dtype[rows, cols]".
+    ArgumentKind kind = ArgumentKind::tensor;
+    Access access = Access::in;
+    std::string dtype;  // Of a tensor or scalar. Often the name of a param.
+    std::optional<std::vector<std::string>> shape;
+    std::string condition;    // Of a tensor that only some calls pass.
+    bool is_implied = false;  // A scalar that takes the value of a param or dim.
+    std::uint32_t size = 0;   // Of a struct.
+    std::uint32_t align = 0;
   };
 
   std::string name;
@@ -22,10 +44,8 @@ struct TemplateInfo {
   std::vector<std::string> sections;  // "cuda", "ascend"
   std::vector<Field> params;
   std::vector<Field> dims;
-  std::vector<Field> args;
+  std::vector<Arg> args;
   TextValues example;
-  // The dtype of each tensor among `args` as the template writes it, often the name of a param.
-  TextValues tensor_dtypes;
 };
 
 struct NamedTensor {
@@ -39,11 +59,18 @@ struct CallLayout {
     std::string name;
     DType dtype;
     std::vector<std::int64_t> shape;
-    bool out = false;
+    Access access = Access::in;
+    // The template's rule for making up an element, from its place and a number below 2^31. May be
+    // empty. Throws InputError.
+    std::function<double(std::int64_t index, std::int64_t random)> fill;
+
+    bool is_read() const { return access == Access::in || access == Access::inout; }
+    bool is_result() const { return access == Access::out || access == Access::inout; }
   };
 
-  TextValues values;                // Every param, dim and scalar.
-  std::vector<TensorSpec> tensors;  // In the order of `args`.
+  TextValues values;  // Every param, dim and scalar.
+  std::vector<TensorSpec>
+      tensors;  // In the order of `args`, less those that the call does without.
 };
 
 }  // namespace stoker

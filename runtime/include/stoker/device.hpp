@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <stoker/argument.hpp>
 #include <stoker/future.hpp>
@@ -43,6 +44,8 @@ class Device {
   KernelFuture request(Name template_name, Values values) const;
   KernelFuture request(const Source& source, std::string_view kernel_name = {}) const;
   void call(Name template_name, List<Argument> arguments, const CallOptions& options = {}) const;
+  std::vector<std::size_t> workspace_bytes(Name template_name, List<Argument> arguments,
+                                           Values values = {}) const;
 
   DeviceMemory allocate(std::size_t bytes) const;
   // The copies are complete on return.

@@ -65,6 +65,8 @@ class Kernel {
   // Launches a template's kernel as the template says: dims come from the tensors' shapes, and the
   // launch shape from its expressions.
   void call(List<Argument> arguments, const CallOptions& options = {}) const;
+  // The least size of each workspace of that call. `Tensor()` holds their places among `arguments`.
+  std::vector<std::size_t> workspace_bytes(List<Argument> arguments, Values values = {}) const;
 
   // Launches with the kernel's own parameters, whose count and sizes are checked against the
   // binary.

@@ -85,6 +85,9 @@ class Runtime {
                 const LookupOptions& options = {});
   // Finds the kernel that fits the arguments, and launches it.
   void call(Name template_name, List<Argument> arguments, const CallOptions& options = {});
+  // The least size of each workspace of that call. `Tensor()` holds their places among `arguments`.
+  std::vector<std::size_t> workspace_bytes(Name template_name, List<Argument> arguments,
+                                           Values values = {});
 
   // The same in the background, whatever the miss policy. Requests that arrive together share a
   // batch. Wrong values throw at once.

@@ -325,6 +325,13 @@ stoker_status stoker_kernel_call(const stoker_kernel* kernel, const stoker_value
 stoker_status stoker_call(stoker_runtime* runtime, const char* template_name,
                           const stoker_value* arguments, size_t count,
                           const stoker_call_options* options);
+/* The least size of the template's workspace number `index`, from 0, for such a call. A tensor of
+ * rank 0 at a null address holds the place of a workspace, or of a tensor that a call does
+ * without. */
+stoker_status stoker_workspace_bytes(stoker_runtime* runtime, const char* template_name,
+                                     const stoker_value* arguments, size_t count,
+                                     const stoker_call_options* options, size_t index,
+                                     size_t* bytes);
 
 /* Futures: kernels that are found, compiled and loaded in the background. A null device is the
  * current one. A negative time has no end. */

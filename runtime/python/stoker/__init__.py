@@ -20,6 +20,7 @@ from stoker.errors import (
     ToolchainError,
 )
 from stoker.records import (
+    ArgumentInfo,
     BackendStatus,
     Binary,
     CallLayout,
@@ -48,6 +49,7 @@ from stoker.runtime import Runtime, Store, default_runtime, kernel, read_source,
 __version__ = _native.version()
 
 __all__ = [
+    "ArgumentInfo",
     "BackendStatus",
     "Binary",
     "CallLayout",

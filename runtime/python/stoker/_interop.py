@@ -48,6 +48,18 @@ def plain_value(value: Any, name: str) -> int | float | str:
     )
 
 
+def allocate_like(tensor: Any, size: int, name: str) -> Any:
+    """`size` bytes from the library and the device of `tensor`."""
+    if derives_from(type(tensor), "torch", "Tensor"):
+        return tensor.new_empty(size, dtype=sys.modules["torch"].uint8)
+    if derives_from(type(tensor), "numpy", "ndarray"):
+        return sys.modules["numpy"].empty(size, "uint8")
+    if derives_from(type(tensor), "cupy", "ndarray"):
+        with tensor.device:
+            return sys.modules["cupy"].empty(size, "uint8")
+    raise InputError(f"workspace '{name}' is missing; pass a tensor of at least {size} bytes")
+
+
 def stream_handle(stream: Any) -> int:
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 Path = str | os.PathLike[str]
 
@@ -54,9 +55,25 @@ class Binary:
     log: str
 
 
+Access = Literal["in", "out", "inout", "workspace"]
+
+
+@dataclass(frozen=True)
+class ArgumentInfo:
+    """One of a template's `args`. Expressions are as the template writes them."""
+
+    description: str
+    kind: Literal["tensor", "scalar", "struct"]
+    access: Access
+    dtype: str
+    shape: list[str] | None
+    condition: str
+    is_implied: bool
+
+
 @dataclass(frozen=True)
 class TemplateInfo:
-    """A template. `params`, `dims` and `args` map names to descriptions."""
+    """A template. `params` and `dims` map names to descriptions."""
 
     name: str
     description: str
@@ -64,7 +81,7 @@ class TemplateInfo:
     sections: list[str]
     params: dict[str, str]
     dims: dict[str, str]
-    args: dict[str, str]
+    args: dict[str, ArgumentInfo]
     example: dict[str, str]
 
 
@@ -75,7 +92,7 @@ class TensorSpec:
     name: str
     dtype: str
     shape: tuple[int, ...]
-    out: bool
+    access: Access
 
 
 @dataclass(frozen=True)

@@ -22,30 +22,34 @@ def _scalar_type(dtype: str) -> str:
 def custom_op(name: str, template: Template, /, **values: Any) -> Callable[..., None]:
     """Registers `template` as the op "namespace::name", which torch.compile can trace.
 
-    The op takes the template's tensors, then its scalars, which are optional. It writes to the
-    outputs and returns nothing. `values` go to every call, and may fix params, scalars and structs.
+    The op takes the template's tensors, then its scalars and the tensors that have a condition,
+    which are optional. It writes to the outputs and returns nothing. `values` go to every call, and
+    may fix params, scalars and structs.
     """
     tensors: dict[str, str] = {}
+    optionals: dict[str, str] = {}
     scalars: dict[str, str] = {}
     outputs: list[str] = []
-    for argument, description in template.info.args.items():
-        kind, detail = description.replace(",", " ").split()[:2]
-        if argument in values or ", from " in description:
+    for argument, info in template.info.args.items():
+        if argument in values or info.is_implied or info.access == "workspace":
             continue
-        if kind == "struct":
+        optional = "?" if info.condition else ""
+        if info.kind == "struct":
             raise InputError(f"an op cannot take the struct '{argument}'; give it to custom_op()")
-        if kind == "scalar":
-            scalars[argument] = f"{_scalar_type(detail)}? {argument}=None"
-        elif kind == "out":
-            tensors[argument] = f"Tensor(a{len(outputs)}!) {argument}"
+        if info.kind == "scalar":
+            scalars[argument] = f"{_scalar_type(info.dtype)}? {argument}=None"
+            continue
+        written = f"(a{len(outputs)}!)" if info.access != "in" else ""
+        (optionals if optional else tensors)[argument] = (
+            f"Tensor{written}{optional} {argument}{optional and '=None'}"
+        )
+        if written:
             outputs.append(argument)
-        else:
-            tensors[argument] = f"Tensor {argument}"
     if not outputs:
         raise InputError(
             f'{template.info.name} has no "out" tensor, so torch.compile would drop its calls'
         )
-    parameters = tensors | scalars
+    parameters = tensors | scalars | optionals
 
     def launch(*args: Any) -> None:
         template(**dict(zip(parameters, args, strict=False)), **values)

@@ -1,0 +1,60 @@
+"""What the tests of the built-in kernels share."""
+
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+import stoker
+
+TARGETS = ["host", "host-dav-3510", "host-dav-2201"]
+CUDA_TARGETS = ["sm_80", "sm_90a", "sm_100f"]
+DTYPES = {
+    "f32": np.float32,
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f8e4m3": ml_dtypes.float8_e4m3fn,
+    "f8e5m2": ml_dtypes.float8_e5m2,
+    "f8e8m0": ml_dtypes.float8_e8m0fnu,
+}
+
+
+@dataclass
+class Runner:
+    runtime: stoker.Runtime
+    target: str
+
+    def __call__(self, name, /, *arguments, **values):
+        self.runtime.template(name)(*arguments, **values)
+
+    @property
+    def is_ascend(self):
+        return self.target != "host"
+
+
+def normal(shape, dtype="f32", seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(DTYPES[dtype])
+
+
+def unwritten(shape, dtype):
+    """An output of all bits set, which is a NaN or -1, so that a skipped element shows."""
+    array = np.empty(shape, DTYPES.get(dtype, dtype))
+    array.reshape(-1).view(np.uint8).fill(0xFF)
+    return array
+
+
+def assert_close(actual, exact, *, magnitude=None, f32_steps=8):
+    """`actual` is `exact` rounded to its dtype, after f32 arithmetic on terms of `magnitude`.
+
+    For a sum, `magnitude` is the sum of the terms' sizes. By default it is the result's own.
+    """
+    assert actual.shape == exact.shape
+    info = ml_dtypes.finfo(actual.dtype)
+    rounding = float(info.eps) / 2 * np.abs(exact) + float(info.smallest_subnormal)
+    arithmetic = f32_steps * 2.0**-23 * (np.abs(exact) if magnitude is None else magnitude)
+    error = np.abs(actual.astype(np.float64) - exact)
+    wrong = ~(error <= rounding + arithmetic)
+    assert not wrong.any(), (
+        f"{wrong.sum()} of {wrong.size} differ, first at {np.argwhere(wrong)[0]}: "
+        f"{actual[wrong][0]} for {exact[wrong][0]}"
+    )
