@@ -398,11 +398,7 @@ CallLayout Template::layout(const Facts& facts, Values values,
     infer_presence(definition, call, spec, true);
     infer_from(definition, call, spec, tensor);
   }
-  for (std::size_t slot = 0; slot < symbols.size(); ++slot) {
-    if (is_bound(definition.example, slot) && !is_bound(call, slot)) {
-      assign(call, slot, definition.example.slots[slot]);
-    }
-  }
+  bind_example(call);
   specialize(call);
 
   CallLayout layout;

@@ -17,6 +17,10 @@
 #include <stoker/template_info.hpp>
 #include <stoker/value.hpp>
 
+namespace stoker {
+struct KernelOutline;
+}
+
 namespace stoker::templates {
 
 enum class Section { cuda, ascend };
@@ -101,6 +105,13 @@ class Template {
 
   // Fills what `values` and `tensors` leave open from the template's `example`.
   CallLayout layout(const Facts& facts, Values values, std::span<const NamedTensor> tensors) const;
+
+  // Sets what `scope` leaves open and the template's `example` has.
+  void bind_example(Scope& scope) const;
+  // The arguments and launches of a specialization, or of its general kernel. Of the dims and
+  // scalars, only those of `given` count as fixed.
+  KernelOutline outline(const Scope& specialized, const Scope& given, Section section,
+                        bool is_general) const;
 
   // Takes each combination through the steps of a live call, and visits each distinct
   // specialization once, in order of first appearance. Returns the number of combinations.

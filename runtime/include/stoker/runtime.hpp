@@ -16,6 +16,7 @@
 #include <stoker/device.hpp>
 #include <stoker/future.hpp>
 #include <stoker/kernel.hpp>
+#include <stoker/outline.hpp>
 #include <stoker/plan.hpp>
 #include <stoker/reports.hpp>
 #include <stoker/source.hpp>
@@ -130,6 +131,11 @@ class Runtime {
   // The tensors and values of a call on the current device. What `values` and `tensors` leave open
   // comes from the template's `example`.
   CallLayout layout(Name template_name, Values values, std::span<const NamedTensor> tensors = {});
+  // What a tool needs to read the kernels of a request or of a plan, general kernels included under
+  // the fallback policy. What `values` leave open comes from the template's `example`.
+  std::vector<KernelOutline> outline(Name template_name, Values values,
+                                     std::string_view target = {});
+  std::vector<KernelOutline> outline(const Plan& plan, std::string_view target = {});
 
   Store store();
   std::vector<SettingInfo> settings() const;

@@ -39,8 +39,10 @@
 
 // bisheng compiles a mix kernel once for each kind of core, and these tell the two apart. Here it
 // is compiled once, so code under them would be dropped in silence. Use ASCEND_IS_AIC instead.
+#ifndef STOKER_ONE_KIND_OF_CORE
 #pragma GCC poison __DAV_CUBE__ __DAV_VEC__ SPLIT_CORE_CUBE SPLIT_CORE_VEC
 #pragma GCC poison __DAV_C220_CUBE__ __DAV_C220_VEC__ __DAV_C310_CUBE__ __DAV_C310_VEC__
+#endif
 
 namespace stoker_host {
 
