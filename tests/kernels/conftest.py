@@ -1,4 +1,7 @@
+import json
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 from support import TARGETS, Runner
@@ -16,4 +19,18 @@ def store(tmp_path_factory):
 def run(request, store):
     """Runs built-in templates, once for each CPU target."""
     settings = {"TARGET": request.param, "CACHE_DIR": store}
+    return Runner(stoker.Runtime(settings=settings), request.param)
+
+
+@pytest.fixture(scope="session", params=TARGETS)
+def strict(request, store, tmp_path_factory):
+    """As `run`, but on Ascend a missing barrier fails too, and three cores reuse their buffers."""
+    folder = tmp_path_factory.mktemp("strict") / "kernels"
+    shutil.copytree(Path(__file__).parents[2] / "templates/kernels", folder)
+    for path in folder.glob("*/template.json"):
+        text = path.read_text().replace("device.vector_cores", "3")
+        template = json.loads(text)
+        template.get("ascend", {}).setdefault("flags", []).append("--cce-auto-sync=off")
+        path.write_text(json.dumps(template))
+    settings = {"TARGET": request.param, "CACHE_DIR": store, "TEMPLATE_PATH": folder}
     return Runner(stoker.Runtime(settings=settings), request.param)

@@ -58,3 +58,16 @@ def assert_close(actual, exact, *, magnitude=None, f32_steps=8):
         f"{wrong.sum()} of {wrong.size} differ, first at {np.argwhere(wrong)[0]}: "
         f"{actual[wrong][0]} for {exact[wrong][0]}"
     )
+
+
+def misaligned(array):
+    """A copy that starts one element past a multiple of 16 bytes."""
+    copy = np.empty(array.size + 1, array.dtype)[1:].reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def assert_same_bits(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    bits = f"u{actual.itemsize}"
+    np.testing.assert_array_equal(actual.view(bits), expected.view(bits))

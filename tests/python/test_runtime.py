@@ -37,7 +37,7 @@ def test_a_runtime_describes_the_machine_and_its_templates():
     assert runtime.layout("rmsnorm", cols=4).tensors[2] == stoker.TensorSpec(
         "y", "f32", (8, 4), "out"
     )
-    assert runtime.render("rmsnorm", dtype="f32", cols=4).entry == "rmsnorm<float, 4, 32>"
+    assert runtime.render("rmsnorm", dtype="f32", cols=4).entry == "rmsnorm<float, 4, 32, false>"
     with pytest.raises(stoker.InputError, match="'rmsnorm'"):
         runtime.template("rmsnrom")
 

@@ -25,6 +25,7 @@ struct Arguments {
   float* x = nullptr;
   float* w = nullptr;
   float* y = nullptr;
+  float* residual = nullptr;
   float eps = 1e-6F;
   unsigned rows = 8;
   unsigned cols = 7168;
@@ -33,14 +34,15 @@ struct Arguments {
 [[gnu::noinline]] void loop_through_driver(const cuda::Api& api, Arguments& a) {
   for (int i = 0; i < kLaunches; ++i) {
     const cuda::LaunchDescription description = {.grid = {a.rows}, .block = {512}};
-    std::array<void*, 6> pointers = {&a.x, &a.w, &a.y, &a.eps, &a.rows, &a.cols};
+    std::array<void*, 7> pointers = {&a.x, &a.w, &a.y, &a.residual, &a.eps, &a.rows, &a.cols};
     api.check(api.cuLaunchKernelEx(&description, nullptr, pointers.data(), nullptr), "launch");
   }
 }
 
 [[gnu::noinline]] void loop_through_stoker(const Kernel& kernel, const Arguments& a) {
   for (int i = 0; i < kLaunches; ++i) {
-    kernel.launch({.grid = {a.rows}, .block = {512}}, a.x, a.w, a.y, a.eps, a.rows, a.cols);
+    kernel.launch({.grid = {a.rows}, .block = {512}}, a.x, a.w, a.y, a.residual, a.eps, a.rows,
+                  a.cols);
   }
 }
 
@@ -75,7 +77,7 @@ void measure(bool /*trial*/) {
   const std::size_t allocations = run_both_loops();  // Also compiles the kernel for the children.
   const double direct = instructions_each("loop_through_driver");
   const double ours = instructions_each("loop_through_stoker");
-  fmt::print("Warm launch of a held kernel with 6 arguments\n");
+  fmt::print("Warm launch of a held kernel with 7 arguments\n");
   print_figure("cuLaunchKernelEx", fmt::format("{:.0f} instructions", direct));
   print_figure("Kernel::launch", fmt::format("{:.0f} instructions", ours));
   print_at_most("overhead", ours - direct, 150, "instructions");

@@ -36,6 +36,34 @@ __device__ __forceinline__ void store_pack(T* to, const Pack<T, kSize>& pack) {
   *reinterpret_cast<Pack<T, kSize>*>(to) = pack;
 }
 
+// For kernels that learn a row's length at launch. With kWhole, these are load_pack and store_pack.
+// Without, they need no alignment and stop after `left` elements, and the rest of the pack is zero.
+template <int kSize, bool kWhole, typename T>
+__device__ __forceinline__ Pack<T, kSize> load_up_to(const T* from, int left) {
+  if constexpr (kWhole) {
+    return load_pack<kSize>(from);
+  } else {
+    Pack<T, kSize> pack = {};
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      if (i < left) pack.values[i] = from[i];
+    }
+    return pack;
+  }
+}
+
+template <bool kWhole, typename T, int kSize>
+__device__ __forceinline__ void store_up_to(T* to, const Pack<T, kSize>& pack, int left) {
+  if constexpr (kWhole) {
+    store_pack(to, pack);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      if (i < left) to[i] = pack.values[i];
+    }
+  }
+}
+
 // Between float and a 16-bit type, rounding to nearest.
 template <typename To, typename From, int kSize>
 __device__ __forceinline__ Pack<To, kSize> pack_cast(const Pack<From, kSize>& pack) {

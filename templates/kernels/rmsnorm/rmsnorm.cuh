@@ -11,56 +11,65 @@ namespace stoker {
 // One row, with loads of kSize elements. With kHold, a thread keeps its part in registers and has
 // all its loads in flight at once. Otherwise it reads the row twice, the second time from the
 // cache. A thread writes only what it has read itself, so y may be x.
-template <typename T, int kCols, int kThreads, int kSize, bool kHold>
-__device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, float eps, int cols,
-                                              float (&partial)[kThreads / kWarpSize]) {
+template <typename T, int kCols, int kThreads, bool kResidual, int kSize, bool kHold>
+__device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, T* residual, float eps,
+                                              int cols, float (&partial)[kThreads / kWarpSize]) {
   using P = Pack<T, kSize>;
   constexpr int kSteps = (kCols / kSize + kThreads - 1) / kThreads;
   constexpr int kUnrolled = kHold ? kSteps : 4;
   const int packs = cols / kSize;
   const int steps = (packs + kThreads - 1) / kThreads;
-  const P* in = reinterpret_cast<const P*>(x);
   const auto for_own_packs = [&](auto visit) {
 #pragma unroll kUnrolled
     for (int step = 0; step < steps; ++step) {
       const int at = step * kThreads + threadIdx.x;
-      if (step < packs / kThreads || at < packs) visit(kHold ? step : 0, at);
+      if (step < packs / kThreads || at < packs) visit(kHold ? step : 0, at * kSize);
     }
+  };
+  const auto load_input = [&](int col) {
+    P pack = load_pack<kSize>(x + col);
+    if constexpr (kResidual) {
+      const P carried = load_pack<kSize>(residual + col);
+#pragma unroll
+      for (int i = 0; i < kSize; ++i) {
+        pack.values[i] = T(float(pack.values[i]) + float(carried.values[i]));
+      }
+    }
+    return pack;
   };
 
   P held[kHold ? kSteps : 1] = {};
-  if constexpr (kHold) for_own_packs([&](int slot, int at) { held[slot] = in[at]; });
+  if constexpr (kHold) for_own_packs([&](int slot, int col) { held[slot] = load_input(col); });
 
   float squares = 0;
-  for_own_packs([&](int slot, int at) {
-    const P pack = kHold ? held[slot] : in[at];
+  for_own_packs([&](int slot, int col) {
+    const P pack = kHold ? held[slot] : load_input(col);
+    if constexpr (kResidual) store_pack(residual + col, pack);
 #pragma unroll
-    for (int i = 0; i < kSize; ++i) {
-      const float value = static_cast<float>(pack.values[i]);
-      squares += value * value;
-    }
+    for (int i = 0; i < kSize; ++i) squares += float(pack.values[i]) * float(pack.values[i]);
   });
   const float scale = rsqrtf(block_sum(squares, partial) * (1.0F / cols) + eps);
 
-  for_own_packs([&](int slot, int at) {
-    P pack = kHold ? held[slot] : in[at];
-    const P weights = reinterpret_cast<const P*>(w)[at];
+  for_own_packs([&](int slot, int col) {
+    P pack = kHold ? held[slot] : load_pack<kSize>((kResidual ? residual : x) + col);
+    const P weights = load_pack<kSize>(w + col);
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
-      pack.values[i] =
-          T(static_cast<float>(pack.values[i]) * scale * static_cast<float>(weights.values[i]));
+      pack.values[i] = T(float(pack.values[i]) * scale * float(weights.values[i]));
     }
-    reinterpret_cast<P*>(y)[at] = pack;
+    store_pack(y + col, pack);
   });
 }
 
 }  // namespace stoker
 
-// y = x / sqrt(mean(x^2) + eps) * w, in f32, with one block for each row. A kCols of 0 gives the
-// general kernel, which goes by `cols`.
-template <typename T, int kCols, int kThreads>
-__global__ void __launch_bounds__(kThreads) rmsnorm(const T* x, const T* __restrict__ w, T* y,
-                                                    float eps, unsigned /*rows*/, unsigned cols) {
+// y = x / sqrt(mean(x^2) + eps) * w, in f32, with one block for each row. With kResidual, x is
+// first added to `residual`, which then takes its place. A kCols of 0 gives the general kernel,
+// which goes by `cols`.
+template <typename T, int kCols, int kThreads, bool kResidual = false>
+__global__ void __launch_bounds__(kThreads)
+    rmsnorm(const T* x, const T* __restrict__ w, T* y, T* residual, float eps, unsigned /*rows*/,
+            unsigned cols) {
   using namespace stoker;
   constexpr int kSize = pack_size<T>(kCols);
   // A block of 1,024 threads has 64 registers for each, and a held element may take one.
@@ -69,9 +78,12 @@ __global__ void __launch_bounds__(kThreads) rmsnorm(const T* x, const T* __restr
 
   const int width = kCols != 0 ? kCols : static_cast<int>(cols);
   const size_t row = static_cast<size_t>(blockIdx.x) * width;
-  if (kSize == 1 || (width % kSize == 0 && aligned_for<Pack<T, kSize>>(x, w, y))) {
-    normalize_row<T, kCols, kThreads, kSize, kHold>(x + row, w, y + row, eps, width, partial);
+  T* const carried = kResidual ? residual + row : nullptr;
+  if (kSize == 1 || (width % kSize == 0 && aligned_for<Pack<T, kSize>>(x, w, y, carried))) {
+    normalize_row<T, kCols, kThreads, kResidual, kSize, kHold>(x + row, w, y + row, carried, eps,
+                                                               width, partial);
   } else {
-    normalize_row<T, kCols, kThreads, 1, false>(x + row, w, y + row, eps, width, partial);
+    normalize_row<T, kCols, kThreads, kResidual, 1, false>(x + row, w, y + row, carried, eps, width,
+                                                           partial);
   }
 }

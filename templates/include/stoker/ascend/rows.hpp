@@ -145,6 +145,48 @@ __aicore__ inline AscendC::LocalTensor<float> as_floats(const AscendC::LocalTens
   }
 }
 
+// Where the last instruction for a tile should write: the tile itself if it holds floats, and
+// otherwise `spare`. settle() follows, and rounds what is there into the tile.
+template <typename T>
+__aicore__ inline AscendC::LocalTensor<float> floats_for(const AscendC::LocalTensor<T>& tile,
+                                                         const AscendC::LocalTensor<float>& spare) {
+  if constexpr (sizeof(T) == sizeof(float)) {
+    return tile;
+  } else {
+    return spare;
+  }
+}
+
+template <typename T>
+__aicore__ inline void settle(const AscendC::LocalTensor<T>& tile,
+                              const AscendC::LocalTensor<float>& spare, uint32_t count) {
+  vector_barrier();
+  if constexpr (sizeof(T) != sizeof(float)) convert(tile, spare, count);
+}
+
+// Cuts a matrix into tiles of up to `height` rows and `width` columns, numbered row by row.
+struct Tiling {
+  struct Tile {
+    uint64_t row;
+    uint64_t col;
+    uint32_t rows;
+    uint32_t cols;
+  };
+
+  __aicore__ inline uint64_t across() const { return divide_up(cols, width); }
+  __aicore__ inline uint64_t count() const { return divide_up(rows, height) * across(); }
+  __aicore__ inline Tile operator[](uint64_t index) const {
+    const uint64_t row = index / across() * height;
+    const uint64_t col = index % across() * width;
+    return {row, col, at_most(height, rows - row), at_most(width, cols - col)};
+  }
+
+  uint64_t rows;
+  uint64_t cols;
+  uint32_t height;
+  uint32_t width;
+};
+
 // Deals `count` tiles to the blocks in turn. Each one's worker.fetch_tile(i) comes before the
 // worker.finish_tile(i) of the one before it, so that loading overlaps the arithmetic.
 template <typename Worker>

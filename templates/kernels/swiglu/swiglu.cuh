@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <stoker/pack.cuh>
+
+namespace stoker {
+
+template <typename T>
+__device__ __forceinline__ T gated(float gate, float up, float limit) {
+  // Unlike fminf and fmaxf, these keep a NaN.
+  gate = gate > limit ? limit : gate;
+  up = fabsf(up) > limit ? copysignf(limit, up) : up;
+  // The fast forms are far more exact than 16 bits, where they are needed to keep up with memory.
+  if constexpr (sizeof(T) < sizeof(float)) return T(__fdividef(gate, 1 + __expf(-gate)) * up);
+  return T(gate / (1 + expf(-gate)) * up);
+}
+
+// The packs of all rows are numbered in one run, so narrow rows fill a block as well as wide ones.
+// Each thread takes two, and loads both before it uses either.
+template <typename T, int kThreads, int kSize, bool kWhole>
+__device__ __forceinline__ void gate_packs(const T* gate, const T* up, T* y, float limit,
+                                           unsigned rows, unsigned cols, unsigned pitch) {
+  constexpr int kSteps = 2;
+  const unsigned packs = (cols + kSize - 1) / kSize;
+  const uint64_t first = uint64_t{blockIdx.x} * (kSteps * kThreads) + threadIdx.x;
+  Pack<T, kSize> gates[kSteps];
+  Pack<T, kSize> ups[kSteps];
+  uint64_t row[kSteps];
+  unsigned col[kSteps];
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+    const uint64_t pack = first + step * kThreads;
+    row[step] = pack / packs;
+    col[step] = static_cast<unsigned>(pack - row[step] * packs) * kSize;
+    if (row[step] >= rows) continue;
+    const uint64_t from = row[step] * pitch + col[step];
+    gates[step] = load_up_to<kSize, kWhole>(gate + from, cols - col[step]);
+    ups[step] = load_up_to<kSize, kWhole>(up + from, cols - col[step]);
+  }
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+    if (row[step] >= rows) return;
+    Pack<T, kSize> result;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      result.values[i] = gated<T>(float(gates[step].values[i]), float(ups[step].values[i]), limit);
+    }
+    store_up_to<kWhole>(y + row[step] * cols + col[step], result, cols - col[step]);
+  }
+}
+
+}  // namespace stoker
+
+// y = silu(gate) * up. Without `up`, each row of x holds the gate and then up.
+template <typename T, int kThreads>
+__global__ void __launch_bounds__(kThreads)
+    swiglu(const T* x, const T* up, T* y, float limit, unsigned rows, unsigned cols) {
+  using namespace stoker;
+  constexpr int kSize = 16 / sizeof(T);
+  const unsigned pitch = up != nullptr ? cols : 2 * cols;
+  if (up == nullptr) up = x + cols;
+  if (limit == 0) limit = __uint_as_float(0x7f800000);
+  if (cols % kSize == 0 && aligned_for<Pack<T, kSize>>(x, up, y)) {
+    gate_packs<T, kThreads, kSize, true>(x, up, y, limit, rows, cols, pitch);
+  } else {
+    gate_packs<T, kThreads, kSize, false>(x, up, y, limit, rows, cols, pitch);
+  }
+}
