@@ -17,6 +17,8 @@
 #include <cuda_fp8.h>
 #include <stdint.h>
 
+#include <stoker/narrow.cuh>
+
 #ifdef __STOKER_HOST__
 #include <model/matrices.h>
 #endif
@@ -94,21 +96,8 @@ __device__ __forceinline__ uint32_t pack_pair(float first, float second) {
 
 // The first (0) or second (1) two of four e4m3 as two f16, which is exact.
 __device__ __forceinline__ uint32_t widen_e4m3_pair(uint32_t four, int which) {
-#if __CUDA_ARCH__ >= 890
-  uint32_t pair;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<uint16_t>(four >> 16 * which)));
-  return pair;
-#else
-  // Under f16's exponent the same bits mean 1/256 of the number. Only a NaN's carry reaches bit 14.
-  const uint32_t spread = __byte_perm(four, 0, which == 0 ? 0x1404 : 0x3424);
-  const uint32_t magnitude = spread >> 1 & 0x3f803f80;
-  const uint32_t bits = (spread & 0x80008000) | magnitude | ((magnitude + 0x00800080) & 0x40004000);
-  __half2_raw pair;
-  pair.x = static_cast<uint16_t>(bits);
-  pair.y = static_cast<uint16_t>(bits >> 16);
-  pair = __hmul2(__half2(pair), __float2half2_rn(256));
+  const __half2_raw pair = decode_pair<E4M3>(four >> 16 * which);
   return static_cast<uint32_t>(pair.y) << 16 | pair.x;
-#endif
 }
 
 // d[i][j] += a[i] * b[j]^T for every i and j, where T is __half, __nv_bfloat16 or __nv_fp8_e4m3. On

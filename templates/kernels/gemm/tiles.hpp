@@ -1,0 +1,117 @@
+#pragma once
+
+// A block's share of a product on Ascend, with or without groups.
+
+#include "channels.hpp"
+
+namespace stoker {
+
+// The rows of `a` come in segments, and the first rows of each belong to one group.
+enum class Groups {
+  none,        // One segment, and all of it.
+  contiguous,  // `layout` has the group of each row.
+  masked,      // A segment for each group, and `layout` has the number of rows in each.
+};
+
+struct Shape {
+  uint32_t m, n, k, groups, segment_rows;
+};
+
+struct Tile {
+  uint32_t row, rows, column, columns, group;
+};
+
+// With e4m3, a scale of b serves kScaleRows rows.
+template <typename Element, typename Result, typename ScaleType, uint32_t kScaleRowsOfB>
+struct Operands {
+  using T = Element;
+  using Out = Result;
+  using Scale = ScaleType;
+  static constexpr uint32_t kScaleRows = kScaleRowsOfB;
+
+  __gm__ T* a;
+  __gm__ T* b;
+  __gm__ Scale* a_scales;
+  __gm__ Scale* b_scales;
+  __gm__ Out* d;
+  Shape shape;
+
+  // What a tile needs of up to `depth` elements of k.
+  __aicore__ inline Block<T> left(const Tile& tile, uint32_t first, uint32_t depth) const {
+    return {a + uint64_t{tile.row} * shape.k + first, tile.rows, at_most(depth, shape.k - first),
+            shape.k};
+  }
+  __aicore__ inline Block<T> right(const Tile& tile, uint32_t first, uint32_t depth) const {
+    return {b + (uint64_t{tile.group} * shape.n + tile.column) * shape.k + first, tile.columns,
+            at_most(depth, shape.k - first), shape.k};
+  }
+  __aicore__ inline Block<Out> result(const Tile& tile) const {
+    return {d + uint64_t{tile.row} * shape.n + tile.column, tile.rows, tile.columns, shape.n};
+  }
+};
+
+// Deals the tiles that have rows to the blocks in turn, so that empty groups leave no core idle.
+// Whatever `layout` holds, the tiles lie inside the tensors.
+template <Groups kGroups, uint32_t kTileN>
+class Tiles {
+ public:
+  __aicore__ inline Tiles(const Shape& shape, __gm__ int32_t* layout)
+      : shape_(shape), across_(divide_up(shape.n, kTileN)), place_(across_ + get_block_idx()) {
+    if constexpr (kGroups != Groups::none) {
+      layout_ = global_tensor(layout, kGroups == Groups::masked ? shape.groups : shape.m);
+    }
+  }
+
+  __aicore__ inline bool next(Tile& tile) {
+    for (; place_ >= across_; place_ -= across_) {
+      if (!next_rows()) return false;
+    }
+    tile = {row_, rows_, place_ * kTileN, at_most(kTileN, shape_.n - place_ * kTileN), group_};
+    place_ += AscendC::GetBlockNum();
+    return true;
+  }
+
+ private:
+  __aicore__ inline bool next_rows() {
+    row_ += rows_;
+    while (row_ == end_) {
+      if (segment_ * shape_.segment_rows >= shape_.m) return false;
+      row_ = segment_ * shape_.segment_rows;
+      end_ = row_ + open_segment(at_most(shape_.segment_rows, shape_.m - row_));
+      ++segment_;
+    }
+    rows_ = at_most(kSide, end_ - row_);
+    return true;
+  }
+
+  // Finds the segment's group, and returns how many of its rows belong to that.
+  __aicore__ inline uint32_t open_segment(uint32_t rows) {
+    if constexpr (kGroups == Groups::masked) {
+      group_ = segment_;
+      const int32_t count = layout_.GetValue(segment_);
+      return count > 0 ? at_most(rows, count) : 0;
+    } else if constexpr (kGroups == Groups::contiguous) {
+      group_ = layout_.GetValue(row_);
+      if (group_ >= shape_.groups) return 0;
+      if (is_in_group(rows - 1)) return rows;
+      uint32_t inside = 0;
+      while (rows - inside > 1) {
+        const uint32_t middle = (inside + rows) / 2;
+        (is_in_group(middle) ? inside : rows) = middle;
+      }
+    }
+    return rows;
+  }
+
+  __aicore__ inline bool is_in_group(uint32_t row) const {
+    return layout_.GetValue(row_ + row) == static_cast<int32_t>(group_);
+  }
+
+  Shape shape_;
+  AscendC::GlobalTensor<int32_t> layout_;
+  uint32_t across_;
+  uint32_t place_;  // Of this block's next tile, counted from the first of the present rows.
+  uint32_t segment_ = 0, group_ = 0, row_ = 0, rows_ = 0, end_ = 0;
+};
+
+}  // namespace stoker
