@@ -273,6 +273,7 @@ inline constexpr Operation kOperations[] = {
     {"Fill",            {kMiddle, kMiddle}},
     {"FusedMulAdd",     {kReals, kReals | kLongs | bf16}},
     {"Gather",          {kMiddle, kNumbers}},
+    {"GatherMask",      {kMiddle, kMiddle | kBytes}},
     {"LeakyRelu",       {kReals, kReals}},
     {"Ln",              {kReals, kReals}},
     {"Max",             {kBasic, kNumbers}},

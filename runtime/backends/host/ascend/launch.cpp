@@ -227,6 +227,7 @@ class Scheduler final : public Machine {
   void run(const Site& site, const FillCall& call) override { issue(site, call); }
   void run(const Site& site, const MmadCall& call) override { issue(site, call); }
   void run(const Site& site, const FixpipeCall& call) override { issue(site, call); }
+  void run(const Site& site, const CompactCall& call) override { issue(site, call); }
 
  private:
   Core& core() { return running_->core; }

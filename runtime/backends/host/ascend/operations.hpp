@@ -10,6 +10,9 @@ namespace stoker::ascend {
 void execute(Core& core, const Site& site, const VectorCall& call);
 void execute(Core& core, const Site& site, const ShuffleCall& call);
 
+// compaction.cpp
+void execute(Core& core, const Site& site, const CompactCall& call);
+
 // reductions.cpp
 void execute(Core& core, const Site& site, const ReduceCall& call);
 

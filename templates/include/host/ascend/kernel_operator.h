@@ -4,6 +4,7 @@
 // is not declared, so its use does not compile.
 
 #include "ascend_builtins.h"
+#include "model/compaction.h"
 #include "model/copies.h"
 #include "model/cube.h"
 #include "model/queues.h"

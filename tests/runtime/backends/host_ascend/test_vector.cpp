@@ -289,6 +289,14 @@ TEST_CASE("sorts are descending, and ties keep their order") {
   check_both("merged_until_one_ends", {f32, {9, 0, 5, 0}, {8, 0, 7, 0, 6, 0, 1, 0}}, {2, 3});
 }
 
+TEST_CASE("GatherMask packs what a pattern chooses, and counts it") {
+  Numbers expected = {4, 32, 0, 0, 0, 0, 0, 0, 96, 97, 98, 99, 0, 0, 0, 0};
+  for (const int first : {0, 128}) {
+    for (int i = 3; i < 64; i += 4) expected.push_back(first + i);
+  }
+  check_both("compacted", {f32, counting(256), {}, 99}, expected);
+}
+
 TEST_CASE("DataCopy moves whole blocks only") {
   check_both("rounded_down", {f32, counting(64), {}, 23}, counting(16));
   Numbers expected = counting(24, 9);

@@ -123,6 +123,17 @@ struct ShuffleCall {
   uint64_t base = 0;
 };
 
+// Packs the chosen elements of every repeat. Without a pattern in UB, a built-in one chooses.
+struct CompactCall {
+  Span dst;
+  Operand src;
+  int64_t count;  // Elements in each repeat.
+  int64_t repeats;
+  Operand pattern = {};
+  unsigned built_in = 0;
+  uint64_t* kept = nullptr;
+};
+
 struct ReduceCall {
   enum class Scope { all, repeat, block, pair };
   // In the order of AscendC::ReduceOrder.
@@ -327,6 +338,7 @@ class Machine : public stoker_host::Block {
   virtual void run(const Site&, const FillCall&) = 0;
   virtual void run(const Site&, const MmadCall&) = 0;
   virtual void run(const Site&, const FixpipeCall&) = 0;
+  virtual void run(const Site&, const CompactCall&) = 0;
 
  protected:
   ~Machine() = default;
