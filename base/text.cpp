@@ -105,6 +105,13 @@ std::string unknown_name(std::string_view what, std::string_view wrong,
                      known.empty() ? "there are none" : "expected one of: " + join(known, ", "));
 }
 
+std::string printable(std::string_view text) {
+  constexpr std::size_t kLongest = 160;
+  std::string line(text.substr(0, kLongest));
+  std::ranges::replace_if(line, [](char c) { return c < ' ' || c > '~'; }, '?');
+  return text.size() > kLongest ? line + "..." : line;
+}
+
 std::string error_text(int error_number) { return std::generic_category().message(error_number); }
 
 }  // namespace stoker

@@ -37,6 +37,9 @@ std::string did_you_mean(std::string_view wrong, const std::vector<std::string>&
 std::string unknown_name(std::string_view what, std::string_view wrong,
                          const std::vector<std::string>& known);
 
+// Text that a stranger wrote, made fit for one line of a log: short, and only printable ASCII.
+std::string printable(std::string_view text);
+
 // The text of an errno value.
 std::string error_text(int error_number);
 

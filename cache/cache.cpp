@@ -16,23 +16,9 @@ namespace {
 
 using Trouble = Warnings::Kind;
 
-// Runs a step of the request path. Returns false, after a warning, if it threw.
-template <typename Step>
-bool attempt(Warnings& warnings, Trouble trouble, std::string_view consequence, const Step& step) {
-  bool done = true;
-  try {
-    step();
-  } catch (const std::exception& error) {
-    warnings.add(trouble, fmt::format("{}; {}", error.what(), consequence));
-    done = false;
-  }
-  warnings.deliver();
-  return done;
-}
-
 template <typename Step>
 void try_reading(Warnings& warnings, const Step& step) {
-  attempt(warnings, Trouble::unreadable, "this counts as a miss", step);
+  warnings.attempt(Trouble::unreadable, "this counts as a miss", step);
 }
 
 // Use times and memos only save work, so failing to write them is not worth a warning. They stay in
@@ -102,19 +88,22 @@ void Cache::touch(const Entry& entry) {
 
 bool Cache::put(std::span<const Record> records) {
   if (records.empty()) return true;
-  bool stored = false;
-  attempt(state_->warnings, Trouble::not_stored, "new kernels are not stored", [&] {
-    const auto stack = state_->stack(Intent::write);
-    state_->warn_of_stand_in(*stack);
-    if (!stack->store) return;
+  std::vector<Entry> entries;
+  std::unordered_map<Digest, std::string_view> blobs;
+  std::unordered_map<Digest, std::string> packed;
+  const BlobSource source = [&](const Digest& digest) {
+    const std::string_view bytes = blobs.at(digest);
+    const auto ready = packed.find(digest);
+    return PackedBlob{digest, static_cast<std::int64_t>(bytes.size()),
+                      ready != packed.end() ? ready->second : pack(bytes)};
+  };
 
+  bool stored = false;
+  state_->warnings.attempt(Trouble::not_stored, "new kernels are not stored", [&] {
     // Binaries are compressed before the lock is taken. A header list is nearly always there.
-    std::unordered_map<Digest, std::string_view> blobs;
-    std::unordered_map<Digest, std::string> packed;
     const auto add_blob = [&](std::string_view bytes) {
       return blobs.emplace(digest_of(bytes), bytes).first->first;
     };
-    std::vector<Entry> entries;
     const std::int64_t now = now_in_microseconds() / kMicrosecondsPerSecond;
     for (const Record& record : records) {
       entries.push_back({record.key, record.toolchain, add_blob(record.headers),
@@ -122,17 +111,17 @@ bool Cache::put(std::span<const Record> records) {
                          record.name, record.target, record.binary.size(), now, now});
       packed[entries.back().binary] = pack(record.binary);
     }
-    const BlobSource source = [&](const Digest& digest) {
-      const std::string_view bytes = blobs.at(digest);
-      const auto ready = packed.find(digest);
-      return PackedBlob{digest, static_cast<std::int64_t>(bytes.size()),
-                        ready != packed.end() ? ready->second : pack(bytes)};
-    };
+    const auto stack = state_->stack(Intent::write);
+    state_->warn_of_stand_in(*stack);
+    if (!stack->store) return;
     stack->store->add(entries, source, IfPresent::replace);
     stored = true;
     stack->store_layer->refresh();
     if (stack->shared) state_->queue_for_publishing(entries, State::Origin::made);
   });
+  // Whatever became of the store, since other machines may be waiting for these.
+  state_->warnings.attempt(Trouble::remote, "new kernels are not shared",
+                           [&] { state_->upload(entries, source); });
   return stored;
 }
 
@@ -178,7 +167,9 @@ std::function<Descriptor()> Cache::State::lock_opener() {
   };
 }
 
-Claims Cache::claims() { return Claims(state_->lock_opener()); }
+Claims Cache::claims() {
+  return Claims(state_->lock_opener(), state_->shares() ? state_->remote->server() : nullptr);
+}
 
 std::optional<JobSlot> Cache::try_take_job(int budget) {
   return JobSlot::try_take(state_->lock_opener(), budget);
@@ -194,10 +185,11 @@ void Cache::publish() {
     const Lock lock(state_->mutex);
     stack = state_->current;
   }
+  try_quietly(state_->warnings, [&] { state_->share_again(); });
   if (!stack || !stack->store) return;
   try_quietly(state_->warnings, [&] { stack->store->settle(); });
-  attempt(state_->warnings, Trouble::not_published, "other machines may not see new kernels yet",
-          [&] { state_->publish(*stack); });
+  state_->warnings.attempt(Trouble::not_published, "other machines may not see new kernels yet",
+                           [&] { state_->publish(*stack); });
 }
 
 }  // namespace stoker::cache

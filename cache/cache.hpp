@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -16,6 +17,8 @@
 #include "cache/claims.hpp"
 #include "cache/digest.hpp"
 #include "cache/entry.hpp"
+#include "cache/keys.hpp"
+#include "cache/remote_address.hpp"
 
 namespace stoker::cache {
 
@@ -33,6 +36,10 @@ struct Config {
   std::function<void(const std::string&)> warn;
   // How long a write waits for one other writer, which may be stopped.
   std::chrono::milliseconds write_patience{10'000};
+  std::optional<RemoteAddress> remote;
+  // With trusted keys, an entry from elsewhere that lacks their signature is not there for any
+  // call.
+  Keys keys;
 };
 
 // The store and the read-only layers around it. Thread-safe and fork-safe. Nothing is opened before
@@ -50,13 +57,37 @@ class Cache {
   std::optional<std::string> read(const Digest& blob);
   // Notes a use, for eviction. Never waits.
   void touch(const Entry& entry);
-  // Replaces entries of the same key, toolchain and headers. Returns whether the records are
-  // stored.
+  // Replaces entries of the same key, toolchain and headers, here and in the remote tier. Returns
+  // whether the records are stored here.
   bool put(std::span<const Record> records);
 
   // Memos save work that can be done again. They are checked, evicted, and never leave the machine.
   std::optional<std::string> recall(const Digest& key);
   void remember(const Digest& key, std::string_view value);
+
+  // The remote tier is asked apart from the layers, since a round trip should serve many keys.
+  // `index` is the place of an entry's key among those asked for.
+  struct Taker {
+    std::function<bool(std::size_t index, const Entry&, std::string_view headers)> wants;
+    std::function<void(std::size_t index, const Entry&, std::string_view binary,
+                       std::string_view details)>
+        take;
+  };
+  bool has_remote() const;
+  // Copies each key's newest wanted entry into the store, and hands it over even if that fails.
+  // Throws only what `taker` does.
+  void fetch(std::span<const Digest> keys, const Taker& taker);
+  // Gives the remote tier those of these entries that it lacks.
+  void share(std::span<const Entry> entries);
+  std::optional<RemoteStatus> remote_status() const;
+
+  // See Counters.
+  struct Counts {
+    std::uint64_t uploads = 0;
+    std::uint64_t remote_errors = 0;
+    std::uint64_t refused = 0;
+  };
+  Counts counts() const;
 
   Claims claims();
   // Nothing while `budget` slots are taken.
@@ -64,8 +95,9 @@ class Cache {
 
   // Looks again for layers that others have published. Call it before compiling a miss.
   void refresh();
-  // Publishes to a shared folder what was put or used since the last call, and writes out use
-  // times unless that would mean a wait. The destructor does so too.
+  // Publishes to a shared folder what was put or used since the last call, gives the remote tier
+  // what it missed while it was away, and writes out use times unless that would mean a wait. The
+  // destructor does so too.
   void publish();
 
   // Upkeep throws StoreError.

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cache/failure_log.hpp"
+#include "cache/leases.hpp"
 #include "cache/lock_file.hpp"
 
 namespace stoker::cache {
@@ -25,14 +26,18 @@ struct Claims::State {
   std::mutex mutex;
   LockFile file;
   FailureLog failures{file};
+  // Asked with no lock held. It goes first, so that whoever gets a lock next finds the lease free.
+  std::optional<Leases> leases;
 };
 
-Claims::Claims(std::function<Descriptor()> open_locks)
-    : state_(std::make_unique<State>(std::move(open_locks))) {}
+Claims::Claims(std::function<Descriptor()> open_locks, std::shared_ptr<Server> server)
+    : state_(std::make_unique<State>(std::move(open_locks))) {
+  if (server) state_->leases.emplace(std::move(server));
+}
 Claims::Claims(Claims&&) noexcept = default;
 Claims::~Claims() = default;
 
-bool Claims::try_claim(const Digest& key) {
+bool Claims::try_claim_here(const Digest& key) {
   const Lock lock(state_->mutex);
   const auto attempt = [&] {
     return state_->file.try_lock(place_of(key), ::getpid()) != LockFile::Outcome::held_by_another;
@@ -43,19 +48,34 @@ bool Claims::try_claim(const Digest& key) {
   return attempt();
 }
 
+bool Claims::try_claim(const Digest& key) {
+  if (!try_claim_here(key)) return false;
+  if (!state_->leases || state_->leases->try_take(key)) return true;
+  const Lock lock(state_->mutex);
+  state_->file.unlock(place_of(key));
+  return false;
+}
+
 std::string Claims::owner(const Digest& key) const {
+  if (auto holder = state_->leases ? state_->leases->holder(key) : std::nullopt) return *holder;
   const Lock lock(state_->mutex);
   const std::optional<std::int64_t> process = state_->file.holder(place_of(key));
   return process ? fmt::format("process {}", *process) : "another process";
 }
 
+std::optional<std::size_t> Claims::join_fleet(const Digest& work, std::size_t jobs) {
+  return state_->leases ? state_->leases->join(work, jobs) : std::nullopt;
+}
+
 void Claims::release(const Digest& key) {
+  if (state_->leases) state_->leases->give_back(key);
   const Lock lock(state_->mutex);
   state_->failures.unwatch(key);
   state_->file.unlock(place_of(key));
 }
 
 void Claims::fail(const Digest& key, std::string_view message) {
+  if (state_->leases) state_->leases->open_to_all(key);
   {
     const Lock lock(state_->mutex);
     state_->failures.report(key, message);

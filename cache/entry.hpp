@@ -22,6 +22,8 @@ struct Entry {
   // Seconds since 1970.
   std::int64_t created = 0;
   std::int64_t used = 0;
+  std::string signature;   // See trust.hpp. Empty if there is none.
+  bool imported = false;   // It was not compiled into a store of this machine.
   bool in_bundle = false;  // Where find() met it. Not stored.
 };
 

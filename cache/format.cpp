@@ -19,7 +19,7 @@ constexpr std::string_view kTables = R"(
 CREATE TABLE blobs(id INTEGER PRIMARY KEY, digest BLOB, size INTEGER, data BLOB);
 CREATE TABLE entries(id INTEGER PRIMARY KEY, key BLOB, toolchain BLOB, headers BLOB, binary BLOB,
   details BLOB, symbol TEXT, name TEXT, target TEXT, binary_bytes INTEGER, created INTEGER,
-  used INTEGER, checksum BLOB, signature BLOB);
+  used INTEGER, checksum BLOB, signature BLOB, imported INTEGER);
 CREATE TABLE memos(id INTEGER PRIMARY KEY, key BLOB, used INTEGER, checksum BLOB, size INTEGER,
   data BLOB);
 CREATE INDEX by_headers ON entries(headers);

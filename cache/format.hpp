@@ -9,11 +9,12 @@
 //   blobs    id, digest, size, data
 //            `digest` is that of the content, and `id` its low half.
 //   entries  id, key, toolchain, headers, binary, details, symbol, name, target, binary_bytes,
-//            created, used, checksum, signature
+//            created, used, checksum, signature, imported
 //            `headers`, `binary` and `details` name blobs. `created` is in seconds. `checksum`
-//            covers `key` to `created`. `signature` is reserved and NULL. The top 32 bits of `id`
-//            come from the key and the rest from toolchain and headers, so the entries of a key are
-//            neighbours.
+//            covers `key` to `created`. `signature` is empty, or as trust.hpp says. `imported` is 1
+//            if the entry came from a bundle or the remote tier, and means nothing in a bundle. The
+//            top 32 bits of `id` come from the key and the rest from toolchain and headers, so the
+//            entries of a key are neighbours.
 //   memos    id, key, used, checksum, size, data
 //            `checksum` covers key and content, and `id` is the key's low half.
 //

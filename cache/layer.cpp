@@ -8,8 +8,11 @@
 
 namespace stoker::cache {
 
-Layer::Layer(Layout::Place place, Warnings& warnings)
-    : place_(std::move(place)), warnings_(warnings), hook_({.before = [this] { close_all(); }}) {}
+Layer::Layer(Layout::Place place, Trust& trust, Warnings& warnings)
+    : place_(std::move(place)),
+      trust_(trust),
+      warnings_(warnings),
+      hook_({.before = [this] { close_all(); }}) {}
 
 Layer::~Layer() {
   const ForkGuard guard;
@@ -36,6 +39,15 @@ std::vector<fs::path> Layer::list() const {
     listing.bundles.insert(listing.bundles.begin(), path / store_name(listing.generations.back()));
   }
   return listing.bundles;
+}
+
+std::unique_ptr<Reader> Layer::open(const fs::path& file) const {
+  auto reader = std::make_unique<Reader>(file, place_.access);
+  // By its place and not by its header, which says whatever its maker likes.
+  const bool is_local_store = place_.access != Access::snapshot && file != place_.location.path &&
+                              file.extension() != ".bundle";
+  reader->screen(trust_, is_local_store);
+  return reader;
 }
 
 void Layer::scan() {
@@ -95,7 +107,7 @@ Layer::Outcome Layer::search_file(File& file, const Visitor& visit, bool last_tr
   };
 
   try {
-    if (!file.reader) file.reader = std::make_unique<Reader>(file.path, place_.access);
+    if (!file.reader) file.reader = open(file.path);
     const bool found = visit(*file.reader);
     if (std::vector<Row> flaws = file.reader->take_flaws(); !flaws.empty()) {
       if (is_repairable()) {

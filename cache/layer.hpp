@@ -28,7 +28,7 @@ class Layer {
   // Returns true to end the search. It may run twice on a file.
   using Visitor = std::function<bool(Reader&)>;
 
-  Layer(Layout::Place place, Warnings& warnings);
+  Layer(Layout::Place place, Trust& trust, Warnings& warnings);
   ~Layer();
 
   // Returns whether the visitor ended the search. Damage to the owner's store goes to `injury`.
@@ -37,6 +37,9 @@ class Layer {
   std::optional<PackedBlob> read_packed(const Digest& blob);
   // Makes the next search look for new and replaced files, and retry those that failed.
   void refresh();
+
+  // A reader of one of its files, which serves only what is trusted. Throws as Reader does.
+  std::unique_ptr<Reader> open(const fs::path& file) const;
 
   const Layout::Place& place() const { return place_; }
   // The files as they are now, the store first. Throws StoreError.
@@ -56,6 +59,7 @@ class Layer {
   void close_all();
 
   const Layout::Place place_;
+  Trust& trust_;
   Warnings& warnings_;
   std::mutex mutex_;
   bool scanned_ = false;

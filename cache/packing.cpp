@@ -24,10 +24,14 @@ std::string pack(std::string_view bytes) {
   return packed.substr(0, size);
 }
 
+std::uint64_t unpacked_size(std::string_view packed) {
+  return ZSTD_getFrameContentSize(packed.data(), packed.size());
+}
+
 void Unpacker::Free::operator()(ZSTD_DCtx_s* context) const { ZSTD_freeDCtx(context); }
 
 std::optional<std::string> Unpacker::unpack(std::string_view packed, std::size_t size) {
-  if (size > kMaxBlobBytes || ZSTD_getFrameContentSize(packed.data(), packed.size()) != size) {
+  if (size > kMaxBlobBytes || unpacked_size(packed) != size) {
     return std::nullopt;
   }
   if (!context_) context_.reset(ZSTD_createDCtx());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +16,9 @@ inline constexpr std::size_t kMaxBlobBytes = std::size_t{512} << 20;
 
 // One zstd frame that states its content's size. Throws StoreError beyond kMaxBlobBytes.
 std::string pack(std::string_view bytes);
+
+// The size that a frame states. Over kMaxBlobBytes if it states none.
+std::uint64_t unpacked_size(std::string_view packed);
 
 // Keeps zstd's working memory between calls. Not thread-safe.
 class Unpacker {

@@ -11,6 +11,7 @@
 #include "base/fork.hpp"
 #include "base/text.hpp"
 #include "cache/file_names.hpp"
+#include "cache/trust.hpp"
 
 namespace stoker::cache {
 namespace {
@@ -23,7 +24,7 @@ constexpr std::string_view kMemoById =
     "SELECT id, key, checksum, size, data FROM memos WHERE id = ?";
 constexpr std::string_view kEntriesBetween =
     "SELECT id, key, toolchain, headers, binary, details, symbol, name, target, binary_bytes, "
-    "created, used, checksum FROM entries WHERE id BETWEEN ? AND ?";
+    "created, used, checksum, signature, imported FROM entries WHERE id BETWEEN ? AND ?";
 // In the order of Table.
 constexpr std::string_view kIdsFrom[] = {"SELECT id FROM blobs WHERE id >= ? ORDER BY id",
                                          "SELECT id FROM entries WHERE id >= ? ORDER BY id",
@@ -123,6 +124,23 @@ bool Reader::outdated() const {
   }
 }
 
+void Reader::screen(Trust& trust, bool is_own) {
+  trust_ = &trust;
+  is_own_ = is_own && kind_ == Kind::store;
+}
+
+bool Reader::admits(Entry& entry) {
+  if (trust_ == nullptr) return true;
+  entry.imported |= !is_own_;
+  if (!entry.imported || trust_->admits(entry, file().native())) return true;
+  ++refusals_;
+  return false;
+}
+
+bool Reader::admits(const Digest& blob, std::string_view bytes) const {
+  return trust_ == nullptr || trust_->admits(blob, bytes, is_own_, file().native());
+}
+
 std::optional<Entry> Reader::checked_entry(const Query& row) {
   Entry entry{.key = row.digest(1),
               .toolchain = row.digest(2),
@@ -134,7 +152,9 @@ std::optional<Entry> Reader::checked_entry(const Query& row) {
               .target = std::string(row.bytes(8)),
               .binary_bytes = static_cast<std::uint64_t>(row.integer(9)),
               .created = row.integer(10),
-              .used = row.integer(11) / kMicrosecondsPerSecond};
+              .used = row.integer(11) / kMicrosecondsPerSecond,
+              .signature = std::string(row.bytes(13)),
+              .imported = kind_ == Kind::bundle || row.integer(14) != 0};
   if (row.digest(12) == checksum_of(entry) && row.integer(0) == row_id(entry)) return entry;
   flaws_.push_back({Table::entries, row.integer(0)});
   return std::nullopt;
@@ -165,7 +185,7 @@ std::vector<Entry> Reader::find(const Digest& key) {
   std::vector<std::pair<std::int64_t, std::int64_t>> ages;
   for (Query row = connection_.query(kEntriesBetween, first, last); row.step();) {
     std::optional<Entry> entry = checked_entry(row);
-    if (!entry || entry->key != key) continue;
+    if (!entry || entry->key != key || !admits(*entry)) continue;
     if (follows_writers_ && found.empty()) read_ahead(entry->binary);
     const std::pair age(entry->created, row.integer(11));
     const auto place = std::ranges::upper_bound(ages, age, std::greater{});
@@ -184,19 +204,20 @@ std::optional<std::string> Reader::read(const Digest& blob) {
   if (read_ahead_ && read_ahead_->digest == blob) {
     std::optional<std::string> bytes = unpacker_.unpack(read_ahead_->data, read_ahead_->size);
     read_ahead_.reset();
-    if (bytes && digest_of(*bytes) == blob) return bytes;
+    if (bytes && digest_of(*bytes) == blob && admits(blob, *bytes)) return bytes;
   }
   Query row = connection_.query(kBlobById, row_id(blob));
   if (!row.step()) return std::nullopt;
   std::optional<std::string> bytes = checked_blob(row);
-  if (row.digest(1) != blob) return std::nullopt;
+  if (!bytes || row.digest(1) != blob || !admits(blob, *bytes)) return std::nullopt;
   return bytes;
 }
 
 std::optional<PackedBlob> Reader::read_packed(const Digest& blob) {
   try {
     Query row = connection_.query(kBlobById, row_id(blob));
-    if (!row.step() || !checked_blob(row) || row.digest(1) != blob) return std::nullopt;
+    const auto bytes = row.step() ? checked_blob(row) : std::nullopt;
+    if (!bytes || row.digest(1) != blob || !admits(blob, *bytes)) return std::nullopt;
     return PackedBlob{blob, row.integer(2), std::string(row.bytes(3))};
   } catch (const Damage&) {
     if (!salvaging_) throw;
@@ -256,13 +277,15 @@ std::vector<Entry> Reader::entries() {
   std::vector<Entry> all;
   if (!salvaging_) {
     for (Query row = connection_.query(kEntriesBetween, kFirstId, kLastId); row.step();) {
-      if (std::optional<Entry> entry = checked_entry(row)) all.push_back(std::move(*entry));
+      std::optional<Entry> entry = checked_entry(row);
+      if (entry && admits(*entry)) all.push_back(std::move(*entry));
     }
     return all;
   }
   for (const std::int64_t id : ids_in(Table::entries)) {
     try {
-      if (std::optional<Entry> entry = entry_at(id)) all.push_back(std::move(*entry));
+      std::optional<Entry> entry = entry_at(id);
+      if (entry && admits(*entry)) all.push_back(std::move(*entry));
     } catch (const Damage&) {
       flaws_.push_back({Table::entries, id});
     }

@@ -13,6 +13,8 @@
 
 namespace stoker::cache {
 
+class Trust;
+
 enum class Table { blobs, entries, memos };
 
 struct Row {
@@ -42,6 +44,12 @@ class Reader {
  public:
   // Also throws ForeignFile.
   Reader(const fs::path& file, Access access);
+
+  // From here on, what `trust` refuses reads as absent. `is_own` is for a store of this machine; in
+  // any other file, every entry counts as imported.
+  void screen(Trust& trust, bool is_own);
+  // The entries that were refused so far.
+  std::uint64_t refusals() const { return refusals_; }
 
   // The newest first.
   std::vector<Entry> find(const Digest& key);
@@ -80,6 +88,8 @@ class Reader {
   void open_store(Access access);
   void read_ahead(const Digest& blob);
   std::vector<std::int64_t> ids_in(Table table);
+  bool admits(Entry& entry);
+  bool admits(const Digest& blob, std::string_view bytes) const;
   std::optional<Entry> checked_entry(const Query& row);
   std::optional<std::string> checked_blob(const Query& row);
   std::optional<std::string> checked_memo(const Query& row);
@@ -89,6 +99,9 @@ class Reader {
   Kind kind_;
   bool follows_writers_ = false;
   bool salvaging_ = false;
+  Trust* trust_ = nullptr;
+  bool is_own_ = false;
+  std::uint64_t refusals_ = 0;
   Unpacker unpacker_;
   std::vector<Row> flaws_;
   // The binary of the entry found last, not checked yet. Fetching it in the same transaction saves

@@ -23,10 +23,11 @@ Config with_absolute_paths(Config config) {
 
 }  // namespace
 
-Stack::Stack(Layout planned, const Config& config, Backlog& backlog, Warnings& warnings)
+Stack::Stack(Layout planned, const Config& config, Backlog& backlog, Trust& trust,
+             Warnings& warnings)
     : layout(std::move(planned)) {
   for (const Layout::Place& place : layout.layers) {
-    Layer* layer = layers.emplace_back(std::make_unique<Layer>(place, warnings)).get();
+    Layer* layer = layers.emplace_back(std::make_unique<Layer>(place, trust, warnings)).get();
     if (place.access == Access::owner) store_layer = layer;
     if (place.location == layout.shared) shared_layer = layer;
   }
@@ -47,15 +48,23 @@ std::optional<PackedBlob> Stack::read_packed(const Digest& blob) const {
 
 Cache::State::State(Config given)
     : config(with_absolute_paths(std::move(given))),
-      warnings(config.warn),
-      hook({.in_child = [this] { unpublished.clear(); }}) {}
+      shared_warnings(std::make_shared<Warnings>(config.warn)),
+      trust(config.keys, warnings),
+      hook({.in_child = [this] {
+        unpublished.clear();
+        unshared.clear();
+      }}) {
+  if (config.remote) {
+    remote.emplace(std::make_shared<Server>(*config.remote, shared_warnings), trust);
+  }
+}
 
 std::shared_ptr<Stack> Cache::State::stack(Intent intent) {
   const Lock lock(mutex);
   if (settled || (current && intent == Intent::read)) return current;
   Layout layout = lay_out(config, intent);
   if (!current || layout != current->layout) {
-    current = std::make_shared<Stack>(std::move(layout), config, backlog, warnings);
+    current = std::make_shared<Stack>(std::move(layout), config, backlog, trust, warnings);
   }
   // With no store at all, the next write looks again.
   settled = intent == Intent::write && current->store;
@@ -89,6 +98,20 @@ bool Cache::State::search(Stack& stack, Layer& layer, const Layer::Visitor& visi
   return found || layer.search(visit, injury);
 }
 
+std::vector<Entry> Cache::State::signed_copies(std::span<const Entry> entries,
+                                               const BlobSource& source) const {
+  std::vector<Entry> copies(entries.begin(), entries.end());
+  Unpacker unpacker;
+  const Trust::Blobs contents = [&](const Digest& digest) {
+    const std::optional<PackedBlob> blob = source(digest);
+    return blob ? unpacker.unpack(blob->data, blob->size) : std::nullopt;
+  };
+  for (Entry& entry : copies) {
+    if (!entry.imported) trust.sign(entry, contents);
+  }
+  return copies;
+}
+
 void Cache::State::queue_for_publishing(std::span<const Entry> entries, Origin origin) {
   const Lock lock(mutex);
   for (const Entry& entry : entries) {
@@ -106,9 +129,12 @@ void Cache::State::publish(Stack& stack) {
   if (queue.empty() || !stack.shared) return;
 
   const auto holds = [&](Layer& layer, const Entry& entry) {
+    // An unsigned copy is of no use to the machines that check.
+    const bool needs_signature = &layer == stack.shared_layer && !trust.signer_of(entry).empty();
     return search(stack, layer, [&](Reader& reader) {
-      return std::ranges::any_of(reader.find(entry.key),
-                                 [&](const Entry& held) { return row_id(held) == row_id(entry); });
+      return std::ranges::any_of(reader.find(entry.key), [&](const Entry& held) {
+        return row_id(held) == row_id(entry) && !(needs_signature && held.signature.empty());
+      });
     });
   };
   stack.shared_layer->refresh();
@@ -122,8 +148,8 @@ void Cache::State::publish(Stack& stack) {
 
   fs::path bundle;
   try {
-    bundle =
-        stack.shared->publish(entries, [&](const Digest& blob) { return stack.read_packed(blob); });
+    const BlobSource source = [&](const Digest& blob) { return stack.read_packed(blob); };
+    bundle = stack.shared->publish(signed_copies(entries, source), source);
   } catch (const StoreError&) {
     queue_for_publishing(entries, Origin::made);
     throw;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -14,15 +16,17 @@
 #include "cache/cache.hpp"
 #include "cache/layer.hpp"
 #include "cache/layout.hpp"
+#include "cache/remote.hpp"
 #include "cache/shared_folder.hpp"
 #include "cache/store.hpp"
+#include "cache/trust.hpp"
 #include "cache/warnings.hpp"
 
 namespace stoker::cache {
 
 // A Layout put to work.
 struct Stack {
-  Stack(Layout planned, const Config& config, Backlog& backlog, Warnings& warnings);
+  Stack(Layout planned, const Config& config, Backlog& backlog, Trust& trust, Warnings& warnings);
 
   void refresh() const;
   // A blob from any layer, for copying.
@@ -37,7 +41,7 @@ struct Stack {
   std::optional<SharedFolder> shared;
 };
 
-// What the request path (cache.cpp) and upkeep (upkeep.cpp) share.
+// What the request path (cache.cpp, sharing.cpp) and upkeep (upkeep.cpp) share.
 struct Cache::State {
   explicit State(Config given);
 
@@ -58,6 +62,16 @@ struct Cache::State {
   // Throws StoreError, and keeps the queue for another try.
   void publish(Stack& stack);
 
+  // Entries as they leave the machine: those that were compiled here are signed.
+  std::vector<Entry> signed_copies(std::span<const Entry> entries, const BlobSource& source) const;
+
+  bool shares() const { return remote && !config.remote->read_only; }
+  void keep_fetched(std::span<const Entry> entries, const Remote::Blobs& blobs);
+  // What the server does not take waits for share_again().
+  void upload(std::span<const Entry> entries, const BlobSource& source);
+  void share(std::span<const Entry> entries);
+  void share_again();
+
   // The distinct entries of one layer.
   std::vector<Entry> entries_in(Stack& stack, Layer& layer);
   // Runs `from_store`, and brings a shared folder down to `shared_bytes`.
@@ -65,13 +79,18 @@ struct Cache::State {
                        std::uint64_t shared_bytes);
 
   const Config config;
-  Warnings warnings;
+  const std::shared_ptr<Warnings> shared_warnings;  // With Claims.
+  Warnings& warnings = *shared_warnings;
+  Trust trust;
+  std::optional<Remote> remote;
+  std::atomic<std::uint64_t> uploads = 0;
   Backlog backlog;
 
   std::mutex mutex;
   std::shared_ptr<Stack> current;
   bool settled = false;
   std::map<std::int64_t, std::pair<Entry, Origin>> unpublished;
+  std::map<std::int64_t, Entry> unshared;
   // Stands in for the lock file where no folder can hold one.
   std::shared_ptr<Descriptor> locks_in_memory;
   ForkHook hook;

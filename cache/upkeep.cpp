@@ -51,9 +51,14 @@ void verify_file(Stack& stack, const Layer& layer, const fs::path& file, VerifyR
   std::uint64_t sound = 0;
   try {
     const ForkGuard guard;
-    Reader reader(file, layer.place().access);
-    sound = reader.verify();
-    injury.rows = reader.take_flaws();
+    const auto reader = layer.open(file);
+    sound = reader->verify();
+    injury.rows = reader->take_flaws();
+    if (reader->refusals() > 0) {
+      report.problems.push_back(
+          fmt::format("{} has entries without a trusted signature ({}); they are refused",
+                      file.string(), reader->refusals()));
+    }
   } catch (const Damage& damage) {
     injury.structure = damage.what();
   } catch (const StoreError& error) {
@@ -99,7 +104,7 @@ void check_replaceable(const fs::path& file) {
 
 std::vector<Entry> Cache::State::entries_in(Stack& stack, Layer& layer) {
   // A layer of its own, so that hits do not wait for the listing.
-  Layer own(layer.place(), warnings);
+  Layer own(layer.place(), trust, warnings);
   std::vector<Entry> entries;
   search(stack, own, [&](Reader& reader) {
     std::ranges::move(reader.entries(), std::back_inserter(entries));
@@ -203,10 +208,19 @@ TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry>
     if (const auto reason = Folder{destination.parent_path()}.make()) throw StoreError(*reason);
     const auto stack = state_->stack(Intent::read);
     const BlobSource source = [&](const Digest& blob) { return stack->read_packed(blob); };
+    // Unlike publishing, an export also signs what others have: that is how a key is replaced.
+    std::vector<Entry> copies(entries.begin(), entries.end());
+    for (Entry& entry : copies) {
+      state_->trust.sign(entry, [&](const Digest& blob) { return read(blob); });
+      if (!state_->trust.signs() || state_->trust.may_sign(entry)) continue;
+      state_->warnings.add(Warnings::Kind::untrusted,
+                           "kernels that were compiled elsewhere are exported as they are, and not "
+                           "signed, unless TRUSTED_KEYS vouches for them");
+    }
     TransferReport report;
-    const std::uint64_t bytes = write_bundle(
-        destination, destination.parent_path(),
-        [&](Writer& writer) { report = writer.add(entries, source, IfPresent::keep); });
+    const std::uint64_t bytes =
+        write_bundle(destination, destination.parent_path(),
+                     [&](Writer& writer) { report = writer.add(copies, source, IfPresent::keep); });
     return TransferReport{.entries = report.entries, .damaged = report.damaged, .bytes = bytes};
   });
 }
@@ -218,7 +232,9 @@ TransferReport Cache::import_bundle(const fs::path& file) {
     {
       const ForkGuard guard;
       Reader reader(file, Access::guest);
+      reader.screen(state_->trust, false);
       entries = reader.entries();
+      report.refused = reader.refusals();
       report.damaged = reader.take_flaws().size();
     }
     if (report.bytes > state_->config.max_bytes) {
@@ -232,7 +248,7 @@ TransferReport Cache::import_bundle(const fs::path& file) {
       throw StoreError(fmt::format("cannot import {}: {}", file.string(), stack->layout.complaint));
     }
 
-    Layer bundle({{fs::absolute(file)}, Access::guest}, state_->warnings);
+    Layer bundle({{fs::absolute(file)}, Access::guest}, state_->trust, state_->warnings);
     const BlobSource source = [&](const Digest& blob) { return bundle.read_packed(blob); };
     for (std::span<const Entry> rest = entries; !rest.empty();) {
       std::size_t count = 0;

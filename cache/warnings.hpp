@@ -1,9 +1,11 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <mutex>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -14,13 +16,33 @@ namespace stoker::cache {
 // Keeps the first message of each kind until the caller holds no lock. Thread-safe.
 class Warnings {
  public:
-  enum class Kind { no_folder, unreadable, damaged, foreign, not_stored, not_published };
+  enum class Kind {
+    no_folder,
+    unreadable,
+    damaged,
+    foreign,
+    not_stored,
+    not_published,
+    remote,
+    untrusted
+  };
 
   explicit Warnings(std::function<void(const std::string&)> sink) : sink_(std::move(sink)) {}
 
   void add(Kind kind, std::string message) {
     const Lock lock(mutex_);
     if (seen_.insert(kind).second) waiting_.push_back(std::move(message));
+  }
+
+  // Runs a step of the request path, whose failure is only a warning.
+  template <typename Step>
+  void attempt(Kind kind, std::string_view consequence, const Step& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      add(kind, std::string(error.what()).append("; ").append(consequence));
+    }
+    deliver();
   }
 
   void deliver() {

@@ -6,6 +6,15 @@
 #include <unordered_map>
 
 namespace stoker::cache {
+namespace {
+
+// Else a copy that gets refused would keep a good one out for ever.
+bool supersedes(const Entry& entry, const Entry& old) {
+  return old.imported && !entry.signature.empty() &&
+         (entry.signature != old.signature || checksum_of(entry) != checksum_of(old));
+}
+
+}  // namespace
 
 Writer Writer::open(const fs::path& file, std::chrono::milliseconds patience) {
   Writer writer(file, "mode=rw", Kind::store);
@@ -65,7 +74,8 @@ TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& sou
   for (const Entry& entry : entries) {
     const std::int64_t id = row_id(entry);
     const std::optional<Entry> old = entry_at(id);
-    if (old && if_present == IfPresent::keep && std::ranges::all_of(blobs_of(*old), secure)) {
+    if (old && if_present == IfPresent::keep && !supersedes(entry, *old) &&
+        std::ranges::all_of(blobs_of(*old), secure)) {
       ++report.already_there;
       if (used) note_use({Table::entries, id}, (*used)++);
       continue;
@@ -76,10 +86,11 @@ TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& sou
       continue;
     }
     connection().run(
-        "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", id,
+        "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id,
         entry.key, entry.toolchain, entry.headers, entry.binary, entry.details, entry.symbol,
         entry.name, entry.target, static_cast<std::int64_t>(entry.binary_bytes), entry.created,
-        used ? (*used)++ : entry.used * kMicrosecondsPerSecond, checksum_of(entry));
+        used ? (*used)++ : entry.used * kMicrosecondsPerSecond, checksum_of(entry),
+        Bytes{entry.signature}, std::int64_t{entry.imported});
     ++report.entries;
     if (old) let_go(*old);
   }

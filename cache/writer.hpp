@@ -16,6 +16,7 @@ namespace stoker::cache {
 // Nothing for a blob that is missing or damaged.
 using BlobSource = std::function<std::optional<PackedBlob>(const Digest&)>;
 
+// `keep` still lets a signed entry replace another that came from elsewhere.
 enum class IfPresent { keep, replace };
 
 struct Memo {

@@ -1,6 +1,6 @@
 set(lower_layers stoker_base stoker_templates stoker_cache)
-set(libraries fmt::fmt SQLite::SQLite3 PkgConfig::xxhash PkgConfig::zstd
-              Threads::Threads ${CMAKE_DL_LIBS})
+set(libraries fmt::fmt SQLite::SQLite3 PkgConfig::xxhash PkgConfig::zstd PkgConfig::sodium
+              $<LINK_ONLY:PkgConfig::hiredis> Threads::Threads ${CMAKE_DL_LIBS})
 
 stoker_layer(stoker python)
 # The CPU's model of Ascend shares headers with the kernels that it runs.

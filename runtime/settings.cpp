@@ -114,6 +114,8 @@ struct Definition {
   std::string_view fallback;
   void (*apply)(Settings&, std::string_view);
   std::string_view help;
+  // For a value that can hold a secret: how it is shown, once it has been applied.
+  std::string (*shown)(const Settings&, std::string_view) = nullptr;
 };
 
 using S = Settings;
@@ -132,6 +134,17 @@ constexpr Definition kTable[] = {
      "Past this size the least recently used kernels are evicted"},
     {"CACHE_MODE", "auto", into<&S::cache_mode>,
      "`local`, `shared` (a network file system), or `auto` to tell from the file system"},
+    {"REMOTE", "", [](S& s, Text t) { s.remote = cache::RemoteAddress::parse(t); },
+     "A Valkey or Redis server that machines share kernels and work through: "
+     "`redis://[[user:]password@]host[:port][/db]` or `redis+unix:///path`",
+     [](const S& s, Text) { return s.remote->text_with_options(); }},
+    {"SIGNING_KEY", "", [](S& s, Text t) { s.keys.signing = cache::read_signing_key(t); },
+     "A secret key from `stoker keygen`, or its file. Signs the kernels that leave this machine",
+     [](const S&, Text t) { return cache::without_secret_keys(t); }},
+    {"TRUSTED_KEYS", "", [](S& s, Text t) { s.keys.trusted = cache::read_trusted_keys(t); },
+     "Colon list of public keys and their files. A kernel from a bundle or the remote tier is "
+     "refused unless one of them signed it",
+     [](const S&, Text t) { return std::string(t); }},
     {"TEMPLATE_PATH", "", into<&S::template_path>, "Colon list of folders that hold templates"},
     {"INCLUDE_PATH", "", into<&S::include_path>,
      "Colon list of include folders, searched after a kernel's own"},
@@ -255,13 +268,23 @@ Settings::Settings(const RuntimeOptions& options)
 
   for (const std::string& folder : options.include_dirs) parse(folder, include_path.emplace_back());
   for (const Definition& definition : kTable) {
-    const SettingInfo& info = listing.emplace_back(look_up(definition, options, environment));
+    SettingInfo& info = listing.emplace_back(look_up(definition, options, environment));
+    if (info.value.empty()) continue;
     try {
-      if (!info.value.empty()) definition.apply(*this, info.value);
+      definition.apply(*this, info.value);
     } catch (const InputError& error) {
-      throw InputError(fmt::format("{}={}: {}", spelling(info.name), info.value, error.what()));
+      const std::string value = definition.shown != nullptr ? "" : "=" + info.value;
+      throw InputError(fmt::format("{}{}: {}", spelling(info.name), value, error.what()));
     }
+    if (definition.shown != nullptr) info.value = definition.shown(*this, info.value);
   }
+}
+
+bool may_hold_secret(std::string_view variable) {
+  return std::ranges::any_of(kTable, [&](const Definition& definition) {
+    return definition.shown != nullptr &&
+           variable.ends_with(fmt::format("_JIT_{}", definition.name));
+  });
 }
 
 std::string Settings::variable(std::string_view name) const { return value_in(environment, name); }

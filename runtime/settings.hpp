@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,8 @@ struct Settings {
   std::vector<std::filesystem::path> cache_dir;
   std::uint64_t cache_max_size = 0;
   cache::Mode cache_mode = cache::Mode::automatic;
+  std::optional<cache::RemoteAddress> remote;
+  cache::Keys keys;
   std::vector<std::filesystem::path> template_path;
   std::vector<std::filesystem::path> include_path;
 
@@ -64,5 +67,8 @@ struct Settings {
   std::vector<SettingInfo> listing;
   std::vector<std::string> warnings;  // About names that are no setting.
 };
+
+// Whether an environment variable is a setting that can hold a secret. No child may inherit it.
+bool may_hold_secret(std::string_view variable);
 
 }  // namespace stoker

@@ -101,6 +101,7 @@ stoker_status stoker_counters_get(stoker_runtime* runtime, stoker_counters* coun
                 {.memory_hits = now.memory_hits,
                  .store_hits = now.store_hits,
                  .bundle_hits = now.bundle_hits,
+                 .remote_hits = now.remote_hits,
                  .misses_new = now.misses_new,
                  .misses_headers = now.misses_headers,
                  .misses_toolchain = now.misses_toolchain,
@@ -112,6 +113,9 @@ stoker_status stoker_counters_get(stoker_runtime* runtime, stoker_counters* coun
                  .batches = now.batches,
                  .assembled = now.assembled,
                  .files_hashed = now.files_hashed,
+                 .remote_uploads = now.remote_uploads,
+                 .remote_errors = now.remote_errors,
+                 .refused = now.refused,
                  .compile_seconds = now.compile_seconds,
                  .wait_seconds = now.wait_seconds,
                  .load_seconds = now.load_seconds});

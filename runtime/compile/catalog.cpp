@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
@@ -38,6 +39,10 @@ std::vector<Catalog::Missed> Catalog::look_up(
           misses, [](const Missed& miss) { return miss.reason != MissReason::unknown_key; }))
     look_again();
   std::erase_if(misses, is_hit);
+  misses = fetch(requests, std::move(misses), with_log, [&](std::size_t index, Artifact artifact) {
+    log_lookup(requests[index], true);
+    on_hit(index, std::move(artifact));
+  });
   for (const Missed& miss : misses) {
     ++context_.misses[static_cast<std::size_t>(miss.reason)];
     log_lookup(requests[miss.index], false);
@@ -61,6 +66,53 @@ std::variant<Artifact, MissReason> Catalog::find(const Request& request, bool wi
   const auto kept = kept_.empty() ? kept_.end() : kept_.find(request.local_key());
   if (kept == kept_.end()) return reason;
   return kept->second;
+}
+
+std::vector<Catalog::Missed> Catalog::fetch(
+    std::span<const Request> requests, std::vector<Missed> misses, bool with_log,
+    const std::function<void(std::size_t, Artifact)>& on_hit) {
+  if (misses.empty() || !context_.store.has_remote()) return misses;
+  const Span span(context_.trace, "fetch", name_of(requests[misses.front().index], misses.size()));
+  std::vector<cache::Digest> keys;
+  keys.reserve(misses.size());
+  for (const Missed& miss : misses) keys.push_back(requests[miss.index].key);
+
+  const auto seen = finder();
+  std::unordered_set<std::size_t> hits;
+  const auto wants = [&](std::size_t i, const cache::Entry& entry, std::string_view headers) {
+    if (context_.cancelled) throw Cancelled();
+    const auto obstacle = seen->obstacle(requests[misses[i].index], entry, headers);
+    if (obstacle) misses[i].reason = std::max(misses[i].reason, *obstacle);
+    return !obstacle;
+  };
+  const auto take = [&](std::size_t i, const cache::Entry& entry, std::string_view binary,
+                        std::string_view details) {
+    if (context_.cancelled) throw Cancelled();
+    if (lacks_dump(requests[misses[i].index], binary, context_.settings)) return;
+    ++context_.remote_hits;
+    hits.insert(misses[i].index);
+    on_hit(misses[i].index, {.binary = std::string(binary),
+                             .symbol = entry.symbol,
+                             .log = with_log ? Details::parse(details).log : ""});
+  };
+  context_.store.fetch(keys, {wants, take});
+  std::erase_if(misses, [&](const Missed& miss) { return hits.contains(miss.index); });
+  return misses;
+}
+
+void Catalog::share(std::span<const Request> requests) {
+  if (requests.empty() || !context_.store.has_remote()) return;
+  const Span span(context_.trace, "share", name_of(requests.front(), requests.size()));
+  const auto seen = finder();
+  std::vector<cache::Entry> entries;
+  for (const Request& request : requests) {
+    if (context_.cancelled) throw Cancelled();
+    std::vector<cache::Entry> stored = context_.store.find(request.key);
+    const auto fresh = std::ranges::find_if(
+        stored, [&](const cache::Entry& entry) { return !seen->obstacle(request, entry); });
+    if (fresh != stored.end()) entries.push_back(std::move(*fresh));
+  }
+  context_.store.share(entries);
 }
 
 void Catalog::log_lookup(const Request& request, bool hit) {

@@ -35,6 +35,13 @@ class Catalog {
   // One look, by what has been seen of toolchains and headers so far. It counts a hit, but no miss.
   std::variant<Artifact, MissReason> find(const Request& request, bool with_log);
 
+  // Asks the remote tier for the `misses`, hands over and counts its hits, and returns the rest.
+  std::vector<Missed> fetch(std::span<const Request> requests, std::vector<Missed> misses,
+                            bool with_log,
+                            const std::function<void(std::size_t, Artifact)>& on_hit);
+  // Gives the remote tier what this machine has for the requests, and it lacks.
+  void share(std::span<const Request> requests);
+
   std::shared_ptr<Finder> finder();
   // Forgets what was seen of toolchains and headers.
   void look_again();

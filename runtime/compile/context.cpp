@@ -18,7 +18,9 @@ Context::Context(const Settings& settings, Backends backends, Sink sink)
                  settings.variable("TMPDIR").empty() ? "/tmp" : settings.variable("TMPDIR"),
              .max_bytes = settings.cache_max_size,
              .mode = settings.cache_mode,
-             .warn = [this](const std::string& text) { log(LogLevel::warning, text); }}),
+             .warn = [this](const std::string& text) { log(LogLevel::warning, text); },
+             .remote = settings.remote,
+             .keys = settings.keys}),
       stamps(store),
       trace(settings.trace, [this](const std::string& text) { log(LogLevel::warning, text); }) {}
 

@@ -58,6 +58,7 @@ struct Context {
   using Count = std::atomic<std::uint64_t>;
   Count store_hits = 0;
   Count bundle_hits = 0;
+  Count remote_hits = 0;
   std::array<Count, 4> misses{};  // By MissReason.
   Count fallbacks = 0;
   Count compiled = 0;

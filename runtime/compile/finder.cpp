@@ -77,8 +77,8 @@ const Installation& Finder::installation(const Recipe& recipe) {
 }
 
 std::vector<std::string> Finder::header_differences(const Recipe& recipe, const Examined& toolchain,
-                                                    const cache::Digest& headers,
-                                                    std::size_t limit) {
+                                                    const cache::Digest& headers, std::size_t limit,
+                                                    std::string_view list_text) {
   const Probe* probe = toolchain.problem.empty() ? &toolchain.installation.probe : nullptr;
   cache::KeyBuilder key("header stamps/1");
   key.add("headers", headers).add("folders", folders_key_of(recipe));
@@ -87,7 +87,8 @@ std::vector<std::string> Finder::header_differences(const Recipe& recipe, const 
   const cache::Digest verdict = key.add("limit", std::to_string(limit)).finish();
   if (const Lock lock(mutex_); verdicts_.contains(verdict)) return verdicts_[verdict];
 
-  const auto list = HeaderList::parse(context_.store.read(headers).value_or(""));
+  const auto list = list_text.empty() ? HeaderList::parse(context_.store.read(headers).value_or(""))
+                                      : HeaderList::parse(list_text);
   if (!list) return {kDamagedList};
   context_.stamps.load(group);
   HeaderCheck result;
@@ -101,19 +102,24 @@ std::vector<std::string> Finder::header_differences(const Recipe& recipe, const 
   return result.differences;
 }
 
+std::optional<MissReason> Finder::obstacle(const Request& request, const cache::Entry& entry,
+                                           std::string_view headers) {
+  const Examined& toolchain = examined(request.recipe);
+  if (toolchain.problem.empty() && toolchain.installation.identity != entry.toolchain) {
+    return MissReason::toolchain;
+  }
+  const auto changes = header_differences(request.recipe, toolchain, entry.headers, 1, headers);
+  if (changes.empty()) return std::nullopt;
+  return changes.front() == kDamagedList ? MissReason::damaged : MissReason::headers;
+}
+
 std::optional<Finder::Hit> Finder::find(const Request& request, MissReason* reason) {
   for (cache::Entry& entry : context_.store.find(request.key)) {
-    const Examined& toolchain = examined(request.recipe);
-    MissReason obstacle = MissReason::damaged;
-    if (toolchain.problem.empty() && toolchain.installation.identity != entry.toolchain) {
-      obstacle = MissReason::toolchain;
-    } else if (const auto changes = header_differences(request.recipe, toolchain, entry.headers, 1);
-               !changes.empty()) {
-      if (changes.front() != kDamagedList) obstacle = MissReason::headers;
-    } else if (auto binary = context_.store.read(entry.binary)) {
+    const std::optional<MissReason> stale = obstacle(request, entry);
+    if (auto binary = stale ? std::nullopt : context_.store.read(entry.binary)) {
       return Hit{std::move(entry), std::move(*binary)};
     }
-    if (reason != nullptr) *reason = std::max(*reason, obstacle);
+    if (reason != nullptr) *reason = std::max(*reason, stale.value_or(MissReason::damaged));
   }
   return std::nullopt;
 }

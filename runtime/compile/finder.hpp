@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -33,6 +34,11 @@ class Finder {
   // On a miss, `reason` is raised to how near the nearest entry came.
   std::optional<Hit> find(const Request& request, MissReason* reason = nullptr);
 
+  // What keeps an entry from serving the request. `headers` is its header list, if the store may
+  // lack that.
+  std::optional<MissReason> obstacle(const Request& request, const cache::Entry& entry,
+                                     std::string_view headers = {});
+
   // Why an entry under the request's key is not fresh, in at most `limit` sentences.
   std::vector<std::string> differences(const Request& request, const cache::Entry& entry,
                                        std::size_t limit);
@@ -49,7 +55,8 @@ class Finder {
 
   const Examined& examined(const Recipe& recipe);
   std::vector<std::string> header_differences(const Recipe& recipe, const Examined& toolchain,
-                                              const cache::Digest& headers, std::size_t limit);
+                                              const cache::Digest& headers, std::size_t limit,
+                                              std::string_view list_text = {});
 
   Context& context_;
   std::atomic<int> examining_process_ = 0;

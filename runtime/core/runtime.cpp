@@ -175,9 +175,11 @@ Counters Runtime::counters() const {
   std::uint64_t memory_hits = 0;
   for (const core::DeviceState* device : state_->opened_devices())
     memory_hits += device->memory_hits.total();
+  const cache::Cache::Counts shared = context.store.counts();
   return {.memory_hits = memory_hits,
           .store_hits = context.store_hits,
           .bundle_hits = context.bundle_hits,
+          .remote_hits = context.remote_hits,
           .misses_new = misses(unknown_key),
           .misses_headers = misses(headers),
           .misses_toolchain = misses(toolchain),
@@ -189,6 +191,9 @@ Counters Runtime::counters() const {
           .batches = context.batches,
           .assembled = context.assembled,
           .files_hashed = context.stamps.files_hashed(),
+          .remote_uploads = shared.uploads,
+          .remote_errors = shared.remote_errors,
+          .refused = shared.refused,
           .compile_seconds = context.compile_seconds,
           .wait_seconds = context.wait_seconds,
           .load_seconds = context.load_seconds};

@@ -93,6 +93,7 @@ std::vector<StoredDetails> Store::show(std::string_view key) const {
 }
 
 StoreStats Store::stats() const { return cache_of(runtime_).stats(); }
+std::optional<RemoteStatus> Store::remote() const { return cache_of(runtime_).remote_status(); }
 VerifyReport Store::verify() const { return cache_of(runtime_).verify(); }
 RemovalReport Store::clear() const { return cache_of(runtime_).clear(); }
 

@@ -226,6 +226,7 @@ void bind_session(nb::module_& module) {
       .def("entries", on_store<&Store::list>)
       .def("show", on_store<&Store::show, string>)
       .def("stats", on_store<&Store::stats>)
+      .def("remote", on_store<&Store::remote>)
       .def("verify", on_store<&Store::verify>)
       .def("collect_garbage", on_store<&Store::collect_garbage>)
       .def("clear", on_store<&Store::clear>)

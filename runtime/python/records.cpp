@@ -135,6 +135,11 @@ nb::object to_python(const StoredDetails& details) {
                 details.kernels, details.log);
 }
 
+nb::object to_python(const RemoteStatus& status) {
+  return record("RemoteStatus", status.address, status.problem, status.writable,
+                status.round_trip_seconds, status.server, status.bytes, status.max_bytes);
+}
+
 nb::object to_python(const StoredKernel& kernel) {
   return record("StoredKernel", kernel.key, kernel.name, kernel.target, kernel.symbol, kernel.bytes,
                 kernel.created, kernel.used);
@@ -154,7 +159,7 @@ nb::object to_python(const TemplateInfo& info) {
 
 nb::object to_python(const TransferReport& report) {
   return record("TransferReport", report.entries, report.already_there, report.damaged,
-                report.bytes);
+                report.bytes, report.refused);
 }
 
 nb::object to_python(const VerifyReport& report) {

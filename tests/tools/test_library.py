@@ -26,12 +26,14 @@ def test_it_exports_only_the_public_api_and_needs_no_driver(stoker, library):
     assert {name for name in names if name.startswith("stoker_")} == declared
     public = (
         r"stoker::(Counters|Device|Kernel|KernelFuture|Runtime|Store)::"
-        r"|stoker::(parse_dtype|read_plan|read_source|version)\b|typeinfo for stoker::\w+$"
+        r"|stoker::(parse_dtype|read_plan|read_source|version|write_new_keys)\b"
+        r"|typeinfo for stoker::\w+$"
     )
     assert [name for name in set(names) - declared if not re.match(public, name)] == []
     dynamic = subprocess.check_output(["readelf", "-d", file], text=True)
     needed = set(re.findall(r"NEEDED.*\[lib(.*)\.so", dynamic))
-    assert needed - {"c", "m", "gcc_s", "stdc++"} == {"fmt", "sqlite3", "xxhash", "zstd"}
+    ours = {"fmt", "hiredis", "sodium", "sqlite3", "xxhash", "zstd"}
+    assert needed - {"c", "m", "gcc_s", "stdc++"} == ours
 
 
 def test_older_and_newer_structs_are_taken(library):

@@ -145,6 +145,11 @@ Outcome doctor(Runtime& runtime) {
     diagnosis.store_problem = error.what();
     failure = {"store", error.what()};
   }
+  diagnosis.remote = runtime.store().remote();
+  if (diagnosis.remote && !diagnosis.remote->problem.empty()) {
+    failure = {"store", fmt::format("the remote tier {}: {}", diagnosis.remote->address,
+                                    diagnosis.remote->problem)};
+  }
   return {std::move(diagnosis), failure};
 }
 
@@ -163,9 +168,13 @@ Transferred export_bundle(Runtime& runtime, const Request& request) {
 }  // namespace
 
 Outcome execute(const Request& request, Console& console) {
-  // These two work whatever the settings are.
+  // These work whatever the settings are.
   if (request.command == Command::help) return {Help{request.help}};
   if (request.command == Command::version) return {Version{std::string(version())}};
+  if (request.command == Command::keygen) {
+    const std::string file = request.file.empty() ? "stoker.key" : request.file;
+    return {NewKeys{write_new_keys(file), file}};
+  }
 
   Runtime runtime(runtime_options(request, console));
   switch (request.command) {
@@ -209,6 +218,7 @@ Outcome execute(const Request& request, Console& console) {
     case Command::none:
     case Command::help:
     case Command::version:
+    case Command::keygen:
       break;
   }
   throw UsageError("expected a command");

@@ -148,12 +148,29 @@ struct Writer {
             {"devices", each(backend.devices)}};
   }
 
+  static Json fields(const RemoteStatus& remote) {
+    return {{"address", remote.address},
+            {"problem", text_or_null(remote.problem)},
+            {"writable", remote.writable},
+            {"round_trip_seconds", remote.round_trip_seconds},
+            {"server", text_or_null(remote.server)},
+            {"bytes", remote.bytes},
+            {"max_bytes", remote.max_bytes}};
+  }
+
+  static Json fields(const NewKeys& keys) {
+    return {{"public_key", keys.public_key},
+            {"secret_key_file", keys.file},
+            {"public_key_file", keys.file + ".pub"}};
+  }
+
   static Json fields(const Diagnosis& diagnosis) {
     return {{"backends", each(diagnosis.backends)},
             {"target", text_or_null(diagnosis.target)},
             {"target_problem", text_or_null(diagnosis.target_problem)},
             {"store", fields(diagnosis.store)},
-            {"store_problem", text_or_null(diagnosis.store_problem)}};
+            {"store_problem", text_or_null(diagnosis.store_problem)},
+            {"remote", diagnosis.remote ? fields(*diagnosis.remote) : Json()}};
   }
 
   static Json fields(const StoredKernel& kernel) {
@@ -204,6 +221,7 @@ struct Writer {
             {"entries", report.entries},
             {"already_there", report.already_there},
             {"damaged", report.damaged},
+            {"refused", report.refused},
             {"bytes", report.bytes}};
   }
 

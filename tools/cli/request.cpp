@@ -47,8 +47,12 @@ class Grammar {
         .add_option("TEMPLATE", request_.template_name, "A built-in's name or a folder");
     command(app_, "env", Command::env, "Show each setting, its value and where that came from",
             "STOKER_JIT_JOBS=4 stoker env");
-    command(app_, "doctor", Command::doctor, "Check the compilers, drivers, devices and store",
-            "stoker doctor");
+    command(app_, "doctor", Command::doctor,
+            "Check the compilers, drivers, devices, store and remote tier", "stoker doctor");
+    add_text(command(app_, "keygen", Command::keygen, "Make a key pair for signing kernels",
+                     "stoker keygen fleet.key"),
+             "FILE", "", request_.file,
+             "For the secret key, by default stoker.key. FILE.pub gets the public one");
   }
 
   void parse(std::span<char* const> words) {

@@ -22,6 +22,7 @@ enum class Command {
   templates,
   env,
   doctor,
+  keygen,
   cache_ls,
   cache_show,
   cache_stats,

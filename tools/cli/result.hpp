@@ -59,6 +59,12 @@ struct Diagnosis {
   std::string target_problem;
   StoreStats store;
   std::string store_problem;
+  std::optional<RemoteStatus> remote;
+};
+
+struct NewKeys {
+  std::string public_key;
+  std::string file;
 };
 
 struct Transferred {
@@ -72,7 +78,7 @@ using Result =
     std::variant<std::monostate, Help, Version, Ran, Source, Compiled, Prewarmed, Explanation,
                  std::vector<TemplateInfo>, TemplateInfo, std::vector<SettingInfo>, Diagnosis,
                  std::vector<StoredKernel>, std::vector<StoredDetails>, StoreStats, VerifyReport,
-                 RemovalReport, Transferred>;
+                 RemovalReport, NewKeys, Transferred>;
 
 struct Failure {
   std::string kind;  // "usage", "input", "toolchain", "compile", "driver", "store", ...

@@ -154,6 +154,25 @@ std::string text(const StoreStats& stats) {
                      table_text(layers, "  "));
 }
 
+std::string text(const RemoteStatus& remote) {
+  std::string memory = remote.bytes == 0 ? "" : bytes_text(remote.bytes);
+  if (remote.max_bytes != 0) memory += " of " + bytes_text(remote.max_bytes);
+  const std::string state =
+      fmt::format("{}, answers in {:.1f} ms", remote.writable ? "writable" : "read-only",
+                  1000 * remote.round_trip_seconds);
+  return "remote\n" + properties({{"address", remote.address},
+                                  {"server", remote.server},
+                                  {"memory", memory},
+                                  {"state", remote.problem.empty() ? state : remote.problem}},
+                                 "  ");
+}
+
+std::string text(const NewKeys& keys) {
+  return properties({{"public key", keys.public_key},
+                     {"for SIGNING_KEY, to be kept secret", keys.file},
+                     {"for TRUSTED_KEYS", keys.file + ".pub"}});
+}
+
 std::string text(const Diagnosis& diagnosis) {
   const auto found = [](const std::string& what, const std::string& problem) {
     return problem.empty() ? what : "unavailable: " + problem;
@@ -168,9 +187,10 @@ std::string text(const Diagnosis& diagnosis) {
     }
     lines += fmt::format("{}\n{}", backend.name, properties(rows, "  "));
   }
-  return fmt::format("{}target\n{}store\n{}", lines,
+  return fmt::format("{}target\n{}store\n{}{}", lines,
                      indented(found(diagnosis.target, diagnosis.target_problem)),
-                     indented(found(text(diagnosis.store), diagnosis.store_problem)));
+                     indented(found(text(diagnosis.store), diagnosis.store_problem)),
+                     diagnosis.remote ? text(*diagnosis.remote) : "");
 }
 
 std::string text(const std::vector<StoredKernel>& kernels) {
@@ -229,6 +249,7 @@ std::string text(const Transferred& transferred) {
                   transferred.file, bytes_text(report.bytes));
   if (report.already_there > 0) line += fmt::format(", {} already there", report.already_there);
   if (report.damaged > 0) line += fmt::format(", {} damaged and left out", report.damaged);
+  if (report.refused > 0) line += fmt::format(", {} refused", report.refused);
   return line + "\n";
 }
 

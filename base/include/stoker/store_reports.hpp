@@ -36,6 +36,19 @@ struct TransferReport {
   std::uint64_t already_there = 0;
   std::uint64_t damaged = 0;  // Left out.
   std::uint64_t bytes = 0;    // The bundle's size.
+  std::uint64_t refused = 0;  // Left out of an import for lack of a trusted signature.
+};
+
+// How the remote tier answers now.
+struct RemoteStatus {
+  std::string address;  // Without its password.
+  std::string problem;  // Empty if all is well.
+  bool writable = false;
+  double round_trip_seconds = 0;
+  // Empty or 0 where the server does not tell.
+  std::string server;  // "Redis 7.0.15"
+  std::uint64_t bytes = 0;
+  std::uint64_t max_bytes = 0;
 };
 
 }  // namespace stoker

@@ -12,6 +12,7 @@ struct Counters {
   std::uint64_t memory_hits = 0;  // The kernel was loaded already.
   std::uint64_t store_hits = 0;
   std::uint64_t bundle_hits = 0;
+  std::uint64_t remote_hits = 0;
 
   // Misses, by reason.
   std::uint64_t misses_new = 0;  // Nothing is stored under the key.
@@ -26,6 +27,10 @@ struct Counters {
   std::uint64_t batches = 0;       // Runs of a compiler's front end.
   std::uint64_t assembled = 0;     // Runs of its second stage, such as ptxas.
   std::uint64_t files_hashed = 0;  // Headers and compiler programs.
+
+  std::uint64_t remote_uploads = 0;  // Kernels that the remote tier took.
+  std::uint64_t remote_errors = 0;   // Its failures, of which only the first is a warning.
+  std::uint64_t refused = 0;         // Entries without a trusted signature.
 
   double compile_seconds = 0;  // That compilers ran, added up over all jobs.
   double wait_seconds = 0;     // That callers waited for a compile, added up over all threads.

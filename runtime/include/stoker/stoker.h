@@ -480,6 +480,7 @@ typedef struct stoker_counters {
   uint64_t memory_hits;
   uint64_t store_hits;
   uint64_t bundle_hits;
+  uint64_t remote_hits;
   uint64_t misses_new;
   uint64_t misses_headers;
   uint64_t misses_toolchain;
@@ -491,6 +492,9 @@ typedef struct stoker_counters {
   uint64_t batches;
   uint64_t assembled;
   uint64_t files_hashed;
+  uint64_t remote_uploads;
+  uint64_t remote_errors;
+  uint64_t refused;
   double compile_seconds;
   double wait_seconds;
   double load_seconds;

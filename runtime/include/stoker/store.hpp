@@ -58,6 +58,8 @@ class Store {
   // One item for each entry under the key. The start of a key will do if it fits no other.
   std::vector<StoredDetails> show(std::string_view key) const;
   StoreStats stats() const;
+  // Asks the remote tier how it is. Nothing without REMOTE; a problem is reported, not thrown.
+  std::optional<RemoteStatus> remote() const;
 
   // Reads every entry, and removes the damaged ones from the store.
   VerifyReport verify() const;
@@ -71,5 +73,10 @@ class Store {
  private:
   core::RuntimeState* runtime_;
 };
+
+// Writes a new Ed25519 key for SIGNING_KEY to `file`, which only its owner can read, and the public
+// key for TRUSTED_KEYS to `file`.pub. Returns the public key. Throws StoreError, and replaces no
+// file.
+std::string write_new_keys(const std::filesystem::path& file);
 
 }  // namespace stoker

@@ -277,3 +277,17 @@ class TransferReport:
     already_there: int
     damaged: int
     bytes: int
+    refused: int
+
+
+@dataclass(frozen=True)
+class RemoteStatus:
+    """How the remote tier answers now. `problem` is empty if all is well."""
+
+    address: str
+    problem: str
+    writable: bool
+    round_trip_seconds: float
+    server: str
+    bytes: int
+    max_bytes: int

@@ -222,6 +222,10 @@ class Store:
     def stats(self) -> records.StoreStats:
         return self._session.stats()
 
+    def remote(self) -> records.RemoteStatus | None:
+        """Asks the remote tier how it is. None without REMOTE."""
+        return self._session.remote()
+
     def verify(self) -> records.VerifyReport:
         """Reads every entry, and removes the damaged ones."""
         return self._session.verify()

@@ -8,7 +8,7 @@ export CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$cores}
 # configure PRESET
 configure() {
   need_packages g++ cmake ninja-build pkgconf libfmt-dev nlohmann-json3-dev libsqlite3-dev \
-    libxxhash-dev libzstd-dev libcli11-dev doctest-dev
+    libxxhash-dev libzstd-dev libhiredis-dev libsodium-dev libcli11-dev doctest-dev
   need_nvcc
   local output options=()
   # An interpreter that was built without a sanitizer cannot load a module that has one.
@@ -32,6 +32,7 @@ build() {
 run_tests() {
   need_python test
   need_deepgemm
+  need_packages redis-tools # It has the server. redis-server would add a system service.
   build "$1"
   ctest --preset "$@"
 }
@@ -57,6 +58,7 @@ run_programs() {
   ((${#names[@]})) || names=("${known[@]}")
 
   [[ " ${names[*]} " != *" launch "* ]] || need_packages valgrind
+  [[ " ${names[*]} " != *" fleet "* ]] || need_packages redis-tools
   build release "${names[@]/%/_$kind}"
   for word in "${names[@]}"; do
     say "$kind $word"
