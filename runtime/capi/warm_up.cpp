@@ -54,7 +54,23 @@ void deliver(PrewarmReport done, stoker_report** report) {
     const auto& [kernel, target, message] = done.failures.front();
     throw CompileError(fmt::format("{} of {} kernels failed, first {} for {}: {}",
                                    done.failures.size(), done.distinct, kernel, target, message));
+  } else if (!done.missing.empty()) {
+    throw MissError(fmt::format("the store lacks {} of {} kernels, first {} for {}",
+                                done.missing.size(), done.distinct, done.missing.front().kernel,
+                                done.missing.front().target));
   }
+}
+
+template <typename Item>
+const Item& item_at(const std::vector<Item>& items, std::size_t index, std::string_view what) {
+  if (index < items.size()) return items[index];
+  throw InputError(fmt::format("index {} is beyond the {} {}", index, items.size(), what));
+}
+
+void write_failure(stoker_failure* failure, const std::string& kernel, const std::string& target,
+                   const std::string& message) {
+  write_sized(failure, "stoker_failure",
+              {.kernel = kernel.c_str(), .target = target.c_str(), .message = message.c_str()});
 }
 
 }  // namespace
@@ -99,13 +115,55 @@ stoker_status stoker_plan_add_template(stoker_plan* plan, const char* template_n
   });
 }
 
+stoker_status stoker_plan_add_model(stoker_plan* plan, const stoker_model* model) {
+  return guarded([&] {
+    const stoker_model given = read_sized(&need(model, "model"), "stoker_model");
+    Plan::Model item{.config = &need(given.config, "a model's config"),
+                     .max_context = given.max_context,
+                     .dtype = std::string(text_of(given.dtype)),
+                     .templates = texts_of(given.templates, given.template_count, "templates")};
+    if (given.tp != 0) item.tp = given.tp;
+    if (given.ep != 0) item.ep = given.ep;
+    if (given.dp != 0) item.dp = given.dp;
+    if (given.max_tokens != 0) item.max_tokens = given.max_tokens;
+    need(plan, "plan").items.emplace_back(std::move(item));
+  });
+}
+
+stoker_status stoker_plan_add_history(stoker_plan* plan, const char* store) {
+  return guarded(
+      [&] { need(plan, "plan").items.emplace_back(Plan::History{std::string(text_of(store))}); });
+}
+
+stoker_status stoker_plan_add_item_target(stoker_plan* plan, const char* target) {
+  return guarded([&] {
+    if (need(plan, "plan").items.empty()) throw InputError("the plan has no item yet");
+    plan->items.back().targets.emplace_back(&need(target, "target"));
+  });
+}
+
+stoker_status stoker_plan_derive(stoker_runtime* runtime, const stoker_plan* plan,
+                                 stoker_plan** derived) {
+  return guarded([&] {
+    stoker_plan*& result = need(derived, "derived");
+    result = new stoker_plan{need(runtime, "runtime").derive_plan(need(plan, "plan"))};
+  });
+}
+
+stoker_status stoker_plan_json(const stoker_plan* plan, char** text) {
+  return guarded([&] {
+    char*& result = need(text, "text");
+    result = new_text(plan_to_json(need(plan, "plan")));
+  });
+}
+
 stoker_status stoker_prewarm(stoker_runtime* runtime, const stoker_plan* plan,
                              const stoker_warm_options* options, stoker_report** report) {
   return guarded([&] {
     const stoker_warm_options given = read_sized(options, "stoker_warm_options");
     if (given.device_count != 0) throw InputError("stoker_prewarm() takes targets, not devices");
     const PrewarmOptions converted{texts_of(given.targets, given.target_count, "targets"),
-                                   progress_of(given)};
+                                   progress_of(given), given.check != 0};
     deliver(need(runtime, "runtime").prewarm(need(plan, "plan"), converted), report);
   });
 }
@@ -115,6 +173,7 @@ stoker_status stoker_preload(stoker_runtime* runtime, const stoker_plan* plan,
   return guarded([&] {
     const stoker_warm_options given = read_sized(options, "stoker_warm_options");
     if (given.target_count != 0) throw InputError("stoker_preload() takes devices, not targets");
+    if (given.check != 0) throw InputError("only stoker_prewarm() can check");
     const auto devices = array_of(given.devices, given.device_count, "devices");
     const PreloadOptions converted{{devices.begin(), devices.end()}, progress_of(given)};
     deliver(need(runtime, "runtime").preload(need(plan, "plan"), converted), report);
@@ -131,20 +190,45 @@ stoker_status stoker_report_describe(const stoker_report* report, stoker_report_
                  .compiled = self.compiled,
                  .failed = self.failures.size(),
                  .batches = self.batches,
-                 .loaded = self.loaded});
+                 .loaded = self.loaded,
+                 .missing = self.missing.size(),
+                 .spilling = self.spills.size(),
+                 .skipped = self.skipped.size()});
   });
 }
 
 stoker_status stoker_report_failure(const stoker_report* report, size_t index,
                                     stoker_failure* failure) {
   return guarded([&] {
-    const auto& failures = need(report, "report").failures;
-    if (index >= failures.size()) {
-      throw InputError(fmt::format("index {} is beyond the {} failures", index, failures.size()));
-    }
-    const auto& [kernel, target, message] = failures[index];
-    write_sized(failure, "stoker_failure",
-                {.kernel = kernel.c_str(), .target = target.c_str(), .message = message.c_str()});
+    const auto& item = item_at(need(report, "report").failures, index, "failures");
+    write_failure(failure, item.kernel, item.target, item.message);
+  });
+}
+
+stoker_status stoker_report_missing(const stoker_report* report, size_t index,
+                                    stoker_failure* missing) {
+  return guarded([&] {
+    const Miss& item = item_at(need(report, "report").missing, index, "missing kernels");
+    write_failure(missing, item.kernel, item.target, item.reason);
+  });
+}
+
+stoker_status stoker_report_skipped(const stoker_report* report, size_t index,
+                                    stoker_failure* skipped) {
+  return guarded([&] {
+    const auto& item = item_at(need(report, "report").skipped, index, "that were skipped");
+    write_failure(skipped, item.kernel, item.target, item.message);
+  });
+}
+
+stoker_status stoker_report_spill(const stoker_report* report, size_t index, stoker_spill* spill) {
+  return guarded([&] {
+    const auto& item = item_at(need(report, "report").spills, index, "kernels that spill");
+    write_sized(spill, "stoker_spill",
+                {.kernel = item.kernel.c_str(),
+                 .target = item.target.c_str(),
+                 .spills = item.spills,
+                 .local_bytes = item.local_bytes});
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -55,15 +56,22 @@ class Build {
 
   BuildTotals run(const Batch& misses) {
     miss_count_ = misses.size();
-    schedule(misses, &Build::claim);
-    while (!contested_.empty()) schedule(wait_for_owners(), &Build::compile_unless_found);
+    for (const std::vector<Batch>& batches : batches_by_group(misses)) share_out(batches);
+    pool_.run();
+    while (!contested_.empty()) take_over(wait_for_owners());
     return totals_;
   }
 
  private:
+  // The kernels of one group that this call has not tried to claim yet.
+  struct Queue {
+    std::mutex mutex;
+    std::deque<std::size_t> indices;
+  };
+
   const Recipe& recipe_of(const Batch& batch) const { return requests_[batch.front()].recipe; }
 
-  void schedule(const Batch& indices, void (Build::*step)(const Batch&)) {
+  std::vector<std::vector<Batch>> batches_by_group(const Batch& indices) {
     std::unordered_map<cache::Digest, std::size_t> group_of;
     std::vector<Batch> groups;
     for (const std::size_t index : indices) {
@@ -72,30 +80,73 @@ class Build {
       (is_new ? groups.emplace_back() : groups[item->second]).push_back(index);
     }
     const auto finder = catalog_.finder();
+    std::vector<std::vector<Batch>> batches;
     for (const Batch& group : groups) {
       const Recipe& recipe = recipe_of(group);
       const std::size_t limit =
           recipe.entry.empty() ? 1 : finder->installation(recipe).toolchain->batch_limit();
-      for (Batch& batch : split_into_batches(group, limit, jobs_)) {
-        pool_.add_last([this, step, batch = std::move(batch)] { (this->*step)(batch); });
+      batches.push_back(split_into_batches(group, limit, jobs_));
+    }
+    return batches;
+  }
+
+  // Another process may have started at another time, and so have cut the group elsewhere. So a
+  // batch keeps only its size, and is filled with whatever is still free when its turn comes.
+  void share_out(const std::vector<Batch>& batches) {
+    const auto queue = std::make_shared<Queue>();
+    for (const Batch& batch : batches) {
+      queue->indices.insert(queue->indices.end(), batch.begin(), batch.end());
+      pool_.add_last([this, queue, size = batch.size()] {
+        if (const Batch claimed = claim(*queue, size); !claimed.empty()) compile(claimed, false);
+      });
+    }
+  }
+
+  void take_over(const Batch& claimed) {
+    for (const std::vector<Batch>& batches : batches_by_group(claimed)) {
+      for (const Batch& batch : batches) {
+        pool_.add_last([this, batch] {
+          if (const Batch missing = settle_found(batch); !missing.empty()) compile(missing, false);
+        });
       }
     }
     pool_.run();
   }
 
-  // Whoever holds a batch's first key is about to take the rest. Leaving it to them keeps it whole.
-  void claim(const Batch& batch) {
-    Batch claimed;
-    for (const std::size_t index : batch) {
-      const bool may_try = index == batch.front() || !claimed.empty();
-      if (may_try && claims_.try_claim(requests_[index].key)) {
-        claimed.push_back(index);
-      } else {
-        const std::lock_guard lock(mutex_);
-        contested_.push_back(index);
+  // Up to `size` kernels that are this call's to compile.
+  Batch claim(Queue& queue, std::size_t size) {
+    const std::lock_guard queue_lock(queue.mutex);
+    if (queue.indices.empty()) return {};
+    const cache::Digest gate = batch_key_of(requests_[queue.indices.front()].recipe);
+    const bool holds_gate = size > 1 && pass(gate);
+    Batch missing;
+    while (missing.size() < size && !queue.indices.empty()) {
+      Batch claimed;
+      for (; missing.size() + claimed.size() < size && !queue.indices.empty();
+           queue.indices.pop_front()) {
+        const std::size_t index = queue.indices.front();
+        if (claims_.try_claim(requests_[index].key)) {
+          claimed.push_back(index);
+        } else {
+          const std::lock_guard lock(mutex_);
+          contested_.push_back(index);
+        }
       }
+      if (!claimed.empty()) std::ranges::copy(settle_found(claimed), std::back_inserter(missing));
     }
-    if (!claimed.empty()) compile_unless_found(claimed);
+    if (holds_gate) claims_.release(gate);
+    return missing;
+  }
+
+  // Processes fill their batches one at a time, or each would get every other kernel. The gate only
+  // saves work, so one whose holder seems to be stopped is ignored.
+  bool pass(const cache::Digest& gate) {
+    const auto deadline = Clock::now() + 2s;
+    while (!claims_.try_claim(gate)) {
+      if (Clock::now() > deadline) return false;
+      sleep(2ms);
+    }
+    return true;
   }
 
   // Returns the contested kernels that this call may now look up or compile.
@@ -143,7 +194,8 @@ class Build {
     return true;
   }
 
-  void compile_unless_found(const Batch& batch) {
+  // Returns those that the store still lacks.
+  Batch settle_found(const Batch& batch) {
     // Someone may have stored it since the first look, or a header may have changed since then.
     context_.store.refresh();
     catalog_.look_again();
@@ -156,7 +208,7 @@ class Build {
         missing.push_back(index);
       }
     }
-    if (!missing.empty()) compile(missing, false);
+    return missing;
   }
 
   void compile(const Batch& batch, bool source_is_sound) {

@@ -23,6 +23,14 @@ void transfer(Archive& fields, D& details) {
   fields("post-hook-digest", recipe.post_hook_digest);
   fields("include", recipe.include_dirs);
   fields("system-include", recipe.system_include_dirs);
+  auto& provenance = details.request.provenance;
+  fields("template-location", provenance.template_location);
+  fields("input", provenance.inputs);
+  fields("given-flag", provenance.flags);
+  fields("given-link-flag", provenance.link_flags);
+  fields("given-define", provenance.defines);
+  fields("given-include", provenance.include_dirs);
+  fields("given-system-include", provenance.system_include_dirs);
   fields("toolchain", details.toolchain);
   fields("program", details.fingerprints);
   fields("log", details.log);

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <stoker/value.hpp>
 
@@ -10,12 +11,25 @@
 
 namespace stoker::compile {
 
+// What a request was made from, before the settings and the back end added to it. From this, a
+// history asks for the kernel again.
+struct Provenance {
+  std::string template_location;
+  TextValues inputs;  // The template's values, without those from its defaults.
+  std::vector<std::string> flags;
+  std::vector<std::string> link_flags;
+  TextValues defines;
+  std::vector<std::string> include_dirs;  // With INCLUDE_PATH.
+  std::vector<std::string> system_include_dirs;
+};
+
 // One kernel that is wanted.
 struct Request {
   Recipe recipe;
   cache::Digest key;
   std::string template_name;  // Empty for source that came as text.
   TextValues values;
+  Provenance provenance;
 
   // For listings and messages: "rmsnorm dtype=f16 cols=4096", or the entry.
   std::string name() const;

@@ -83,14 +83,20 @@ std::vector<KernelOutline> Runtime::outline(Name template_name, Values values,
 
 std::vector<KernelOutline> Runtime::outline(const Plan& plan, std::string_view target) {
   Outlines outlines(*state_, target);
-  Facts& facts = outlines.destination.facts;
-  for (const auto& [fact, value] : plan.facts) facts[fact] = value;
-  for (const Plan::Item& item : plan.items) {
+  for (const auto& [fact, value] : plan.facts) outlines.destination.facts[fact] = value;
+  Plan here = plan;
+  here.facts = outlines.destination.facts;
+  for (const Plan::Item& item : derive_plan(here, {outlines.destination.target}).items) {
+    if (std::holds_alternative<Plan::History>(item)) {
+      throw InputError("a history cannot be outlined; name its templates or sources in the plan");
+    }
     const auto* sweep = std::get_if<Plan::Sweep>(&item);
     if (sweep == nullptr) {
       outlines.add(std::get<Source>(item));
       continue;
     }
+    Facts facts = item.facts;
+    facts.insert(here.facts.begin(), here.facts.end());
     const templates::Template definition = state_->supplier.find_template(sweep->template_name);
     const templates::Scope given = definition.scope(facts);
     definition.enumerate(*sweep, facts, [&](const templates::Scope& scope) {

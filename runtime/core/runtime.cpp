@@ -4,6 +4,7 @@
 #include "base/files.hpp"
 #include "runtime/compile/explain.hpp"
 #include "runtime/core/diagnose.hpp"
+#include "runtime/core/expansion.hpp"
 #include "runtime/core/prewarm.hpp"
 #include "runtime/core/runtime_state.hpp"
 
@@ -138,6 +139,10 @@ PrewarmReport Runtime::prewarm(const Plan& plan, const PrewarmOptions& options) 
   return core::prewarm(plan, options, *state_);
 }
 
+Plan Runtime::derive_plan(const Plan& plan, const std::vector<std::string>& targets) {
+  return core::derive_plan(plan, targets, *state_);
+}
+
 void Runtime::refresh() { state_->supplier.refresh(); }
 void Runtime::cancel() noexcept { state_->supplier.context.cancelled = true; }
 
@@ -201,6 +206,7 @@ Counters Runtime::counters() const {
 
 Plan read_plan(const std::filesystem::path& file) { return templates::read_plan(file); }
 Plan parse_plan(std::string_view text) { return templates::parse_plan(text); }
+std::string plan_to_json(const Plan& plan) { return templates::plan_to_json(plan); }
 
 Source read_source(const std::filesystem::path& file) {
   constexpr std::size_t kLargestSource = 64 << 20;

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "runtime/compile/header_list.hpp"
-#include "runtime/core/prewarm.hpp"
+#include "runtime/core/expansion.hpp"
 #include "runtime/core/runtime_state.hpp"
 
 namespace stoker {

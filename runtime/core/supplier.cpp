@@ -5,6 +5,7 @@
 #include <array>
 #include <exception>
 
+#include "base/files.hpp"
 #include "base/fork.hpp"
 #include "base/text.hpp"
 #include "runtime/backends/backend.hpp"
@@ -23,6 +24,12 @@ std::vector<KernelInfo> inspect(std::string_view target, std::string_view binary
 }
 
 }  // namespace
+
+Miss describe_miss(const compile::Request& request, compile::MissReason reason) {
+  constexpr std::array kReasons = {"new", "toolchain", "headers", "damaged"};
+  return {request.name(),    request.template_name, request.values,
+          request.key.hex(), request.recipe.target, kReasons[static_cast<std::size_t>(reason)]};
+}
 
 Supplier::Supplier(const RuntimeOptions& options)
     : settings(options),
@@ -47,6 +54,12 @@ compile::Request Supplier::request(const Source& source, const std::string& targ
   compile::normalize(recipe);  // So that the source's own -I flags come before INCLUDE_PATH.
   recipe.include_dirs.insert(recipe.include_dirs.end(), settings.include_path.begin(),
                              settings.include_path.end());
+  request.provenance = {.flags = recipe.flags,
+                        .link_flags = recipe.link_flags,
+                        .defines = recipe.defines,
+                        .include_dirs = recipe.include_dirs,
+                        .system_include_dirs = recipe.system_include_dirs};
+  for (std::string& folder : request.provenance.include_dirs) folder = absolute_path(folder);
   backends::backend_for(target).complete(recipe, settings);
   // Every compiler here would search these unasked. As the recipe's folders they are tracked.
   for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"}) {
@@ -64,17 +77,20 @@ compile::Request Supplier::request(const Source& source, const std::string& targ
 }
 
 compile::Request Supplier::request(const templates::Template& definition,
-                                   const templates::Scope& scope, const std::string& target) const {
-  compile::Request result =
-      request(definition.render(scope, backends::backend_for(target).dialect(target)), target);
+                                   const templates::Scope& scope, const std::string& target,
+                                   const std::function<void(Source&)>& amend) const {
+  Source source = definition.render(scope, backends::backend_for(target).dialect(target));
+  if (amend) amend(source);
+  compile::Request result = request(source, target);
   result.template_name = definition.name();
   result.values = definition.param_texts(scope);
+  result.provenance.template_location = definition.location();
+  result.provenance.inputs = definition.inputs(scope);
   return result;
 }
 
 compile::Batch Supplier::look_up(std::span<const compile::Request> requests,
                                  const compile::BuildOptions& options) {
-  constexpr std::array kReasons = {"new", "toolchain", "headers", "damaged"};
   const auto missed = catalog.look_up(requests, options.with_log || settings.ptxas_verbose,
                                       [&](std::size_t index, compile::Artifact artifact) {
                                         options.on_outcome(index, std::move(artifact));
@@ -82,11 +98,7 @@ compile::Batch Supplier::look_up(std::span<const compile::Request> requests,
   compile::Batch misses;
   for (const auto& [index, reason] : missed) {
     misses.push_back(index);
-    const compile::Request& request = requests[index];
-    if (const auto hook = miss_hook()) {
-      (*hook)({request.name(), request.template_name, request.values, request.key.hex(),
-               request.recipe.target, kReasons[static_cast<std::size_t>(reason)]});
-    }
+    if (const auto hook = miss_hook()) (*hook)(describe_miss(requests[index], reason));
   }
   return misses;
 }

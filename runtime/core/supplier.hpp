@@ -23,6 +23,8 @@
 
 namespace stoker::core {
 
+Miss describe_miss(const compile::Request& request, compile::MissReason reason);
+
 // From templates and source to binaries: the half of a Runtime that needs no device. Thread-safe.
 class Supplier {
  public:
@@ -31,8 +33,10 @@ class Supplier {
   templates::Template find_template(std::string_view name);
 
   compile::Request request(const Source& source, const std::string& target) const;
+  // `amend` may change what the template renders.
   compile::Request request(const templates::Template& definition, const templates::Scope& scope,
-                           const std::string& target) const;
+                           const std::string& target,
+                           const std::function<void(Source&)>& amend = {}) const;
 
   // Hands the hits to `options.on_outcome`, tells the hook of the misses, and returns those.
   compile::Batch look_up(std::span<const compile::Request> requests,

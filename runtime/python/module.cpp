@@ -140,12 +140,18 @@ nb::object layout(Session& self, const std::string& name, const nb::dict& values
   return ask([&] { return self.runtime.layout(name, given.get()); });
 }
 
-nb::object prewarm(Session& self, nb::handle plan, Strings targets, const nb::object& progress) {
+nb::object prewarm(Session& self, nb::handle plan, Strings targets, const nb::object& progress,
+                   bool check) {
   const Plan wanted = plan_from_python(plan);
   const auto function = std::make_shared<nb::object>(progress);
   const PrewarmOptions options{std::move(targets),
-                               mailer<PrewarmProgress>(function, asking_thread())};
+                               mailer<PrewarmProgress>(function, asking_thread()), check};
   return ask([&] { return self.runtime.prewarm(wanted, options); });
+}
+
+nb::object derive_plan(Session& self, nb::handle plan, const Strings& targets) {
+  const Plan wanted = plan_from_python(plan);
+  return ask([&] { return plan_to_json(self.runtime.derive_plan(wanted, targets)); });
 }
 
 nb::object preload(Session& self, nb::handle plan, std::vector<int> devices,
@@ -200,7 +206,8 @@ void bind_session(nb::module_& module) {
       .def("why", why)
       .def("render", render)
       .def("layout", layout)
-      .def("prewarm", prewarm, some, some, any)
+      .def("prewarm", prewarm, some, some, any, some)
+      .def("derive_plan", derive_plan)
       .def("preload", preload, some, some, any)
       .def("seal", seal, some, any)
       .def("synchronize", synchronize)

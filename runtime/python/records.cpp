@@ -99,11 +99,16 @@ nb::object to_python(const PrewarmProgress& progress) {
 
 nb::object to_python(const PrewarmReport& report) {
   return record("PrewarmReport", report.requested, report.distinct, report.cached, report.compiled,
-                report.batches, report.alone, report.loaded, report.failures);
+                report.batches, report.alone, report.loaded, report.failures, report.missing,
+                report.spills, report.skipped);
 }
 
 nb::object to_python(const PrewarmReport::Failure& failure) {
   return record("Failure", failure.kernel, failure.target, failure.message);
+}
+
+nb::object to_python(const PrewarmReport::Spill& spill) {
+  return record("Spill", spill.kernel, spill.target, spill.spills, spill.local_bytes);
 }
 
 nb::object to_python(const RemovalReport& report) {

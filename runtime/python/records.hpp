@@ -33,6 +33,7 @@ nb::object to_python(const PrewarmProgress& progress);
 nb::object to_python(const PrewarmReport& report);
 nb::object to_python(const PrewarmReport::Failure& failure);
 nb::object to_python(const RemoteStatus& status);
+nb::object to_python(const PrewarmReport::Spill& spill);
 nb::object to_python(const RemovalReport& report);
 nb::object to_python(const SettingInfo& setting);
 nb::object to_python(const Source& source);

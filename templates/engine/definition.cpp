@@ -33,7 +33,7 @@ class Reader {
   // The order gives params the first slots, and the facts in rendered text the next.
   void read() {
     root_.allow_keys({"name", "description", "params", "dims", "require", "args", "example",
-                      "fallback", "cuda", "ascend"});
+                      "fallback", "layers", "cuda", "ascend"});
     const Json* name = root_.find("name");
     result_.name = name ? name->text() : result_.folder.filename().string();
     if (const Json* description = root_.find("description")) {
@@ -58,6 +58,9 @@ class Reader {
     order_defaults();
     read_example();
     read_fallback();
+    for (const Json* use : root_.items_of("layers")) {
+      result_.layers.push_back(LayerUse::read(*use, symbols_));
+    }
   }
 
  private:
@@ -452,6 +455,7 @@ class Reader {
 Template::Definition Template::Definition::read(const fs::path& manifest) {
   const JsonDocument document(read_template_file(manifest, limits::kTemplateBytes), manifest);
   Definition definition;
+  definition.manifest = manifest;
   definition.folder = manifest.parent_path();
   Reader(document.root(), definition).read();
   return definition;

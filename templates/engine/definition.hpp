@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "templates/engine/expression.hpp"
+#include "templates/engine/layer_use.hpp"
 #include "templates/engine/limits.hpp"
 #include "templates/engine/template.hpp"
 #include "templates/engine/text_template.hpp"
@@ -79,6 +80,7 @@ struct Template::Definition {
 
   std::string name;
   std::string description;
+  std::filesystem::path manifest;
   std::filesystem::path folder;
 
   Symbols symbols;
@@ -100,6 +102,7 @@ struct Template::Definition {
   // The params whose defaults are worked out again from the fallback's values, in order.
   std::vector<std::size_t> fallback_order;
   std::vector<std::vector<std::int64_t>> tune;  // For each param.
+  std::vector<LayerUse> layers;
 
   // All of these throw InputError.
   [[noreturn]] void fail(std::string_view message) const;

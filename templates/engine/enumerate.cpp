@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 #include <unordered_set>
 
 #include <stoker/error.hpp>
@@ -13,7 +14,17 @@ namespace {
 
 using Definition = Template::Definition;
 
-// Saturates just past the limit.
+constexpr std::uint64_t kCountless = std::numeric_limits<std::uint64_t>::max();
+
+// These saturate.
+std::uint64_t sum(std::uint64_t a, std::uint64_t b) {
+  return __builtin_add_overflow(a, b, &a) ? kCountless : a;
+}
+
+std::uint64_t product(std::uint64_t a, std::uint64_t b) {
+  return __builtin_mul_overflow(a, b, &a) ? kCountless : a;
+}
+
 std::uint64_t count_values(const Plan::Axis& axis) {
   if (axis.values.empty()) throw InputError(fmt::format("'{}' has no values", axis.name));
   std::uint64_t count = 0;
@@ -27,20 +38,21 @@ std::uint64_t count_values(const Plan::Axis& axis) {
     }
     const std::uint64_t steps =
         range ? (static_cast<std::uint64_t>(range->to) - range->from) / range->step : 0;
-    count = std::min(count + std::min(steps, limits::kCombinations) + 1, limits::kCombinations + 1);
+    count = sum(count, sum(steps, 1));
   }
   return count;
 }
 
-std::uint64_t count_combinations(const Plan::Sweep& sweep) {
-  std::uint64_t count = 1;
-  for (const Plan::Axis& axis : sweep.with) {
-    count *= count_values(axis);
-    if (count > limits::kCombinations) {
-      throw InputError(fmt::format("over the limit of {} combinations", limits::kCombinations));
-    }
+// The slots that specialize() reads, or that are part of its result.
+std::uint64_t steering_slots(const Definition& definition) {
+  std::uint64_t slots = bit_of(definition.compiled_count) - 1;
+  for (const std::size_t slot : definition.default_order) {
+    slots |= definition.defaults[slot]->uses();
   }
-  return count;
+  for (const Requirement& requirement : definition.requirements) {
+    slots |= requirement.condition.uses();
+  }
+  return slots;
 }
 
 // Goes round the values of one axis.
@@ -61,6 +73,19 @@ class Wheel {
 
   void set(Scope& scope) const {
     assign(scope, slot_, runs_[run_].is_range ? definition_->accept(slot_, at_) : at_);
+  }
+
+  // For a slot that cannot change the specialization. Its values then count only for their limits,
+  // which hold for a whole range if they do at its ends.
+  void stop_at_first() {
+    for (const auto& [range, is_range] : runs_) {
+      if (!is_range) continue;
+      const auto span = static_cast<std::uint64_t>(range.to) - range.from;
+      definition_->accept(slot_, range.from);
+      definition_->accept(slot_, static_cast<std::int64_t>(range.to - span % range.step));
+    }
+    runs_.resize(1);
+    runs_[0].range.to = runs_[0].range.from;
   }
 
   // False when it comes back to its first value.
@@ -128,21 +153,35 @@ auto within(const Plan::Sweep& sweep, Step step, Detail detail) {
 }  // namespace
 
 std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
-                                  const std::function<void(const Scope&)>& visit) const {
+                                  const std::function<void(const Scope&)>& visit,
+                                  const std::function<void()>& poll) const {
   const Definition& definition = *definition_;
   Scope current = scope(facts);
   std::vector<Wheel> wheels;
   std::uint64_t swept = 0;
 
   const auto prepare = [&] {
-    const std::uint64_t count = count_combinations(sweep);
+    const std::uint64_t steering = steering_slots(definition);
+    std::uint64_t count = 1;
+    std::uint64_t walked = 1;
     for (const Plan::Axis& axis : sweep.with) {
+      const std::uint64_t values = count_values(axis);
+      count = product(count, values);
       const auto slot = definition.slot_of(axis.name);
       if (!slot) continue;
       if ((swept & bit_of(*slot)) != 0)
         definition.fail(fmt::format("'{}' is given twice", axis.name));
       swept |= bit_of(*slot);
-      wheels.emplace_back(definition, *slot, axis).set(current);
+      Wheel& wheel = wheels.emplace_back(definition, *slot, axis);
+      if ((steering & bit_of(*slot)) != 0) {
+        walked = product(walked, values);
+      } else {
+        wheel.stop_at_first();
+      }
+      wheel.set(current);
+    }
+    if (walked > limits::kCombinations || count == kCountless) {
+      throw InputError(fmt::format("over the limit of {} combinations", limits::kCombinations));
     }
     return count;
   };
@@ -161,7 +200,9 @@ std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
     return std::any_of(wheels.rbegin(), wheels.rend(),
                        [&](Wheel& wheel) { return wheel.turn(current); });
   };
+  std::uint16_t until_poll = 0;
   do {
+    if (--until_poll == 0 && poll) poll();
     if (within(sweep, is_new, combination)) visit(current);
   } while (within(sweep, advance, no_detail));
   return count;

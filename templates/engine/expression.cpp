@@ -186,7 +186,8 @@ std::string Expression::explain(const Result& result, const Scope& scope,
                          name.substr(0, name.find('.')), name);
     if (name.starts_with("device.")) {
       advice +=
-          fmt::format(", or \"device\": {{\"{}\": N}} in a plan", name.substr(name.find('.') + 1));
+          fmt::format(", or \"device\": {{\"{0}\": N}} in a plan, or --device {0}=N to prewarm",
+                      name.substr(name.find('.') + 1));
     }
   }
   return fmt::format("'{}' needs {}; {}", text_, missing.title(), advice);

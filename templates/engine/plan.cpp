@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include <stoker/error.hpp>
 
@@ -48,6 +49,30 @@ std::vector<std::string> strings_of(const Json& object, std::string_view key) {
   return strings;
 }
 
+void read_targets(const Json& object, std::vector<std::string>& targets) {
+  for (const Json* target : object.items_of("targets")) {
+    const std::string name(trim(target->string()));
+    if (std::ranges::count(targets, name) == 0) targets.push_back(name);
+  }
+}
+
+void read_facts(const Json& object, Facts& facts) {
+  for (const Json* fact : object.members_of("device")) {
+    const std::string name =
+        fact->key().starts_with("device.") ? fact->key() : "device." + fact->key();
+    if (!is_fact_name(name)) fact->fail("expected a fact's name, such as sm_count");
+    const std::int64_t value =
+        fact->kind() == Json::Kind::boolean ? fact->boolean() : fact->integer();
+    const std::int64_t first = facts.emplace(name, value).first->second;
+    if (first != value) fact->fail(fmt::format("the plan has already set it to {}", first));
+  }
+}
+
+void allow_item_keys(const Json& item, std::vector<std::string> keys) {
+  keys.insert(keys.end(), {"targets", "device", "description"});
+  item.allow_keys(keys);
+}
+
 class Reader {
  public:
   explicit Reader(fs::path folder) : folder_(std::move(folder)) {}
@@ -56,8 +81,10 @@ class Reader {
   Plan read(const JsonDocument& document) {
     bool has_kernels = false;
     for (const Json* root : document.roots()) {
-      const bool is_items = root->kind() == Json::Kind::list || root->find("template") ||
-                            root->find("source") || root->find("with") || root->find("entry");
+      const bool is_items =
+          root->kind() == Json::Kind::list ||
+          std::ranges::any_of(std::array{"template", "source", "model", "history", "with", "entry"},
+                              [&](const char* key) { return root->find(key) != nullptr; });
       if (!is_items) read_settings(*root);
       if (const Json* items = is_items ? root : root->find("kernels")) {
         has_kernels = true;
@@ -70,41 +97,71 @@ class Reader {
 
  private:
   void read_settings(const Json& json) {
-    json.allow_keys({"targets", "device", "kernels", "description", "template", "source"});
-    for (const Json* target : json.items_of("targets")) {
-      const std::string name(trim(target->string()));
-      if (std::ranges::count(plan_.targets, name) == 0) plan_.targets.push_back(name);
-    }
-    for (const Json* fact : json.members_of("device")) {
-      const std::string name =
-          fact->key().starts_with("device.") ? fact->key() : "device." + fact->key();
-      if (!is_fact_name(name)) fact->fail("expected a fact's name, such as sm_count");
-      const std::int64_t value =
-          fact->kind() == Json::Kind::boolean ? fact->boolean() : fact->integer();
-      const std::int64_t first = plan_.facts.emplace(name, value).first->second;
-      if (first != value) fact->fail(fmt::format("the plan has already set it to {}", first));
-    }
+    json.allow_keys(
+        {"targets", "device", "kernels", "description", "template", "source", "model", "history"});
+    read_targets(json, plan_.targets);
+    read_facts(json, plan_.facts);
   }
 
   void read_item(const Json& json) {
+    const std::size_t first = plan_.items.size();
     if (json.find("template")) {
       read_sweeps(json);
     } else if (json.find("source")) {
       read_source(json);
+    } else if (json.find("model")) {
+      read_model(json);
+    } else if (json.find("history")) {
+      read_history(json);
     } else {
-      json.allow_keys({"template", "with", "source", "entry", "flags", "defines", "include_dirs",
-                       "link_flags", "name", "description"});
-      json.fail("an item needs \"template\" or \"source\"");
+      allow_item_keys(json, {"template", "with", "source", "entry", "flags", "defines",
+                             "include_dirs", "link_flags", "name", "model", "history"});
+      json.fail("an item needs \"template\", \"source\", \"model\" or \"history\"");
+    }
+    for (Plan::Item& item : std::span(plan_.items).subspan(first)) {
+      read_targets(json, item.targets);
+      read_facts(json, item.facts);
+    }
+  }
+
+  std::string template_named(const Json& json) const {
+    const std::string& name = json.string();
+    const bool is_folder =
+        is_template_path(name) || (!is_builtin(name) && is_file(folder_ / name / "template.json"));
+    return is_folder ? resolve(folder_, name).native() : name;
+  }
+
+  void read_model(const Json& json) {
+    allow_item_keys(json,
+                    {"model", "tp", "ep", "dp", "max_tokens", "max_context", "dtype", "templates"});
+    Plan::Model model{.config = resolve(folder_, json.at("model").string())};
+    for (const auto& [key, number] : {std::pair{"tp", &model.tp},
+                                      {"ep", &model.ep},
+                                      {"dp", &model.dp},
+                                      {"max_tokens", &model.max_tokens},
+                                      {"max_context", &model.max_context}}) {
+      if (const Json* given = json.find(key)) *number = given->integer();
+    }
+    if (const Json* dtype = json.find("dtype")) model.dtype = dtype->string();
+    for (const Json* name : json.items_of("templates")) {
+      model.templates.push_back(template_named(*name));
+    }
+    plan_.items.emplace_back(std::move(model));
+  }
+
+  void read_history(const Json& json) {
+    allow_item_keys(json, {"history"});
+    const Json& store = json.at("history");
+    if (store.kind() != Json::Kind::boolean) {
+      plan_.items.emplace_back(Plan::History{resolve(folder_, store.string())});
+    } else if (store.boolean()) {
+      plan_.items.emplace_back(Plan::History{});
     }
   }
 
   void read_sweeps(const Json& json) {
-    json.allow_keys({"template", "with", "description"});
-    std::string name = json.at("template").string();
-    if (is_template_path(name) ||
-        (!is_builtin(name) && is_file(folder_ / name / "template.json"))) {
-      name = resolve(folder_, name);
-    }
+    allow_item_keys(json, {"template", "with"});
+    const std::string name = template_named(json.at("template"));
     const Json* with = json.find("with");
     if (with == nullptr) {
       plan_.items.emplace_back(Plan::Sweep{name, {}, json.place()});
@@ -125,8 +182,8 @@ class Reader {
   }
 
   void read_source(const Json& json) {
-    json.allow_keys({"source", "entry", "flags", "defines", "include_dirs", "link_flags", "name",
-                     "description"});
+    allow_item_keys(json, {"source", "entry", "flags", "defines", "include_dirs", "link_flags",
+                           "signature", "post_hook", "name"});
     Source source{.flags = strings_of(json, "flags"), .link_flags = strings_of(json, "link_flags")};
     const Json& given = json.at("source");
     if (is_code(given.string())) {
@@ -139,6 +196,10 @@ class Reader {
     }
     if (const Json* entry = json.find("entry")) source.entry = entry->string();
     if (const Json* name = json.find("name")) source.name = name->string();
+    if (const Json* signature = json.find("signature")) source.signature = signature->text();
+    if (const Json* hook = json.find("post_hook")) {
+      source.post_hook = resolve(folder_, hook->string());
+    }
     for (const Json* define : defines_of(json)) {
       source.defines.emplace_back(define->key(), define->text());
     }

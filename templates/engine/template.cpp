@@ -45,6 +45,7 @@ void apply_default(const Definition& definition, Scope& scope, std::size_t slot)
                                 expression.text(), symbols.with_values(scope, expression.uses())));
   }
   assign(scope, slot, result.value);
+  scope.defaulted |= bit_of(slot);
 }
 
 void check(const Definition& definition, const Requirement& requirement, const Scope& scope) {
@@ -114,6 +115,14 @@ std::vector<std::string> Template::names(std::span<const std::filesystem::path> 
 
 const std::string& Template::name() const { return definition_->name; }
 
+std::string Template::location() const {
+  return is_embedded(definition_->folder) ? definition_->folder.filename() : definition_->manifest;
+}
+
+bool Template::has_section(Section section) const {
+  return definition_->sections[static_cast<std::size_t>(section)].has_value();
+}
+
 Scope Template::scope(const Facts& facts) const {
   Scope scope;
   for (const auto& [name, value] : facts) {
@@ -160,6 +169,7 @@ bool Template::has_fallback() const { return definition_->fallback.bound != 0; }
 Scope Template::fallback(const Scope& specialized) const {
   const Definition& definition = *definition_;
   Scope scope = specialized;
+  scope.defaulted = 0;  // They are not what the defaults give for the fallback's values.
   for (std::uint64_t slots = definition.fallback.bound; slots != 0; slots &= slots - 1) {
     const int slot = std::countr_zero(slots);
     assign(scope, slot, definition.fallback.slots[slot]);

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include <stoker/argument.hpp>
@@ -37,7 +38,8 @@ struct Scope {
   static constexpr std::size_t kSlots = 64;
 
   std::array<std::int64_t, kSlots> slots{};
-  std::uint64_t bound = 0;  // One bit a slot.
+  std::uint64_t bound = 0;      // One bit a slot.
+  std::uint64_t defaulted = 0;  // The slots that specialize() filled.
 };
 
 // A kernel's arguments as a driver takes them. It borrows the call's structs.
@@ -53,6 +55,8 @@ struct PackedArguments {
   std::array<std::int8_t, kCapacity> places;
 };
 
+struct Layer;
+
 // A parsed template.json with its sources. Immutable and cheap to copy. Calls throw InputError.
 // The steps of a launch, from bind() to pack(), allocate nothing and compare names by hash.
 class Template {
@@ -64,7 +68,10 @@ class Template {
   static std::vector<std::string> names(std::span<const std::filesystem::path> search_path);
 
   const std::string& name() const;
+  // What find() takes to reach this template from anywhere: a built-in's name, or a path.
+  std::string location() const;
   TemplateInfo info() const;
+  bool has_section(Section section) const;
 
   // A scope with only the facts bound that the template uses. Copy it for each request.
   Scope scope(const Facts& facts) const;
@@ -114,9 +121,22 @@ class Template {
                         bool is_general) const;
 
   // Takes each combination through the steps of a live call, and visits each distinct
-  // specialization once, in order of first appearance. Returns the number of combinations.
+  // specialization once, in order of first appearance. Returns the number of combinations. `poll`
+  // is called every few milliseconds, and may throw to end a long walk.
   std::uint64_t enumerate(const Plan::Sweep& sweep, const Facts& facts,
-                          const std::function<void(const Scope&)>& visit) const;
+                          const std::function<void(const Scope&)>& visit,
+                          const std::function<void()>& poll = {}) const;
+
+  // What the template's `layers` ask for to serve one layer of a model. The sweeps have no name.
+  std::vector<Plan::Sweep> serve(const Layer& layer, const Facts& facts) const;
+  bool declares_layers() const;
+
+  // The values that the request gave, without those that defaults or the target supplied.
+  TextValues inputs(const Scope& specialized) const;
+  // The specialization that an earlier request comes to now, or why it is refused. `params` are
+  // those that it came to then. Throws only for a fact that `facts` lacks.
+  std::variant<Scope, std::string> replay(const TextValues& inputs, const TextValues& params,
+                                          const Facts& facts) const;
 
   struct Definition;
 
@@ -130,5 +150,6 @@ class Template {
 Plan read_plan(const std::filesystem::path& file);
 // The same from text, whose paths are relative to the working folder.
 Plan parse_plan(std::string_view text);
+std::string plan_to_json(const Plan& plan);
 
 }  // namespace stoker::templates

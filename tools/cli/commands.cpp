@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include <stoker/stoker.hpp>
 
 #include "base/text.hpp"
 #include "tools/cli/format.hpp"
 #include "tools/cli/output_files.hpp"
+#include "tools/cli/prewarm.hpp"
 #include "tools/cli/run.hpp"
 #include "tools/cli/signals.hpp"
 
@@ -79,35 +79,15 @@ Explanation why(Runtime& runtime, const Request& request) {
 }
 
 Outcome prewarm(Runtime& runtime, const Request& request, Console& console) {
-  const auto start = std::chrono::steady_clock::now();
-  const Plan plan = read_plan(request.plan);
-  if (plan.targets.empty() && request.targets.empty()) note_cpu_default(runtime, console);
-
-  PrewarmReport report;
-  const auto on_progress = [&](const PrewarmProgress& progress) {
-    // These are all that is known of a prewarm that gets cancelled.
-    report = {
-        .distinct = progress.distinct, .cached = progress.cached, .compiled = progress.compiled};
-    console.show(progress);
+  const Plan plan = plan_of(request);
+  const auto needs_target = [](const Plan::Item& item) {
+    return item.targets.empty() && !std::holds_alternative<Plan::History>(item);
   };
-  std::optional<Failure> failure;
-  try {
-    const CancelOnSignal guard(runtime);
-    report = runtime.prewarm(plan, {.targets = request.targets, .progress = on_progress});
-  } catch (const Cancelled&) {
-    failure = {"cancelled", "cancelled; the kernels that were finished are kept"};
+  if (plan.targets.empty() && request.targets.empty() &&
+      std::ranges::any_of(plan.items, needs_target)) {
+    note_cpu_default(runtime, console);
   }
-  console.erase_bar();
-
-  for (const PrewarmReport::Failure& failed : report.failures) {
-    console.say(fmt::format("{} failed for {}: {}", failed.kernel, failed.target, failed.message));
-  }
-  if (!report.failures.empty()) {
-    failure = {"compile", fmt::format("{} of {} failed", report.failures.size(),
-                                      count_text(report.distinct, "kernel"))};
-  }
-  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-  return {Prewarmed{std::move(report), spent.count()}, failure};
+  return prewarm(runtime, request, plan, console);
 }
 
 // One broken template does not hide the others.
@@ -161,7 +141,7 @@ Outcome verify(const Store& store) {
 
 Transferred export_bundle(Runtime& runtime, const Request& request) {
   ExportOptions options{.targets = request.targets};
-  if (!request.plan.empty()) options.plan = read_plan(request.plan);
+  if (!request.plan.empty() || !request.model.config.empty()) options.plan = plan_of(request);
   return {runtime.store().export_bundle(request.file, options), request.file, true};
 }
 

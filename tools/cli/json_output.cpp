@@ -97,12 +97,37 @@ struct Writer {
     return {{"kernel", failure.kernel}, {"target", failure.target}, {"message", failure.message}};
   }
 
+  static Json fields(const PrewarmReport::Spill& spill) {
+    return {{"kernel", spill.kernel},
+            {"target", spill.target},
+            {"spills", spill.spills},
+            {"local_bytes", spill.local_bytes}};
+  }
+
+  static Json fields(const Miss& miss) {
+    return {{"kernel", miss.kernel},
+            {"target", miss.target},
+            {"key", miss.key},
+            {"template", text_or_null(miss.template_name)},
+            {"values", fields(miss.values)},
+            {"reason", miss.reason}};
+  }
+
+  static Json fields(const EmittedPlan& plan) { return {{"plan", Json::parse(plan.json)}}; }
+
   static Json fields(const Prewarmed& prewarmed) {
     const PrewarmReport& report = prewarmed.report;
-    return {{"requested", report.requested},    {"distinct", report.distinct},
-            {"cached", report.cached},          {"compiled", report.compiled},
-            {"failed", report.failures.size()}, {"failures", each(report.failures)},
-            {"batches", report.batches},        {"alone", report.alone},
+    return {{"requested", report.requested},
+            {"distinct", report.distinct},
+            {"cached", report.cached},
+            {"compiled", report.compiled},
+            {"failed", report.failures.size()},
+            {"failures", each(report.failures)},
+            {"missing", each(report.missing)},
+            {"spills", each(report.spills)},
+            {"skipped", each(report.skipped)},
+            {"batches", report.batches},
+            {"alone", report.alone},
             {"seconds", prewarmed.seconds}};
   }
 

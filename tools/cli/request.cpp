@@ -30,6 +30,12 @@ TextValues read_pairs(const std::vector<std::string>& words, std::string_view fo
   return pairs;
 }
 
+std::int64_t read_count(std::string_view option, const std::string& text) {
+  const std::int64_t count = parse_integer(text).value_or(0);
+  if (count >= 1) return count;
+  throw UsageError(fmt::format("{} takes a whole number of 1 or more, got '{}'", option, text));
+}
+
 // The commands and their options, bound to one Request.
 class Grammar {
  public:
@@ -147,18 +153,65 @@ class Grammar {
     add_kernel_or_source(compile);
     add_text(compile, "-o,--output", "FILE", request_.file, "Also save the binary here");
 
-    CLI::App& prewarm =
-        command(app_, "prewarm", Command::prewarm, "Compile all that a plan lists, in batches",
-                "stoker prewarm plan.json --target sm_90a -j 8");
-    add_text(prewarm, "PLAN", "", request_.plan, "A plan in JSON or JSON Lines")->required();
-    add_repeated(prewarm, "--target", "T", request_.targets, "In place of the plan's targets");
-    add_include_dirs(prewarm);
-    add_text(prewarm, "-j,--jobs", "N", jobs_,
-             "Compilers at once; by default from cores and memory");
+    add_prewarm_command();
 
     add_kernel_or_source(command(app_, "why", Command::why,
                                  "Say whether a kernel would hit, and if not, what differs",
                                  "stoker why rmsnorm dtype=bf16 cols=7168 --target sm_90a"));
+  }
+
+  // These options mean nothing without --model.
+  void add_model(CLI::App& app) {
+    Plan::Model& model = request_.model;
+    CLI::Option* config = add_text(app, "--model", "CONFIG", model.config,
+                                   "What a Hugging Face config.json needs, on one rank");
+    const auto add_number = [&](const char* name, std::int64_t& number, const char* help) {
+      const auto keep = [name, &number](const std::string& text) {
+        number = read_count(name, text);
+      };
+      app.add_option_function<std::string>(name, keep, help)->type_name("N")->needs(config);
+    };
+    add_number("--tp", model.tp, "Ranks that split each layer; by default 1");
+    add_number("--ep", model.ep, "Ranks that split the experts; by default 1");
+    add_number("--dp", model.dp, "Groups of the --tp ranks that run attention apart; by default 1");
+    add_number("--max-tokens", model.max_tokens, "The most tokens in a step; by default 16384");
+    add_number("--max-context", model.max_context, "The longest sequence; by default the config's");
+    add_text(app, "--dtype", "DTYPE", model.dtype, "Of activations, in place of the config's")
+        ->needs(config);
+    add_repeated(app, "--template", "TEMPLATE", model.templates,
+                 "A template or a folder of them, in place of the built-ins and TEMPLATE_PATH");
+    app.get_option("--template")->needs(config);
+    add_repeated(app, "--device", "FACT=N", facts_, "Stands in for a device, as in sm_count=132");
+  }
+
+  void add_prewarm_command() {
+    CLI::App& prewarm = command(app_, "prewarm", Command::prewarm,
+                                "Compile all that a plan, a model or a history needs",
+                                "stoker prewarm plan.json --target sm_90a -j 8\n"
+                                "  stoker prewarm --model config.json --tp 8 --target sm_90a "
+                                "--device sm_count=132 --check\n"
+                                "  stoker prewarm --history last-release.bundle");
+    add_text(prewarm, "PLAN", "", request_.plan, "A plan in JSON or JSON Lines");
+    add_model(prewarm);
+    const auto keep_history = [this](const CLI::results_t& results) {
+      request_.history = Plan::History{results.front()};
+      return true;
+    };
+    prewarm
+        .add_option("--history", keep_history,
+                    "What a store or bundle has seen; by default this one")
+        ->type_name("[STORE]")
+        ->expected(0, 1);
+    CLI::Option* check =
+        prewarm.add_flag("--check", request_.check_only,
+                         "Compile nothing; name what is missing, and fail if any is");
+    prewarm.add_flag("--emit-plan", request_.emit_plan, "Compile nothing; print the model's plan")
+        ->excludes(check)
+        ->excludes("--history");
+    add_repeated(prewarm, "--target", "T", request_.targets, "In place of the plan's targets");
+    add_include_dirs(prewarm);
+    add_text(prewarm, "-j,--jobs", "N", jobs_,
+             "Compilers at once; by default from cores and memory");
   }
 
   void add_cache_commands() {
@@ -182,6 +235,7 @@ class Grammar {
                              "stoker cache export v3.bundle --plan plan.json --target sm_90a");
     add_text(save, "FILE", "", request_.file, "The bundle to write")->required();
     add_text(save, "--plan", "PLAN", request_.plan, "Only this plan's kernels");
+    add_model(save);
     add_repeated(save, "--target", "T", request_.targets, "Only this target's kernels");
     add_include_dirs(save);
 
@@ -240,11 +294,18 @@ class Grammar {
     request_.inputs = read_pairs(inputs_, "--in NAME=FILE");
     request_.outputs = read_pairs(outputs_, "--out NAME=FILE");
     if (!target_.empty()) request_.targets = {target_};
-    if (!jobs_.empty()) {
-      if (parse_integer(jobs_).value_or(0) < 1) {
-        throw UsageError(fmt::format("-j takes a whole number of 1 or more, got '{}'", jobs_));
+    if (!jobs_.empty()) request_.jobs = std::to_string(read_count("-j", jobs_));
+    for (const auto& [name, text] : read_pairs(facts_, "--device FACT=N")) {
+      const std::string fact = name.starts_with("device.") ? name.substr(name.find('.') + 1) : name;
+      const auto value = parse_integer(text);
+      if (!value || !is_identifier(fact)) {
+        throw UsageError(fmt::format("expected --device FACT=N, got '{}={}'", name, text));
       }
-      request_.jobs = jobs_;
+      request_.facts["device." + fact] = *value;
+    }
+    if (request_.command == Command::prewarm && request_.plan.empty() &&
+        request_.model.config.empty() && !request_.history) {
+      throw UsageError("expected a PLAN, --model or --history");
     }
   }
 
@@ -268,6 +329,7 @@ class Grammar {
   std::string jobs_;
   std::vector<std::string> values_;
   std::vector<std::string> defines_;
+  std::vector<std::string> facts_;
   std::vector<std::string> inputs_;
   std::vector<std::string> outputs_;
 };

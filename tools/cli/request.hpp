@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <stoker/error.hpp>
+#include <stoker/plan.hpp>
 #include <stoker/value.hpp>
 
 namespace stoker::cli {
@@ -60,6 +62,11 @@ struct Request {
   TextValues inputs;  // Tensors' names with their files.
   TextValues outputs;
   std::string plan;
+  Plan::Model model;  // With an empty config, there is none.
+  std::optional<Plan::History> history;
+  Facts facts;
+  bool check_only = false;
+  bool emit_plan = false;
   std::string file;  // The binary or the bundle.
   std::string key;
 };

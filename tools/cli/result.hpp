@@ -51,6 +51,11 @@ struct Compiled {
 struct Prewarmed {
   PrewarmReport report;
   double seconds = 0;
+  bool is_check = false;
+};
+
+struct EmittedPlan {
+  std::string json;
 };
 
 struct Diagnosis {
@@ -75,10 +80,10 @@ struct Transferred {
 
 // What a command has to show. Nothing, if it failed before it had anything.
 using Result =
-    std::variant<std::monostate, Help, Version, Ran, Source, Compiled, Prewarmed, Explanation,
-                 std::vector<TemplateInfo>, TemplateInfo, std::vector<SettingInfo>, Diagnosis,
-                 std::vector<StoredKernel>, std::vector<StoredDetails>, StoreStats, VerifyReport,
-                 RemovalReport, NewKeys, Transferred>;
+    std::variant<std::monostate, Help, Version, Ran, Source, Compiled, Prewarmed, EmittedPlan,
+                 Explanation, std::vector<TemplateInfo>, TemplateInfo, std::vector<SettingInfo>,
+                 Diagnosis, std::vector<StoredKernel>, std::vector<StoredDetails>, StoreStats,
+                 VerifyReport, RemovalReport, NewKeys, Transferred>;
 
 struct Failure {
   std::string kind;  // "usage", "input", "toolchain", "compile", "driver", "store", ...
@@ -92,6 +97,7 @@ struct Outcome {
 
 inline const char* status_word(bool was_compiled) { return was_compiled ? "compiled" : "cached"; }
 
+std::string prewarm_text(const Prewarmed& prewarmed);
 std::string to_text(const Result& result);
 // One object and a newline. Bytes that are not UTF-8 become U+FFFD.
 std::string to_json(Command command, const Outcome& outcome);

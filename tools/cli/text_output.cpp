@@ -92,13 +92,8 @@ std::string text(const Compiled& compiled) {
   return lines;
 }
 
-std::string text(const Prewarmed& prewarmed) {
-  const PrewarmReport& report = prewarmed.report;
-  return fmt::format("{} requested, {} distinct: {} cached, {} compiled, {} failed ({}, {})\n",
-                     report.requested, report.distinct, report.cached, report.compiled,
-                     report.failures.size(), count_text(report.batches, "front-end run"),
-                     duration_text(prewarmed.seconds));
-}
+std::string text(const Prewarmed& prewarmed) { return prewarm_text(prewarmed); }
+std::string text(const EmittedPlan& plan) { return plan.json; }
 
 std::string text(const Explanation& why) {
   std::string lines = fmt::format("{} {}\n", why.hit ? "hit" : "miss", why.key);

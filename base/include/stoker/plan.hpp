@@ -20,12 +20,16 @@ struct Plan {
     std::int64_t from = 0;
     std::int64_t to = 0;
     std::int64_t step = 1;
+
+    bool operator==(const Range&) const = default;
   };
 
   // The values that one param or dim takes. Text is read as the type that the template declares.
   struct Axis {
     std::string name;
     std::vector<std::variant<std::string, Range>> values;
+
+    bool operator==(const Axis&) const = default;
   };
 
   // A template with every combination of the axes' values.
@@ -35,7 +39,33 @@ struct Plan {
     std::string origin;  // Where the plan says so, for messages.
   };
 
-  using Item = std::variant<Sweep, Source>;
+  // What one rank needs to serve a model, from each template that declares its `layers`.
+  struct Model {
+    std::string config;  // A Hugging Face config.json, or its folder.
+    // Ranks that share a layer's weights, that share the experts, and that run attention apart.
+    std::int64_t tp = 1;
+    std::int64_t ep = 1;
+    std::int64_t dp = 1;
+    std::int64_t max_tokens = 16384;  // In one step.
+    std::int64_t max_context = 0;     // 0: the config's.
+    std::string dtype;                // Of activations. Empty: the config's.
+    // With none, the built-ins and those in TEMPLATE_PATH.
+    std::vector<std::string> templates;
+  };
+
+  // The kernels that a store has seen, as today's templates, settings and headers give them.
+  // Without a target, each is for the one that it had.
+  struct History {
+    std::string store;  // A folder or a bundle. Empty: the Runtime's own.
+  };
+
+  struct Item : std::variant<Sweep, Source, Model, History> {
+    using variant::variant;
+
+    // In place of the plan's. A call that names targets or devices leaves the item out for others.
+    std::vector<std::string> targets;
+    Facts facts;  // These beat the plan's.
+  };
 
   std::vector<std::string> targets;
   Facts facts;

@@ -20,11 +20,28 @@ struct Binary {
   std::string log;  // What the compiler printed, also on a hit.
 };
 
+// A request for a kernel that was neither loaded nor in the store.
+struct Miss {
+  std::string kernel;         // The template with its values, or the entry.
+  std::string template_name;  // Empty for source that came as text.
+  TextValues values;
+  std::string key;
+  std::string target;
+  std::string reason;  // "new", "headers", "toolchain" or "damaged"
+};
+
 struct PrewarmReport {
   struct Failure {
     std::string kernel;
     std::string target;
     std::string message;
+  };
+
+  struct Spill {
+    std::string kernel;
+    std::string target;
+    std::uint64_t spills = 0;  // Instructions that move registers to or from local memory.
+    std::uint64_t local_bytes = 0;
   };
 
   std::uint64_t requested = 0;  // Combinations, over all targets.
@@ -35,6 +52,11 @@ struct PrewarmReport {
   std::uint64_t alone = 0;     // Kernels whose code could depend on a batch, and so left theirs.
   std::uint64_t loaded = 0;    // By preload(), over all devices.
   std::vector<Failure> failures;
+  std::vector<Miss> missing;  // With PrewarmOptions::check.
+  std::vector<Spill> spills;  // Of cached kernels too.
+  // A history's kernels that can no longer be asked for, and a model's layers that no template
+  // serves.
+  std::vector<Failure> skipped;
 };
 
 struct PrewarmProgress {
@@ -80,16 +102,6 @@ struct Fit {
   bool can_run = false;
   bool on_cpu = false;
   std::vector<std::string> problems;  // Empty if both hold.
-};
-
-// A request for a kernel that was neither loaded nor in the store.
-struct Miss {
-  std::string kernel;         // The template with its values, or the entry.
-  std::string template_name;  // Empty for source that came as text.
-  TextValues values;
-  std::string key;
-  std::string target;
-  std::string reason;  // "new", "headers", "toolchain" or "damaged"
 };
 
 }  // namespace stoker

@@ -58,6 +58,8 @@ struct PrewarmOptions {
   std::vector<std::string> targets;
   // Called from any thread, one call at a time.
   std::function<void(const PrewarmProgress&)> progress;
+  // Compile nothing, and list what the store lacks in the report's `missing`.
+  bool check = false;
 };
 
 struct PreloadOptions {
@@ -118,6 +120,9 @@ class Runtime {
   Explanation why(const Source& source, std::string_view target = {});
   // Compiles what the store lacks, in batches. A kernel that fails is reported, not thrown.
   PrewarmReport prewarm(const Plan& plan, const PrewarmOptions& options = {});
+  // The same plan with each model replaced by the sweeps that it stands for. `targets` replace the
+  // plan's own.
+  Plan derive_plan(const Plan& plan, const std::vector<std::string>& targets = {});
 
   // Makes later requests check templates, headers and toolchains again. Kernels that the caller
   // holds stay valid.
@@ -151,6 +156,8 @@ class Runtime {
 Plan read_plan(const std::filesystem::path& file);
 // The same from text, whose paths are relative to the working folder.
 Plan parse_plan(std::string_view text);
+// As read_plan() takes it back, with an item on each line.
+std::string plan_to_json(const Plan& plan);
 // Reads a source file, whose folder becomes the first include folder. Throws InputError.
 Source read_source(const std::filesystem::path& file);
 

@@ -404,6 +404,31 @@ stoker_status stoker_plan_add_template(stoker_plan* plan, const char* template_n
                                        const stoker_named_value* values, size_t value_count,
                                        const stoker_range* ranges, size_t range_count);
 
+/* What one rank needs to serve a model. A number that is 0 takes its default: 1 rank, 16,384
+ * tokens, and the config's context. */
+typedef struct stoker_model {
+  size_t size;
+  const char* config; /* A Hugging Face config.json, or its folder. */
+  int64_t tp;
+  int64_t ep;
+  int64_t dp;
+  int64_t max_tokens;
+  int64_t max_context;
+  const char* dtype;            /* Of activations. Null for the config's. */
+  const char* const* templates; /* With none, the built-ins and those in TEMPLATE_PATH. */
+  size_t template_count;
+} stoker_model;
+
+stoker_status stoker_plan_add_model(stoker_plan* plan, const stoker_model* model);
+/* Adds what a store's folder or a bundle has seen. With a null `store`, the runtime's own. */
+stoker_status stoker_plan_add_history(stoker_plan* plan, const char* store);
+/* Gives the item that was added last a target of its own, in place of the plan's. */
+stoker_status stoker_plan_add_item_target(stoker_plan* plan, const char* target);
+/* A new plan in which each model is replaced by the items that it stands for. */
+stoker_status stoker_plan_derive(stoker_runtime* runtime, const stoker_plan* plan,
+                                 stoker_plan** derived);
+stoker_status stoker_plan_json(const stoker_plan* plan, char** text);
+
 typedef struct stoker_progress {
   size_t size;
   uint64_t distinct;
@@ -422,10 +447,12 @@ typedef struct stoker_warm_options {
   size_t target_count;
   const int32_t* devices; /* For stoker_preload(): ordinals. With none, every device. */
   size_t device_count;
+  int64_t check; /* For stoker_prewarm(): compile nothing, and report what is missing. */
 } stoker_warm_options;
 
 /* Compiles what the store lacks. With a `report`, kernels that fail are listed there and the call
- * succeeds. Without one they give STOKER_COMPILE_ERROR. */
+ * succeeds. Without one they give STOKER_COMPILE_ERROR, and what a check misses gives
+ * STOKER_MISS_ERROR. */
 stoker_status stoker_prewarm(stoker_runtime* runtime, const stoker_plan* plan,
                              const stoker_warm_options* options, stoker_report** report);
 /* The same, and loads all of the plan onto the devices. Call it before graph capture. */
@@ -441,6 +468,9 @@ typedef struct stoker_report_info {
   uint64_t failed;
   uint64_t batches;
   uint64_t loaded;
+  uint64_t missing;
+  uint64_t spilling;
+  uint64_t skipped;
 } stoker_report_info;
 
 /* Its text points into the report. */
@@ -451,9 +481,25 @@ typedef struct stoker_failure {
   const char* message;
 } stoker_failure;
 
+/* A kernel that spills registers. Its text points into the report. */
+typedef struct stoker_spill {
+  size_t size;
+  const char* kernel;
+  const char* target;
+  uint64_t spills; /* Instructions. */
+  uint64_t local_bytes;
+} stoker_spill;
+
 stoker_status stoker_report_describe(const stoker_report* report, stoker_report_info* info);
 stoker_status stoker_report_failure(const stoker_report* report, size_t index,
                                     stoker_failure* failure);
+/* A kernel that a check missed. The message is the reason, as in stoker_miss. */
+stoker_status stoker_report_missing(const stoker_report* report, size_t index,
+                                    stoker_failure* missing);
+/* A history's kernel that can no longer be asked for, or a model's layer that nothing serves. */
+stoker_status stoker_report_skipped(const stoker_report* report, size_t index,
+                                    stoker_failure* skipped);
+stoker_status stoker_report_spill(const stoker_report* report, size_t index, stoker_spill* spill);
 void stoker_report_destroy(stoker_report* report);
 
 /* A request for a kernel that was neither loaded nor in the store. */

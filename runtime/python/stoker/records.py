@@ -181,6 +181,16 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Spill:
+    """A kernel that spills registers, in this many instructions."""
+
+    kernel: str
+    target: str
+    spills: int
+    local_bytes: int
+
+
+@dataclass(frozen=True)
 class PrewarmReport:
     """What became of a plan's kernels."""
 
@@ -192,6 +202,9 @@ class PrewarmReport:
     alone: int
     loaded: int
     failures: list[Failure]
+    missing: list[Miss]
+    spills: list[Spill]
+    skipped: list[Failure]
 
 
 @dataclass(frozen=True)

@@ -143,11 +143,27 @@ class Runtime:
         return self._session.layout(_template_name(template), values)
 
     def prewarm(
-        self, plan: Plan, *, targets: Sequence[str] = (), progress: OnProgress | None = None
+        self,
+        plan: Plan,
+        *,
+        targets: Sequence[str] = (),
+        progress: OnProgress | None = None,
+        check: bool = False,
     ) -> records.PrewarmReport:
-        """Compiles what the store lacks, in batches. A kernel that fails is reported."""
+        """Compiles what the store lacks, in batches. A kernel that fails is reported.
+
+        With `check` nothing is compiled, and the report's `missing` lists what the store lacks. An
+        item of a plan may also be {"model": config, "tp": 8} or {"history": store}.
+        """
         wanted = _interop.plan_for_native(plan)
-        return self._session.prewarm(wanted, _interop.texts(targets, "targets"), progress)
+        return self._session.prewarm(wanted, _interop.texts(targets, "targets"), progress, check)
+
+    def derive_plan(self, plan: Plan, *, targets: Sequence[str] = ()) -> dict[str, Any]:
+        """The same plan with each model replaced by the items that it stands for."""
+        wanted = _interop.plan_for_native(plan)
+        return dict(
+            json.loads(self._session.derive_plan(wanted, _interop.texts(targets, "targets")))
+        )
 
     def preload(
         self, plan: Plan, *, devices: Sequence[int] = (), progress: OnProgress | None = None

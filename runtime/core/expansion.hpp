@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <stoker/plan.hpp>
+#include <stoker/reports.hpp>
+
+#include "runtime/compile/request.hpp"
+#include "runtime/core/history.hpp"
+#include "runtime/core/runtime_state.hpp"
+
+// From a plan to the distinct kernels that it stands for. Calls throw InputError, and compile
+// nothing.
+
+namespace stoker::core {
+
+struct ExpandedPlan {
+  // Returns the request's place, which it shares with any equal one.
+  std::size_t add(compile::Request request);
+
+  std::uint64_t combinations = 0;
+  std::vector<compile::Request> requests;  // Distinct, in the plan's order.
+  std::unordered_map<cache::Digest, std::size_t> places;
+  std::vector<PrewarmReport::Failure> skipped;
+};
+
+// `targets` replace the plan's own.
+ExpandedPlan expand(const Plan& plan, const std::vector<std::string>& targets,
+                    RuntimeState& runtime, const std::stop_token& stop = {});
+
+// With the device's target and facts in place of the plan's. `on_kernel` adds to `expanded`.
+void expand_for_device(const Plan& plan, const DeviceInfo& device, RuntimeState& runtime,
+                       const std::stop_token& stop, ExpandedPlan& expanded,
+                       const std::function<void(PlannedKernel)>& on_kernel);
+
+// See Runtime::derive_plan().
+Plan derive_plan(const Plan& plan, const std::vector<std::string>& targets, RuntimeState& runtime);
+
+}  // namespace stoker::core

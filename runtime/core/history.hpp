@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <stoker/plan.hpp>
+
+#include "runtime/compile/request.hpp"
+#include "runtime/core/runtime_state.hpp"
+
+namespace stoker::core {
+
+// One kernel of a plan.
+struct PlannedKernel {
+  compile::Request request;
+  std::string template_name;  // As find_template() takes it. Empty for source that came as text.
+  templates::Scope scope;
+};
+
+// What a store's entries were compiled for, each once. Another store is only read. Throws
+// StoreError.
+std::vector<compile::Request> read_history(const Plan::History& history, Supplier& supplier);
+
+// What the caller who once asked for `earlier` would ask for today, or why there is no such kernel.
+std::variant<PlannedKernel, std::string> ask_again(const compile::Request& earlier,
+                                                   const Destination& destination,
+                                                   Supplier& supplier);
+
+}  // namespace stoker::core

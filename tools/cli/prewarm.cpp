@@ -1,0 +1,115 @@
+#include "tools/cli/prewarm.hpp"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <map>
+
+#include "base/text.hpp"
+#include "tools/cli/format.hpp"
+#include "tools/cli/signals.hpp"
+
+namespace stoker::cli {
+namespace {
+
+// Kernels that have one message in common get it once. A broken header fails hundreds alike.
+void say_each(const std::vector<PrewarmReport::Failure>& items, std::string_view verb,
+              Console& console) {
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> kernels;
+  for (const auto& [kernel, target, message] : items) kernels[{target, message}].push_back(kernel);
+  for (const auto& [kernel, target, message] : items) {
+    const auto alike = kernels.extract({target, message});
+    if (alike.empty()) continue;
+    const std::size_t others = alike.mapped().size() - 1;
+    console.say(fmt::format("{}{} {} for {}: {}", kernel,
+                            others > 0 ? fmt::format(" and {} more", others) : "", verb, target,
+                            message));
+  }
+}
+
+std::optional<Failure> verdict_on(const PrewarmReport& report) {
+  const std::string all = count_text(report.distinct, "kernel");
+  if (!report.missing.empty()) {
+    return Failure{"miss", fmt::format("the store lacks {} of {}", report.missing.size(), all)};
+  }
+  if (report.failures.empty()) return std::nullopt;
+  return Failure{"compile", fmt::format("{} of {} failed", report.failures.size(), all)};
+}
+
+}  // namespace
+
+Plan plan_of(const Request& request) {
+  Plan plan = request.plan.empty() ? Plan() : read_plan(request.plan);
+  if (!request.model.config.empty()) plan.items.emplace_back(request.model);
+  if (request.history) plan.items.emplace_back(*request.history);
+  for (const auto& [name, value] : request.facts) {
+    plan.facts[name] = value;
+    for (Plan::Item& item : plan.items) item.facts.erase(name);
+  }
+  return plan;
+}
+
+Outcome prewarm(Runtime& runtime, const Request& request, const Plan& plan, Console& console) {
+  if (request.emit_plan)
+    return {EmittedPlan{plan_to_json(runtime.derive_plan(plan, request.targets))}};
+
+  const auto start = std::chrono::steady_clock::now();
+  PrewarmReport report;
+  const auto on_progress = [&](const PrewarmProgress& progress) {
+    // These are all that is known of a prewarm that gets cancelled.
+    report = {
+        .distinct = progress.distinct, .cached = progress.cached, .compiled = progress.compiled};
+    console.show(progress);
+  };
+  std::optional<Failure> failure;
+  try {
+    const CancelOnSignal guard(runtime);
+    report = runtime.prewarm(
+        plan, {.targets = request.targets, .progress = on_progress, .check = request.check_only});
+    failure = verdict_on(report);
+  } catch (const Cancelled&) {
+    failure = {"cancelled",
+               "cancelled; the kernels that were finished are kept, and the same command resumes"};
+  }
+  console.erase_bar();
+
+  say_each(report.skipped, "skipped", console);
+  say_each(report.failures, "failed", console);
+  if (request.history && !failure && report.distinct == 0) {
+    if (report.skipped.empty()) {
+      console.say("note: the history is empty");
+    } else {
+      failure = {"input", "none of the history's kernels can be asked for again"};
+    }
+  }
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+  return {Prewarmed{std::move(report), spent.count(), request.check_only}, failure};
+}
+
+std::string prewarm_text(const Prewarmed& prewarmed) {
+  const PrewarmReport& report = prewarmed.report;
+  std::string lines = fmt::format("{} requested, {} distinct: {} cached, ", report.requested,
+                                  report.distinct, report.cached);
+  lines +=
+      prewarmed.is_check
+          ? fmt::format("{} missing, {} failed (", report.missing.size(), report.failures.size())
+          : fmt::format("{} compiled, {} failed ({}, ", report.compiled, report.failures.size(),
+                        count_text(report.batches, "front-end run"));
+  lines += duration_text(prewarmed.seconds) + ")\n";
+
+  const std::map<std::string, std::string> reasons = {{"headers", " (a header has changed)"},
+                                                      {"toolchain", " (the toolchain has changed)"},
+                                                      {"damaged", " (its entry is damaged)"}};
+  for (const Miss& miss : report.missing) {
+    const auto reason = reasons.find(miss.reason);
+    lines += fmt::format("missing for {}: {}{}\n", miss.target, miss.kernel,
+                         reason != reasons.end() ? reason->second : "");
+  }
+  for (const PrewarmReport::Spill& spill : report.spills) {
+    lines += fmt::format("spills on {}: {} ({}, {} of local memory)\n", spill.target, spill.kernel,
+                         count_text(spill.spills, "instruction"), bytes_text(spill.local_bytes));
+  }
+  return lines;
+}
+
+}  // namespace stoker::cli
