@@ -25,6 +25,9 @@ struct Entry {
   std::string signature;   // See trust.hpp. Empty if there is none.
   bool imported = false;   // It was not compiled into a store of this machine.
   bool in_bundle = false;  // Where find() met it. Not stored.
+
+  // If not, it is only history: a recipe that some other cache has seen.
+  bool has_binary() const { return binary_bytes != 0; }
 };
 
 // An entry with its blobs, ready to be stored.

@@ -137,7 +137,8 @@ StoreStats Cache::stats() {
     std::unordered_set<std::int64_t> seen;
     for (const auto& layer : stack->layers) {
       const fs::path& path = layer->place().location.path;
-      const std::vector<Entry> entries = state_->entries_in(*stack, *layer);
+      std::vector<Entry> entries = state_->entries_in(*stack, *layer);
+      std::erase_if(entries, [](const Entry& entry) { return !entry.has_binary(); });
       for (const Entry& entry : entries) {
         if (seen.insert(row_id(entry)).second) stats.binary_bytes += entry.binary_bytes;
       }

@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Stoker)
 
 if(TARGET stoker_cli)
-  install(TARGETS stoker_cli)
+  install(TARGETS stoker_cli stoker-nvcc stoker-bisheng)
 endif()
 install(DIRECTORY base/include/ runtime/include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)

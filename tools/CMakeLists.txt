@@ -11,6 +11,7 @@ function(stoker_programs kind)
 endfunction()
 
 add_subdirectory(cli)
+add_subdirectory(stand_ins)
 if(STOKER_BUILD_TESTS)
   add_subdirectory(bench EXCLUDE_FROM_ALL)
   add_subdirectory(stress EXCLUDE_FROM_ALL)

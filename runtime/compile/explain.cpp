@@ -119,10 +119,13 @@ Reasons explain_miss(const Request& request, Finder& finder, Context& context) {
     if (!nearest || reasons.size() < nearest->size()) nearest = std::move(reasons);
   };
   for (const cache::Entry& entry : context.store.find(request.key)) {
+    if (!entry.has_binary()) continue;
     Reasons reasons = finder.differences(request, entry, kMostHeaderReasons);
     consider(reasons.empty() ? Reasons{"its stored binary is damaged"} : std::move(reasons));
   }
   if (nearest) return *nearest;
+  if (!context.store.find(request.key).empty())
+    return {"its source was imported, and waits for `stoker prewarm --history`"};
 
   for (const cache::Entry& entry : candidates_for(request, context)) {
     if (const auto details = context.store.read(entry.details))

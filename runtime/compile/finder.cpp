@@ -104,6 +104,7 @@ std::vector<std::string> Finder::header_differences(const Recipe& recipe, const 
 
 std::optional<MissReason> Finder::obstacle(const Request& request, const cache::Entry& entry,
                                            std::string_view headers) {
+  if (!entry.has_binary()) return MissReason::unknown_key;
   const Examined& toolchain = examined(request.recipe);
   if (toolchain.problem.empty() && toolchain.installation.identity != entry.toolchain) {
     return MissReason::toolchain;

@@ -30,6 +30,7 @@ void transfer(Archive& fields, Probe& probe, std::string& identity) {
   fields("search", probe.search_path);
   fields("implicit", probe.implicit_headers);
   fields("note", probe.notes);
+  fields("answer", probe.versions);
 }
 
 Installation identify(const Toolchain& toolchain, Probe probe, StampCache& stamps) {

@@ -129,6 +129,10 @@ void normalize(Recipe& recipe) {
   make_absolute(recipe.system_include_dirs);
 
   recipe.text = decode_text(recipe.text);
+  // DeepGEMM's way to notice a changed header. An entry's header list does that here, and with this
+  // in the key an engine would miss what was compiled for it after the change.
+  if (recipe.text.starts_with("// Includes' hash value:"))
+    recipe.text.erase(0, recipe.text.find('\n'));
   recipe.entry = canonical_entry(recipe.entry);
   if (recipe.entry.find_first_of(";#") != std::string::npos) {
     throw InputError(fmt::format(

@@ -34,6 +34,7 @@ void transfer(Archive& fields, D& details) {
   fields("toolchain", details.toolchain);
   fields("program", details.fingerprints);
   fields("log", details.log);
+  fields("version", details.versions);
 }
 
 }  // namespace

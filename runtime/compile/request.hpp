@@ -48,6 +48,7 @@ struct Details {
   std::string toolchain;
   TextValues fingerprints;
   std::string log;
+  TextValues versions;  // What each program answered to --version.
 
   std::string serialize() const;
   static Details parse(std::string_view text);

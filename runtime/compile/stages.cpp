@@ -146,16 +146,17 @@ Artifact finish(const Request& request, const Translated& batch, const Translati
     artifact.why_not_stored = fmt::format("{} changed during the compile", program);
   }
   if (artifact.why_not_stored.empty()) {
-    const cache::Record record{.key = request.key,
-                               .toolchain = installation.identity,
-                               .headers = batch.headers,
-                               .binary = artifact.binary,
-                               .details = Details{request, installation.probe.version,
-                                                  installation.fingerprints, artifact.log}
-                                              .serialize(),
-                               .symbol = artifact.symbol,
-                               .name = request.name(),
-                               .target = recipe.target};
+    const cache::Record record{
+        .key = request.key,
+        .toolchain = installation.identity,
+        .headers = batch.headers,
+        .binary = artifact.binary,
+        .details = Details{request, installation.probe.version, installation.fingerprints,
+                           artifact.log, installation.probe.versions}
+                       .serialize(),
+        .symbol = artifact.symbol,
+        .name = request.name(),
+        .target = recipe.target};
     const Span span(context.trace, "store", record.name);
     artifact.store_failed = !context.store.put({&record, 1});
     if (artifact.store_failed) artifact.why_not_stored = "the store cannot be written";

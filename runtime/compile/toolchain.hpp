@@ -32,6 +32,9 @@ struct Probe {
   std::vector<std::string> implicit_headers;
   // Whatever else the toolchain wants to keep for translate() and assemble().
   TextValues notes;
+  // What each program answers to --version, by its name, for a stand-in to repeat where there is
+  // no toolchain. Not part of the identity.
+  TextValues versions;
 
   static constexpr const char* kIncludeDirs = "<include>";
   static constexpr const char* kSystemIncludeDirs = "<system>";

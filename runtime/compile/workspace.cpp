@@ -11,6 +11,7 @@
 #include "runtime/compile/embedded_paths.hpp"
 #include "runtime/compile/programs.hpp"
 #include "runtime/compile/scratch.hpp"
+#include "runtime/compile/stand_ins.hpp"
 
 namespace stoker::compile {
 namespace {
@@ -150,6 +151,7 @@ ProcessResult Workspace::run(const std::vector<std::string>& command,
     if (std::string value = host_.settings.variable(name); !value.empty())
       environment[name] = std::move(value);
   }
+  environment[kCalledVariable] = called_with(command[0], host_.settings);
   for (const TextValues* more : {&recipe_.environment, &variables}) {
     for (const auto& [name, value] : *more) environment[name] = value;
   }

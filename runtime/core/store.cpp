@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/text.hpp"
 #include "runtime/compile/header_list.hpp"
 #include "runtime/core/expansion.hpp"
 #include "runtime/core/runtime_state.hpp"
+#include "runtime/engines/cache_folder.hpp"
 
 namespace stoker {
 namespace {
@@ -35,8 +37,10 @@ StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
                       .source = static_cast<const Source&>(request.recipe),
                       .environment = request.recipe.environment,
                       .toolchain = details.toolchain,
-                      .kernels = backends::backend_for(entry.target).inspect(blob(entry.binary)),
-                      .log = details.log};
+                      .log = details.log,
+                      .versions = details.versions};
+  if (!entry.has_binary()) return shown;
+  shown.kernels = backends::backend_for(entry.target).inspect(blob(entry.binary));
   const compile::HeaderList headers =
       compile::HeaderList::parse(blob(entry.headers)).value_or(compile::HeaderList());
   for (const auto& lookup : headers.lookups) {
@@ -44,6 +48,19 @@ StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
       shown.headers.emplace_back(lookup.name, lookup.digest.hex());
   }
   return shown;
+}
+
+// Imported source is shown only until it has been compiled.
+std::vector<cache::Entry> entries_to_show(cache::Cache& store) {
+  std::vector<cache::Entry> entries = store.list();
+  std::unordered_set<cache::Digest> compiled;
+  for (const cache::Entry& entry : entries) {
+    if (entry.has_binary()) compiled.insert(entry.key);
+  }
+  std::erase_if(entries, [&](const cache::Entry& entry) {
+    return !entry.has_binary() && compiled.contains(entry.key);
+  });
+  return entries;
 }
 
 std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::string>& targets,
@@ -70,13 +87,14 @@ std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::s
 
 std::vector<StoredKernel> Store::list() const {
   std::vector<StoredKernel> kernels;
-  for (const cache::Entry& entry : cache_of(runtime_).list()) kernels.push_back(summary_of(entry));
+  for (const cache::Entry& entry : entries_to_show(cache_of(runtime_)))
+    kernels.push_back(summary_of(entry));
   return kernels;
 }
 
 std::vector<StoredDetails> Store::show(std::string_view key) const {
   const std::string start = to_lower(trim(key));
-  std::vector<cache::Entry> entries = cache_of(runtime_).list();
+  std::vector<cache::Entry> entries = entries_to_show(cache_of(runtime_));
   std::erase_if(entries,
                 [&](const cache::Entry& entry) { return !entry.key.hex().starts_with(start); });
   if (entries.empty())
@@ -110,7 +128,7 @@ TransferReport Store::export_bundle(const std::filesystem::path& file,
   targets.reserve(options.targets.size());
   for (const std::string& target : options.targets)
     targets.push_back(runtime_->destination(target).target);
-  std::vector<cache::Entry> entries = cache_of(runtime_).list();
+  std::vector<cache::Entry> entries = entries_to_show(cache_of(runtime_));
   std::erase_if(entries, [&](const cache::Entry& entry) {
     return !targets.empty() && std::ranges::find(targets, entry.target) == targets.end();
   });
@@ -119,6 +137,40 @@ TransferReport Store::export_bundle(const std::filesystem::path& file,
 
 TransferReport Store::import_bundle(const std::filesystem::path& file) const {
   return cache_of(runtime_).import_bundle(file);
+}
+
+TransferReport Store::import_sources(const std::filesystem::path& folder) const {
+  core::Supplier& supplier = runtime_->supplier;
+  cache::Cache& store = cache_of(runtime_);
+  std::unordered_set<cache::Digest> known;
+  for (const cache::Entry& entry : store.list()) known.insert(entry.key);
+
+  TransferReport report;
+  std::vector<cache::Record> records;
+  for (const fs::path& kernel : engines::kernels_in(folder)) {
+    try {
+      const engines::CompilerCall call = engines::read_kernel(kernel, supplier.settings.target);
+      const compile::Request request = supplier.request(call.source, call.target);
+      report.bytes += call.source.text.size();
+      if (!known.insert(request.key).second) {
+        ++report.already_there;
+        continue;
+      }
+      records.push_back({.key = request.key,
+                         .details = compile::Details{request}.serialize(),
+                         .name = request.name(),
+                         .target = call.target});
+    } catch (const InputError& error) {
+      ++report.damaged;
+      supplier.context.log(LogLevel::warning,
+                           fmt::format("{} is left out: {}", kernel.string(), error.what()));
+    }
+  }
+  if (!store.put(records))
+    throw StoreError(fmt::format("cannot import {}: the store cannot be written", folder.string()));
+  store.publish();
+  report.entries = records.size();
+  return report;
 }
 
 }  // namespace stoker

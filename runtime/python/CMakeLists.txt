@@ -30,4 +30,6 @@ endforeach()
 if(SKBUILD)
   install(TARGETS stoker_python LIBRARY DESTINATION stoker)
   install(TARGETS stoker_cli RUNTIME DESTINATION stoker/bin)
+  # An engine starts these for every kernel, so no interpreter comes before them.
+  install(TARGETS stoker-nvcc stoker-bisheng RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()

@@ -238,6 +238,7 @@ void bind_session(nb::module_& module) {
       .def("collect_garbage", on_store<&Store::collect_garbage>)
       .def("clear", on_store<&Store::clear>)
       .def("export_bundle", export_bundle, some, any, some)
+      .def("import_sources", on_store<&Store::import_sources, string>)
       .def("import_bundle", on_store<&Store::import_bundle, string>);
 }
 

@@ -194,6 +194,10 @@ Outcome execute(const Request& request, Console& console) {
     case Command::cache_export:
       return {export_bundle(runtime, request)};
     case Command::cache_import:
+      if (std::error_code ignored; std::filesystem::is_directory(request.file, ignored))
+        return {Transferred{.report = runtime.store().import_sources(request.file),
+                            .file = request.file,
+                            .sources = true}};
       return {Transferred{runtime.store().import_bundle(request.file), request.file}};
     case Command::none:
     case Command::help:

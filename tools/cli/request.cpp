@@ -239,9 +239,10 @@ class Grammar {
     add_repeated(save, "--target", "T", request_.targets, "Only this target's kernels");
     add_include_dirs(save);
 
-    add_text(command(cache, "import", Command::cache_import, "Copy a bundle into the store",
+    add_text(command(cache, "import", Command::cache_import,
+                     "Copy a bundle, or the sources in an engine's cache, into the store",
                      "stoker cache import v3.bundle"),
-             "FILE", "", request_.file, "The bundle to read")
+             "FILE", "", request_.file, "A bundle, or a DeepGEMM or DeepJIT cache folder")
         ->required();
   }
 

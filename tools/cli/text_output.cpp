@@ -240,11 +240,12 @@ std::string text(const Transferred& transferred) {
   const TransferReport& report = transferred.report;
   std::string line =
       fmt::format("{} {} {} {} ({})", transferred.exported ? "exported" : "imported",
-                  count_text(report.entries, "kernel"), transferred.exported ? "to" : "from",
-                  transferred.file, bytes_text(report.bytes));
+                  count_text(report.entries, transferred.sources ? "source" : "kernel"),
+                  transferred.exported ? "to" : "from", transferred.file, bytes_text(report.bytes));
   if (report.already_there > 0) line += fmt::format(", {} already there", report.already_there);
   if (report.damaged > 0) line += fmt::format(", {} damaged and left out", report.damaged);
   if (report.refused > 0) line += fmt::format(", {} refused", report.refused);
+  if (transferred.sources) line += "\ncompile them with: stoker prewarm --history";
   return line + "\n";
 }
 

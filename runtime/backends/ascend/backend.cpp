@@ -53,12 +53,24 @@ class AscendBackend final : public Backend {
   Facts facts(std::string_view target) const override { return ascend_facts(target); }
 
   void complete(compile::Recipe& recipe, const Settings& settings) const override {
-    // The defaults come first, since a later flag overrides an earlier one.
+    // The level and the standard have one place, so that stating a default leaves the key as it is.
     std::vector<std::string> flags = {"-O2", fmt::format("-std=c++{}", settings.cpp_standard)};
     if (settings.kernel_debug_info) {
       flags.insert(flags.end(), {"-g", "-gdwarf-5", "-gembed-source", "-gline-tables-only"});
     }
-    for (std::string& flag : own_flags(recipe)) flags.push_back(std::move(flag));
+    const std::vector<std::string> own = own_flags(recipe);
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      if (compile::forwards_next_word(own, i)) {
+        flags.insert(flags.end(), {own[i], own[i + 1]});
+        ++i;
+      } else if (own[i].starts_with("-O")) {
+        flags[0] = own[i];
+      } else if (own[i].starts_with("-std=")) {
+        flags[1] = own[i];
+      } else {
+        flags.push_back(own[i]);
+      }
+    }
     recipe.flags = std::move(flags);
     recipe.include_dirs.push_back(fmt::format("{}/include", templates::kEmbeddedRoot));
   }

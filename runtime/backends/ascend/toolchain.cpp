@@ -176,6 +176,9 @@ class Bisheng final : public compile::Toolchain {
     }
     Probe probe{.version = "bisheng " + line,
                 .programs = {{"bisheng", toolkit_.compiler}, {"ld.lld", toolkit_.linker}}};
+    probe.versions.emplace_back("bisheng", output);
+    const auto linker = workspace.run({toolkit_.linker, "--version"}, variables());
+    if (linker.succeeded) probe.versions.emplace_back("ld.lld", linker.output);
     if (!toolkit_.version.empty()) probe.version += ", CANN " + toolkit_.version;
     std::error_code ignored;
     const auto installed = installed_compiler(output);

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "runtime/compile/programs.hpp"
+#include "runtime/compile/stand_ins.hpp"
 
 namespace stoker::backends::ascend {
 namespace {
@@ -113,7 +114,7 @@ fs::path root_above(const fs::path& program) {
 // A variable that is set but wrong is an error, so that no other toolkit is used unnoticed.
 std::optional<fs::path> named_root(const Settings& settings) {
   for (const char* variable : kRootVariables) {
-    const std::string value = settings.variable(variable);
+    const std::string value = behind_overlay(settings.variable(variable));
     if (value.empty()) continue;
     if (program_below(value, "bisheng")) return fs::absolute(value);
     const std::vector<fs::path> folders = program_folders();
@@ -123,10 +124,13 @@ std::optional<fs::path> named_root(const Settings& settings) {
   return std::nullopt;
 }
 
-Toolkit find_compiler(const Settings& settings) {
-  if (!settings.bisheng_compiler.empty()) {
-    Toolkit toolkit{.compiler = compile::program_from_setting(settings, "BISHENG_COMPILER",
-                                                              settings.bisheng_compiler)};
+Toolkit find_bisheng(const Settings& settings) {
+  const fs::path named =
+      settings.bisheng_compiler.empty()
+          ? fs::path()
+          : compile::program_from_setting(settings, "BISHENG_COMPILER", settings.bisheng_compiler);
+  if (!named.empty() && !compile::leads_to_stand_in(named, settings)) {
+    Toolkit toolkit{.compiler = named};
     toolkit.root = root_above(toolkit.compiler);
     // A wrapper script lies anywhere, and takes the rest from the toolkit that is in use.
     for (const fs::path& root : possible_roots(settings)) {
@@ -137,7 +141,8 @@ Toolkit find_compiler(const Settings& settings) {
   if (const auto root = named_root(settings)) {
     return {.compiler = *program_below(*root, "bisheng"), .root = *root};
   }
-  if (const auto compiler = compile::find_program("bisheng", settings.variable("PATH"))) {
+  if (const auto compiler =
+          compile::find_compiler("bisheng", settings.variable("PATH"), settings)) {
     return {.compiler = *compiler, .root = root_above(*compiler)};
   }
   const std::vector<fs::path> roots = usual_roots(settings);
@@ -165,17 +170,28 @@ fs::path find_linker(const Toolkit& toolkit) {
 
 }  // namespace
 
+fs::path behind_overlay(const fs::path& root) {
+  std::error_code error;
+  fs::path real = root.empty() ? root : fs::read_symlink(root / kOverlayLink, error);
+  return error ? root : real;
+}
+
 std::vector<fs::path> possible_roots(const Settings& settings) {
   std::vector<fs::path> roots;
   for (const char* variable : kRootVariables) {
     if (const std::string root = settings.variable(variable); !root.empty())
-      roots.emplace_back(root);
+      roots.push_back(behind_overlay(root));
   }
   return roots.empty() ? usual_roots(settings) : roots;
 }
 
 Toolkit find_toolkit(const Settings& settings) {
-  Toolkit toolkit = find_compiler(settings);
+  Toolkit toolkit = find_bisheng(settings);
+  if (compile::leads_to_stand_in(toolkit.compiler, settings)) {
+    throw ToolchainError(fmt::format(
+        "{} leads to stoker-bisheng. Leave CANN as it is, and use `stoker-bisheng --overlay DIR`",
+        toolkit.compiler.string()));
+  }
   toolkit.version = version_below(toolkit.root);
   const std::vector<std::int64_t> release = numbers_in(toolkit.version);
   if (!release.empty() && release < std::vector<std::int64_t>{8, 5}) {

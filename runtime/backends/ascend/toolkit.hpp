@@ -21,6 +21,11 @@ struct Toolkit {
 // Throws ToolchainError, which says where it looked, also for a CANN older than 8.5.
 Toolkit find_toolkit(const Settings& settings);
 
+// In an overlay that stoker-bisheng wrote, the link to the toolkit that it mirrors.
+inline constexpr const char* kOverlayLink = ".stoker-cann";
+// That toolkit, or `root` itself if it is no overlay.
+fs::path behind_overlay(const fs::path& root);
+
 // The folders that may be CANN's root, best first. They need not exist.
 std::vector<fs::path> possible_roots(const Settings& settings);
 

@@ -107,13 +107,21 @@ void apply_common_record(const Record& record, KernelInfo& kernel) {
   }
 }
 
+int architecture_in(const Elf64_Ehdr& header) {
+  const int shift = header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0;
+  return static_cast<int>((header.e_flags >> shift) & 0xff);
+}
+
 // From sm_90 on, each kernel's section of shared memory starts with the driver's own kilobyte.
 std::uint64_t reserved_shared_bytes(const Elf64_Ehdr& header) {
-  const int shift = header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0;
-  return ((header.e_flags >> shift) & 0xff) >= 90 ? 1024 : 0;
+  return architecture_in(header) >= 90 ? 1024 : 0;
 }
 
 }  // namespace
+
+int architecture_of_cubin(std::string_view bytes) {
+  return architecture_in(elf::File(bytes).header());
+}
 
 std::vector<KernelInfo> read_cubin(std::string_view bytes) {
   const elf::File file(bytes);

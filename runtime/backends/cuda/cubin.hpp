@@ -12,4 +12,7 @@ namespace stoker::backends::cuda {
 // leave their fields unset.
 std::vector<KernelInfo> read_cubin(std::string_view bytes);
 
+// 90 for sm_90 and sm_90a. Throws CompileError unless it is an ELF file.
+int architecture_of_cubin(std::string_view bytes);
+
 }  // namespace stoker::backends::cuda

@@ -7,6 +7,7 @@
 #include <stoker/error.hpp>
 
 #include "base/text.hpp"
+#include "runtime/backends/cuda/spellings.hpp"
 #include "runtime/compile/programs.hpp"
 
 namespace stoker::backends::cuda {
@@ -65,29 +66,24 @@ void settle_flags(compile::Recipe& recipe, const Settings& settings) {
   recipe.flags.insert(recipe.flags.end(), after.begin(), after.end());
   compile::normalize(recipe);
 
-  // One spelling and one place for these, so that stating a default leaves the key as it is.
-  std::string standard = fmt::format("c++{}", settings.cpp_standard);
-  std::string level = "3";
-  bool with_lineinfo = settings.with_lineinfo;
+  // The defaults come first, so that stating one leaves the key as it is.
+  std::vector<std::string> flags = {fmt::format("-std=c++{}", settings.cpp_standard), "-O3"};
+  if (settings.with_lineinfo) flags.emplace_back("-lineinfo");
+  compile::append(flags, recipe.flags);
+  KnownOptions known;
   std::vector<std::string> others;
-  for (std::size_t i = 0; i < recipe.flags.size(); ++i) {
-    const std::string& flag = recipe.flags[i];
-    if (compile::forwards_next_word(recipe.flags, i)) {
-      others.push_back(flag + "=" + recipe.flags[++i]);
-    } else if (auto value = compile::option_value(recipe.flags, i, {"-std", "--std"})) {
-      standard = *value;
-    } else if (auto arch =
-                   compile::option_value(recipe.flags, i, {"-arch", "--gpu-architecture"})) {
-      if (*arch != recipe.target)
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    const std::string& flag = flags[i];
+    if (known.take(flags, i)) continue;
+    if (compile::forwards_next_word(flags, i)) {
+      others.push_back(flag + "=" + flags[++i]);
+    } else if (auto target = target_in(flags, i)) {
+      if (*target != recipe.target)
         throw InputError(
-            fmt::format("the flags ask for {}, but the target is {}", *arch, recipe.target));
+            fmt::format("the flags ask for {}, but the target is {}", *target, recipe.target));
     } else if (auto relocatable =
-                   compile::option_value(recipe.flags, i, {"-rdc", "--relocatable-device-code"})) {
+                   compile::option_value(flags, i, {"-rdc", "--relocatable-device-code"})) {
       others.push_back("-rdc=" + *relocatable);
-    } else if (flag.size() == 3 && flag.starts_with("-O") && is_digit(flag[2])) {
-      level = flag.substr(2);
-    } else if (flag == "-lineinfo" || flag == "--generate-line-info") {
-      with_lineinfo = true;
     } else if (flag.starts_with('-') && contains(flag.substr(0, flag.find('=')), " ")) {
       others.push_back(flag);  // An option and its value in one word, as people write them in JSON.
       others.back()[flag.find(' ')] = '=';
@@ -95,9 +91,8 @@ void settle_flags(compile::Recipe& recipe, const Settings& settings) {
       others.push_back(flag);
     }
   }
-  recipe.flags = {"-std=" + standard, "-O" + level};
-  if (with_lineinfo) recipe.flags.emplace_back("-lineinfo");
-  recipe.flags.insert(recipe.flags.end(), others.begin(), others.end());
+  recipe.flags = known.flags();
+  compile::append(recipe.flags, others);
   for (const std::string& flag : recipe.flags) {
     check_safe(flag);
     check_supported(flag);

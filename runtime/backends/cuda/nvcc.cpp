@@ -99,6 +99,8 @@ class Nvcc final : public compile::Toolchain {
                 .implicit_headers = {"cuda_runtime.h"}};
     for (std::size_t i = 1; i < dry_run.ptxas.size(); ++i)
       probe.notes.emplace_back("ptxas option", dry_run.ptxas[i]);
+    if (const auto version = workspace.run({command[0], "--version"}); version.succeeded)
+      probe.versions.emplace_back("nvcc", version.output);
     return probe;
   }
 

@@ -11,6 +11,7 @@
 
 #include "base/text.hpp"
 #include "runtime/compile/programs.hpp"
+#include "runtime/compile/stand_ins.hpp"
 
 namespace stoker::backends::cuda {
 namespace {
@@ -94,7 +95,7 @@ std::vector<fs::path> versions_in(const fs::path& parent, std::string_view prefi
 std::vector<fs::path> toolkit_roots(const Settings& settings) {
   std::vector<fs::path> roots;
   const auto add_root_of = [&](const std::string& name) {
-    if (const auto nvcc = compile::find_program(name, compile::program_path(settings)))
+    if (const auto nvcc = compile::find_compiler(name, compile::program_path(settings), settings))
       roots.push_back(beside_its_profile(*nvcc).parent_path().parent_path());
   };
   if (!settings.nvcc_compiler.empty()) add_root_of(settings.nvcc_compiler);
@@ -109,24 +110,29 @@ std::vector<fs::path> toolkit_roots(const Settings& settings) {
 }
 
 fs::path find_nvcc(const Settings& settings) {
+  const auto is_real = [&](const fs::path& nvcc) {
+    return !compile::leads_to_stand_in(nvcc, settings);
+  };
   if (!settings.nvcc_compiler.empty()) {
-    return beside_its_profile(
-        compile::program_from_setting(settings, "NVCC_COMPILER", settings.nvcc_compiler));
+    const fs::path nvcc =
+        compile::program_from_setting(settings, "NVCC_COMPILER", settings.nvcc_compiler);
+    if (is_real(nvcc)) return beside_its_profile(nvcc);
   }
   // A toolkit that is named is the only one. Serving images name one that has no compiler.
   for (const char* variable : kRootVariables) {
     const fs::path root = settings.variable(variable);
     if (root.empty()) continue;
-    if (compile::is_executable(root / "bin/nvcc"))
-      return beside_its_profile(absolute_path(root / "bin/nvcc"));
-    throw ToolchainError(fmt::format("{} is {}, which has no bin/nvcc", variable, root.string()));
+    const fs::path nvcc = absolute_path(root / "bin/nvcc");
+    if (!compile::is_executable(nvcc))
+      throw ToolchainError(fmt::format("{} is {}, which has no bin/nvcc", variable, root.string()));
+    if (is_real(nvcc)) return beside_its_profile(nvcc);
   }
-  if (const auto nvcc = compile::find_program("nvcc", compile::program_path(settings)))
+  if (const auto nvcc = compile::find_compiler("nvcc", compile::program_path(settings), settings))
     return beside_its_profile(*nvcc);
 
   for (const fs::path& root : unnamed_toolkits(settings)) {
-    if (compile::is_executable(root / "bin/nvcc"))
-      return beside_its_profile(absolute_path(root / "bin/nvcc"));
+    const fs::path nvcc = absolute_path(root / "bin/nvcc");
+    if (compile::is_executable(nvcc) && is_real(nvcc)) return beside_its_profile(nvcc);
   }
   throw ToolchainError(
       fmt::format("nvcc is not on PATH, in /usr/local/cuda* or /opt/cuda, or in the Python or "

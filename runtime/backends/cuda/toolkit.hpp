@@ -8,7 +8,8 @@
 
 namespace stoker::backends::cuda {
 
-// nvcc, or the wrapper that stands for it. Throws ToolchainError, which says where it looked.
+// nvcc, or the wrapper that stands for it, but never stoker-nvcc. Throws ToolchainError, which says
+// where it looked.
 fs::path find_nvcc(const Settings& settings);
 
 // Where a toolkit's libraries may be, in the order in which find_nvcc() looks. They need not exist.

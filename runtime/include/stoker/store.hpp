@@ -24,7 +24,7 @@ struct StoredKernel {
   std::string name;  // The template with its values, or the entry.
   std::string target;
   std::string symbol;
-  std::uint64_t bytes = 0;
+  std::uint64_t bytes = 0;  // 0 for imported source that is not compiled yet.
   // Seconds since 1970.
   std::int64_t created = 0;
   std::int64_t used = 0;
@@ -40,6 +40,7 @@ struct StoredDetails {
   TextValues headers;  // Each header's name below its include folder, and its hash.
   std::vector<KernelInfo> kernels;
   std::string log;
+  TextValues versions;  // What each program of the toolchain answered to --version.
 };
 
 struct ExportOptions {
@@ -69,6 +70,9 @@ class Store {
   TransferReport export_bundle(const std::filesystem::path& file,
                                const ExportOptions& options = {}) const;
   TransferReport import_bundle(const std::filesystem::path& file) const;
+  // Adds the sources in a DeepGEMM or DeepJIT cache folder to the history, for a later prewarm to
+  // compile. The engine's binaries are not taken. Throws InputError if the folder has no kernel.
+  TransferReport import_sources(const std::filesystem::path& folder) const;
 
  private:
   core::RuntimeState* runtime_;

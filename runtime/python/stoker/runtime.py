@@ -265,6 +265,10 @@ class Store:
     def import_bundle(self, file: Path) -> records.TransferReport:
         return self._session.import_bundle(os.fspath(file))
 
+    def import_sources(self, folder: Path) -> records.TransferReport:
+        """Adds the sources in a DeepGEMM or DeepJIT cache folder to the history."""
+        return self._session.import_sources(os.fspath(folder))
+
 
 # setdefault() settles a race without a lock, which a fork could leave held.
 _default: dict[None, Runtime] = {}

@@ -42,7 +42,9 @@ int main(int argc, char** argv) {
   const std::string name = fs::path(argv[0]).filename();
   const Words words(argv + 1, argv + argc);
   try {
-    if (name == "ld.lld") {
+    if (name == "ld.lld" && words == Words{"--version"}) {
+      std::cout << "LLD 15.0.5 (stand-in)\n";
+    } else if (name == "ld.lld") {
       link(words);
     } else {
       bisheng(Installation(), words);
