@@ -103,6 +103,7 @@ class Cache {
   // Upkeep throws StoreError.
 
   std::vector<Entry> list();
+  std::vector<Entry> list_notes();
   StoreStats stats();
   VerifyReport verify();
   // Evicts down to `max_bytes`, and gives the space back.

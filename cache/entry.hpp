@@ -2,10 +2,15 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "cache/digest.hpp"
 
 namespace stoker::cache {
+
+// The symbol of a note: an entry whose `binary` is other data than a kernel. Notes are stored,
+// shipped and evicted as kernels are, but are not listed or counted with them.
+inline constexpr std::string_view kNoteSymbol = "(note)";
 
 // One binary under a key. A key has one entry for each pair of toolchain and header list.
 struct Entry {
@@ -28,6 +33,7 @@ struct Entry {
 
   // If not, it is only history: a recipe that some other cache has seen.
   bool has_binary() const { return binary_bytes != 0; }
+  bool is_note() const { return symbol == kNoteSymbol; }
 };
 
 // An entry with its blobs, ready to be stored.

@@ -309,7 +309,7 @@ std::uint64_t Reader::verify() {
   std::uint64_t sound = 0;
   for (const Entry& entry : entries()) {
     if (std::ranges::all_of(blobs_of(entry), [&](auto& blob) { return blobs.contains(blob); })) {
-      ++sound;
+      sound += entry.is_note() ? 0 : 1;
     } else {
       flaws_.push_back({Table::entries, row_id(entry)});
     }

@@ -72,8 +72,8 @@ struct Cache::State {
   void share(std::span<const Entry> entries);
   void share_again();
 
-  // The distinct entries of one layer.
-  std::vector<Entry> entries_in(Stack& stack, Layer& layer);
+  // The distinct entries of one layer: either its notes, or the others.
+  std::vector<Entry> entries_in(Stack& stack, Layer& layer, bool notes = false);
   // Runs `from_store`, and brings a shared folder down to `shared_bytes`.
   RemovalReport remove(const std::function<RemovalReport(Store&)>& from_store,
                        std::uint64_t shared_bytes);

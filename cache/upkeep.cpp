@@ -102,7 +102,7 @@ void check_replaceable(const fs::path& file) {
 
 }  // namespace
 
-std::vector<Entry> Cache::State::entries_in(Stack& stack, Layer& layer) {
+std::vector<Entry> Cache::State::entries_in(Stack& stack, Layer& layer, bool notes) {
   // A layer of its own, so that hits do not wait for the listing.
   Layer own(layer.place(), trust, warnings);
   std::vector<Entry> entries;
@@ -111,7 +111,19 @@ std::vector<Entry> Cache::State::entries_in(Stack& stack, Layer& layer) {
     return false;
   });
   layer.refresh();
+  std::erase_if(entries, [&](const Entry& entry) { return entry.is_note() != notes; });
   return without_repeats(std::move(entries));
+}
+
+std::vector<Entry> Cache::list_notes() {
+  return upkeep(state_->warnings, [&] {
+    const auto stack = state_->stack(Intent::read);
+    std::vector<Entry> notes;
+    for (const auto& layer : stack->layers) {
+      std::ranges::move(state_->entries_in(*stack, *layer, true), std::back_inserter(notes));
+    }
+    return without_repeats(std::move(notes));
+  });
 }
 
 std::vector<Entry> Cache::list() {

@@ -76,7 +76,7 @@ TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& sou
     const std::optional<Entry> old = entry_at(id);
     if (old && if_present == IfPresent::keep && !supersedes(entry, *old) &&
         std::ranges::all_of(blobs_of(*old), secure)) {
-      ++report.already_there;
+      report.already_there += entry.is_note() ? 0 : 1;
       if (used) note_use({Table::entries, id}, (*used)++);
       continue;
     }
@@ -91,7 +91,7 @@ TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& sou
         entry.name, entry.target, static_cast<std::int64_t>(entry.binary_bytes), entry.created,
         used ? (*used)++ : entry.used * kMicrosecondsPerSecond, checksum_of(entry),
         Bytes{entry.signature}, std::int64_t{entry.imported});
-    ++report.entries;
+    report.entries += entry.is_note() ? 0 : 1;
     if (old) let_go(*old);
   }
   for (const Digest& blob : maybe_unused) release(blob);
@@ -188,7 +188,8 @@ void Writer::trim_memos(std::uint64_t goal) {
 }
 
 std::uint64_t Writer::clear() {
-  const std::int64_t entries = connection().integer("SELECT count(*) FROM entries");
+  const std::int64_t entries =
+      connection().integer("SELECT count(*) FROM entries WHERE symbol IS NOT ?", kNoteSymbol);
   connection().run_script("DELETE FROM entries; DELETE FROM blobs; DELETE FROM memos");
   give_space_back();
   return entries;

@@ -127,6 +127,10 @@ constexpr Definition kTable[] = {
      "`cuda`, `ascend` or `host`. Unset: the first that has a device"},
     {"TARGET", "", [](S& s, Text t) { s.target = to_lower(trim(t)); },
      "What to compile for, such as `sm_90a`. Unset: the device's own"},
+    {"DEVICE_MODEL", "", [](S& s, Text t) { s.device_model = trim(t); },
+     "Whose tuned kernels to use and keep, such as `NVIDIA H200`, or `none` for the defaults. "
+     "Unset: "
+     "the device's own"},
     {"CACHE_DIR", "", into<&S::cache_dir>,
      "Colon list of store folders and bundles; the first writable folder takes the writes. Unset: "
      "`stoker` in `$XDG_CACHE_HOME` or `~/.cache`"},

@@ -29,6 +29,7 @@ struct Settings {
 
   std::string backend;
   std::string target;
+  std::string device_model;
 
   std::vector<std::filesystem::path> cache_dir;
   std::uint64_t cache_max_size = 0;

@@ -25,6 +25,18 @@ class Function {
                       std::span<const std::uint32_t> sizes) const = 0;
 };
 
+// A point in a device's default stream, at which the device notes the time. Calls throw
+// DriverError.
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  // Once.
+  virtual void record() = 0;
+  // `start` is an earlier event of the same device, and the stream has been waited for since.
+  virtual double seconds_since(const Event& start) const = 0;
+};
+
 // Loads and launches binaries. It needs no compiler. Every call works from any thread, and leaves
 // the thread's current device as it was, if it had one. Calls throw DriverError.
 class Driver {
@@ -53,6 +65,10 @@ class Driver {
   virtual void release(int device, void* memory) noexcept = 0;
   virtual void copy_in(int device, void* to, const void* from, std::size_t bytes) = 0;
   virtual void copy_out(int device, void* to, const void* from, std::size_t bytes) = 0;
+  // These two join the default stream, and do not wait.
+  virtual void copy_within(int device, void* to, const void* from, std::size_t bytes) = 0;
+  virtual void clear(int device, void* memory, std::size_t bytes) = 0;
+  virtual std::unique_ptr<Event> make_event(int device) = 0;
   virtual void synchronize(int device, void* stream) = 0;
   // Whether the stream's work is being captured into a graph. Asking harms no capture.
   virtual bool is_capturing(int /*device*/, void* /*stream*/) const { return false; }

@@ -43,6 +43,11 @@ class Finder {
   std::vector<std::string> differences(const Request& request, const cache::Entry& entry,
                                        std::size_t limit);
 
+  // Whether a stored header list holds for the recipe, the toolchain's own headers aside.
+  bool same_headers(const Recipe& recipe, const cache::Digest& headers) {
+    return header_differences(recipe, {.problem = "not asked for"}, headers, 1).empty();
+  }
+
   // Throws ToolchainError where there is no toolchain. The result lives as long as the Finder.
   const Installation& installation(const Recipe& recipe);
 

@@ -47,6 +47,10 @@ void Device::copy_out(void* host, const void* device, std::size_t bytes) const {
   if (bytes > 0) state_->driver.copy_out(info().ordinal, host, device, bytes);
 }
 
+void Device::copy(void* to, const void* from, std::size_t bytes) const {
+  if (bytes > 0) state_->driver.copy_within(info().ordinal, to, from, bytes);
+}
+
 void Device::synchronize(void* stream) const { state_->driver.synchronize(info().ordinal, stream); }
 
 }  // namespace stoker

@@ -148,7 +148,8 @@ const BoundTemplate& DeviceState::bound(Name template_name) {
   const std::uint64_t generation = supplier_.generation();
   const cache::Digest key{generation, template_name.hash() + generation};
   if (const BoundTemplate* origin = templates_.find(key)) return *origin;
-  const templates::Template definition = supplier_.find_template(template_name.text());
+  const templates::Template definition =
+      supplier_.tunings.tuned(template_name.text(), info.target, info.name);
   const templates::Section section =
       backends::backend_for(info.target).dialect(info.target).section;
   const Lock lock(mutex_);

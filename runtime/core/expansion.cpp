@@ -42,6 +42,7 @@ Destination destination_of(const std::string& target, const Plan::Item& item, co
   for (const Facts* facts : {&plan.facts, &item.facts}) {
     for (const auto& [fact, value] : *facts) destination.facts[fact] = value;
   }
+  if (!plan.device_model.empty()) destination.model = plan.device_model;
   return destination;
 }
 
@@ -103,9 +104,19 @@ class Walk {
     on_kernel_(std::get<PlannedKernel>(std::move(answer)));
   }
 
-  // Under the fallback policy, a plan needs its general kernels too.
   void visit_sweep(const Plan::Sweep& sweep, const Destination& destination) {
-    const templates::Template definition = supplier_.find_template(sweep.template_name);
+    std::uint64_t combinations = 0;
+    for (const templates::Template& definition :
+         supplier_.tunings.variants(sweep.template_name, destination.target, destination.model)) {
+      combinations = visit_variant(definition, sweep, destination);
+      expanded_.tuned.insert({definition.name(), destination.target, destination.model});
+    }
+    expanded_.combinations += combinations;
+  }
+
+  // Under the fallback policy, a plan needs its general kernels too.
+  std::uint64_t visit_variant(const templates::Template& definition, const Plan::Sweep& sweep,
+                              const Destination& destination) {
     const bool with_general = supplier_.policy() == OnMiss::fallback && definition.has_fallback();
     const auto add = [&](const templates::Scope& scope) {
       on_kernel_(
@@ -116,8 +127,7 @@ class Walk {
       add(scope);
       if (with_general) add(definition.fallback(scope));
     };
-    expanded_.combinations +=
-        definition.enumerate(sweep, destination.facts, on_distinct, [this] { poll(); });
+    return definition.enumerate(sweep, destination.facts, on_distinct, [this] { poll(); });
   }
 
   void poll() const {
@@ -183,14 +193,16 @@ void expand_for_device(const Plan& plan, const DeviceInfo& device, RuntimeState&
                        const std::function<void(PlannedKernel)>& on_kernel) {
   Walk walk(runtime.supplier, stop, expanded, on_kernel);
   for (const Plan::Item& item : plan.items) {
-    walk.visit(item, targets_of(item, plan, {device.target}, runtime),
-               [&](const std::string&) { return Destination{device.target, device.facts}; });
+    walk.visit(item, targets_of(item, plan, {device.target}, runtime), [&](const std::string&) {
+      return Destination{device.target, device.facts, device.name};
+    });
   }
 }
 
 Plan derive_plan(const Plan& plan, const Strings& targets, RuntimeState& runtime) {
   Plan derived{.targets = canonical(targets.empty() ? plan.targets : targets, runtime),
-               .facts = plan.facts};
+               .facts = plan.facts,
+               .device_model = runtime.supplier.tunings.model_for(plan.device_model)};
   for (const Plan::Item& item : plan.items) {
     Strings own = targets_of(item, plan, targets, runtime);
     if (own.empty()) continue;
@@ -204,6 +216,7 @@ Plan derive_plan(const Plan& plan, const Strings& targets, RuntimeState& runtime
       Destination here = runtime.destination({});
       std::erase_if(here.facts, [](const auto& fact) { return fact.first.starts_with("target."); });
       derived.facts.merge(here.facts);
+      if (derived.device_model.empty()) derived.device_model = here.model;
       derived.targets = own = {here.target};
     }
     for (Plan::Item& sweep : sweeps_of(item, derived, own, runtime)) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <unordered_map>
@@ -28,6 +30,8 @@ struct ExpandedPlan {
   std::vector<compile::Request> requests;  // Distinct, in the plan's order.
   std::unordered_map<cache::Digest, std::size_t> places;
   std::vector<PrewarmReport::Failure> skipped;
+  // Whose winners it rests on: the name of a template, a target and a device model.
+  std::set<std::array<std::string, 3>> tuned;
 };
 
 // `targets` replace the plan's own.

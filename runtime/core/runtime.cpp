@@ -19,8 +19,9 @@ struct Specialization {
 
 Specialization specialize(core::RuntimeState& runtime, Name template_name, Values values,
                           std::string_view target) {
-  const templates::Template definition = runtime.supplier.find_template(template_name.text());
   core::Destination destination = runtime.destination(target);
+  const templates::Template definition =
+      runtime.supplier.tunings.tuned(template_name.text(), destination.target, destination.model);
   templates::Scope scope = definition.scope(destination.facts);
   definition.bind(scope, values);
   definition.specialize(scope);
@@ -156,8 +157,8 @@ TemplateInfo Runtime::describe(Name template_name) {
 
 CallLayout Runtime::layout(Name template_name, Values values,
                            std::span<const NamedTensor> tensors) {
-  const templates::Template definition = state_->supplier.find_template(template_name.text());
-  return definition.layout(state_->current_device().info.facts, values, tensors);
+  core::DeviceState& device = state_->current_device();
+  return device.bound(template_name).definition.layout(device.info.facts, values, tensors);
 }
 
 Store Runtime::store() { return Store(*state_); }

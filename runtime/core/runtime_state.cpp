@@ -90,7 +90,7 @@ Destination RuntimeState::destination(std::string_view target) {
   const std::string name = target.empty() ? supplier.settings.target : to_lower(trim(target));
   if (!name.empty()) return {name, backends::backend_for(name).facts(name)};
   const DeviceInfo& info = current_device().info;
-  return {info.target, info.facts};
+  return {info.target, info.facts, info.name};
 }
 
 }  // namespace stoker::core

@@ -17,6 +17,7 @@ namespace stoker::core {
 struct Destination {
   std::string target;
   Facts facts;
+  std::string model;  // Empty without a device.
 };
 
 // What a Runtime owns: a Supplier, and from first use on, a driver with its devices.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <unordered_set>
 
 #include "base/text.hpp"
@@ -68,7 +69,8 @@ std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::s
   compile::Finder finder(runtime.supplier.context);
   std::vector<cache::Entry> entries;
   std::vector<std::string> missing;
-  for (const compile::Request& request : core::expand(plan, targets, runtime).requests) {
+  const core::ExpandedPlan expanded = core::expand(plan, targets, runtime);
+  for (const compile::Request& request : expanded.requests) {
     if (auto hit = finder.find(request)) {
       entries.push_back(std::move(hit->entry));
     } else {
@@ -79,6 +81,11 @@ std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::s
     throw StoreError(fmt::format(
         "the store lacks {} of the plan's {} kernels, such as {}; prewarm the plan first",
         missing.size(), missing.size() + entries.size(), missing.front()));
+  }
+  // Without its winners, a call would not ask for the tuned kernels.
+  for (const auto& [name, target, model] : expanded.tuned) {
+    std::ranges::move(runtime.supplier.tunings.notes(name, target, model),
+                      std::back_inserter(entries));
   }
   return entries;
 }
@@ -110,6 +117,12 @@ std::vector<StoredDetails> Store::show(std::string_view key) const {
   return shown;
 }
 
+std::vector<Tuning> Store::tunings() const { return runtime_->supplier.tunings.list(); }
+
+std::uint64_t Store::forget_tunings(std::string_view template_name) const {
+  return runtime_->supplier.tunings.forget(template_name);
+}
+
 StoreStats Store::stats() const { return cache_of(runtime_).stats(); }
 std::optional<RemoteStatus> Store::remote() const { return cache_of(runtime_).remote_status(); }
 VerifyReport Store::verify() const { return cache_of(runtime_).verify(); }
@@ -121,14 +134,16 @@ RemovalReport Store::collect_garbage() const {
 
 TransferReport Store::export_bundle(const std::filesystem::path& file,
                                     const ExportOptions& options) const {
-  if (options.plan)
+  if (options.plan) {
     return cache_of(runtime_).export_bundle(file,
                                             entries_for(*options.plan, options.targets, *runtime_));
+  }
   std::vector<std::string> targets;
   targets.reserve(options.targets.size());
   for (const std::string& target : options.targets)
     targets.push_back(runtime_->destination(target).target);
   std::vector<cache::Entry> entries = entries_to_show(cache_of(runtime_));
+  std::ranges::move(cache_of(runtime_).list_notes(), std::back_inserter(entries));
   std::erase_if(entries, [&](const cache::Entry& entry) {
     return !targets.empty() && std::ranges::find(targets, entry.target) == targets.end();
   });

@@ -18,6 +18,7 @@
 #include "runtime/compile/catalog.hpp"
 #include "runtime/compile/context.hpp"
 #include "runtime/compile/request.hpp"
+#include "runtime/core/tunings.hpp"
 #include "runtime/settings.hpp"
 #include "templates/engine/template.hpp"
 
@@ -58,6 +59,7 @@ class Supplier {
   const Settings settings;
   compile::Context context;
   compile::Catalog catalog;
+  Tunings tunings{*this};
 
  private:
   std::shared_ptr<const std::function<void(const Miss&)>> miss_hook();

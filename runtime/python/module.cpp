@@ -163,6 +163,21 @@ nb::object preload(Session& self, nb::handle plan, std::vector<int> devices,
   return ask([&] { return self.runtime.preload(wanted, options); });
 }
 
+nb::object tune(Session& self, const std::string& name, const nb::dict& values, int ordinal,
+                bool again, const nb::object& progress) {
+  const KeywordValues given(values);
+  const auto function = std::make_shared<nb::object>(progress);
+  const TuneOptions options{self.device(ordinal).info().ordinal, again,
+                            mailer<TuneProgress>(function, asking_thread())};
+  ++self.refreshes;
+  return ask([&] { return self.runtime.tune(name, given.get(), options); });
+}
+
+// It keeps the GIL, which `work` needs all along.
+nb::object time_work(Session& self, const nb::callable& work, int ordinal, double seconds) {
+  return to_python(self.device(ordinal).time([&] { work(); }, {.seconds = seconds}));
+}
+
 void seal(Session& self, const nb::object& policy, const nb::object& hook) {
   const OnMiss chosen = read_policy(policy).value_or(OnMiss::error);
   const auto function = std::make_shared<nb::object>(hook);
@@ -209,6 +224,8 @@ void bind_session(nb::module_& module) {
       .def("prewarm", prewarm, some, some, any, some)
       .def("derive_plan", derive_plan)
       .def("preload", preload, some, some, any)
+      .def("tune", tune, some, some, some, some, any)
+      .def("time", time_work)
       .def("seal", seal, some, any)
       .def("synchronize", synchronize)
       .def("device",
@@ -234,6 +251,8 @@ void bind_session(nb::module_& module) {
       .def("show", on_store<&Store::show, string>)
       .def("stats", on_store<&Store::stats>)
       .def("remote", on_store<&Store::remote>)
+      .def("tunings", on_store<&Store::tunings>)
+      .def("forget_tunings", on_store<&Store::forget_tunings, string>)
       .def("verify", on_store<&Store::verify>)
       .def("collect_garbage", on_store<&Store::collect_garbage>)
       .def("clear", on_store<&Store::clear>)

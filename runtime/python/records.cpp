@@ -167,6 +167,31 @@ nb::object to_python(const TransferReport& report) {
                 report.bytes, report.refused);
 }
 
+nb::object to_python(const Timing& timing) {
+  return record("Timing", timing.seconds, timing.spread, timing.runs);
+}
+
+nb::object to_python(const TuneCandidate& candidate) {
+  return record("TuneCandidate", candidate.values, candidate.problem, candidate.seconds,
+                candidate.spread, candidate.is_default, candidate.is_resumed);
+}
+
+nb::object to_python(const TuneProgress& progress) {
+  constexpr const char* kStages[] = {"compiling", "trying", "deciding"};
+  return record("TuneProgress", std::string(kStages[static_cast<int>(progress.stage)]),
+                progress.done, progress.total, progress.fraction, progress.candidate);
+}
+
+nb::object to_python(const TuneReport& report) {
+  return record("TuneReport", report.tuning, report.candidates, report.compiled, report.batches,
+                report.stored);
+}
+
+nb::object to_python(const Tuning& tuning) {
+  return record("Tuning", tuning.template_name, tuning.device_model, tuning.target, tuning.shape,
+                tuning.values, tuning.seconds, tuning.default_seconds, tuning.created);
+}
+
 nb::object to_python(const VerifyReport& report) {
   return record("VerifyReport", report.sound, report.problems);
 }

@@ -43,6 +43,11 @@ nb::object to_python(const StoredDetails& details);
 nb::object to_python(const StoredKernel& kernel);
 nb::object to_python(const TemplateInfo& info);
 nb::object to_python(const TransferReport& report);
+nb::object to_python(const Timing& timing);
+nb::object to_python(const TuneCandidate& candidate);
+nb::object to_python(const TuneProgress& progress);
+nb::object to_python(const TuneReport& report);
+nb::object to_python(const Tuning& tuning);
 nb::object to_python(const VerifyReport& report);
 
 inline nb::object to_python(nb::object object) { return object; }

@@ -8,6 +8,7 @@
 
 #include "templates/engine/definition.hpp"
 #include "templates/engine/limits.hpp"
+#include "templates/engine/winners.hpp"
 
 namespace stoker::templates {
 namespace {
@@ -161,7 +162,7 @@ std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
   std::uint64_t swept = 0;
 
   const auto prepare = [&] {
-    const std::uint64_t steering = steering_slots(definition);
+    const std::uint64_t steering = steering_slots(definition) | (winners_ ? winners_->uses() : 0);
     std::uint64_t count = 1;
     std::uint64_t walked = 1;
     for (const Plan::Axis& axis : sweep.with) {
@@ -190,10 +191,15 @@ std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
 
   const std::uint64_t given = current.bound;
   DistinctSet seen;
-  const auto is_new = [&] {
+  std::vector<Scope> found;
+  const auto keep_if_new = [&](const Scope& outcome) {
+    if (seen.insert(params(outcome))) found.push_back(outcome);
+  };
+  const auto try_current = [&] {
     current.bound = given;
-    specialize(current);
-    return seen.insert(params(current));
+    apply_defaults(current);
+    if (!winners_) return keep_if_new(current);
+    winners_->for_each_outcome(definition, current, given, std::ref(keep_if_new));
   };
   const auto combination = [&] { return definition.symbols.with_values(current, swept); };
   const auto advance = [&] {
@@ -203,7 +209,9 @@ std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
   std::uint16_t until_poll = 0;
   do {
     if (--until_poll == 0 && poll) poll();
-    if (within(sweep, is_new, combination)) visit(current);
+    within(sweep, try_current, combination);
+    for (const Scope& outcome : found) visit(outcome);
+    found.clear();
   } while (within(sweep, advance, no_detail));
   return count;
 }

@@ -56,8 +56,14 @@ void read_targets(const Json& object, std::vector<std::string>& targets) {
   }
 }
 
-void read_facts(const Json& object, Facts& facts) {
+// Only a whole plan has a `model`.
+void read_facts(const Json& object, Facts& facts, std::string* model = nullptr) {
   for (const Json* fact : object.members_of("device")) {
+    if (fact->key() == "model") {
+      if (model == nullptr) fact->fail("name the model in the plan's own \"device\"");
+      *model = fact->text();
+      continue;
+    }
     const std::string name =
         fact->key().starts_with("device.") ? fact->key() : "device." + fact->key();
     if (!is_fact_name(name)) fact->fail("expected a fact's name, such as sm_count");
@@ -100,7 +106,7 @@ class Reader {
     json.allow_keys(
         {"targets", "device", "kernels", "description", "template", "source", "model", "history"});
     read_targets(json, plan_.targets);
-    read_facts(json, plan_.facts);
+    read_facts(json, plan_.facts, &plan_.device_model);
   }
 
   void read_item(const Json& json) {

@@ -88,6 +88,7 @@ void add_destination(Json& object, const std::vector<std::string>& targets, cons
 std::string plan_to_json(const Plan& plan) {
   Json settings = Json::object();
   add_destination(settings, plan.targets, plan.facts);
+  if (!plan.device_model.empty()) settings["device"]["model"] = plan.device_model;
   std::string text = "{\n";
   for (const auto& setting : settings.items()) {
     text += fmt::format("  \"{}\": {},\n", setting.key(), line_of(setting.value()));

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "templates/engine/definition.hpp"
 #include "templates/engine/folder.hpp"
+#include "templates/engine/winners.hpp"
 
 namespace stoker::templates {
 namespace {
@@ -139,7 +140,25 @@ void Template::bind(Scope& scope, Values values) const {
   }
 }
 
+Template Template::with_winners(std::shared_ptr<const Winners> winners) const {
+  Template tuned = *this;
+  tuned.winners_ = std::move(winners);
+  return tuned;
+}
+
+void Template::for_each_winner(const Scope& usual,
+                               const std::function<void(const Scope&)>& visit) const {
+  if (winners_)
+    winners_->for_each_outcome(*definition_, usual, usual.bound & ~usual.defaulted, visit, true);
+}
+
 void Template::specialize(Scope& scope) const {
+  const std::uint64_t given = scope.bound;
+  apply_defaults(scope);
+  if (winners_) winners_->apply(*definition_, scope, given);
+}
+
+void Template::apply_defaults(Scope& scope) const {
   const Definition& definition = *definition_;
   if (const std::uint64_t missing = definition.required & ~scope.bound) {
     fail_for_missing(definition, missing);

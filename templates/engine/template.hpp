@@ -56,6 +56,7 @@ struct PackedArguments {
 };
 
 struct Layer;
+class Winners;
 
 // A parsed template.json with its sources. Immutable and cheap to copy. Calls throw InputError.
 // The steps of a launch, from bind() to pack(), allocate nothing and compare names by hash.
@@ -82,7 +83,8 @@ class Template {
   // scalars that are named like a param or dim; a scalar that no other follows directly may be
   // left out, and so may the last of the tensors that have an `if`.
   void infer(Scope& scope, std::span<const Argument> arguments) const;
-  // Applies the params' defaults, then checks each `require` that the bound names decide.
+  // Applies the params' defaults, then checks each `require` that the bound names decide. Then the
+  // winner of tuning, if there is one, replaces defaults.
   void specialize(Scope& scope) const;
   // What tells one specialization from another: the params, and any fact in rendered text.
   std::span<const std::int64_t> params(const Scope& scope) const;
@@ -138,12 +140,21 @@ class Template {
   std::variant<Scope, std::string> replay(const TextValues& inputs, const TextValues& params,
                                           const Facts& facts) const;
 
+  // The same template, with tuned values for specialize() and enumerate().
+  Template with_winners(std::shared_ptr<const Winners> winners) const;
+  // Visits each winner that replaces the defaults of `usual` for some dims.
+  void for_each_winner(const Scope& usual, const std::function<void(const Scope&)>& visit) const;
+
   struct Definition;
+  const Definition& definition() const { return *definition_; }
 
  private:
   explicit Template(std::shared_ptr<const Definition> definition);
 
+  void apply_defaults(Scope& scope) const;
+
   std::shared_ptr<const Definition> definition_;
+  std::shared_ptr<const Winners> winners_;
 };
 
 // Reads a plan in JSON or JSON Lines. The result's paths are absolute. Throws InputError.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,10 @@ class Control {
   // The next launch is accepted, and the device reports `status` when it is waited for.
   virtual void fault_next_launch(int status) = 0;
   virtual std::size_t live_allocations() = 0;
+  virtual std::size_t live_events() = 0;
+  // How far each launch moves the clock that events read. By default 10 microseconds, which is also
+  // what a copy or a clearing takes.
+  virtual void time_launches(std::function<double(const Launch&)> seconds) = 0;
 
  protected:
   ~Control() = default;

@@ -12,6 +12,7 @@
 #include "tools/cli/prewarm.hpp"
 #include "tools/cli/run.hpp"
 #include "tools/cli/signals.hpp"
+#include "tools/cli/tune.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -22,6 +23,7 @@ RuntimeOptions runtime_options(const Request& request, Console& console) {
   }};
   if (request.targets.size() == 1) options.settings["TARGET"] = request.targets.front();
   if (!request.jobs.empty()) options.settings["JOBS"] = request.jobs;
+  if (!request.device_model.empty()) options.settings["DEVICE_MODEL"] = request.device_model;
   if (!request.cache_dir.empty()) options.settings["CACHE_DIR"] = request.cache_dir;
   for (const std::string& folder : request.include_dirs) {
     if (!fs::is_directory(folder))
@@ -172,6 +174,8 @@ Outcome execute(const Request& request, Console& console) {
       return {why(runtime, request)};
     case Command::prewarm:
       return prewarm(runtime, request, console);
+    case Command::tune:
+      return tune(runtime, request, console);
     case Command::templates:
       if (request.template_name.empty()) return {list_templates(runtime, console)};
       return {runtime.describe(request.template_name)};

@@ -40,14 +40,19 @@ void Console::say(std::string_view message) {
 
 void Console::show(const PrewarmProgress& progress) {
   if (progress.cached == progress.distinct) return;
+  show(progress.fraction,
+       fmt::format("{}/{} kernels{}", progress.cached + progress.compiled + progress.failed,
+                   progress.distinct,
+                   progress.failed > 0 ? fmt::format(", {} failed", progress.failed) : ""));
+}
+
+void Console::show(double fraction, std::string_view counts) {
   const std::lock_guard lock(mutex_);
   if (!start_) start_ = Clock::now();
 
-  const double fraction = std::clamp(progress.fraction, 0.0, 1.0);
-  const std::string line = fmt::format(
-      "{:3}% {}/{} kernels{}{}", static_cast<int>(100 * fraction),
-      progress.cached + progress.compiled + progress.failed, progress.distinct,
-      progress.failed > 0 ? fmt::format(", {} failed", progress.failed) : "", time_left(fraction));
+  fraction = std::clamp(fraction, 0.0, 1.0);
+  const std::string line =
+      fmt::format("{:3}% {}{}", static_cast<int>(100 * fraction), counts, time_left(fraction));
   if (is_terminal_) {
     const std::string filled(static_cast<int>(kBarWidth * fraction), '#');
     bar_ = fmt::format("[{:-<{}}] {}", filled, kBarWidth, line);

@@ -20,6 +20,7 @@ class Console {
   void say(std::string_view message);
   // A bar on a terminal. Elsewhere a line for each tenth of the work.
   void show(const PrewarmProgress& progress);
+  void show(double fraction, std::string_view counts);
   void erase_bar();
 
  private:

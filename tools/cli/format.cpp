@@ -48,6 +48,12 @@ std::string tensor_text(DType dtype, std::span<const std::int64_t> shape) {
   return fmt::format("{}[{}]", name_of(dtype), join(extents, ", "));
 }
 
+std::string pairs_text(const TextValues& values) {
+  std::vector<std::string> pairs;
+  for (const auto& [name, value] : values) pairs.push_back(name + "=" + value);
+  return join(pairs, " ");
+}
+
 std::string table_text(const Rows& rows, std::string_view indent) {
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {

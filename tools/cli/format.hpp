@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <stoker/dtype.hpp>
+#include <stoker/value.hpp>
 
 namespace stoker::cli {
 
@@ -20,6 +21,8 @@ std::string duration_text(double seconds);
 std::string time_text(std::int64_t time);
 // "bf16[8, 1536]"
 std::string tensor_text(DType dtype, std::span<const std::int64_t> shape);
+// "dtype=bf16 cols=1536"
+std::string pairs_text(const TextValues& values);
 
 using Rows = std::vector<std::vector<std::string>>;
 

@@ -138,6 +138,41 @@ struct Writer {
             {"reasons", why.reasons}};
   }
 
+  static Json fields(const Tuning& tuning) {
+    return {{"template", tuning.template_name},
+            {"device_model", tuning.device_model},
+            {"target", tuning.target},
+            {"shape", fields(tuning.shape)},
+            {"values", fields(tuning.values)},
+            {"seconds", tuning.seconds},
+            {"default_seconds", tuning.default_seconds},
+            {"created", tuning.created}};
+  }
+
+  static Json fields(const TuneCandidate& candidate) {
+    const bool is_timed = candidate.problem.empty();
+    return {{"values", fields(candidate.values)},
+            {"problem", text_or_null(candidate.problem)},
+            {"seconds", is_timed ? Json(candidate.seconds) : Json()},
+            {"spread", is_timed ? Json(candidate.spread) : Json()},
+            {"default", candidate.is_default},
+            {"resumed", candidate.is_resumed}};
+  }
+
+  static Json fields(const TuneReport& report) {
+    Json object = fields(report.tuning);
+    object.update({{"winner", fields(report.candidates.front().values)},
+                   {"stored", report.stored},
+                   {"compiled", report.compiled},
+                   {"batches", report.batches},
+                   {"candidates", each(report.candidates)}});
+    return object;
+  }
+
+  static Json fields(const Tuned& tuned) { return {{"tunings", each(tuned.shapes)}}; }
+  static Json fields(const std::vector<Tuning>& all) { return {{"tunings", each(all)}}; }
+  static Json fields(const Forgotten& forgotten) { return {{"forgotten", forgotten.winners}}; }
+
   static Json fields(const TemplateInfo::Field& field) {
     return {{"name", field.name}, {"description", field.description}};
   }
@@ -263,6 +298,8 @@ Json promised_fields(Command command) {
       return {{"key", nullptr}, {"status", "failed"}, {"symbol", nullptr}, {"bytes", 0}};
     case Command::prewarm:
       return Writer::fields(Prewarmed{});
+    case Command::tune:
+      return Writer::fields(Tuned{});
     case Command::cache_stats:
       return {{"entries", nullptr}, {"bytes", nullptr}};
     default:

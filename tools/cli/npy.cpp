@@ -10,8 +10,8 @@
 #include <stoker/error.hpp>
 
 #include "base/files.hpp"
+#include "base/host_tensor.hpp"
 #include "base/text.hpp"
-#include "tools/cli/host_tensor.hpp"
 
 namespace stoker::cli::npy {
 namespace {

@@ -46,6 +46,7 @@ class Grammar {
     app_.add_flag("--version", version_, "Print the version and exit");
     add_common_options(app_);
     add_kernel_commands();
+    add_tune_command();
     add_cache_commands();
 
     command(app_, "templates", Command::templates, "List the templates, or describe one",
@@ -121,11 +122,17 @@ class Grammar {
                  "A folder of headers, searched before INCLUDE_PATH");
   }
 
+  void add_device_model(CLI::App& app) {
+    add_text(app, "--device-model", "NAME", request_.device_model,
+             "Whose tuned kernels to use, or 'none'; by default the device's");
+  }
+
   void add_kernel(CLI::App& app) {
     add_text(app, "TEMPLATE", "", request_.template_name, "A built-in's name or a folder");
     app.add_option("VALUES", values_, "Params, dims and scalars")->type_name("NAME=VALUE");
     add_text(app, "--target", "T", target_, "Such as sm_90a or host; by default the device's");
     add_include_dirs(app);
+    add_device_model(app);
   }
 
   void add_kernel_or_source(CLI::App& app) {
@@ -210,8 +217,27 @@ class Grammar {
         ->excludes("--history");
     add_repeated(prewarm, "--target", "T", request_.targets, "In place of the plan's targets");
     add_include_dirs(prewarm);
+    add_device_model(prewarm);
     add_text(prewarm, "-j,--jobs", "N", jobs_,
              "Compilers at once; by default from cores and memory");
+  }
+
+  void add_tune_command() {
+    CLI::App& tune =
+        command(app_, "tune", Command::tune, "Find and keep the fastest of a template's candidates",
+                "stoker tune rmsnorm dtype=bf16 cols=7168 rows=1,64,4096\n"
+                "  stoker tune --list");
+    add_kernel(tune);
+    add_text(tune, "-j,--jobs", "N", jobs_, "Compilers at once; by default from cores and memory");
+    tune.add_option("--device", request_.device, "The device's ordinal")->type_name("N");
+    CLI::Option* values = tune.get_option("VALUES");
+    values->description("Params, dims and scalars. A comma list tunes a shape for each value");
+    CLI::Option* again =
+        tune.add_flag("--again", request_.again, "Measure anew what an earlier run has measured");
+    CLI::Option* list = tune.add_flag("--list", request_.list, "List the winners in the store");
+    list->excludes(values, again);
+    tune.add_flag("--forget", request_.forget, "Give the template its defaults back, everywhere")
+        ->excludes(values, again, list, "--target", "--device-model");
   }
 
   void add_cache_commands() {
@@ -238,6 +264,7 @@ class Grammar {
     add_model(save);
     add_repeated(save, "--target", "T", request_.targets, "Only this target's kernels");
     add_include_dirs(save);
+    add_device_model(save);
 
     add_text(command(cache, "import", Command::cache_import,
                      "Copy a bundle, or the sources in an engine's cache, into the store",
@@ -288,7 +315,7 @@ class Grammar {
     if (request_.command == Command::none) {
       throw UsageError("expected a command: " + join(commands_of(chosen()), ", "));
     }
-    if (!version_ && chosen().get_option_no_throw("VALUES")) check_kernel();
+    if (!version_ && !request_.list && chosen().get_option_no_throw("VALUES")) check_kernel();
 
     request_.values = read_pairs(values_, "NAME=VALUE");
     request_.defines = read_pairs(defines_, "-D NAME[=VALUE]", "1");

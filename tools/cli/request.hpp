@@ -21,6 +21,7 @@ enum class Command {
   compile,
   prewarm,
   why,
+  tune,
   templates,
   env,
   doctor,
@@ -57,7 +58,14 @@ struct Request {
 
   std::vector<std::string> targets;
   std::string cache_dir;
+  std::string device_model;
   std::string jobs;
+
+  // Of `tune`.
+  std::optional<int> device;
+  bool again = false;
+  bool list = false;
+  bool forget = false;
 
   TextValues inputs;  // Tensors' names with their files.
   TextValues outputs;

@@ -9,6 +9,7 @@
 #include <stoker/reports.hpp>
 #include <stoker/store.hpp>
 #include <stoker/template_info.hpp>
+#include <stoker/tuning.hpp>
 
 #include "tools/cli/request.hpp"
 
@@ -58,6 +59,14 @@ struct EmittedPlan {
   std::string json;
 };
 
+struct Tuned {
+  std::vector<TuneReport> shapes;
+};
+
+struct Forgotten {
+  std::uint64_t winners = 0;
+};
+
 struct Diagnosis {
   std::vector<BackendStatus> backends;
   std::string target;
@@ -80,11 +89,11 @@ struct Transferred {
 };
 
 // What a command has to show. Nothing, if it failed before it had anything.
-using Result =
-    std::variant<std::monostate, Help, Version, Ran, Source, Compiled, Prewarmed, EmittedPlan,
-                 Explanation, std::vector<TemplateInfo>, TemplateInfo, std::vector<SettingInfo>,
-                 Diagnosis, std::vector<StoredKernel>, std::vector<StoredDetails>, StoreStats,
-                 VerifyReport, RemovalReport, NewKeys, Transferred>;
+using Result = std::variant<std::monostate, Help, Version, Ran, Source, Compiled, Prewarmed,
+                            EmittedPlan, Explanation, Tuned, std::vector<Tuning>, Forgotten,
+                            std::vector<TemplateInfo>, TemplateInfo, std::vector<SettingInfo>,
+                            Diagnosis, std::vector<StoredKernel>, std::vector<StoredDetails>,
+                            StoreStats, VerifyReport, RemovalReport, NewKeys, Transferred>;
 
 struct Failure {
   std::string kind;  // "usage", "input", "toolchain", "compile", "driver", "store", ...

@@ -5,18 +5,13 @@
 #include "base/text.hpp"
 #include "tools/cli/format.hpp"
 #include "tools/cli/result.hpp"
+#include "tools/cli/tune.hpp"
 
 namespace stoker::cli {
 namespace {
 
 // Enough of a key to tell it from the others in any store.
 constexpr std::size_t kShortKey = 12;
-
-std::string pairs_text(const TextValues& values) {
-  std::vector<std::string> pairs;
-  for (const auto& [name, value] : values) pairs.push_back(name + "=" + value);
-  return join(pairs, " ");
-}
 
 // A table of labels and values, without the rows that have no value.
 std::string properties(Rows rows, std::string_view indent = {}) {

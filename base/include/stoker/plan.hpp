@@ -70,6 +70,9 @@ struct Plan {
   std::vector<std::string> targets;
   Facts facts;
   std::vector<Item> items;
+  // Whose tuned kernels to cover, as DeviceInfo::name has it. Empty: every model's, and the
+  // defaults.
+  std::string device_model;
 };
 
 }  // namespace stoker

@@ -32,7 +32,7 @@ struct RemovalReport {
 };
 
 struct TransferReport {
-  std::uint64_t entries = 0;
+  std::uint64_t entries = 0;  // Kernels. Winners of tuning travel along, and are not counted.
   std::uint64_t already_there = 0;
   std::uint64_t damaged = 0;  // Left out.
   std::uint64_t bytes = 0;    // The bundle's size.

@@ -23,6 +23,7 @@ std::string name_of(Status status) {
       {107001, "RT_INVALID_DEVICEID"},
       {107002, "RT_CONTEXT_NULL"},
       {107003, "RT_STREAM_CONTEXT"},
+      {107006, "RT_EVENT_TIMESTAMP_INVALID"},
       {107008, "RT_ADDR_UNALIGNED"},
       {107017, "RT_INVALID_HANDLE"},
       {107019, "RT_WAIT_TIMEOUT"},

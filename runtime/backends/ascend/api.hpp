@@ -21,7 +21,8 @@ enum class DeviceAttribute : int {
   arch = 601,  // From CANN 9.1 on.
 };
 
-enum class CopyKind : int { to_device = 1, to_host = 2 };
+enum class CopyKind : int { to_device = 1, to_host = 2, within_device = 3 };
+enum class EventKind : std::uint32_t { timed = 8 };
 enum class AllocationPolicy : int { huge_pages_first = 0 };
 enum class CaptureMode : int { relaxed = 2 };
 enum class CaptureStatus : int { none = 0 };
@@ -39,32 +40,38 @@ struct LaunchAttributes {
   std::size_t count;
 };
 
-using Handle = void*;  // A context, binary, function or stream.
+using Handle = void*;  // A context, binary, function, stream or event.
 
 // Result, name, parameters.
-#define STOKER_ACL_FUNCTIONS(X)                                                              \
-  X(Status, aclInit, const char*)                                                            \
-  X(const char*, aclGetRecentErrMsg, void)                                                   \
-  X(const char*, aclrtGetSocName, void)                                                      \
-  X(Status, aclrtGetVersion, std::int32_t*, std::int32_t*, std::int32_t*)                    \
-  X(Status, aclsysGetVersionStr, char*, char*)                                               \
-  X(Status, aclrtGetDeviceCount, std::uint32_t*)                                             \
-  X(Status, aclrtGetDeviceInfo, std::uint32_t, DeviceAttribute, std::int64_t*)               \
-  X(Status, aclrtGetDevice, std::int32_t*)                                                   \
-  X(Status, aclrtSetDevice, std::int32_t)                                                    \
-  X(Status, aclrtGetCurrentContext, Handle*)                                                 \
-  X(Status, aclrtSetCurrentContext, Handle)                                                  \
-  X(Status, aclmdlRICaptureGetInfo, Handle, CaptureStatus*, Handle*)                         \
-  X(Status, aclmdlRICaptureThreadExchangeMode, CaptureMode*)                                 \
-  X(Status, aclrtBinaryLoadFromData, const void*, std::size_t, const void*, Handle*)         \
-  X(Status, aclrtBinaryGetFunction, Handle, const char*, Handle*)                            \
-  X(Status, aclrtGetHardwareSyncAddr, void**)                                                \
-  X(Status, aclrtLaunchKernelWithHostArgs, Handle, std::uint32_t, Handle, LaunchAttributes*, \
-    void*, std::size_t, void*, std::size_t)                                                  \
-  X(Status, aclrtMalloc, void**, std::size_t, AllocationPolicy)                              \
-  X(Status, aclrtFree, void*)                                                                \
-  X(Status, aclrtMemcpy, void*, std::size_t, const void*, std::size_t, CopyKind)             \
-  X(Status, aclrtSynchronizeStream, Handle)                                                  \
+#define STOKER_ACL_FUNCTIONS(X)                                                               \
+  X(Status, aclInit, const char*)                                                             \
+  X(const char*, aclGetRecentErrMsg, void)                                                    \
+  X(const char*, aclrtGetSocName, void)                                                       \
+  X(Status, aclrtGetVersion, std::int32_t*, std::int32_t*, std::int32_t*)                     \
+  X(Status, aclsysGetVersionStr, char*, char*)                                                \
+  X(Status, aclrtGetDeviceCount, std::uint32_t*)                                              \
+  X(Status, aclrtGetDeviceInfo, std::uint32_t, DeviceAttribute, std::int64_t*)                \
+  X(Status, aclrtGetDevice, std::int32_t*)                                                    \
+  X(Status, aclrtSetDevice, std::int32_t)                                                     \
+  X(Status, aclrtGetCurrentContext, Handle*)                                                  \
+  X(Status, aclrtSetCurrentContext, Handle)                                                   \
+  X(Status, aclmdlRICaptureGetInfo, Handle, CaptureStatus*, Handle*)                          \
+  X(Status, aclmdlRICaptureThreadExchangeMode, CaptureMode*)                                  \
+  X(Status, aclrtBinaryLoadFromData, const void*, std::size_t, const void*, Handle*)          \
+  X(Status, aclrtBinaryGetFunction, Handle, const char*, Handle*)                             \
+  X(Status, aclrtGetHardwareSyncAddr, void**)                                                 \
+  X(Status, aclrtLaunchKernelWithHostArgs, Handle, std::uint32_t, Handle, LaunchAttributes*,  \
+    void*, std::size_t, void*, std::size_t)                                                   \
+  X(Status, aclrtMalloc, void**, std::size_t, AllocationPolicy)                               \
+  X(Status, aclrtFree, void*)                                                                 \
+  X(Status, aclrtMemcpy, void*, std::size_t, const void*, std::size_t, CopyKind)              \
+  X(Status, aclrtMemcpyAsync, void*, std::size_t, const void*, std::size_t, CopyKind, Handle) \
+  X(Status, aclrtMemsetAsync, void*, std::size_t, std::int32_t, std::size_t, Handle)          \
+  X(Status, aclrtCreateEventWithFlag, Handle*, EventKind)                                     \
+  X(Status, aclrtRecordEvent, Handle, Handle)                                                 \
+  X(Status, aclrtEventElapsedTime, float*, Handle, Handle)                                    \
+  X(Status, aclrtDestroyEvent, Handle)                                                        \
+  X(Status, aclrtSynchronizeStream, Handle)                                                   \
   X(Status, aclrtSynchronizeDevice, void)
 
 struct Api {

@@ -23,6 +23,36 @@ LaunchPolicy read_policy(const Settings& settings) {
           .blocking = on || number.value_or(0) != 0};
 }
 
+class AclEvent final : public Event {
+ public:
+  explicit AclEvent(const Npu& npu) : npu_(npu), api_(npu.api()) {
+    const Npu::Scope scope(npu_);
+    api_.check(api_.aclrtCreateEventWithFlag(&handle_, EventKind::timed), "make an event");
+  }
+  AclEvent(const AclEvent&) = delete;
+  AclEvent& operator=(const AclEvent&) = delete;
+  ~AclEvent() override { api_.worked(api_.aclrtDestroyEvent(handle_)); }
+
+  void record() override {
+    const Npu::Scope scope(npu_);
+    api_.check(api_.aclrtRecordEvent(handle_, nullptr), "record an event");
+  }
+
+  double seconds_since(const Event& start) const override {
+    const Npu::Scope scope(npu_);
+    float milliseconds = 0;
+    api_.check(api_.aclrtEventElapsedTime(&milliseconds,
+                                          static_cast<const AclEvent&>(start).handle_, handle_),
+               "read the time between two events");
+    return milliseconds / 1000.0;
+  }
+
+ private:
+  const Npu& npu_;
+  const Api& api_;
+  Handle handle_ = nullptr;
+};
+
 class AclDriver final : public Driver {
  public:
   explicit AclDriver(const Settings& settings) : api_(settings), policy_(read_policy(settings)) {
@@ -90,6 +120,21 @@ class AclDriver final : public Driver {
   }
   void copy_out(int device, void* to, const void* from, std::size_t bytes) override {
     copy(device, to, from, bytes, CopyKind::to_host);
+  }
+
+  void copy_within(int device, void* to, const void* from, std::size_t bytes) override {
+    const Visit visit(npu(device));
+    api_.check(api_.aclrtMemcpyAsync(to, bytes, from, bytes, CopyKind::within_device, nullptr),
+               "copy within a device");
+  }
+
+  void clear(int device, void* memory, std::size_t bytes) override {
+    const Visit visit(npu(device));
+    api_.check(api_.aclrtMemsetAsync(memory, bytes, 0, bytes, nullptr), "clear device memory");
+  }
+
+  std::unique_ptr<Event> make_event(int device) override {
+    return std::make_unique<AclEvent>(npu(device));
   }
 
   bool is_capturing(int device, void* stream) const override {

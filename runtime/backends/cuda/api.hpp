@@ -70,7 +70,7 @@ struct LaunchDescription {
 
 using DeviceHandle = int;
 using DeviceAddress = unsigned long long;
-using Handle = void*;  // A context, library, kernel, function or stream.
+using Handle = void*;  // A context, library, kernel, function, stream or event.
 
 using GetProcAddress = Status (*)(const char*, void**, int, std::uint64_t, int*);
 // With this flag the null stream is the legacy one, whatever the embedder was compiled with.
@@ -105,6 +105,12 @@ inline constexpr std::uint64_t kLegacyStreamFunctions = 1;
   X(cuMemFree, 3020, DeviceAddress)                                                       \
   X(cuMemcpyHtoD, 3020, DeviceAddress, const void*, std::size_t)                          \
   X(cuMemcpyDtoH, 3020, void*, DeviceAddress, std::size_t)                                \
+  X(cuMemcpyDtoDAsync, 3020, DeviceAddress, DeviceAddress, std::size_t, Handle)           \
+  X(cuMemsetD8Async, 3020, DeviceAddress, unsigned char, std::size_t, Handle)             \
+  X(cuEventCreate, 2000, Handle*, unsigned)                                               \
+  X(cuEventRecord, 2000, Handle, Handle)                                                  \
+  X(cuEventElapsedTime, 2000, float*, Handle, Handle)                                     \
+  X(cuEventDestroy, 4000, Handle)                                                         \
   X(cuStreamIsCapturing, 10000, Handle, CaptureStatus*)                                   \
   X(cuStreamSynchronize, 2000, Handle)
 

@@ -26,6 +26,36 @@ struct Visit {
 
 DeviceAddress address_of(const void* memory) { return reinterpret_cast<DeviceAddress>(memory); }
 
+class CudaEvent final : public Event {
+ public:
+  explicit CudaEvent(const Gpu& gpu) : gpu_(gpu), api_(gpu.api()) {
+    const Visit visit(gpu_);
+    api_.check(api_.cuEventCreate(&handle_, 0), "make an event");
+  }
+  CudaEvent(const CudaEvent&) = delete;
+  CudaEvent& operator=(const CudaEvent&) = delete;
+  ~CudaEvent() override { api_.cuEventDestroy(handle_); }
+
+  void record() override {
+    const Gpu::Scope scope(gpu_);
+    api_.check(api_.cuEventRecord(handle_, nullptr), "record an event");
+  }
+
+  double seconds_since(const Event& start) const override {
+    const Visit visit(gpu_);
+    float milliseconds = 0;
+    api_.check(api_.cuEventElapsedTime(&milliseconds, static_cast<const CudaEvent&>(start).handle_,
+                                       handle_),
+               "read the time between two events");
+    return milliseconds / 1000.0;
+  }
+
+ private:
+  const Gpu& gpu_;
+  const Api& api_;
+  Handle handle_ = nullptr;
+};
+
 class CudaDriver final : public Driver {
  public:
   CudaDriver() {
@@ -103,6 +133,21 @@ class CudaDriver final : public Driver {
     const Visit visit(gpu(device));
     api_.check(api_.cuMemcpyDtoH(to, address_of(from), bytes),
                fmt::format("copy {} bytes from device {}", bytes, device));
+  }
+
+  void copy_within(int device, void* to, const void* from, std::size_t bytes) override {
+    const Visit visit(gpu(device));
+    api_.check(api_.cuMemcpyDtoDAsync(address_of(to), address_of(from), bytes, nullptr),
+               "copy within a device");
+  }
+
+  void clear(int device, void* memory, std::size_t bytes) override {
+    const Visit visit(gpu(device));
+    api_.check(api_.cuMemsetD8Async(address_of(memory), 0, bytes, nullptr), "clear device memory");
+  }
+
+  std::unique_ptr<Event> make_event(int device) override {
+    return std::make_unique<CudaEvent>(gpu(device));
   }
 
   void synchronize(int device, void* stream) override {

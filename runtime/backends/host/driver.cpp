@@ -92,6 +92,18 @@ class CpuFunction final : public Function {
   BinaryKernel kernel_;
 };
 
+// A launch on the CPU is over when it returns.
+class CpuEvent final : public Event {
+ public:
+  void record() override { time_ = std::chrono::steady_clock::now(); }
+  double seconds_since(const Event& start) const override {
+    return std::chrono::duration<double>(time_ - static_cast<const CpuEvent&>(start).time_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point time_;
+};
+
 class CpuDriver final : public Driver {
  public:
   explicit CpuDriver(std::shared_ptr<Machine> machine) : machine_(std::move(machine)) {}
@@ -140,6 +152,15 @@ class CpuDriver final : public Driver {
   }
   void copy_out(int device, void* to, const void* from, std::size_t bytes) override {
     copy_in(device, to, from, bytes);
+  }
+  void copy_within(int device, void* to, const void* from, std::size_t bytes) override {
+    copy_in(device, to, from, bytes);
+  }
+  void clear(int /*device*/, void* memory, std::size_t bytes) override {
+    std::memset(memory, 0, bytes);
+  }
+  std::unique_ptr<Event> make_event(int /*device*/) override {
+    return std::make_unique<CpuEvent>();
   }
   void synchronize(int /*device*/, void* /*stream*/) override {}
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -30,6 +31,18 @@ struct DeviceInfo {
 // Device memory, for programs that have no allocator of their own. It must not outlive its Runtime.
 using DeviceMemory = std::shared_ptr<void>;
 
+struct Timing {
+  double seconds = 0;  // The median of the runs.
+  double spread = 0;   // The range of their middle half, as a share of the median.
+  int runs = 0;
+};
+
+struct TimingOptions {
+  double seconds = 0.1;  // About how long to go on. There are 3 to 100 runs.
+  // Called before each run. What it launches is not timed.
+  std::function<void()> prepare;
+};
+
 // One device of a Runtime. Cheap to copy, thread-safe, and valid as long as the Runtime.
 class Device {
  public:
@@ -51,8 +64,13 @@ class Device {
   // The copies are complete on return.
   void copy_in(void* device, const void* host, std::size_t bytes) const;
   void copy_out(void* host, const void* device, std::size_t bytes) const;
+  // Within the device. It joins the default stream, and does not wait.
+  void copy(void* to, const void* from, std::size_t bytes) const;
   // Waits for the stream. Throws DriverError if one of its kernels faulted.
   void synchronize(void* stream = nullptr) const;
+  // Times what `work` launches on the default stream, with the device's own events. A warm-up comes
+  // first, and each run finds the L2 cache cold.
+  Timing time(const std::function<void()>& work, const TimingOptions& options = {}) const;
 
  private:
   core::DeviceState* state_;

@@ -22,6 +22,7 @@
 #include <stoker/source.hpp>
 #include <stoker/store.hpp>
 #include <stoker/template_info.hpp>
+#include <stoker/tuning.hpp>
 #include <stoker/value.hpp>
 
 namespace stoker {
@@ -124,8 +125,14 @@ class Runtime {
   // plan's own.
   Plan derive_plan(const Plan& plan, const std::vector<std::string>& targets = {});
 
-  // Makes later requests check templates, headers and toolchains again. Kernels that the caller
-  // holds stay valid.
+  // Finds the fastest of a template's `tune` candidates for one shape, and keeps it in the store.
+  // Later requests and plans use it in place of the defaults. What `values` leave open comes from
+  // the template's `example`. It resumes where an earlier call was cut short, and implies
+  // refresh().
+  TuneReport tune(Name template_name, Values values, const TuneOptions& options = {});
+
+  // Makes later requests check templates, headers, toolchains and tuning again. Kernels that the
+  // caller holds stay valid.
   void refresh();
   // Stops this Runtime's compilers for good; waiting calls throw Cancelled. Finished work is kept.
   // Safe to call in a signal handler.

@@ -231,6 +231,13 @@ stoker_status stoker_copy_in(stoker_device* device, void* to_device, const void*
                              size_t bytes);
 stoker_status stoker_copy_out(stoker_device* device, void* to_host, const void* from_device,
                               size_t bytes);
+/* This one joins the default stream, and does not wait. */
+stoker_status stoker_copy_within(stoker_device* device, void* to, const void* from, size_t bytes);
+
+/* The median time of what `work` launches on the default stream, by the device's own events. A
+ * warm-up comes first, and each run finds the L2 cache cold. A failure of `work` ends the call. */
+stoker_status stoker_device_time(stoker_device* device, stoker_status (*work)(void* user),
+                                 void* user, double* seconds);
 
 /* Kernels. A kernel is valid as long as its runtime, and the same kernel has the same address. */
 
@@ -389,6 +396,8 @@ void stoker_plan_destroy(stoker_plan* plan);
 stoker_status stoker_plan_add_target(stoker_plan* plan, const char* target);
 /* Supplies "device.sm_count" and its kind where there is no device. */
 stoker_status stoker_plan_set_fact(stoker_plan* plan, const char* name, int64_t value);
+/* Whose tuned kernels to cover. Without it, every model's and the defaults. */
+stoker_status stoker_plan_set_device_model(stoker_plan* plan, const char* model);
 stoker_status stoker_plan_add_source(stoker_plan* plan, const stoker_source* source);
 
 /* Inclusive. A step of 0 means 1. */
@@ -518,6 +527,45 @@ typedef struct stoker_miss {
  * null, hears of every later miss on the thread that asked. */
 stoker_status stoker_seal(stoker_runtime* runtime, stoker_on_miss policy,
                           void (*hook)(void* user, const stoker_miss* miss), void* user);
+
+/* Tuning. The fields are those of stoker::TuneReport and its kind. */
+
+typedef struct stoker_tune_report stoker_tune_report;
+
+typedef struct stoker_tune_options {
+  size_t size;
+  stoker_device* device; /* Null is the calling thread's current one. */
+  /* Called from any thread, one call at a time, with the share of the work that is done. */
+  void (*progress)(void* user, double fraction);
+  void* progress_user;
+  int64_t again; /* Measures anew what an earlier call has measured. */
+} stoker_tune_options;
+
+/* Finds the fastest of a template's `tune` candidates for one shape, and keeps it in the store for
+ * later requests and plans. `report` may be null. A winner that cannot be kept is an error. */
+stoker_status stoker_tune(stoker_runtime* runtime, const char* template_name,
+                          const stoker_named_value* values, size_t value_count,
+                          const stoker_tune_options* options, stoker_tune_report** report);
+
+/* It points into the report. */
+typedef struct stoker_tune_candidate {
+  size_t size;
+  const stoker_pair* values;
+  size_t value_count;
+  const char* problem; /* Why it was dropped. Empty if it was timed. */
+  double seconds;
+  double spread;
+  int32_t is_default;
+  int32_t is_resumed;
+} stoker_tune_candidate;
+
+stoker_status stoker_tune_report_count(const stoker_tune_report* report, size_t* count);
+/* Index 0 is the winner. The others follow by their time, and last those that were dropped. */
+stoker_status stoker_tune_report_candidate(const stoker_tune_report* report, size_t index,
+                                           stoker_tune_candidate* candidate);
+void stoker_tune_report_destroy(stoker_tune_report* report);
+/* Gives the template of this name its defaults back. */
+stoker_status stoker_forget_tunings(stoker_runtime* runtime, const char* template_name);
 
 /* Counters. The fields are those of stoker::Counters. */
 

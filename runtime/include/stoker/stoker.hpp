@@ -7,3 +7,4 @@
 #include <stoker/kernel.hpp>
 #include <stoker/runtime.hpp>
 #include <stoker/store.hpp>
+#include <stoker/tuning.hpp>

@@ -11,6 +11,7 @@
 #include <stoker/plan.hpp>
 #include <stoker/source.hpp>
 #include <stoker/store_reports.hpp>
+#include <stoker/tuning.hpp>
 #include <stoker/value.hpp>
 
 namespace stoker {
@@ -61,6 +62,12 @@ class Store {
   StoreStats stats() const;
   // Asks the remote tier how it is. Nothing without REMOTE; a problem is reported, not thrown.
   std::optional<RemoteStatus> remote() const;
+
+  // The newest winner for each template, device model and shape.
+  std::vector<Tuning> tunings() const;
+  // Gives a template its defaults back, on every target and also over read-only layers. It takes
+  // the name that tunings() shows, and returns the number of winners.
+  std::uint64_t forget_tunings(std::string_view template_name) const;
 
   // Reads every entry, and removes the damaged ones from the store.
   VerifyReport verify() const;

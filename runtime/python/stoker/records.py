@@ -304,3 +304,60 @@ class RemoteStatus:
     server: str
     bytes: int
     max_bytes: int
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The median of some runs, and the range of their middle half as a share of it."""
+
+    seconds: float
+    spread: float
+    runs: int
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The winner for one template, device model and shape. `values` is empty if the default won."""
+
+    template_name: str
+    device_model: str
+    target: str
+    shape: dict[str, str]
+    values: dict[str, str]
+    seconds: float
+    default_seconds: float
+    created: int
+
+
+@dataclass(frozen=True)
+class TuneCandidate:
+    """`problem` says why it was dropped, and is empty if it was timed."""
+
+    values: dict[str, str]
+    problem: str
+    seconds: float
+    spread: float
+    is_default: bool
+    is_resumed: bool
+
+
+@dataclass(frozen=True)
+class TuneReport:
+    """The winner is the first of `candidates`. Unless it is `stored`, no call will use it."""
+
+    tuning: Tuning
+    candidates: list[TuneCandidate]
+    compiled: int
+    batches: int
+    stored: bool
+
+
+@dataclass(frozen=True)
+class TuneProgress:
+    """`done` and `total` count within the stage, and `fraction` is of all the work."""
+
+    stage: Literal["compiling", "trying", "deciding"]
+    done: int
+    total: int
+    fraction: float
+    candidate: dict[str, str]

@@ -171,6 +171,29 @@ class Runtime:
         """Prewarms, then loads the plan onto every device, or onto `devices`."""
         return self._session.preload(_interop.plan_for_native(plan), list(devices), progress)
 
+    def tune(
+        self,
+        template: Path,
+        /,
+        *,
+        device: int | None = None,
+        again: bool = False,
+        progress: Callable[[records.TuneProgress], object] | None = None,
+        **values: object,
+    ) -> records.TuneReport:
+        """Finds the fastest of a template's candidates for one shape, and keeps it in the store.
+
+        It resumes where an earlier call was cut short. With `again`, it measures anew.
+        """
+        name = _template_name(template)
+        return self._session.tune(name, values, _ordinal(device), again, progress)
+
+    def time(
+        self, work: Callable[[], object], /, *, device: int | None = None, seconds: float = 0.1
+    ) -> records.Timing:
+        """Times what `work` launches on the default stream, with a cold L2, for about `seconds`."""
+        return self._session.time(work, _ordinal(device), seconds)
+
     def seal(
         self, policy: OnMiss = "error", hook: Callable[[records.Miss], object] | None = None
     ) -> None:
@@ -241,6 +264,14 @@ class Store:
     def remote(self) -> records.RemoteStatus | None:
         """Asks the remote tier how it is. None without REMOTE."""
         return self._session.remote()
+
+    def tunings(self) -> list[records.Tuning]:
+        """The newest winner for each template, device model and shape."""
+        return self._session.tunings()
+
+    def forget_tunings(self, template_name: str) -> int:
+        """Gives a template its defaults back, and returns the number of its winners."""
+        return self._session.forget_tunings(template_name)
 
     def verify(self) -> records.VerifyReport:
         """Reads every entry, and removes the damaged ones."""

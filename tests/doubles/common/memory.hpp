@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cstdint>
+#include <cstring>
 #include <map>
 #include <string>
 
@@ -19,14 +20,14 @@ class Memory {
     if (size > kCapacity) return nullptr;
     void* address = ::mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (address == MAP_FAILED) return nullptr;
-    blocks_[reinterpret_cast<std::uintptr_t>(address)].assign(size, '\xcd');
+    blocks_[reinterpret_cast<std::uintptr_t>(address)] = {size};
     return address;
   }
 
   bool release(void* address) {
     const auto block = blocks_.find(reinterpret_cast<std::uintptr_t>(address));
     if (block == blocks_.end()) return false;
-    ::munmap(address, block->second.size());
+    ::munmap(address, block->second.size);
     blocks_.erase(block);
     return true;
   }
@@ -36,15 +37,40 @@ class Memory {
     const auto start = reinterpret_cast<std::uintptr_t>(address);
     auto block = blocks_.upper_bound(start);
     if (block == blocks_.begin()) return nullptr;
-    auto& [base, bytes] = *--block;
+    auto& [base, held] = *--block;
     const std::size_t offset = start - base;
-    return offset < bytes.size() && size <= bytes.size() - offset ? &bytes[offset] : nullptr;
+    if (offset >= held.size || size > held.size - offset) return nullptr;
+    held.bytes.resize(held.size, held.filler);
+    return &held.bytes[offset];
+  }
+
+  // These two return false unless one allocation holds all of each range.
+  bool fill(void* address, std::size_t size, char byte) {
+    const auto whole = blocks_.find(reinterpret_cast<std::uintptr_t>(address));
+    if (whole != blocks_.end() && whole->second.size == size) {
+      whole->second = {size, byte};
+      return true;
+    }
+    char* bytes = find(address, size);
+    return bytes != nullptr && std::memset(bytes, byte, size) != nullptr;
+  }
+  bool copy(void* to, const void* from, std::size_t size) {
+    char* target = find(to, size);
+    const char* source = find(from, size);
+    return target != nullptr && source != nullptr && std::memmove(target, source, size) != nullptr;
   }
 
   std::size_t count() const { return blocks_.size(); }
 
  private:
-  std::map<std::uintptr_t, std::string> blocks_;
+  // Its bytes are made when they are first needed, so one that is only ever cleared costs nothing.
+  struct Block {
+    std::size_t size;
+    char filler = '\xcd';
+    std::string bytes;
+  };
+
+  std::map<std::uintptr_t, Block> blocks_;
 };
 
 }  // namespace stoker::doubles

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <sstream>
 #include <string>
 #include <utility>
@@ -34,9 +36,18 @@ inline Machine machine_from(const char* variable, const char* usual) {
   return machine;
 }
 
+struct Event {
+  const void* context;
+  std::optional<double> seconds;  // The clock when it was recorded.
+  bool reached = false;           // Its stream has been waited for since.
+};
+
 // What both stand-in libraries keep. A function holds `mutex` from start to end.
+// Each launch of a kernel whose symbol holds the text of STAND_IN_FAULTY_KERNEL faults.
 class StandIn : public Control {
  public:
+  static constexpr double kUsualSeconds = 10e-6;
+
   void start_recording() final {
     const std::lock_guard lock(mutex);
     recording_ = true;
@@ -49,6 +60,8 @@ class StandIn : public Control {
     failures_.clear();
     next_fault_ = 0;
     memory = {};
+    events.clear();
+    duration_ = nullptr;
     ++generation_;
     power_on(machine);
   }
@@ -72,6 +85,21 @@ class StandIn : public Control {
     const std::lock_guard lock(mutex);
     return memory.count();
   }
+  std::size_t live_events() final {
+    const std::lock_guard lock(mutex);
+    return events.size();
+  }
+  void time_launches(std::function<double(const Launch&)> seconds) final {
+    const std::lock_guard lock(mutex);
+    duration_ = std::move(seconds);
+  }
+
+  void reach_events(const void* context) {
+    for (Event& event : events) event.reached |= event.context == context && event.seconds;
+  }
+  bool destroy_event(const void* handle) {
+    return events.remove_if([&](const Event& event) { return &event == handle; }) != 0;
+  }
 
   // Counts a call, and returns the status that a test has ordered for it, or 0.
   int note(const char* function) {
@@ -82,7 +110,8 @@ class StandIn : public Control {
 
   // Records the launch that `describe` returns, and returns the fault that it is to have, or 0.
   template <typename Describe>
-  int accept(const Describe& describe) {
+  int accept(const Describe& describe, int usual_fault) {
+    clock += duration_ ? duration_(describe()) : kUsualSeconds;
     if (recording_) launches_.push_back(describe());
     if (log_ != nullptr) {
       const Launch launch = describe();
@@ -90,6 +119,8 @@ class StandIn : public Control {
           << launch.symbol << " device=" << launch.device << " blocks=" << launch.grid[0]
           << " arguments=" << launch.arguments.size() << '\n';
     }
+    if (faulty_ != nullptr && describe().symbol.find(faulty_) != std::string::npos)
+      return usual_fault;
     return std::exchange(next_fault_, 0);
   }
 
@@ -103,6 +134,8 @@ class StandIn : public Control {
 
   std::mutex mutex;
   Memory memory;
+  std::list<Event> events;
+  double clock = 0;  // Only work moves it, so times are exact.
 
  protected:
   ~StandIn() = default;
@@ -110,6 +143,8 @@ class StandIn : public Control {
 
  private:
   const char* log_ = std::getenv("STAND_IN_LAUNCH_LOG");
+  const char* faulty_ = std::getenv("STAND_IN_FAULTY_KERNEL");
+  std::function<double(const Launch&)> duration_;
   bool recording_ = false;
   int generation_ = 0;
   int next_fault_ = 0;

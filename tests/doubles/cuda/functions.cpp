@@ -32,6 +32,7 @@ int describe_error(int status, const char** out, bool name) {
       {kNoBinaryForGpu, "CUDA_ERROR_NO_BINARY_FOR_GPU", "no kernel image for the device"},
       {kInvalidHandle, "CUDA_ERROR_INVALID_HANDLE", "invalid resource handle"},
       {kNotFound, "CUDA_ERROR_NOT_FOUND", "named symbol not found"},
+      {kNotReady, "CUDA_ERROR_NOT_READY", "device not ready"},
       {kIllegalAddress, "CUDA_ERROR_ILLEGAL_ADDRESS", "an illegal memory access was encountered"},
       {kOutOfResources, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "too many resources requested"},
       {kCooperativeTooLarge, "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE", "too many blocks"},
@@ -230,6 +231,7 @@ int wait_for(State& s, void* handle) {
     return kCaptureUnsupported;
   }
   if (const int status = s.check_unsafe_call()) return status;
+  s.reach_events(context);
   context->fault_reported = context->fault != 0;
   return context->fault;
 }
@@ -264,6 +266,63 @@ int cuMemcpyHtoD(void* to, const void* from, std::size_t size) {
 
 int cuMemcpyDtoH(void* to, void* from, std::size_t size) {
   return guarded(__func__, [&](State& s) { return copy(s, to, s.memory.find(from, size), size); });
+}
+
+template <typename Work>
+int enqueue(State& s, void* stream, const Work& work) {
+  Context* context = nullptr;
+  if (const int status = s.enter_stream(stream, context)) return status;
+  s.clock += State::kUsualSeconds;
+  return work() ? kSuccess : kInvalidValue;
+}
+
+int cuMemcpyDtoDAsync(void* to, void* from, std::size_t size, void* stream) {
+  return guarded(__func__, [&](State& s) {
+    return enqueue(s, stream, [&] { return s.memory.copy(to, from, size); });
+  });
+}
+
+int cuMemsetD8Async(void* address, unsigned char byte, std::size_t size, void* stream) {
+  return guarded(__func__, [&](State& s) {
+    return enqueue(s, stream,
+                   [&] { return s.memory.fill(address, size, static_cast<char>(byte)); });
+  });
+}
+
+// Events
+
+int cuEventCreate(void** event, unsigned flags) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr) return kInvalidContext;
+    if (s.current()->fault_reported) return s.current()->fault;
+    return flags == 0 ? give(event, &s.events.emplace_back(Event{s.current()})) : kInvalidValue;
+  });
+}
+
+int cuEventRecord(void* handle, void* stream) {
+  return guarded(__func__, [&](State& s) -> int {
+    Context* context = nullptr;
+    if (const int status = s.enter_stream(stream, context)) return status;
+    Event* event = find_handle(s.events, handle);
+    if (event == nullptr || event->context != context) return kInvalidHandle;
+    return give(event, Event{context, s.clock});
+  });
+}
+
+int cuEventElapsedTime(float* milliseconds, void* start_handle, void* end_handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    const Event* start = find_handle(s.events, start_handle);
+    const Event* end = find_handle(s.events, end_handle);
+    if (!start || !end || !start->seconds || !end->seconds || start->context != end->context)
+      return kInvalidHandle;
+    if (!start->reached || !end->reached) return kNotReady;
+    return give(milliseconds, 1000 * (*end->seconds - *start->seconds));
+  });
+}
+
+int cuEventDestroy(void* handle) {
+  return guarded(__func__,
+                 [&](State& s) { return s.destroy_event(handle) ? kSuccess : kInvalidHandle; });
 }
 
 }  // namespace
@@ -376,6 +435,12 @@ STAND_IN_EXPORT int cuGetProcAddress_v2(const char* name, void** address, int ve
       ENTRY(cuMemFree, 3020),
       ENTRY(cuMemcpyHtoD, 3020),
       ENTRY(cuMemcpyDtoH, 3020),
+      ENTRY(cuMemcpyDtoDAsync, 3020),
+      ENTRY(cuMemsetD8Async, 3020),
+      ENTRY(cuEventCreate, 2000),
+      ENTRY(cuEventRecord, 2000),
+      ENTRY(cuEventElapsedTime, 2000),
+      ENTRY(cuEventDestroy, 4000),
       ENTRY(cuStreamIsCapturing, 10000),
       ENTRY(cuStreamSynchronize, 2000),
   };

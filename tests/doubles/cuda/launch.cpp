@@ -113,22 +113,24 @@ int cuLaunchKernelEx(const LaunchRequest* request, void* handle, void** paramete
     }
     if (!std::exchange(s.function_in(context, kernel).loaded, true)) s.note("load at launch");
 
-    const int fault = s.accept([&] {
-      Launch launch{.device = context->device,
-                    .context = context,
-                    .stream = request->stream,
-                    .symbol = image.name,
-                    .grid = request->grid,
-                    .block = request->block,
-                    .cluster = modes.cluster.value_or(Extent{1, 1, 1}),
-                    .shared_bytes = request->shared_bytes,
-                    .cooperative = modes.cooperative,
-                    .dependent = modes.dependent};
-      for (const auto& [ordinal, size] : image.parameter_sizes) {
-        launch.arguments.emplace_back(static_cast<const char*>(parameters[ordinal]), size);
-      }
-      return launch;
-    });
+    const int fault = s.accept(
+        [&] {
+          Launch launch{.device = context->device,
+                        .context = context,
+                        .stream = request->stream,
+                        .symbol = image.name,
+                        .grid = request->grid,
+                        .block = request->block,
+                        .cluster = modes.cluster.value_or(Extent{1, 1, 1}),
+                        .shared_bytes = request->shared_bytes,
+                        .cooperative = modes.cooperative,
+                        .dependent = modes.dependent};
+          for (const auto& [ordinal, size] : image.parameter_sizes) {
+            launch.arguments.emplace_back(static_cast<const char*>(parameters[ordinal]), size);
+          }
+          return launch;
+        },
+        kIllegalAddress);
     if (fault != 0) context->fault = fault;
     return kSuccess;
   });

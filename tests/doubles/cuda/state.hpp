@@ -23,6 +23,7 @@ enum Result : int {
   kNoBinaryForGpu = 209,
   kInvalidHandle = 400,
   kNotFound = 500,
+  kNotReady = 600,
   kIllegalAddress = 700,
   kOutOfResources = 701,
   kCooperativeTooLarge = 720,

@@ -17,8 +17,18 @@ int give(T* out, const Value& value) {
 
 int finish(State& s, Stream& stream) {
   stream.busy = false;
+  s.reach_events(stream.context);
   const int fault = std::exchange(stream.fault, 0);
   return fault == 0 ? kSuccess : s.refuse(fault, "EZ9999: a kernel failed on the AI Core");
+}
+
+template <typename Work>
+int enqueue(State& s, void* handle, const Work& work) {
+  Stream* stream = nullptr;
+  if (const int status = s.find_stream(handle, stream)) return status;
+  stream->busy = true;
+  s.clock += State::kUsualSeconds;
+  return work() ? kSuccess : s.refuse(kRtParamInvalid, "EE1001: the range is not allocated");
 }
 
 }  // namespace
@@ -206,6 +216,60 @@ STAND_IN_EXPORT int aclrtMemcpy(void* to, std::size_t room, const void* from, st
     std::memcpy(target, source, size);
     return kSuccess;
   });
+}
+
+STAND_IN_EXPORT int aclrtMemcpyAsync(void* to, std::size_t room, const void* from, std::size_t size,
+                                     int kind, void* stream) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (kind != 3 || size > room) return kInvalidParam;  // Only within the device.
+    if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % 64 != 0)
+      return kAddressUnaligned;
+    return enqueue(s, stream, [&] { return s.memory.copy(to, from, size); });
+  });
+}
+
+STAND_IN_EXPORT int aclrtMemsetAsync(void* address, std::size_t room, std::int32_t value,
+                                     std::size_t size, void* stream) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (size > room) return kInvalidParam;
+    return enqueue(s, stream,
+                   [&] { return s.memory.fill(address, size, static_cast<char>(value)); });
+  });
+}
+
+// Only events with a time stamp.
+STAND_IN_EXPORT int aclrtCreateEventWithFlag(void** event, std::uint32_t flag) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.thread().context == nullptr) return kContextNull;
+    return flag == 8 ? give(event, &s.events.emplace_back(Event{s.thread().context}))
+                     : kInvalidParam;
+  });
+}
+
+STAND_IN_EXPORT int aclrtRecordEvent(void* handle, void* stream_handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    Stream* stream = nullptr;
+    if (const int status = s.find_stream(stream_handle, stream)) return status;
+    Event* event = find_handle(s.events, handle);
+    if (event == nullptr || event->context != stream->context) return kInvalidHandle;
+    return give(event, Event{stream->context, s.clock});
+  });
+}
+
+STAND_IN_EXPORT int aclrtEventElapsedTime(float* milliseconds, void* start_handle,
+                                          void* end_handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    const Event* start = find_handle(s.events, start_handle);
+    const Event* end = find_handle(s.events, end_handle);
+    if (start == nullptr || end == nullptr) return kInvalidHandle;
+    if (!start->reached || !end->reached) return kEventTimestampInvalid;
+    return give(milliseconds, 1000 * (*end->seconds - *start->seconds));
+  });
+}
+
+STAND_IN_EXPORT int aclrtDestroyEvent(void* handle) {
+  return guarded(__func__,
+                 [&](State& s) { return s.destroy_event(handle) ? kSuccess : kInvalidHandle; });
 }
 
 }  // namespace stoker::doubles::ascend

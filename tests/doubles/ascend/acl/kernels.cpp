@@ -150,21 +150,23 @@ STAND_IN_EXPORT int aclrtLaunchKernelWithHostArgs(void* handle, std::uint32_t bl
     }
 
     const std::string_view arguments(static_cast<const char*>(buffer), size);
-    const int ordered = s.accept([&] {
-      Launch launch{.device = ordinal,
-                    .context = stream->context,
-                    .stream = stream_handle,
-                    .symbol = *function->name,
-                    .grid = {blocks, 1, 1},
-                    .shared_bytes = modes.dynamic_ub_bytes,
-                    .cooperative = modes.schedule == 1,
-                    .timeout_seconds = modes.timeout_seconds};
-      for (const Code::Read& read : kernel.reads) {
-        launch.arguments.emplace_back(
-            arguments.substr(std::min<std::size_t>(read.offset, size), read.size));
-      }
-      return launch;
-    });
+    const int ordered = s.accept(
+        [&] {
+          Launch launch{.device = ordinal,
+                        .context = stream->context,
+                        .stream = stream_handle,
+                        .symbol = *function->name,
+                        .grid = {blocks, 1, 1},
+                        .shared_bytes = modes.dynamic_ub_bytes,
+                        .cooperative = modes.schedule == 1,
+                        .timeout_seconds = modes.timeout_seconds};
+          for (const Code::Read& read : kernel.reads) {
+            launch.arguments.emplace_back(
+                arguments.substr(std::min<std::size_t>(read.offset, size), read.size));
+          }
+          return launch;
+        },
+        kAiCoreException);
     stream->busy = true;
     if (stream->fault == 0)
       stream->fault = ordered != 0 ? ordered : fault_of(kernel, device, blocks, arguments);

@@ -23,6 +23,8 @@ enum Result : int {
   kInvalidDevice = 107001,
   kContextNull = 107002,
   kStreamContext = 107003,
+  kEventTimestampInvalid = 107006,
+  kAddressUnaligned = 107008,
   kInvalidHandle = 107017,
   kCaptureForbids = 107030,
   kFeatureNotSupported = 207000,

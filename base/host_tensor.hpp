@@ -9,7 +9,7 @@
 #include <stoker/dtype.hpp>
 #include <stoker/template_info.hpp>
 
-namespace stoker::cli {
+namespace stoker {
 
 std::size_t physical_memory();
 
@@ -26,6 +26,7 @@ class HostTensor {
   const std::vector<std::int64_t>& shape() const { return shape_; }
   std::size_t size() const { return size_; }
   std::span<char> bytes() { return bytes_; }
+  std::span<const char> bytes() const { return bytes_; }
 
   // An element's bits. Of two f4e2m1 in a byte, the first is in the low half.
   std::uint64_t code(std::size_t index) const;
@@ -46,4 +47,4 @@ class HostTensor {
   std::string bytes_;
 };
 
-}  // namespace stoker::cli
+}  // namespace stoker

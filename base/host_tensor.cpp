@@ -1,4 +1,4 @@
-#include "tools/cli/host_tensor.hpp"
+#include "base/host_tensor.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -13,16 +13,19 @@
 #include <stoker/value.hpp>
 
 #include "base/float_format.hpp"
-#include "tools/cli/format.hpp"
 
-namespace stoker::cli {
+namespace stoker {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "elements are read by their low bytes");
 
+// Made-up values repeat after this many, so that gigabytes of weights cost only a copy. It is twice
+// a prime: whole bytes of any dtype, and in step with no tile.
+constexpr std::size_t kPeriod = 2 * 524287;
+
 InputError too_large() {
-  return InputError(fmt::format("its shape needs more than this machine's {} of memory",
-                                bytes_text(physical_memory())));
+  return InputError(fmt::format("its shape needs more than this machine's {:.1f} GiB of memory",
+                                static_cast<double>(physical_memory()) / (1 << 30)));
 }
 
 }  // namespace
@@ -93,7 +96,8 @@ void HostTensor::fill(const CallLayout::TensorSpec& spec) {
   // The standard fixes this engine's output, but not that of its distributions.
   std::mt19937_64 random(Name(spec.name).hash());
   const FloatFormat* format = float_format(dtype_);
-  for (std::size_t i = 0; i < size_; ++i) {
+  const std::size_t count = spec.fill ? size_ : std::min(size_, kPeriod);
+  for (std::size_t i = 0; i < count; ++i) {
     if (spec.fill) {
       const double wanted =
           spec.fill(static_cast<std::int64_t>(i), static_cast<std::int64_t>(random() >> 33));
@@ -110,6 +114,10 @@ void HostTensor::fill(const CallLayout::TensorSpec& spec) {
       set_value(i, format->is_signed ? 1 - 2 * unit : unit);
     }
   }
+  if (count == size_) return;
+  const std::size_t period = count * bits_of(dtype_) / 8;
+  for (std::size_t at = period; at < bytes_.size(); at += period)
+    std::memcpy(&bytes_[at], bytes_.data(), std::min(period, bytes_.size() - at));
 }
 
-}  // namespace stoker::cli
+}  // namespace stoker

@@ -1,0 +1,360 @@
+// Runtime::tune(): compiles the candidates, tries each, lets the best few meet, keeps the winner.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <set>
+#include <stop_token>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <stoker/runtime.hpp>
+
+#include "base/text.hpp"
+#include "runtime/core/runtime_state.hpp"
+#include "runtime/tune/agreement.hpp"
+#include "runtime/tune/journal.hpp"
+#include "runtime/tune/trial.hpp"
+
+namespace stoker {
+namespace tune {
+namespace {
+
+using Stage = TuneProgress::Stage;
+
+constexpr double kSecondsForTiming = 0.05;
+
+// The final. Its rounds take turns, so a clock that drifts or a busy neighbour hits all alike.
+constexpr std::size_t kChallengers = 3;
+constexpr int kRounds = 5;
+// The default stays unless a challenger is this much faster, and is so in all rounds but one.
+constexpr double kLeastGain = 0.02;
+
+// One death may be a kill from outside.
+constexpr int kMostDeaths = 2;
+
+struct Candidate {
+  TuneCandidate report;
+  templates::Scope call;
+  core::DeviceState::Wanted wanted;
+  CallLayout layout;
+  std::optional<Kernel> kernel;
+  std::string id;  // Of its binary and its launch.
+};
+
+class Tuner {
+ public:
+  Tuner(core::Supplier& supplier, core::DeviceState& device, Name template_name, Values values,
+        const TuneOptions& options)
+      : supplier_(supplier),
+        device_(device),
+        options_(options),
+        origin_(device.bound(template_name)),
+        space_(supplier.find_template(template_name.text()), device.info.facts, values),
+        report_{.tuning = {.template_name = space_.untuned().name(),
+                           .device_model = supplier.tunings.model_for(device.info.name),
+                           .target = device.info.target,
+                           .shape = space_.shape()}} {
+    if (to_lower(report_.tuning.device_model) == core::kNoModel) {
+      throw InputError(fmt::format("{} is '{}', so no winner could be kept",
+                                   supplier.settings.spelling("DEVICE_MODEL"), core::kNoModel));
+    }
+  }
+
+  TuneReport run(const std::stop_token& stop) {
+    stop_ = stop;
+    gather();
+    compile();
+    Journal journal(supplier_.context.store, journal_key());
+    if (options_.again) journal.clear();
+    for (std::size_t i = 0; i < candidates_.size(); ++i) settle(i, journal);
+    keep(decide(journal));
+    return std::move(report_);
+  }
+
+ private:
+  Candidate& usual() { return candidates_.front(); }
+
+  void tell(Stage stage, std::size_t done, std::size_t total, double share,
+            const TextValues& candidate = {}) const {
+    constexpr double kStarts[] = {0, 0.5, 0.9, 1};
+    const auto index = static_cast<std::size_t>(stage);
+    const double fraction = std::lerp(kStarts[index], kStarts[index + 1], share);
+    if (options_.progress) options_.progress({stage, done, total, fraction, candidate});
+  }
+
+  void check_cancelled() const {
+    if (stop_.stop_requested() || supplier_.context.cancelled) throw Cancelled();
+  }
+
+  // Leaves out a candidate that does the same as an earlier one, as with a param that only the
+  // other back end reads.
+  void gather() {
+    const templates::Template& definition = space_.untuned();
+    std::set<std::pair<cache::Digest, std::string>> seen;
+    for (TextValues& values : space_.candidates()) {
+      Candidate candidate{{.values = std::move(values), .is_default = candidates_.empty()}};
+      try {
+        candidate.call = space_.with(candidate.report.values);
+        TextValues all = space_.given();
+        std::ranges::copy(definition.param_texts(candidate.call), std::back_inserter(all));
+        candidate.layout = definition.layout(device_.info.facts, borrow(all), {});
+        candidate.wanted = device_.want(origin_, candidate.call);
+        candidate.id = space_.launch_text(candidate.call, origin_.section);
+        if (!seen.emplace(candidate.wanted.request.key, candidate.id).second) continue;
+      } catch (const InputError& error) {
+        if (candidate.report.is_default) throw;
+        candidate.report.problem = fmt::format("refused: {}", error.what());
+      }
+      candidates_.push_back(std::move(candidate));
+    }
+  }
+
+  void compile() {
+    std::vector<compile::Request> requests;
+    std::vector<std::vector<Candidate*>> takers;
+    for (Candidate& candidate : candidates_) {
+      if (!candidate.report.problem.empty()) continue;
+      const compile::Request& request = candidate.wanted.request;
+      const std::size_t index =
+          std::ranges::find(requests, request.key, &compile::Request::key) - requests.begin();
+      if (index == requests.size()) requests.push_back(request);
+      takers.resize(requests.size());
+      takers[index].push_back(&candidate);
+    }
+    std::vector<compile::Outcome> outcomes(requests.size());
+    std::size_t done = 0;
+    const compile::BuildOptions options{
+        .on_outcome =
+            [&](std::size_t index, compile::Outcome outcome) {
+              outcomes[index] = std::move(outcome);
+              ++done;
+            },
+        .on_progress = [&](double share) { tell(Stage::compiling, done, requests.size(), share); },
+        .should_stop = [&] { return stop_.stop_requested(); }};
+    report_.batches = compile::build(requests, supplier_.look_up(requests, options), options,
+                                     supplier_.catalog, supplier_.context)
+                          .batches;
+
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const auto drop = [&](std::string_view what, const Error& error) {
+        for (Candidate* candidate : takers[i])
+          candidate->report.problem = fmt::format("{}: {}", what, error.what());
+      };
+      try {
+        load(supplier_.accept(requests[i], std::move(outcomes[i])), takers[i]);
+      } catch (const CompileError& error) {
+        if (i == 0) throw;  // The default's.
+        drop("does not compile", error);
+      } catch (const DriverError& error) {
+        if (i == 0) throw;
+        drop("does not load", error);
+      }
+    }
+  }
+
+  void load(const Binary& binary, const std::vector<Candidate*>& takers) {
+    report_.compiled += binary.was_compiled ? 1 : 0;
+    for (Candidate* candidate : takers) {
+      candidate->kernel.emplace(device_.load(candidate->wanted, binary));
+      candidate->id = cache::KeyBuilder("candidate/1")
+                          .add("binary", cache::digest_of(binary.bytes))
+                          .add("launch", candidate->id)
+                          .finish()
+                          .hex();
+    }
+  }
+
+  cache::Digest journal_key() {
+    const Tuning& tuning = report_.tuning;
+    cache::KeyBuilder key("tuning journal/1");
+    key.add("model", tuning.device_model)
+        .add("default", usual().id)
+        .add("era", std::to_string(supplier_.tunings.era(tuning.template_name, tuning.target)));
+    for (const auto& [name, value] : space_.given()) key.add(name, value);
+    return key.finish();
+  }
+
+  // Made at first need, so that a shape which is wholly in the journal costs no launch.
+  Trial& trial() {
+    if (trial_) return *trial_;
+    trial_.emplace(Device(device_), space_.untuned().info(), usual().layout);
+    expected_ = trial_->run(*usual().kernel, usual().layout);
+    if (std::ranges::none_of(expected_, [](const auto& result) { return tells(result.second); })) {
+      supplier_.context.log(
+          LogLevel::warning,
+          fmt::format("the default's results are all zero or not finite, so a wrong candidate may "
+                      "pass; check the \"out\" and \"fill\" of {}",
+                      report_.tuning.template_name));
+    }
+    return *trial_;
+  }
+
+  static bool tells(const HostTensor& result) {
+    for (std::size_t i = 0; i < result.size(); ++i) {
+      if (result.code(i) != 0 && std::isfinite(result.value(i))) return true;
+    }
+    return false;
+  }
+
+  Timing time(const Candidate& candidate) {
+    return trial().time(*candidate.kernel, candidate.layout, kSecondsForTiming);
+  }
+
+  // Empty if its results agree with the default's.
+  std::string disagreement(const Candidate& candidate) {
+    const double noise = noise_of(candidate.layout.tensors);
+    for (const auto& [name, result] : trial().run(*candidate.kernel, candidate.layout)) {
+      const Disagreement found = compare(result, expected_.at(name), noise);
+      if (found.count > 0) return fmt::format("{} differs in {}", name, found.text);
+    }
+    return {};
+  }
+
+  Journal::Row try_default() {
+    if (const std::string problem = disagreement(usual()); !problem.empty()) {
+      throw InputError(fmt::format("{} cannot be tuned, since two runs of its default disagree: {}",
+                                   report_.tuning.template_name, problem));
+    }
+    return {.timing = time(usual())};
+  }
+
+  Journal::Row try_challenger(const Candidate& candidate) {
+    try {
+      if (const std::string problem = disagreement(candidate); !problem.empty())
+        return {.problem = "wrong: " + problem};
+      return {.timing = time(candidate)};
+    } catch (const InputError& error) {
+      return {.problem = fmt::format("does not launch: {}", error.what())};
+    } catch (const DriverError& error) {
+      return {.problem = fmt::format("fails on the device: {}", error.what())};
+    }
+  }
+
+  // A kernel that went wrong may have written over the inputs, or left the device unusable.
+  void recover_from(const Candidate& candidate) {
+    try {
+      trial().restore_inputs();
+      trial().run(*usual().kernel, usual().layout);
+    } catch (const DriverError& error) {
+      throw DeviceLost(fmt::format("{} {}. The device takes no more work from this process; tune "
+                                   "again in a new one to go on without that candidate",
+                                   candidate.wanted.request.name(), candidate.report.problem),
+                       error.code());
+    }
+  }
+
+  void settle(std::size_t index, Journal& journal) {
+    Candidate& candidate = candidates_[index];
+    if (!candidate.report.problem.empty()) return;
+    check_cancelled();
+    Journal::Row row = journal.find(candidate.id);
+    if (row.starts >= kMostDeaths)
+      row.problem = "crashes or hangs: two processes ended while it ran";
+    const bool is_resumed = candidate.report.is_resumed = row.is_settled();
+    if (!is_resumed) {
+      const double share = static_cast<double>(index) / candidates_.size();
+      if (!trial_) tell(Stage::trying, index, candidates_.size(), share);
+      trial();
+      if (index > 0) {
+        tell(Stage::trying, index, candidates_.size(), share, candidate.report.values);
+        journal.set(candidate.id, {.starts = row.starts + 1});
+      }
+      row = index > 0 ? try_challenger(candidate) : try_default();
+      journal.set(candidate.id, row);
+    }
+    candidate.report.problem = row.problem;
+    candidate.report.seconds = row.timing.seconds;
+    candidate.report.spread = row.timing.spread;
+    if (!is_resumed && !row.problem.empty()) recover_from(candidate);
+  }
+
+  // The default, then the fastest of those that came near it.
+  std::vector<Candidate*> finalists() {
+    std::vector<Candidate*> chosen;
+    for (Candidate& candidate : candidates_) {
+      if (candidate.report.problem.empty() &&
+          candidate.report.seconds <= 1.1 * usual().report.seconds) {
+        chosen.push_back(&candidate);
+      }
+    }
+    std::stable_sort(chosen.begin() + 1, chosen.end(), [](const Candidate* a, const Candidate* b) {
+      return a->report.seconds < b->report.seconds;
+    });
+    chosen.resize(std::min(chosen.size(), 1 + kChallengers));
+    return chosen;
+  }
+
+  Candidate& decide(Journal& journal) {
+    const std::vector<Candidate*> chosen = finalists();
+    if (chosen.size() == 1) return usual();
+    std::vector<std::vector<double>> times(chosen.size());
+    for (int round = 0; round < kRounds; ++round) {
+      tell(Stage::deciding, round, kRounds, static_cast<double>(round) / kRounds);
+      for (std::size_t i = 0; i < chosen.size(); ++i) {
+        check_cancelled();
+        const std::string id = fmt::format("{} round {}", chosen[i]->id, round);
+        if (!journal.find(id).is_settled()) journal.set(id, {.timing = time(*chosen[i])});
+        times[i].push_back(journal.find(id).timing.seconds);
+      }
+    }
+
+    Candidate* winner = &usual();
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      int rounds_won = 0;
+      for (int round = 0; round < kRounds; ++round)
+        rounds_won += times[i][round] < (1 - kLeastGain) * times[0][round] ? 1 : 0;
+      std::vector<double> sorted = times[i];
+      std::ranges::sort(sorted);
+      chosen[i]->report.seconds = sorted[kRounds / 2];
+      if (rounds_won >= kRounds - 1 && chosen[i]->report.seconds < winner->report.seconds)
+        winner = chosen[i];
+    }
+    return *winner;
+  }
+
+  void keep(const Candidate& winner) {
+    Tuning& tuning = report_.tuning;
+    if (!winner.report.is_default) tuning.values = winner.report.values;
+    tuning.seconds = winner.report.seconds;
+    tuning.default_seconds = usual().report.seconds;
+    report_.stored = supplier_.tunings.keep(tuning, space_);
+
+    for (const Candidate& candidate : candidates_) report_.candidates.push_back(candidate.report);
+    std::ranges::stable_sort(report_.candidates, {}, [&](const TuneCandidate& candidate) {
+      return std::tuple(candidate.values != winner.report.values, !candidate.problem.empty(),
+                        candidate.seconds);
+    });
+    tell(Stage::deciding, kRounds, kRounds, 1);
+  }
+
+  core::Supplier& supplier_;
+  core::DeviceState& device_;
+  const TuneOptions& options_;
+  const core::BoundTemplate& origin_;
+  const templates::TuningSpace space_;
+  TuneReport report_;
+  std::stop_token stop_;
+  std::vector<Candidate> candidates_;  // The default first.
+  std::optional<Trial> trial_;
+  Trial::Results expected_;
+};
+
+}  // namespace
+}  // namespace tune
+
+TuneReport Runtime::tune(Name template_name, Values values, const TuneOptions& options) {
+  core::DeviceState& device =
+      options.device ? state_->device(*options.device) : state_->current_device();
+  // What is measured has to be what the files hold now.
+  state_->supplier.refresh();
+  tune::Tuner tuner(state_->supplier, device, template_name, values, options);
+  TuneReport report;
+  state_->supplier.may_wait([&](const std::stop_token& stop) { report = tuner.run(stop); });
+  return report;
+}
+
+}  // namespace stoker
