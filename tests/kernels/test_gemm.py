@@ -1,0 +1,197 @@
+"""gemm and grouped_gemm."""
+
+import numpy as np
+import pytest
+from support import DTYPES, assert_close, normal, unwritten
+
+import stoker
+
+
+def operand(shape, dtype, seed, scale_rows=1, scale_dtype="f32"):
+    """A matrix, its scales if it is FP8, and what both stand for."""
+    codes = normal(shape, dtype, seed)
+    exact = codes.astype("f8")
+    if dtype != "f8e4m3":
+        return codes, [], exact
+    *groups, rows, k = shape
+    count = (*groups, -(-rows // scale_rows), -(-k // 128))
+    scales = np.exp2(np.random.default_rng(seed).uniform(-3, 3, count)).astype(DTYPES[scale_dtype])
+    spread = scales.astype("f8").repeat(scale_rows, -2).repeat(128, -1)
+    return codes, [scales], exact * spread[..., :rows, :k]
+
+
+def misaligned(array):
+    room = np.empty(array.size + 1, array.dtype)
+    room[1:] = array.ravel()
+    return room[1:].reshape(array.shape)
+
+
+def check_gemm(run, dtype, m, n, k, out=None, scales=(128, "f32"), place=np.asarray, **values):
+    a, a_scales, left = operand((m, k), dtype, 1, 1, scales[1])
+    b, b_scales, right = operand((n, k), dtype, 2, *scales)
+    # A row that follows d shows a write past its end.
+    room = place(unwritten((m + 1, n), out or ("bf16" if a_scales else dtype)))
+    run("gemm", place(a), place(b), *a_scales, *b_scales, room[:m], scale_rows=scales[0], **values)
+    assert_close(room[:m], left @ right.T, magnitude=np.abs(left) @ np.abs(right).T)
+    assert (room[m].view(np.uint8) == 0xFF).all()
+
+
+@pytest.fixture
+def cuda(run):
+    if run.is_ascend:
+        pytest.skip("these params are CUDA's")
+    return run
+
+
+@pytest.mark.parametrize(
+    ("dtype", "k", "rows"),
+    [("f32", 576, [1, 3, 37]), ("bf16", 1000, [1, 4, 9, 131]), ("f8e4m3", 592, [1, 9, 131])],
+)
+def test_each_default_with_ragged_rows_and_columns(run, dtype, k, rows):
+    for m in rows:
+        for n in (1, 140, 259):
+            check_gemm(run, dtype, m, n, k)
+        check_gemm(run, dtype, m, 20, k, place=misaligned)
+
+
+@pytest.mark.parametrize(("dtype", "out"), [("f16", "f32"), ("f8e4m3", "f16")])
+def test_rows_of_an_odd_length(run, dtype, out):
+    check_gemm(run, dtype, 1, 35, 131, out)
+    check_gemm(run, dtype, 19, 35, 131, out)
+
+
+def test_empty_matrices(run):
+    check_gemm(run, "bf16", 0, 8, 1000)
+    check_gemm(run, "bf16", 1, 0, 1000)
+
+
+def test_deepseek_v3_projects_to_the_latents(run):
+    check_gemm(run, "f8e4m3", 5, 576, 7168)
+
+
+@pytest.mark.parametrize(("m", "scales"), [(1, (1, "f32")), (70, (1, "f8e8m0"))])
+def test_a_scale_for_each_row_of_b(run, m, scales):
+    check_gemm(run, "f8e4m3", m, 150, 33 * 128, "f32", scales)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tile_n"), [("f32", 128), ("f16", 256), ("f8e4m3", 128)], ids=str
+)
+def test_the_largest_tiles(run, dtype, tile_n):
+    check_gemm(run, dtype, 150, 300, 720, tile_m=128, tile_n=tile_n)
+
+
+def test_more_tiles_than_cores_and_than_one_band(run):
+    check_gemm(run, "bf16", 2200, 130, 32)
+    check_gemm(run, "f8e4m3", 2200, 130, 32)
+
+
+def test_rows_too_long_for_the_pitch_of_a_910b(run):
+    check_gemm(run, "bf16", 2, 3, 65544)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tile_m", "tile_n"),
+    [("bf16", 128, 256), ("f16", 64, 32), ("f8e4m3", 128, 256), ("f8e4m3", 64, 64)],
+)
+def test_warpgroups(cuda, dtype, tile_m, tile_n):
+    for place in (np.asarray, misaligned):
+        check_gemm(
+            cuda, dtype, 150, 300, 720, place=place, tile_m=tile_m, tile_n=tile_n, wgmma=True
+        )
+
+
+@pytest.mark.parametrize(("dtype", "tile_m", "threads"), [("bf16", 4, 128), ("f8e4m3", 1, 32)])
+def test_streaming_with_the_threads_of_a_device(cuda, dtype, tile_m, threads):
+    check_gemm(cuda, dtype, 3, 10, 7168, tile_m=tile_m, threads=threads)
+
+
+def test_f32_warps_that_divide_k(cuda):
+    check_gemm(cuda, "f32", 13, 40, 200, tile_m=16)
+
+
+@pytest.mark.parametrize("m", [1, 16])
+def test_every_fp8_code_keeps_its_value(run, m):
+    b = np.zeros((256, 592), np.uint8)
+    b[np.arange(256), np.arange(256)] = np.arange(256)
+    b = b.view(DTYPES["f8e4m3"])
+    d = unwritten((m, 256), "bf16")
+    run("gemm", np.ones((m, 592), b.dtype), b, np.ones((m, 5), "f4"), np.ones((2, 5), "f4"), d)
+    np.testing.assert_array_equal(d[-1].astype("f4"), b.diagonal().astype("f4"))
+
+
+def test_the_general_kernel_stands_in(cuda, tmp_path):
+    settings = {"TARGET": "host", "CACHE_DIR": tmp_path, "ON_MISS": "fallback"}
+    general = type(cuda)(stoker.Runtime(settings=settings), "host")
+    check_gemm(general, "f8e4m3", 70, 130, 272)
+    assert general.runtime.counters()["fallbacks"] == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"tile_m": 4, "tile_n": 64}, "both be below 16"),
+        ({"tile_m": 64, "threads": 256}, "threads must be"),
+        ({"tile_m": 16, "wgmma": True}, "wgmma needs"),
+        ({"tile_m": 128, "tile_n": 256, "stages": 5}, "do not fit"),
+    ],
+)
+def test_tiles_that_cannot_work_are_refused(cuda, values, message):
+    with pytest.raises(stoker.InputError, match=message):
+        check_gemm(cuda, "bf16", 1, 1, 8, **values)
+
+
+def test_fp8_without_scales_is_refused(run):
+    a = normal((2, 128), "f8e4m3")
+    with pytest.raises(stoker.InputError, match="a_scales"):
+        run("gemm", a, a, unwritten((2, 2), "bf16"))
+
+
+def check_groups(run, dtype, n, k, groups, group_of_row, layout, **values):
+    m = len(group_of_row)
+    a, a_scales, left = operand((m, k), dtype, 1)
+    b, b_scales, right = operand((groups, n, k), dtype, 2, 128)
+    a[group_of_row < 0] = np.nan
+    d = unwritten((m, n), "bf16" if a_scales else dtype)
+    run("grouped_gemm", a, b, *a_scales, *b_scales, np.array(layout, np.int32), d, **values)
+    for group in range(groups):
+        rows = group_of_row == group
+        magnitude = np.abs(left[rows]) @ np.abs(right[group]).T
+        assert_close(d[rows], left[rows] @ right[group].T, magnitude=magnitude)
+    assert (d[group_of_row < 0].view(np.uint8) == 0xFF).all()
+
+
+def padded_rows(counts, alignment):
+    runs = [[group] * count + [-1] * (-count % alignment) for group, count in enumerate(counts)]
+    return np.concatenate(runs).astype(np.int32)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "alignment"), [("f8e4m3", 128), ("bf16", 128), ("f16", 24), ("f32", 1)]
+)
+def test_contiguous_groups(run, dtype, alignment):
+    rows = padded_rows([130, 0, 1, 128, 77], alignment)
+    for layout in (rows, rows[:-5], np.append(rows, [-1] * 200), rows[:0]):
+        check_groups(run, dtype, 140, 272, 5, layout, layout, alignment=alignment)
+
+
+def test_an_index_of_no_group_is_padding(run):
+    layout = np.repeat([2, 3, -7, 2**31 - 1, 0], 128)
+    check_groups(run, "bf16", 20, 272, 3, np.where(layout < 3, layout, -1), layout)
+
+
+@pytest.mark.parametrize(("dtype", "capacity"), [("f8e4m3", 150), ("bf16", 10)])
+def test_masked_groups(run, dtype, capacity):
+    counts = [capacity, 0, 1, capacity - 3, -(2**31), 2**31 - 1]
+    rows = np.where(np.arange(capacity) < np.c_[counts], np.c_[range(len(counts))], -1).ravel()
+    check_groups(run, dtype, 140, 272, len(counts), rows, counts, masked=True)
+
+
+def test_deepseek_v3_experts_project_down(run):
+    rows = np.array([0, 0, 0, -1, 1, -1, -1, -1])
+    check_groups(run, "f8e4m3", 384, 2048, 2, rows, [3, 1], masked=True)
+
+
+def test_masked_groups_need_equal_room(run):
+    with pytest.raises(stoker.InputError, match="divide evenly"):
+        check_groups(run, "bf16", 8, 272, 2, np.array([0, 0, 1]), [1, 1], masked=True)

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from support import DTYPES, assert_close, normal, unwritten
+
+import stoker
+
+
+def check(run, dtype, heads, head_dim, keys, ranges, width=None, scale_dtype="f32", **values):
+    starts, ends = np.array(ranges, np.int32).reshape(-1, 2).T.copy()
+    q = normal((len(starts), heads, head_dim), dtype, 1)
+    k = normal((keys, head_dim), dtype, 2)
+    weights = normal((len(starts), heads), seed=3)
+    scales = np.exp2(normal((keys, 1), seed=4)).astype(DTYPES[scale_dtype])
+    given = [scales] if dtype == "f8e4m3" else []
+    inside = (np.arange(keys) >= np.c_[starts]) & (np.arange(keys) < np.c_[ends])
+    k[~inside.any(0)] = np.nan  # As a cache's unused places may be.
+    logits = unwritten((len(starts), keys if width is None else width), "f32")
+    relative = width is not None
+    run("indexer_logits", q, k, *given, weights, starts, ends, logits, relative=relative, **values)
+
+    for token, row in enumerate(logits):
+        seen = np.flatnonzero(inside[token])[: len(row)]
+        columns = np.arange(len(seen)) if relative else seen
+        left = q[token].astype("f8")
+        right = k[seen].astype("f8") * (scales[seen].astype("f8") if given else 1)
+        exact = weights[token] @ np.maximum(left @ right.T, 0)
+        magnitude = np.abs(weights[token]) @ np.abs(left) @ np.abs(right).T
+        assert_close(row[columns], exact, magnitude=magnitude)
+        assert (np.delete(row, columns) == -np.inf).all()
+
+
+RANGES = [(0, 700), (0, 1), (3, 131), (500, 500), (650, 20), (-9, 64), (601, 2**31 - 1)]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "heads", "head_dim", "queries"),
+    [("f8e4m3", 64, 128, 2), ("bf16", 24, 128, 4), ("f32", 3, 50, 1)],
+)
+def test_each_query_scores_its_own_range(run, dtype, heads, head_dim, queries):
+    check(run, dtype, heads, head_dim, 700, RANGES, queries=queries)
+    check(run, dtype, heads, head_dim, 700, [(10, 30), (600, 690)], queries=queries)
+
+
+def test_relative_columns_serve_a_batch_of_sequences(run):
+    ranges = [(0, 300), (300, 301), (1000, 1900), (2000, 2600), (2590, 2700)]
+    check(run, "f8e4m3", 32, 64, 2600, ranges, width=600, scale_dtype="f8e8m0")
+
+
+def test_deepseek_v3_decodes_over_a_long_context(run):
+    check(run, "f8e4m3", 64, 128, 9000, [(0, 8999), (4500, 4600)])
+
+
+def test_a_causal_prompt_of_more_tokens_than_cores(run):
+    check(run, "f16", 16, 32, 330, [(0, token + 31) for token in range(300)])
+
+
+@pytest.mark.parametrize(("keys", "ranges"), [(0, [(0, 5)]), (5, [])])
+def test_nothing_to_score(run, keys, ranges):
+    check(run, "f8e4m3", 64, 128, keys, ranges)
+
+
+@pytest.mark.parametrize(("dtype", "queries"), [("f8e4m3", 2), ("bf16", 1)])
+def test_warpgroups(run, dtype, queries):
+    if run.is_ascend:
+        pytest.skip("this param is CUDA's")
+    check(run, dtype, 64, 128, 700, RANGES, queries=queries, wgmma=True)
+
+
+def test_logits_need_a_column_for_each_key(run):
+    q, k, bounds = normal((1, 2, 8)), normal((5, 8)), np.zeros(1, np.int32)
+    with pytest.raises(stoker.InputError, match="a column for each key"):
+        run("indexer_logits", q, k, normal((1, 2)), bounds, bounds, unwritten((1, 4), "f32"))

@@ -1,0 +1,85 @@
+"""The CPU's versions of the matrix instructions, against CUTLASS's layouts."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import DTYPES
+
+import stoker
+
+SOURCES = Path(__file__).parent / "sources"
+
+
+@pytest.fixture(scope="module")
+def cutlass(tmp_path_factory):
+    headers, nvcc = os.environ.get("STOKER_DEEPGEMM_INCLUDE"), shutil.which("nvcc")
+    if not headers or not nvcc:
+        pytest.skip("needs STOKER_DEEPGEMM_INCLUDE, and nvcc in PATH")
+    toolkit = Path(nvcc).resolve().parents[1] / "include"
+    program = tmp_path_factory.mktemp("cutlass") / "layouts"
+    includes = [f"-I{folder}" for folder in (headers, toolkit, toolkit / "cccl")]
+    source = SOURCES / "cutlass_layouts.cpp"
+    subprocess.run(["c++", "-std=c++17", "-w", *includes, source, "-o", program], check=True)
+    lines = subprocess.run([program], check=True, capture_output=True, text=True).stdout.split("\n")
+    return {
+        words[0]: np.array(words[3:], np.int64).reshape(int(words[1]), int(words[2]))
+        for words in map(str.split, lines)
+        if words and words[1].isdigit()
+    }
+
+
+@pytest.fixture(scope="module")
+def launch(store):
+    runtime = stoker.Runtime(settings={"TARGET": "host", "CACHE_DIR": store})
+    source = stoker.read_source(SOURCES / "matrices.cu")
+    return lambda name, threads, *arguments: runtime.kernel(source, name).launch(
+        *arguments, grid=1, block=threads, shared_bytes=16384
+    )
+
+
+def integers(shape, bits, seed):
+    values = np.random.default_rng(seed).integers(-8, 8, shape)
+    return values.astype("f4").astype(DTYPES["bf16" if bits == 16 else "f8e4m3"])
+
+
+def by_thread(matrix, layout):
+    """CUTLASS numbers a matrix's elements column by column."""
+    return matrix.ravel("F")[layout]
+
+
+@pytest.mark.parametrize("bits", [16, 8])
+def test_mma(cutlass, launch, bits):
+    a, b = integers((16, 256 // bits), bits, 1), integers((8, 256 // bits), bits, 2)
+    d = np.ones((32, 4), "f4")
+    registers = by_thread(a, cutlass[f"a{bits}"]), by_thread(b, cutlass[f"b{bits}"])
+    launch("warp_product", 32, *registers, d, bits)
+    np.testing.assert_array_equal(d, by_thread(a.astype("f4") @ b.astype("f4").T + 1, cutlass["d"]))
+
+
+@pytest.mark.parametrize("name", ["ldmatrix", "ldmatrix_transposed"])
+def test_ldmatrix(cutlass, launch, name):
+    registers = np.zeros((32, 8), np.uint16)
+    launch("load", 32, np.arange(256, dtype=np.uint16), registers, int(name != "ldmatrix"))
+    np.testing.assert_array_equal(registers, cutlass[name][:, ::16] // 16)  # It counts bits.
+
+
+@pytest.mark.parametrize("bits", [16, 8])
+def test_wgmma(cutlass, launch, bits):
+    operands = integers((2, 64, 1024 // bits), bits, 1)
+    tiles = np.zeros((2, 64 * 128), np.uint8)
+    tiles[:, cutlass["tile"]] = operands.view(np.uint8)
+    d, descriptor = np.ones((128, 16), "f4"), np.zeros(1, np.int64)
+    launch("warpgroup_product", 128, tiles, d, descriptor, bits)
+    a, b = operands.astype("f4")
+    np.testing.assert_array_equal(d, by_thread(a @ b[:32].T, cutlass["warpgroup_d"]))
+    assert descriptor == cutlass["descriptor"]
+
+
+def test_a_copy_arrives_only_when_it_is_waited_for(launch):
+    seen = np.zeros((3, 2), np.int32)
+    launch("copy_in_groups", 1, np.array([7], np.int32), seen)
+    assert seen.tolist() == [[-1, -1], [7, -1], [7, 0]]
