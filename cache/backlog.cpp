@@ -7,7 +7,8 @@ namespace stoker::cache {
 void Backlog::Batch::write(Writer& writer) const {
   const std::int64_t now = now_in_microseconds();
   for (const auto& [key, memo] : memos) writer.add(*memo, now);
-  for (const auto& [row, used] : uses) writer.note_use(row, used);
+  // In the file's order, so that each page is written once.
+  for (const auto& [row, used] : std::map(uses.begin(), uses.end())) writer.note_use(row, used);
 }
 
 void Backlog::note_use(const Row& row) {

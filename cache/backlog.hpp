@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -7,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "cache/writer.hpp"
 
@@ -16,8 +18,12 @@ namespace stoker::cache {
 // happens to be free. Thread-safe.
 class Backlog {
  public:
+  struct RowHash {
+    std::size_t operator()(const Row& row) const noexcept { return row.id; }
+  };
+
   struct Batch {
-    std::map<Row, std::int64_t> uses;
+    std::unordered_map<Row, std::int64_t, RowHash> uses;  // Each hit adds to it.
     std::map<Digest, std::shared_ptr<const Memo>> memos;
 
     void write(Writer& writer) const;

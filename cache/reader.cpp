@@ -79,7 +79,11 @@ Reader::Reader(const fs::path& file, Access access)
       salvaging_(access == Access::salvage) {
   if (kind_ == Kind::store) open_store(access);
   if (salvaging_) connection_.tolerate_damage();
-  connection_.run("PRAGMA cell_size_check = ON");
+  // The check walks all of a page as it is loaded, which slows a hit in a large store. It
+  // is for files that a stranger may have crafted; rows have their checksums.
+  if (access != Access::owner || kind_ != Kind::store) {
+    connection_.run("PRAGMA cell_size_check = ON");
+  }
 }
 
 void Reader::open_store(Access access) {
