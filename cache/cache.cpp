@@ -168,7 +168,9 @@ std::function<Descriptor()> Cache::State::lock_opener() {
 }
 
 Claims Cache::claims() {
-  return Claims(state_->lock_opener(), state_->shares() ? state_->remote->server() : nullptr);
+  // Machines that would refuse each other's kernels gain nothing by taking turns.
+  const bool helps = state_->shares() && (state_->trust.signs() || !state_->trust.checks());
+  return Claims(state_->lock_opener(), helps ? state_->remote->server() : nullptr);
 }
 
 std::optional<JobSlot> Cache::try_take_job(int budget) {

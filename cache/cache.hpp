@@ -74,8 +74,8 @@ class Cache {
         take;
   };
   bool has_remote() const;
-  // Copies each key's newest wanted entry into the store, and hands it over even if that fails.
-  // Throws only what `taker` does.
+  // Offers each key's entries, the newest first. Copies those that are wanted into the store, and
+  // hands them over even if that fails. Throws only what `taker` does.
   void fetch(std::span<const Digest> keys, const Taker& taker);
   // Gives the remote tier those of these entries that it lacks.
   void share(std::span<const Entry> entries);

@@ -20,7 +20,7 @@ using Type = Reply::Type;
 
 constexpr const char* kDamagedData = "it holds damaged data";
 // A key in use is never evicted, and would gain an entry with each change of a header. Past this
-// many it starts afresh.
+// many it starts afresh. The notes of a key all count, so they stay.
 constexpr std::int64_t kMostEntriesOfKey = 64;
 
 std::string blob_name(const Digest& blob) { return "stoker:1:blob:" + blob.hex(); }
@@ -120,14 +120,19 @@ void Remote::read(std::span<const Digest> digests, std::uint64_t expected_bytes,
   }
   auto replies = server_->ask(commands, expected_bytes);
   Unpacker unpacker;
+  std::uint64_t room = 4 * kMaxRemoteBytes;  // A few bytes of garbage can unpack to any size.
   for (std::size_t i = 0; replies && i < wanted.size(); ++i) {
     Reply& reply = (*replies)[i];
     if (reply.type == Type::nil || !server_->expect(reply, Type::text)) continue;
     const std::uint64_t size = unpacked_size(reply.text);
-    auto bytes = size <= kMaxRemoteBytes ? unpacker.unpack(reply.text, size) : std::nullopt;
+    std::optional<std::string> bytes;
+    if (size <= std::min(kMaxRemoteBytes, room)) {
+      room -= size;
+      bytes = unpacker.unpack(reply.text, size);
+    }
     if (!bytes || digest_of(*bytes) != wanted[i]) {
       server_->complain(kDamagedData);
-      return;  // Each further one could cost as much to unpack.
+      continue;
     }
     if (!trust_.admits(wanted[i], *bytes, false, server_->address().text())) continue;
     blobs[wanted[i]] = {std::move(*bytes),
@@ -168,9 +173,7 @@ std::size_t Remote::write(std::span<const Entry> entries, const BlobSource& sour
   if (!server_->is_in_use()) return 0;
   Pipeline blobs;
   std::unordered_map<Digest, std::optional<std::size_t>> places;  // Of the replies.
-  for (const Entry& entry : entries) {
-    blobs.add({"HLEN", entries_name(entry.key)});
-  }
+  for (const Entry& entry : entries) blobs.add({"HLEN", entries_name(entry.key)});
   for (const Entry& entry : entries) {
     for (const Digest& digest : blobs_of(entry)) {
       if (!places.try_emplace(digest).second) continue;
@@ -194,7 +197,8 @@ std::size_t Remote::write(std::span<const Entry> entries, const BlobSource& sour
     if (!std::ranges::all_of(blobs_of(entries[i]), is_there)) continue;
     const std::string name = entries_name(entries[i].key);
     const Reply& count = (*replies)[i];
-    if (count.is_error("WRONGTYPE") || count.integer >= kMostEntriesOfKey) {
+    if (count.is_error("WRONGTYPE") ||
+        (count.integer >= kMostEntriesOfKey && !entries[i].is_note())) {
       commands.add({"DEL", name});
     }
     outcomes.push_back(commands.size());

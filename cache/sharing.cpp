@@ -43,7 +43,7 @@ void Cache::State::keep_fetched(std::span<const Entry> entries, const Remote::Bl
       if (blob == blobs.end()) return std::nullopt;
       return blob->second.packed;
     };
-    stack->store->add(entries, source, IfPresent::replace);
+    stack->store->add(entries, source, IfPresent::keep);
     stack->store_layer->refresh();
   });
 }
@@ -62,13 +62,13 @@ void Cache::fetch(std::span<const Digest> keys, const Taker& taker) {
     std::vector<Entry> chosen;
     std::vector<std::size_t> indices;
     for (std::size_t i = 0; i < offers.size(); ++i) {
-      const auto fresh = std::ranges::find_if(offers[i], [&](const Entry& entry) {
+      for (const Entry& entry : offers[i]) {
         const auto list = header_lists.find(entry.headers);
-        return list != header_lists.end() && taker.wants(first + i, entry, list->second.bytes);
-      });
-      if (fresh == offers[i].end()) continue;
-      chosen.push_back(*fresh);
-      indices.push_back(first + i);
+        if (list == header_lists.end() || !taker.wants(first + i, entry, list->second.bytes))
+          continue;
+        chosen.push_back(entry);
+        indices.push_back(first + i);
+      }
     }
 
     in_steps(chosen, [&](std::span<const Entry> entries, std::uint64_t bytes) {

@@ -7,9 +7,11 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <unordered_map>
 
+#include "runtime/compile/fleet.hpp"
 #include "runtime/compile/inspection.hpp"
 #include "runtime/compile/job_budget.hpp"
 #include "runtime/compile/scratch.hpp"
@@ -52,10 +54,13 @@ class Build {
         jobs_(job_budget(context.settings)),
         claims_(context.store.claims()),
         pool_(jobs_),
-        progress_(requests.size()) {}
+        progress_(requests.size()) {
+    // Other machines have the same plans, but not the same live requests.
+    if (context.store.has_remote() && !options.is_urgent) fleet_.emplace(requests, jobs_, claims_);
+  }
 
   BuildTotals run(const Batch& misses) {
-    miss_count_ = misses.size();
+    untried_ = miss_count_ = misses.size();
     for (const std::vector<Batch>& batches : batches_by_group(misses)) share_out(batches);
     pool_.run();
     while (!contested_.empty()) take_over(wait_for_owners());
@@ -96,10 +101,17 @@ class Build {
     const auto queue = std::make_shared<Queue>();
     for (const Batch& batch : batches) {
       queue->indices.insert(queue->indices.end(), batch.begin(), batch.end());
-      pool_.add_last([this, queue, size = batch.size()] {
-        if (const Batch claimed = claim(*queue, size); !claimed.empty()) compile(claimed, false);
-      });
+      claim_later(queue, batch.size());
     }
+  }
+
+  void claim_later(const std::shared_ptr<Queue>& queue, std::size_t size) {
+    pool_.add_last([this, queue, size] {
+      const Batch claimed = claim(*queue, size);
+      if (claimed.empty()) return;
+      if (claimed.size() < size) claim_later(queue, size);  // A fleet makes batches smaller.
+      compile(claimed, false);
+    });
   }
 
   void take_over(const Batch& claimed) {
@@ -117,6 +129,7 @@ class Build {
   Batch claim(Queue& queue, std::size_t size) {
     const std::lock_guard queue_lock(queue.mutex);
     if (queue.indices.empty()) return {};
+    if (fleet_) size = fleet_->batch_size(size, untried_);
     const cache::Digest gate = batch_key_of(requests_[queue.indices.front()].recipe);
     const bool holds_gate = size > 1 && pass(gate);
     Batch missing;
@@ -125,6 +138,7 @@ class Build {
       for (; missing.size() + claimed.size() < size && !queue.indices.empty();
            queue.indices.pop_front()) {
         const std::size_t index = queue.indices.front();
+        --untried_;
         if (claims_.try_claim(requests_[index].key)) {
           claimed.push_back(index);
         } else {
@@ -142,7 +156,7 @@ class Build {
   // saves work, so one whose holder seems to be stopped is ignored.
   bool pass(const cache::Digest& gate) {
     const auto deadline = Clock::now() + 2s;
-    while (!claims_.try_claim(gate)) {
+    while (!claims_.try_claim_here(gate)) {
       if (Clock::now() > deadline) return false;
       sleep(2ms);
     }
@@ -152,11 +166,12 @@ class Build {
   // Returns the contested kernels that this call may now look up or compile.
   Batch wait_for_owners() {
     std::ranges::sort(contested_);
+    const std::size_t most = fleet_ ? fleet_->share_of(contested_.size()) : contested_.size();
     const auto deadline = Clock::now() + context_.settings.compile_timeout;
     for (auto pause = 2ms;; pause = std::min(2 * pause, 50ms)) {
       Batch freed;
       const std::size_t settled = std::erase_if(contested_, [&](std::size_t index) {
-        if (!claims_.try_claim(requests_[index].key)) return false;
+        if (freed.size() == most || !claims_.try_claim(requests_[index].key)) return false;
         if (!inherit_failure(index)) freed.push_back(index);
         return true;
       });
@@ -195,18 +210,30 @@ class Build {
   }
 
   // Returns those that the store still lacks.
-  Batch settle_found(const Batch& batch) {
+  Batch settle_found(Batch batch) {
     // Someone may have stored it since the first look, or a header may have changed since then.
     context_.store.refresh();
+    // A fleet's kernels arrive a few at a time, too often to examine the toolchain for each.
+    if (fleet_) batch = settle_by_one_look(batch);
+    if (batch.empty()) return batch;
     catalog_.look_again();
-    Batch missing;
+    return settle_by_one_look(batch);
+  }
+
+  Batch settle_by_one_look(const Batch& batch) {
+    std::vector<Catalog::Missed> missed;
     for (const std::size_t index : batch) {
       auto found = catalog_.find(requests_[index], options_.with_log);
       if (auto* artifact = std::get_if<Artifact>(&found)) {
         succeed(index, std::move(*artifact));
       } else {
-        missing.push_back(index);
+        missed.push_back({index, std::get<MissReason>(found)});
       }
+    }
+    Batch missing;
+    for (const auto& miss : catalog_.fetch(requests_, std::move(missed), options_.with_log,
+                                           std::bind_front(&Build::succeed, this))) {
+      missing.push_back(miss.index);
     }
     return missing;
   }
@@ -358,6 +385,8 @@ class Build {
   const Workspace::Host host_;
   const std::size_t jobs_;
   cache::Claims claims_;
+  std::optional<Fleet> fleet_;
+  std::atomic<std::size_t> untried_ = 0;
   TaskPool pool_;
   std::size_t miss_count_ = 0;
   bool said_waiting_ = false;

@@ -78,11 +78,14 @@ std::vector<Catalog::Missed> Catalog::fetch(
   for (const Missed& miss : misses) keys.push_back(requests[miss.index].key);
 
   const auto seen = finder();
+  std::vector<bool> chosen(misses.size());
   std::unordered_set<std::size_t> hits;
   const auto wants = [&](std::size_t i, const cache::Entry& entry, std::string_view headers) {
     if (context_.cancelled) throw Cancelled();
+    if (chosen[i]) return false;
     const auto obstacle = seen->obstacle(requests[misses[i].index], entry, headers);
     if (obstacle) misses[i].reason = std::max(misses[i].reason, *obstacle);
+    chosen[i] = !obstacle;
     return !obstacle;
   };
   const auto take = [&](std::size_t i, const cache::Entry& entry, std::string_view binary,
@@ -105,6 +108,11 @@ void Catalog::share(std::span<const Request> requests) {
   const Span span(context_.trace, "share", name_of(requests.front(), requests.size()));
   const auto seen = finder();
   std::vector<cache::Entry> entries;
+  try {
+    // Tuned winners, without which other machines would ask for other kernels.
+    entries = context_.store.list_notes();
+  } catch (const StoreError&) {  // NOLINT(bugprone-empty-catch): the look-ups will warn of it.
+  }
   for (const Request& request : requests) {
     if (context_.cancelled) throw Cancelled();
     std::vector<cache::Entry> stored = context_.store.find(request.key);

@@ -39,7 +39,7 @@ class Catalog {
   std::vector<Missed> fetch(std::span<const Request> requests, std::vector<Missed> misses,
                             bool with_log,
                             const std::function<void(std::size_t, Artifact)>& on_hit);
-  // Gives the remote tier what this machine has for the requests, and it lacks.
+  // Gives the remote tier what this machine has for the requests, and its notes, if it lacks them.
   void share(std::span<const Request> requests);
 
   std::shared_ptr<Finder> finder();

@@ -101,6 +101,8 @@ PrewarmReport supply_all(const ExpandedPlan& plan, Supplier& supplier, const std
   const compile::BuildOptions options{.on_outcome = std::bind_front(&Tally::add, &tally),
                                       .on_progress = on_progress,
                                       .should_stop = [&] { return stop.stop_requested(); }};
+  // First, or other machines would compile what this one has.
+  if (!use) supplier.catalog.share(plan.requests);
   const compile::BuildTotals totals =
       compile::build(plan.requests, supplier.look_up(plan.requests, options), options,
                      supplier.catalog, supplier.context);

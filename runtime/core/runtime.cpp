@@ -59,7 +59,15 @@ Binary obtain(const compile::Request& request, core::Supplier& supplier) {
 Explanation explain(const compile::Request& request, core::Supplier& supplier) {
   compile::Finder finder(supplier.context);
   if (finder.find(request)) return {request.key.hex(), true, {}};
-  return {request.key.hex(), false, compile::explain_miss(request, finder, supplier.context)};
+  const auto missed = supplier.catalog.fetch({&request, 1}, {{0, compile::MissReason::unknown_key}},
+                                             false, [](std::size_t, const auto&) {});
+  if (missed.empty()) return {request.key.hex(), true, {}};
+  Explanation why{request.key.hex(), false,
+                  compile::explain_miss(request, finder, supplier.context)};
+  if (missed.front().reason != compile::MissReason::unknown_key) {
+    why.reasons.emplace_back("the remote tier has it only for another toolchain or other headers");
+  }
+  return why;
 }
 
 }  // namespace

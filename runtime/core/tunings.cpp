@@ -76,7 +76,6 @@ std::pair<std::string, TextValues> place_of(const Tuning& tuning) {
   return {folded(tuning.device_model), tuning.shape};
 }
 
-// The remote tier hands over one entry of a key at a time.
 void fetch_all(cache::Cache& store, const cache::Digest& key) {
   if (!store.has_remote()) return;
   std::set<cache::Digest> known;
@@ -86,10 +85,7 @@ void fetch_all(cache::Cache& store, const cache::Digest& key) {
         return known.insert(entry.binary).second;
       },
       [](std::size_t, const cache::Entry&, std::string_view, std::string_view) {}};
-  for (std::size_t before = ~std::size_t{0}; known.size() != before;) {
-    before = known.size();
-    store.fetch({&key, 1}, taker);
-  }
+  store.fetch({&key, 1}, taker);
 }
 
 // Unlike a kernel's key it leaves out the settings, so that a profiler's WITH_LINEINFO sees the

@@ -158,6 +158,16 @@ def test_the_store_is_listed_shipped_and_cleared(fill, tmp_path):
     assert (store.clear().entries, store.stats().entries) == (1, 0)
     assert store.import_bundle("bundle").entries == 1
     assert (store.stats().entries, store.stats().layers[0].kind) == (1, "store")
+    assert store.remote() is None
+
+
+def test_a_remote_tier_that_is_down_is_reported_and_counted(fill):
+    runtime = stoker.Runtime(settings={"REMOTE": "unix://hunter2@/nonexistent/socket"})
+    assert runtime.compile(fill, value=1).was_compiled
+    assert runtime.counters()["remote_errors"] >= 1
+    status = runtime.store.remote()
+    assert status.address == "redis+unix://:***@/nonexistent/socket?db=0"
+    assert "cannot connect" in status.problem
 
 
 def test_the_example_runs(capsys):

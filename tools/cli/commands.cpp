@@ -141,6 +141,13 @@ Outcome verify(const Store& store) {
   return {report, Failure{"store", "found " + count_text(report.problems.size(), "problem")}};
 }
 
+Outcome import_bundle(const Store& store, const std::string& file) {
+  const Transferred imported{store.import_bundle(file), file};
+  if (imported.report.refused == 0) return {imported};
+  return {imported, Failure{"store", fmt::format("refused {} for lack of a trusted signature",
+                                                 count_text(imported.report.refused, "kernel"))}};
+}
+
 Transferred export_bundle(Runtime& runtime, const Request& request) {
   ExportOptions options{.targets = request.targets};
   if (!request.plan.empty() || !request.model.config.empty()) options.plan = plan_of(request);
@@ -202,7 +209,7 @@ Outcome execute(const Request& request, Console& console) {
         return {Transferred{.report = runtime.store().import_sources(request.file),
                             .file = request.file,
                             .sources = true}};
-      return {Transferred{runtime.store().import_bundle(request.file), request.file}};
+      return import_bundle(runtime.store(), request.file);
     case Command::none:
     case Command::help:
     case Command::version:

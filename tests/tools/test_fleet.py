@@ -1,0 +1,188 @@
+"""Several machines, each a process with a store of its own, around a real Redis server."""
+
+import copy
+import json
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+PASSWORD = "hunter2"
+
+
+def await_condition(holds):
+    deadline = time.monotonic() + 180
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.fixture
+def server(stoker, request):
+    """A server on loopback, which `stoker` uses."""
+    host = getattr(request, "param", "127.0.0.1")
+    try:
+        with socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0]) as probe:
+            port = probe.getsockname()[1]
+    except OSError:
+        pytest.skip(f"this machine has no address {host}")
+    log = stoker.write("redis.log", "")
+    options = ["--bind", host, "--port", str(port), "--requirepass", PASSWORD, "--save", ""]
+    process = subprocess.Popen(
+        [stoker.build / "tests/bin/redis-server", *options, "--logfile", log]
+    )
+    try:
+        await_condition(lambda: process.poll() is not None or "eady to accept" in log.read_text())
+        assert process.poll() is None, log.read_text()
+        place = f"[{host}]" if ":" in host else host
+        stoker.env["STOKER_JIT_REMOTE"] = f"redis://:{PASSWORD}@{place}:{port}/1?timeout=60"
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def machine(stoker, name, **settings):
+    other = copy.copy(stoker)
+    settings["CACHE_DIR"] = ":".join([str(stoker.folder / name), *settings.pop("layers", [])])
+    other.env = stoker.env | {f"STOKER_JIT_{key}": value for key, value in settings.items()}
+    other.env["HOME"] = str(stoker.folder / name)
+    return other
+
+
+def counts(report):
+    return report["compiled"], report["cached"]
+
+
+@pytest.fixture
+def batches(stoker, nvcc, fill):
+    """Makes nvcc quick, and returns the batches so far. It waits while its HOME has a file hold."""
+    log = stoker.write("batches", "")
+    double = stoker.root / "tests/doubles/sleeping_nvcc.sh"
+    wrapper = f"""#!/bin/sh
+        "{double}" "{log}" 0 "{nvcc}" "$@" || exit
+        case " $* " in *" -ptx "*) while [ -e "$HOME/hold" ]; do sleep 0.1; done ;; esac
+    """
+    stoker.write("nvcc", wrapper).chmod(0o755)
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(stoker.folder / "nvcc")
+    stoker.write("fill/fill.cuh", "template <int N> __global__ void fill(int* y) { *y = N; }")
+    fill(*range(100, 140), targets=["sm_90a"])
+    return lambda: [line.split() for line in log.read_text().splitlines()]
+
+
+def test_machines_share_a_plan_and_keep_batching(stoker, server, batches):
+    names = "abc"
+    holds = [stoker.write(f"{name}/hold", "") for name in names]
+    workers = [
+        machine(stoker, name).start("prewarm", "plan.json", "-j", "1", "--json") for name in names
+    ]
+    try:
+        await_condition(lambda: len(batches()) == 3)
+    finally:
+        for hold in holds:
+            hold.unlink()
+    reports = [json.loads(worker.communicate()[0]) for worker in workers]
+    assert all(report["compiled"] >= 4 and sum(counts(report)) == 40 for report in reports)
+    assert sorted(int(n) for batch in batches() for n in batch) == list(range(100, 140))
+    assert len(batches()) <= 8
+    for name in names:
+        assert machine(stoker, name, REMOTE="").json("prewarm", "plan.json", "--check")["ok"]
+
+
+def test_a_dead_machines_share_is_taken_over_as_a_batch(stoker, server, batches):
+    hold = stoker.write("doomed/hold", "")
+    short_lease = stoker.env["STOKER_JIT_REMOTE"] + "&lease=2"
+    doomed = machine(stoker, "doomed", REMOTE=short_lease).start("prewarm", "plan.json", "-j", "1")
+    try:
+        await_condition(batches)
+        heir = machine(stoker, "heir").start("prewarm", "plan.json", "-j", "1", "--json")
+        assert any(f"waiting for process {doomed.pid} on " in line for line in heir.stderr)
+    finally:
+        doomed.send_signal(signal.SIGKILL)
+        doomed.communicate()
+        hold.unlink()
+    before = len(batches())
+    assert counts(json.loads(heir.communicate()[0])) == (40, 0)
+    taken_over = batches()[before:]
+    assert sorted(n for batch in taken_over for n in batch) == sorted(batches()[0])
+    assert len(taken_over) <= 4
+
+
+def test_prewarm_publishes_what_it_had_and_a_stale_kernel_is_not_fetched(stoker, server, fill):
+    stoker.write("fill/value.h", "// first\n")
+    source = stoker.folder / "fill/fill.cuh"
+    source.write_text('#include "value.h"\n' + source.read_text())
+    fill(1)
+    assert counts(machine(stoker, "a", REMOTE="").json("prewarm", "plan.json")) == (1, 0)
+    assert counts(machine(stoker, "a").json("prewarm", "plan.json")) == (0, 1)
+    kernel = ["./fill", "value=1", "--target", "host"]
+    assert machine(stoker, "asking").json("why", *kernel)["hit"]
+    ran = machine(stoker, "serving", ON_MISS="error").json("run", *kernel)
+    assert (ran["status"], ran["outputs"][0]["first"]) == ("cached", [1, 1, 1, 1])
+
+    stoker.write("fill/value.h", "// second\n")
+    report = machine(stoker, "b").json("prewarm", "plan.json", "--check", status=1)
+    assert [missing["reason"] for missing in report["missing"]] == ["headers"]
+
+
+@pytest.mark.parametrize("server", ["127.0.0.1", "::1"], indirect=True)
+def test_doctor_reports_the_server(stoker, server):
+    remote = stoker.json("doctor")["remote"]
+    assert remote["writable"] and remote["server"] and remote["problem"] is None
+    server.kill()
+    server.wait()
+    assert "cannot connect" in stoker("doctor", status=1).stdout
+
+
+def test_a_dead_server_costs_one_warning_and_its_password_shows_nowhere(stoker, fill):
+    stoker.write("c++", '#!/bin/sh\nenv >>"$0.env"\nexec g++ "$@"').chmod(0o755)
+    secret = stoker.json("keygen")["secret_key_file"]
+    secret = (stoker.folder / secret).read_text().strip()
+    settings = {"REMOTE": f"unix://me:{PASSWORD}@/nonexistent/socket", "SIGNING_KEY": secret}
+    settings |= {"HOST_COMPILER": str(stoker.folder / "c++"), "DEBUG": "1", "TRACE": "trace"}
+    alone = machine(stoker, "alone", **settings)
+    results = [alone("prewarm", fill(1, 2))]
+    assert results[0].stderr.count("warning: ") == 1
+    assert "2 compiled" in results[0].stdout
+    texts = [(stoker.folder / name).read_text() for name in ("trace", "c++.env")]
+    results += [alone("env"), alone("env", "--json"), alone("doctor", "--json", status=1)]
+    for wrong in ({"REMOTE": f"redis://:{PASSWORD}@:x"}, {"TRUSTED_KEYS": secret}):
+        results.append(machine(stoker, "alone", **wrong)("env", "--json", status=1))
+        assert f"STOKER_JIT_{next(iter(wrong))}: " in results[-1].stderr
+    texts += [result.stdout + result.stderr for result in results]
+    texts += [file.read_text("latin-1") for file in (stoker.folder / "alone").glob("store*")]
+    assert [text for text in texts if PASSWORD in text or secret[-20:] in text] == []
+
+
+def test_keygen_keeps_the_secret_private_and_replaces_nothing(stoker):
+    report = stoker.json("keygen", "fleet.key")
+    secret, public = stoker.folder / "fleet.key", stoker.folder / "fleet.key.pub"
+    assert secret.stat().st_mode & 0o077 == 0
+    assert public.read_text() == report["public_key"] + "\n"
+    assert stoker.json("keygen")["public_key"] != report["public_key"]
+    assert "never replaced" in stoker.error("keygen", "fleet.key")
+    secret.unlink()
+    assert "never replaced" in stoker.error("keygen", "fleet.key")
+    assert not secret.exists()
+
+
+def test_only_what_a_trusted_key_signed_is_loaded_or_compiled_again(stoker, server, fill):
+    stoker("keygen")
+    fill(1)
+    machine(stoker, "stranger")("prewarm", "plan.json")
+    machine(stoker, "stranger")("cache", "export", "unsigned.bundle")
+    trusting = {"TRUSTED_KEYS": "stoker.key.pub"}
+
+    wary = machine(stoker, "wary", layers=["unsigned.bundle"], **trusting)
+    assert wary.json("cache", "import", "unsigned.bundle", status=1)["refused"] == 1
+    assert "is not signed" in wary.error("prewarm", "--history", "unsigned.bundle")
+    assert wary.json("prewarm", "--history", "--target", "host")["distinct"] == 0
+    builder = machine(stoker, "builder", SIGNING_KEY="stoker.key", **trusting)
+    assert counts(builder.json("prewarm", "plan.json")) == (1, 0)
+    assert counts(wary.json("prewarm", "plan.json")) == (0, 1)
+
+    builder("cache", "export", "signed.bundle")
+    offline = machine(stoker, "offline", REMOTE="", layers=["signed.bundle"], **trusting)
+    assert counts(offline.json("prewarm", "--history", "signed.bundle")) == (0, 1)
