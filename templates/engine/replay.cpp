@@ -38,6 +38,28 @@ bool lacks_fact(const Definition& definition, const Scope& scope) {
   });
 }
 
+// The params of a general kernel before the fallback's replace them. A default is worked out again
+// unless it depends on a replaced param, whose requested value is no longer known.
+void bind_general(const Definition& definition, Scope& scope, const TextValues& inputs,
+                  const TextValues& params) {
+  std::uint64_t unknown = definition.fallback.bound;
+  scope.bound |= unknown;
+  bind_known(definition, scope, inputs);
+  for (const std::size_t slot : definition.default_order) {
+    if (is_bound(scope, slot)) continue;
+    const Expression& expression = *definition.defaults[slot];
+    const Expression::Result result = expression.evaluate(scope);
+    if ((expression.uses() & unknown) == 0 && result.fault == Expression::Fault::none &&
+        definition.symbols[slot].allows(result.value)) {
+      assign(scope, slot, result.value);
+      scope.defaulted |= bit_of(slot);
+    } else {
+      unknown |= bit_of(slot);
+    }
+  }
+  bind_known(definition, scope, params);
+}
+
 }  // namespace
 
 TextValues Template::inputs(const Scope& specialized) const {
@@ -81,9 +103,8 @@ std::variant<Scope, std::string> Template::replay(const TextValues& inputs,
   if (!is_general(definition, params)) return refusal;
 
   Scope general = scope(facts);
-  general.bound |= definition.fallback.bound;
   try {
-    bind_known(definition, general, params);
+    bind_general(definition, general, inputs, params);
   } catch (const InputError& error) {
     return error.what();
   }

@@ -188,7 +188,7 @@ bool Template::has_fallback() const { return definition_->fallback.bound != 0; }
 Scope Template::fallback(const Scope& specialized) const {
   const Definition& definition = *definition_;
   Scope scope = specialized;
-  scope.defaulted = 0;  // They are not what the defaults give for the fallback's values.
+  scope.defaulted &= ~definition.fallback.bound;
   for (std::uint64_t slots = definition.fallback.bound; slots != 0; slots &= slots - 1) {
     const int slot = std::countr_zero(slots);
     assign(scope, slot, definition.fallback.slots[slot]);

@@ -80,17 +80,56 @@ TEST_CASE("ranges reach the ends of the integers") {
 }
 
 TEST_CASE("ten million combinations are allowed, and a billion is the limit") {
-  const Template kernel = one_param("int");
+  const Template kernel = make_template(R"("dims": {"m": {}}, "params": {"n": {"type": "int"},
+      "odd": {"type": "bool", "default": "m == 4999999"}})");
   const Enumeration result(kernel, {"", {{"n", {"1", "2"}}, {"m", {Range{1, 5'000'000}}}}});
   CHECK(result.combinations == 10'000'000);
-  CHECK(result.distinct.size() == 2);
+  CHECK(result.distinct.size() == 4);
   const Range all = {std::numeric_limits<std::int64_t>::min(),
                      std::numeric_limits<std::int64_t>::max()};
   CHECK_REFUSED(Enumeration(kernel, {"", {{"n", {all}}}}), "limit of 1000000000 combinations");
   CHECK_REFUSED(Enumeration(kernel, {"", {{"n", {Range{1, 40000}}}, {"m", {Range{1, 40000}}}}}),
                 "limit of 1000000000 combinations");
-  CHECK_REFUSED(kernel.enumerate({"", {{"n", {Range{0, 1'000'000}}}}}, {}, [](const Scope&) {}),
-                "n=1000000: over the limit of 1000000 distinct kernels");
+  CHECK_REFUSED(
+      one_param("int").enumerate({"", {{"n", {Range{0, 1'000'000}}}}}, {}, [](const Scope&) {}),
+      "n=1000000: over the limit of 1000000 distinct kernels");
+}
+
+TEST_CASE("a dim that steers nothing is counted and held to its limits, but not walked") {
+  const Template kernel = make_template(R"("dims": {"m": {"max": 4000000000}, "k": {}},
+      "params": {"n": {"type": "int"}}, "require": [{"that": "k != 7"}])");
+  const Enumeration result(kernel, {"", {{"m", {Range{0, 4'000'000'001, 2}}}, {"n", {"1", "2"}}}});
+  CHECK(result.combinations == 4'000'000'002);
+  CHECK(result.distinct == Strings{"n=1", "n=2"});
+  CHECK_REFUSED(Enumeration(kernel, {"", {{"n", {"1"}}, {"m", {"1", Range{1, 4'000'000'001}}}}}),
+                "cannot be '4000000001'");
+  CHECK_REFUSED(Enumeration(kernel, {"", {{"n", {"1"}}, {"k", {Range{1, 9}}}}}), "k=7");
+}
+
+TEST_CASE("a long walk can be ended") {
+  const Template kernel = make_template(R"("dims": {"m": {}}, "require": [{"that": "m > 0"}])");
+  CHECK_THROWS_AS(
+      kernel.enumerate(
+          {"", {{"m", {Range{1, 1'000'000}}}}}, {}, [](const Scope&) {}, [] { throw Cancelled(); }),
+      Cancelled);
+}
+
+TEST_CASE("a plan of every kind of item is read as it was written") {
+  const std::string text = R"({
+  "targets": ["sm_90a"],
+  "device": {"sm_count":132},
+  "kernels": [
+    {"source":"#include \"k.h\"\n","entry":"k<1>","flags":["-G"],"defines":{"A":"1"},"signature":"v1","post_hook":"/hook"},
+    {"model":"/config.json","tp":8,"ep":2,"dp":4,"max_tokens":9,"max_context":7,"dtype":"f32","templates":["rmsnorm"],"targets":["sm_100f"],"device":{"sm_count":148}},
+    {"history":true},
+    {"history":"/old.bundle"},
+    {"template":"t","with":{"a":"007","b":[true,1,{"from":1,"to":9,"step":2}]},"description":"here"}
+  ]
+}
+)";
+  Plan plan = templates::parse_plan(text);
+  std::get<Plan::Sweep>(plan.items.back()).origin = "here";
+  CHECK(templates::plan_to_json(plan) == text);
 }
 
 TEST_CASE("a bad sweep names its place and combination") {
@@ -160,7 +199,7 @@ TEST_CASE("a mistake in a plan names its place") {
   CHECK_REFUSED(folder.read(R"({"kernel": []})"), "did you mean 'kernels'?");
   CHECK_REFUSED(folder.read("{\"template\": \"t\"}\n{\"templat\": \"t\"}"),
                 "plan.json:2: templat: unknown key 'templat' (did you mean 'template'?)");
-  CHECK_REFUSED(folder.read(R"([{"with": {}}])"), R"([0]: an item needs "template" or "source")");
+  CHECK_REFUSED(folder.read(R"([{"with": {}}])"), R"([0]: an item needs "template", "source")");
   CHECK_REFUSED(folder.read(R"({"template": "t", "entry": "k"})"), "unknown key 'entry'");
   CHECK_REFUSED(folder.read(R"({"source": "gone.cu"})"), "source: cannot read");
   CHECK_REFUSED(folder.read(R"({"device": {"sm_count": "many"}})"),

@@ -15,7 +15,7 @@ set_target_properties(idle_cuda PROPERTIES
 
 stoker_programs(bench)
 target_link_libraries(store_bench PRIVATE stoker_cache SQLite::SQLite3 PkgConfig::zstd)
-foreach(name IN ITEMS cub deepgemm fleet lookup startup)
+foreach(name IN ITEMS coverage cub deepgemm fleet lookup startup)
   add_dependencies(${name}_bench stoker_cli)
 endforeach()
 add_dependencies(lookup_bench stand_in_cuda)

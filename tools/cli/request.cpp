@@ -200,15 +200,16 @@ class Grammar {
                                 "  stoker prewarm --history last-release.bundle");
     add_text(prewarm, "PLAN", "", request_.plan, "A plan in JSON or JSON Lines");
     add_model(prewarm);
+    static constexpr const char* kOwnStore = "CACHE_DIR";
     const auto keep_history = [this](const CLI::results_t& results) {
-      request_.history = Plan::History{results.front()};
+      if (results.front().empty()) throw UsageError("--history: the value is empty");
+      request_.history = Plan::History{results.front() == kOwnStore ? "" : results.front()};
       return true;
     };
-    prewarm
-        .add_option("--history", keep_history,
-                    "What a store or bundle has seen; by default this one")
+    prewarm.add_option("--history", keep_history, "What a store or bundle has seen")
         ->type_name("[STORE]")
-        ->expected(0, 1);
+        ->expected(0, 1)
+        ->default_str(kOwnStore);
     CLI::Option* check =
         prewarm.add_flag("--check", request_.check_only,
                          "Compile nothing; name what is missing, and fail if any is");

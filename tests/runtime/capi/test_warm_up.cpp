@@ -83,6 +83,57 @@ TEST_CASE("a plan is prewarmed, and then preloaded from the store") {
   CHECK_REFUSED(stoker_plan_create((engine / "absent.json").c_str(), plan.out()), "absent.json");
 }
 
+TEST_CASE("a model is derived, checked and prewarmed, and is then a history") {
+  const Engine engine;
+  engine.write("templates/norm/k.cuh", "template <int N> __global__ void k() {}");
+  engine.write("templates/norm/template.json", R"({
+    "params": {"n": {"type": "int"}}, "cuda": {"source": "k.cuh", "entry": "k<{{n}}>"},
+    "layers": [{"kind": "attention", "with": {"n": "layer.heads + layer.tokens"}}]})");
+  const std::string config = engine.write("config.json", R"({"model_type": "llama",
+    "hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 8, "vocab_size": 64})");
+  const char* const name = "norm";
+  const stoker_model model{.size = sizeof model,
+                           .config = config.c_str(),
+                           .tp = 2,
+                           .max_tokens = 100,
+                           .templates = &name,
+                           .template_count = 1};
+  const CRuntime runtime(engine);
+  OwnedPlan plan;
+  OwnedPlan derived;
+  OwnedReport report;
+  Text json;
+  REQUIRE_OK(stoker_plan_create(nullptr, plan.out()));
+  CHECK_REFUSED(stoker_plan_add_item_target(plan, "host"), "no item");
+  REQUIRE_OK(stoker_plan_add_model(plan, &model));
+  REQUIRE_OK(stoker_plan_add_item_target(plan, "host"));
+  REQUIRE_OK(stoker_plan_derive(runtime, plan, derived.out()));
+  REQUIRE_OK(stoker_plan_json(derived, json.out()));
+  CHECK_CONTAINS(json.str(), R"("with":{"n":104})");
+
+  const stoker_warm_options check{.size = sizeof check, .check = 1};
+  stoker_failure item{.size = sizeof item};
+  stoker_spill spill{.size = sizeof spill};
+  CHECK_FAILS(stoker_prewarm(runtime, plan, &check, nullptr), STOKER_MISS_ERROR, "norm n=104");
+  REQUIRE_OK(stoker_prewarm(runtime, plan, &check, report.out()));
+  CHECK(ask(stoker_report_describe, report).missing == 1);
+  REQUIRE_OK(stoker_report_missing(report, 0, &item));
+  CHECK_CONTAINS(item.message, "new");
+  CHECK_REFUSED(stoker_report_spill(report, 0, &spill), "beyond the 0");
+  CHECK(engine.compiles() == 0);
+  REQUIRE_OK(stoker_prewarm(runtime, derived, nullptr, nullptr));
+  REQUIRE_OK(stoker_prewarm(runtime, plan, &check, nullptr));
+
+  REQUIRE_OK(stoker_plan_create(nullptr, plan.out()));
+  REQUIRE_OK(stoker_plan_add_history(plan, nullptr));
+  REQUIRE_OK(stoker_preload(runtime, plan, nullptr, report.out()));
+  CHECK(ask(stoker_report_describe, report).loaded == 1);
+  REQUIRE_OK(stoker_plan_add_target(plan, "dav-3510"));
+  REQUIRE_OK(stoker_prewarm(runtime, plan, &check, report.out()));
+  REQUIRE_OK(stoker_report_skipped(report, 0, &item));
+  CHECK_CONTAINS(item.message, "no source for this target");
+}
+
 TEST_CASE("a plan's fact stands in for a device") {
   const Engine engine;
   engine.write("templates/wide/template.json", R"({
