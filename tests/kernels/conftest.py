@@ -22,6 +22,19 @@ def run(request, store):
     return Runner(stoker.Runtime(settings=settings), request.param)
 
 
+@pytest.fixture
+def general(run, tmp_path):
+    """Gives the fallback that stands in for a kernel, from a store that has neither."""
+    runtime = stoker.Runtime(settings={"TARGET": run.target, "CACHE_DIR": tmp_path})
+
+    def kernel(name, /, **values):
+        found = runtime.kernel(name, on_miss="fallback", **values)
+        assert found.is_fallback
+        return found
+
+    return kernel
+
+
 @pytest.fixture(scope="session", params=TARGETS)
 def strict(request, store, tmp_path_factory):
     """As `run`, but on Ascend a missing barrier fails too, and three cores reuse their buffers."""

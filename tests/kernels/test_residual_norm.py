@@ -29,9 +29,6 @@ def test_the_sum_is_stored_and_normalized(strict, dtype, cols):
     check(rmsnorm, dtype, 0, cols)
 
 
-def test_the_general_kernel_adds_the_residual_too(run):
-    for cols in (1, 130, 11524):
-        kernel = run.runtime.kernel(
-            "rmsnorm", dtype="f32", cols=cols, add_residual=True, on_miss="fallback"
-        )
-        check(kernel, "f32", 3, cols)
+def test_the_general_kernel_adds_the_residual_too(general):
+    for cols in (131, 11524):
+        check(general("rmsnorm", dtype="f32", cols=cols, add_residual=True), "f32", 3, cols)

@@ -23,4 +23,7 @@ using E4M3 = Minifloat<4, 3, 0x7e, 448>;
 using E5M2 = Minifloat<5, 2, 0x7b, 57344>;
 using E2M1 = Minifloat<2, 1, 0x7, 6>;  // Two to a byte, the first in the low bits.
 
+// A block's scale is worked out from no less than this, so that it has a reciprocal.
+constexpr float kLeastBlockMaximum = 1e-4F;
+
 }  // namespace stoker
