@@ -34,7 +34,7 @@ class RowShare {
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
       const int first = column(chunk, i * kSize);
-      if (is_whole(first)) packs_[i] = load_pack<kSize>(row_ + first);
+      if (is_whole(first)) words_[i] = *reinterpret_cast<const uint4*>(row_ + first);
     }
   }
 
@@ -47,9 +47,11 @@ class RowShare {
       const int first = column(chunk, i * kSize);
       uint32_t bits = 0;
       if (is_whole(first)) {
+        Pack<T, kSize> pack;
+        memcpy(static_cast<void*>(&pack), &words_[i], sizeof(pack));
 #pragma unroll
         for (int j = 0; j < kSize; ++j) {
-          if (!(static_cast<float>(packs_[i].values[j]) <= bar)) bits |= 1U << j;
+          if (!(static_cast<float>(pack.values[j]) <= bar)) bits |= 1U << j;
         }
       } else if (first < length_) {
         bits = ((1U << min(length_ - first, kSize)) - 1) & ~0U << max(-first, 0);
@@ -67,7 +69,7 @@ class RowShare {
   const T* row_;
   int length_;
   int lead_;
-  Pack<T, kSize> packs_[kLoads] = {};
+  uint4 words_[kLoads] = {};  // As packs, 16-bit elements would take a register each.
 };
 
 }  // namespace stoker
