@@ -36,19 +36,55 @@ __device__ __forceinline__ void store_pack(T* to, const Pack<T, kSize>& pack) {
   *reinterpret_cast<Pack<T, kSize>*>(to) = pack;
 }
 
-// For kernels that learn a row's length at launch. With kWhole, these are load_pack and store_pack.
-// Without, they need no alignment and stop after `left` elements, and the rest of the pack is zero.
+// A pack that is kept in whole registers until it is used. After a load under a condition, the
+// compiler takes a Pack of 16-bit elements apart at once, which waits for that load before the next
+// can start and needs twice the registers.
+template <typename T, int kSize, bool kInWords = (sizeof(T) < 4 && sizeof(T) * kSize >= 4)>
+struct Loaded {
+  __device__ __forceinline__ static Loaded from(const T* address) {
+    return {load_pack<kSize>(address)};
+  }
+  __device__ __forceinline__ static Loaded of(const Pack<T, kSize>& pack) { return {pack}; }
+  __device__ __forceinline__ Pack<T, kSize> unpack() const { return pack; }
+
+  Pack<T, kSize> pack;
+};
+
+template <typename T, int kSize>
+struct Loaded<T, kSize, true> {
+  static constexpr int kWords = sizeof(T) * kSize / 4;
+
+  __device__ __forceinline__ static Loaded from(const T* address) {
+    return {load_pack<kWords>(reinterpret_cast<const uint32_t*>(address))};
+  }
+  __device__ __forceinline__ static Loaded of(const Pack<T, kSize>& pack) {
+    Loaded loaded;
+    memcpy(&loaded.words, &pack, sizeof(pack));
+    return loaded;
+  }
+  __device__ __forceinline__ Pack<T, kSize> unpack() const {
+    Pack<T, kSize> pack;
+    memcpy(static_cast<void*>(&pack), &words, sizeof(pack));
+    return pack;
+  }
+
+  Pack<uint32_t, kWords> words;
+};
+
+// For kernels that learn a row's length at launch. With kWhole, these move an aligned pack.
+// Without, they need no alignment and stop after `left` elements, and the rest of a loaded pack is
+// zero.
 template <int kSize, bool kWhole, typename T>
-__device__ __forceinline__ Pack<T, kSize> load_up_to(const T* from, int left) {
+__device__ __forceinline__ Loaded<T, kSize> load_up_to(const T* from, int left) {
   if constexpr (kWhole) {
-    return load_pack<kSize>(from);
+    return Loaded<T, kSize>::from(from);
   } else {
     Pack<T, kSize> pack = {};
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
       if (i < left) pack.values[i] = from[i];
     }
-    return pack;
+    return Loaded<T, kSize>::of(pack);
   }
 }
 

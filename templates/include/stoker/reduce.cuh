@@ -32,14 +32,20 @@ __device__ __forceinline__ float warp_max(float value) {
 
 template <int kLanes = kWarpSize>
 __device__ __forceinline__ unsigned warp_max(unsigned value) {
+  if constexpr (kLanes == kWarpSize) {
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
-  if constexpr (kLanes == kWarpSize) return __reduce_max_sync(kAllLanes, value);
+    return __reduce_max_sync(kAllLanes, value);
+#else
+    value = warp_max<kLanes / 2>(value);
+    return max(value, __shfl_xor_sync(kAllLanes, value, kLanes / 2));
 #endif
+  } else {
 #pragma unroll
-  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    value = max(value, __shfl_xor_sync(kAllLanes, value, distance));
+    for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+      value = max(value, __shfl_xor_sync(kAllLanes, value, distance));
+    }
+    return value;
   }
-  return value;
 }
 
 // The sum over this lane and those before it, in a one-dimensional block.

@@ -16,13 +16,13 @@ __device__ __forceinline__ void combine_pack(const T* __restrict__ x,
                                              const T* shared, unsigned top_k, unsigned rows,
                                              unsigned hidden, int left) {
   constexpr int kBatch = kWhole ? 8 : 1;
-  Pack<T, kSize> start = {};
+  Loaded<T, kSize> start = {};
   if (shared != nullptr) start = load_up_to<kSize, kWhole>(shared, left);
-  Pack<float, kSize> sum = pack_cast<float>(start);
+  Pack<float, kSize> sum = pack_cast<float>(start.unpack());
   for (unsigned first = 0; first < top_k; first += kBatch) {
     unsigned row[kBatch];
     float weight[kBatch];
-    Pack<T, kSize> packs[kBatch];
+    Loaded<T, kSize> packs[kBatch] = {};
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
       row[k] = first + k < top_k ? slot_rows[first + k] : rows;
@@ -35,8 +35,9 @@ __device__ __forceinline__ void combine_pack(const T* __restrict__ x,
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
       if (row[k] >= rows) continue;
+      const auto term = pack_cast<float>(packs[k].unpack());
 #pragma unroll
-      for (int i = 0; i < kSize; ++i) sum.values[i] += weight[k] * float(packs[k].values[i]);
+      for (int i = 0; i < kSize; ++i) sum.values[i] += weight[k] * term.values[i];
     }
   }
   store_up_to<kWhole>(y, pack_cast<T>(sum), left);

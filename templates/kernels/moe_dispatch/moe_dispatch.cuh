@@ -72,13 +72,13 @@ __device__ __forceinline__ void count_chunk(const Dispatch<Index>& d, int* count
     int experts[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      const unsigned slot = base + i * kWarpSize + lane;
-      experts[i] = slot < slots ? d.expert_of(first * d.top_k + slot) : -1;
+      // With no condition on them, the loads are all in flight at once.
+      experts[i] = d.expert_of(first * d.top_k + min(base + i * kWarpSize + lane, slots - 1));
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const unsigned slot = base + i * kWarpSize + lane;
-      const int expert = experts[i];
+      const int expert = slot < slots ? experts[i] : -1;
       const unsigned peers = __match_any_sync(kAllLanes, expert);
       const int place = expert < 0 ? 0 : counts[expert] + __popc(peers & ((1U << lane) - 1));
       __syncwarp();
@@ -190,6 +190,7 @@ __device__ __forceinline__ void clear_rows(const Payload& payload, unsigned firs
     const uint64_t units = payload.row_bytes / sizeof(Unit);
     for (unsigned rest = which; rest != 0; rest &= rest - 1) {
       Unit* const to = reinterpret_cast<Unit*>(payload.to) + (first + __ffs(rest) - 1) * units;
+#pragma unroll 1
       for (uint64_t i = threadIdx.x; i < units; i += kThreads) to[i] = zero;
     }
   });

@@ -58,7 +58,7 @@ __device__ __forceinline__ void score_logits(float (&values)[kEach]) {
       value = expf(value - shift);
       sum += value;
     } else if constexpr (kScoring == Scoring::sigmoid) {
-      value = __frcp_rn(1 + expf(-value));
+      value = __fdividef(1, 1 + expf(-value));  // A division has a branch, which delays the loads.
     } else {
       value = sqrtf(fmaxf(value, 0) + log1pf(expf(-fabsf(value))));
     }

@@ -14,7 +14,7 @@ namespace stoker {
 template <typename T, typename Format, typename Scale, bool kPowerOfTwo, bool kWhole>
 struct Quantizer {
   static constexpr int kSize = 32 / sizeof(T);
-  using Input = Pack<T, kSize>;
+  using Input = Loaded<T, kSize>;
 
   __device__ __forceinline__ Input load(uint64_t row, unsigned col) const {
     return load_up_to<kSize, kWhole>(x + row * cols + col, cols - col);
@@ -22,9 +22,10 @@ struct Quantizer {
 
   // Magnitudes are compared by their bits, which puts a NaN above every number.
   __device__ __forceinline__ static unsigned largest(const Input& pack, unsigned so_far = 0) {
+    const Pack<float, kSize> values = pack_cast<float>(pack.unpack());
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
-      so_far = max(so_far, __float_as_uint(float(pack.values[i])) & 0x7fffffffU);
+      so_far = max(so_far, __float_as_uint(values.values[i]) & 0x7fffffffU);
     }
     return so_far;
   }
@@ -42,7 +43,7 @@ struct Quantizer {
   __device__ __forceinline__ void store(uint64_t row, unsigned col, const Input& pack,
                                         float factor) const {
     constexpr int kPerByte = 8 / Format::kBits;
-    Pack<float, kSize> values = pack_cast<float>(pack);
+    Pack<float, kSize> values = pack_cast<float>(pack.unpack());
 #pragma unroll
     for (int i = 0; i < kSize; ++i) values.values[i] = __fmul_rn(values.values[i], factor);
     store_up_to<kWhole>(y + (row * cols + col) / kPerByte, encode<Format>(values),

@@ -26,32 +26,36 @@ __device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, T* r
       if (step < packs / kThreads || at < packs) visit(kHold ? step : 0, at * kSize);
     }
   };
-  const auto load_input = [&](int col) {
-    P pack = load_pack<kSize>(x + col);
-    if constexpr (kResidual) {
-      const P carried = load_pack<kSize>(residual + col);
-#pragma unroll
-      for (int i = 0; i < kSize; ++i) {
-        pack.values[i] = T(float(pack.values[i]) + float(carried.values[i]));
-      }
-    }
-    return pack;
-  };
 
-  P held[kHold ? kSteps : 1] = {};
-  if constexpr (kHold) for_own_packs([&](int slot, int col) { held[slot] = load_input(col); });
+  using L = Loaded<T, kSize>;
+  L held[kHold ? kSteps : 1] = {};
+  L carried[kHold && kResidual ? kSteps : 1] = {};
+  const auto load = [&](int slot, int col) {
+    held[slot] = L::from(x + col);
+    if constexpr (kResidual) carried[slot] = L::from(residual + col);
+  };
+  if constexpr (kHold) for_own_packs(load);
 
   float squares = 0;
   for_own_packs([&](int slot, int col) {
-    const P pack = kHold ? held[slot] : load_input(col);
-    if constexpr (kResidual) store_pack(residual + col, pack);
+    if constexpr (!kHold) load(slot, col);
+    P pack = held[slot].unpack();
+    if constexpr (kResidual) {
+      const P before = carried[slot].unpack();
+#pragma unroll
+      for (int i = 0; i < kSize; ++i) {
+        pack.values[i] = T(float(pack.values[i]) + float(before.values[i]));
+      }
+      store_pack(residual + col, pack);
+      held[slot] = L::of(pack);
+    }
 #pragma unroll
     for (int i = 0; i < kSize; ++i) squares += float(pack.values[i]) * float(pack.values[i]);
   });
   const float scale = rsqrtf(block_sum(squares, partial) * (1.0F / cols) + eps);
 
   for_own_packs([&](int slot, int col) {
-    P pack = kHold ? held[slot] : load_pack<kSize>((kResidual ? residual : x) + col);
+    P pack = kHold ? held[slot].unpack() : load_pack<kSize>((kResidual ? residual : x) + col);
     const P weights = load_pack<kSize>(w + col);
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
@@ -72,8 +76,9 @@ __global__ void __launch_bounds__(kThreads)
             unsigned cols) {
   using namespace stoker;
   constexpr int kSize = pack_size<T>(kCols);
-  // A block of 1,024 threads has 64 registers for each, and a held element may take one.
-  constexpr bool kHold = kCols != 0 && kCols <= 32 * kThreads;
+  // A block of 1,024 threads has 64 registers for each, and a held element may take one. With a
+  // residual it takes two, unless both are 16-bit ones in whole packs.
+  constexpr bool kHold = kCols != 0 && kCols <= (kResidual && kSize < 8 ? 16 : 32) * kThreads;
   __shared__ float partial[kThreads / kWarpSize];
 
   const int width = kCols != 0 ? kCols : static_cast<int>(cols);

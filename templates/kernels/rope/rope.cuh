@@ -20,24 +20,31 @@ struct RotaryPairs {
 
   __device__ __forceinline__ void load(const T* head, int pair, int half) {
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) packs[i] = load_pack<kSize>(head + place(i, pair, half));
+    for (int i = 0; i < kPacks; ++i)
+      loaded[i] = Loaded<T, kSize>::from(head + place(i, pair, half));
   }
 
-  __device__ __forceinline__ void store(T* head, int pair, int half) const {
+  __device__ __forceinline__ void store_turned(T* head, int pair, int half,
+                                               const Pack<float, kPairs>& cosines,
+                                               const Pack<float, kPairs>& sines, float sign) const {
+    Pack<float, kSize> packs[kPacks];
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) store_pack(head + place(i, pair, half), packs[i]);
+    for (int i = 0; i < kPacks; ++i) packs[i] = pack_cast<float>(loaded[i].unpack());
+#pragma unroll
+    for (int i = 0; i < kPairs; ++i) {
+      float& first = packs[0].values[kPacks == 1 ? 2 * i : i];
+      float& second = packs[kPacks - 1].values[kPacks == 1 ? 2 * i + 1 : i];
+      const float sine = sign * sines.values[i];
+      const float turned = first * cosines.values[i] - second * sine;
+      second = second * cosines.values[i] + first * sine;
+      first = turned;
+    }
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i)
+      store_pack(head + place(i, pair, half), pack_cast<T>(packs[i]));
   }
 
-  __device__ __forceinline__ void turn(int pair, float cosine, float sine) {
-    T& first = packs[0].values[kPacks == 1 ? 2 * pair : pair];
-    T& second = packs[kPacks - 1].values[kPacks == 1 ? 2 * pair + 1 : pair];
-    const float a = float(first);
-    const float b = float(second);
-    first = T(a * cosine - b * sine);
-    second = T(b * cosine + a * sine);
-  }
-
-  Pack<T, kSize> packs[kPacks];
+  Loaded<T, kSize> loaded[kPacks];
 };
 
 // A thread keeps the angles of its pairs, and goes down the heads with several loads in flight.
@@ -53,7 +60,7 @@ __device__ __forceinline__ void turn_heads(T* x, const float* angles, int heads,
     const auto cosines = load_pack<kPairs>(angles + pair);
     const auto sines = load_pack<kPairs>(angles + half + pair);
     for (int first = team; first < heads; first += kBatch * teams) {
-      RotaryPairs<T, kPairs, kInterleaved> batch[kBatch];
+      RotaryPairs<T, kPairs, kInterleaved> batch[kBatch] = {};
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const int head = first + i * teams;
@@ -63,11 +70,7 @@ __device__ __forceinline__ void turn_heads(T* x, const float* angles, int heads,
       for (int i = 0; i < kBatch; ++i) {
         const int head = first + i * teams;
         if (head >= heads) break;
-#pragma unroll
-        for (int j = 0; j < kPairs; ++j) {
-          batch[i].turn(j, cosines.values[j], kInverse ? -sines.values[j] : sines.values[j]);
-        }
-        batch[i].store(x + head * head_dim, pair, half);
+        batch[i].store_turned(x + head * head_dim, pair, half, cosines, sines, kInverse ? -1 : 1);
       }
     }
   }

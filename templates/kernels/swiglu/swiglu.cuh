@@ -25,8 +25,8 @@ __device__ __forceinline__ void gate_packs(const T* gate, const T* up, T* y, flo
   constexpr int kSteps = 2;
   const unsigned packs = (cols + kSize - 1) / kSize;
   const uint64_t first = uint64_t{blockIdx.x} * (kSteps * kThreads) + threadIdx.x;
-  Pack<T, kSize> gates[kSteps];
-  Pack<T, kSize> ups[kSteps];
+  Loaded<T, kSize> gates[kSteps];
+  Loaded<T, kSize> ups[kSteps];
   uint64_t row[kSteps];
   unsigned col[kSteps];
 #pragma unroll
@@ -42,11 +42,11 @@ __device__ __forceinline__ void gate_packs(const T* gate, const T* up, T* y, flo
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
     if (row[step] >= rows) return;
+    const auto g = pack_cast<float>(gates[step].unpack());
+    const auto u = pack_cast<float>(ups[step].unpack());
     Pack<T, kSize> result;
 #pragma unroll
-    for (int i = 0; i < kSize; ++i) {
-      result.values[i] = gated<T>(float(gates[step].values[i]), float(ups[step].values[i]), limit);
-    }
+    for (int i = 0; i < kSize; ++i) result.values[i] = gated<T>(g.values[i], u.values[i], limit);
     store_up_to<kWhole>(y + row[step] * cols + col[step], result, cols - col[step]);
   }
 }
