@@ -56,7 +56,8 @@ Leases::~Leases() {
     renewer_->thread.join();
   }
   Pipeline commands;
-  if (const Lock lock(mutex_); true) {
+  {
+    const Lock lock(mutex_);
     for (const auto& [name, value] : mine_) commands.add({"DEL", name});
   }
   server_->ask(commands);
@@ -148,7 +149,8 @@ void Leases::renew() {
 
   // A lease that was given back meanwhile has just been made again.
   Pipeline undo;
-  if (const Lock lock(mutex_); true) {
+  {
+    const Lock lock(mutex_);
     std::size_t i = 0;
     for (const auto& [name, value] : held) {
       const bool was_made = (*replies)[2 * i++ + 1].type == Type::status;

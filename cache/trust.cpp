@@ -61,7 +61,7 @@ std::optional<std::string> Trust::objection_to(const Entry& entry) const {
   if (signature.empty()) return "is not signed";
   if (signature.size() != kSignatureBytes) return "has a malformed signature";
   PublicKey signer{};
-  std::memcpy(signer.data(), signature.data(), signer.size());
+  std::ranges::copy(signature.substr(0, kKeyBytes), signer.begin());
   if (std::ranges::find(keys_.trusted, signer) == keys_.trusted.end()) {
     return fmt::format("is signed by {}, which is not in TRUSTED_KEYS", text_of(signer));
   }

@@ -66,7 +66,8 @@ Run run_fleet(int workers, std::size_t kernels, double seconds_each) {
 
 void benchmark(bool trial) {
   const std::size_t kernels = trial ? 32 : 128;
-  const double seconds_each = trial ? 0.05 : 0.75;
+  // Long, since the workers' own CPU time is shared among the cores of one computer.
+  const double seconds_each = trial ? 0.05 : 1.5;
   fmt::print("{} kernels that take {} s each\n", kernels, seconds_each);
   const Run alone = run_fleet(1, kernels, seconds_each);
   const Run together = run_fleet(kWorkers, kernels, seconds_each);
