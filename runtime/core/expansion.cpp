@@ -101,7 +101,8 @@ class Walk {
       return;
     }
     ++expanded_.combinations;
-    on_kernel_(std::get<PlannedKernel>(std::move(answer)));
+    for (PlannedKernel& kernel : std::get<std::vector<PlannedKernel>>(answer))
+      on_kernel_(std::move(kernel));
   }
 
   void visit_sweep(const Plan::Sweep& sweep, const Destination& destination) {

@@ -14,7 +14,7 @@
 namespace stoker::core {
 namespace {
 
-using Answer = std::variant<PlannedKernel, std::string>;
+using Answer = std::variant<std::vector<PlannedKernel>, std::string>;
 
 std::vector<compile::Request> requests_in(cache::Cache& store) {
   std::vector<compile::Request> requests;
@@ -90,7 +90,7 @@ Answer ask_for_source(const compile::Request& earlier, const std::string& target
   source.include_dirs.clear();
   add_folders(given, supplier.settings, source);
   try {
-    return PlannedKernel{supplier.request(source, target)};
+    return std::vector{PlannedKernel{supplier.request(source, target)}};
   } catch (const InputError& error) {
     return error.what();
   }
@@ -138,8 +138,18 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
     source.post_hook = earlier.recipe.post_hook;
   };
   try {
-    return PlannedKernel{supplier.request(*definition, scope, destination.target, amend), name,
-                         scope};
+    std::vector<PlannedKernel> kernels;
+    const auto add = [&](const templates::Scope& call) {
+      kernels.push_back(
+          {supplier.request(*definition, call, destination.target, amend), name, call});
+    };
+    add(scope);
+    // An entry keeps only the first dims that asked for it, so any of its winners may be in use.
+    for (const templates::Template& tuned :
+         supplier.tunings.variants(name, destination.target, destination.model)) {
+      tuned.for_each_winner(scope, add);
+    }
+    return kernels;
   } catch (const InputError& error) {
     return error.what();
   }

@@ -23,8 +23,9 @@ struct PlannedKernel {
 std::vector<compile::Request> read_history(const Plan::History& history, Supplier& supplier);
 
 // What the caller who once asked for `earlier` would ask for today, or why there is no such kernel.
-std::variant<PlannedKernel, std::string> ask_again(const compile::Request& earlier,
-                                                   const Destination& destination,
-                                                   Supplier& supplier);
+// With tuning, that may be several.
+std::variant<std::vector<PlannedKernel>, std::string> ask_again(const compile::Request& earlier,
+                                                                const Destination& destination,
+                                                                Supplier& supplier);
 
 }  // namespace stoker::core

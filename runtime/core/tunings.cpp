@@ -111,14 +111,18 @@ std::string Tunings::model_for(std::string_view own) const {
   return std::string(trim(setting.empty() ? own : setting));
 }
 
+void Tunings::warn_once(const std::string& message) {
+  if (const Lock lock(mutex_); !warned_.insert(message).second) return;
+  supplier_.context.log(LogLevel::warning, message);
+}
+
 Template Tunings::tuned(std::string_view name, const std::string& target, std::string_view model) {
   const ByModel found = by_model(name, target, model);
   if (found.size() == 1) return found.begin()->second;
   if (found.size() > 1) {
     std::vector<std::string> models;
     for (const auto& each : found) models.push_back(each.first);
-    supplier_.context.log(
-        LogLevel::warning,
+    warn_once(
         fmt::format("{} is tuned for several models of {} ({}), so its defaults are used; name one "
                     "with DEVICE_MODEL",
                     name, target, join(models, "; ")));
@@ -204,16 +208,15 @@ Tunings::ByModel Tunings::load(const Template& untuned, const std::string& targe
   }
 
   if (!stale.empty()) {
-    context.log(LogLevel::warning,
-                fmt::format("{} or a header of it has changed since it was tuned for {}, so {} of "
-                            "its {} winners are not used; tune it again, or use `stoker tune "
-                            "--forget`",
-                            untuned.name(), target, stale.size(), stale.size() + served.size()));
+    warn_once(
+        fmt::format("{} or a header of it has changed since it was tuned for {}, so {} of "
+                    "its {} winners are not used; tune it again, or use `stoker tune "
+                    "--forget`",
+                    untuned.name(), target, stale.size(), stale.size() + served.size()));
   } else if (served.empty() && !other_models.empty()) {
-    context.log(
-        LogLevel::warning,
-        fmt::format("{} is tuned for {}, but not for '{}', so its defaults are used",
-                    untuned.name(), join({other_models.begin(), other_models.end()}, "; "), model));
+    warn_once(fmt::format("{} is tuned for {}, but not for '{}', so its defaults are used",
+                          untuned.name(), join({other_models.begin(), other_models.end()}, "; "),
+                          model));
   }
   ByModel found;
   for (auto& [name, own] : winners) {

@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -81,10 +82,12 @@ class Tunings {
   // The newest first, down to the first that forgets.
   std::vector<TuningRecord> records(const std::string& template_name, const std::string& target);
   bool put(TuningRecord& record, std::string headers);
+  void warn_once(const std::string& message);
 
   Supplier& supplier_;
   std::mutex mutex_;
   std::uint64_t generation_ = 0;
+  std::set<std::string> warned_;
   std::map<std::tuple<std::string, std::string, std::string>, ByModel> loaded_;
 };
 

@@ -57,7 +57,7 @@ Disagreement compare(const HostTensor& actual, const HostTensor& expected, doubl
   const double floor = is_exact ? 0 : format->decode(1) + noise * typical_size(expected);
   const auto is_near = [&](double a, double b) {
     if (!std::isfinite(a) || !std::isfinite(b)) return std::isnan(a) && std::isnan(b);
-    return std::abs(a - b) <= floor + (step + noise) * std::max(std::abs(a), std::abs(b));
+    return std::abs(a - b) <= floor + (step + noise / 8) * std::max(std::abs(a), std::abs(b));
   };
   std::size_t first = 0;
   for (std::size_t i = 0; i < expected.size(); ++i) {

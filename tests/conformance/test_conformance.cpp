@@ -81,6 +81,20 @@ TEST_CASE_FIXTURE(Fixture, "memory keeps what is copied into it") {
   CHECK_NOTHROW(device.copy_in(device.allocate(0).get(), nullptr, 0));
 }
 
+TEST_CASE_FIXTURE(Fixture, "events time the work on the default stream, which includes copies") {
+  const Ints values(1 << 18, 5);
+  const Buffer<int> from(device, values);
+  const Buffer<int> to(device, Ints(values.size()));
+  int prepared = 0;
+  const Timing timing =
+      device.time([&] { device.copy(to.data(), from.data(), values.size() * sizeof(int)); },
+                  {.seconds = 0, .prepare = [&] { ++prepared; }});
+  CHECK(timing.seconds > 0);
+  CHECK(timing.runs == 3);
+  CHECK(prepared == 4);  // With the warm-up.
+  CHECK(to.read() == values);
+}
+
 TEST_CASE_FIXTURE(Fixture, "a kernel is picked by name from a source of several") {
   check_add({});
   kernel("nothing").launch({});
