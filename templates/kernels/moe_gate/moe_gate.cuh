@@ -53,7 +53,8 @@ __device__ __forceinline__ void score_logits(float (&values)[kEach]) {
     shift = warp_max(shift);
   }
 #pragma unroll
-  for (float& value : values) {
+  for (int i = 0; i < kEach; ++i) {
+    float& value = values[i];
     if constexpr (kScoring == Scoring::softmax) {
       value = expf(value - shift);
       sum += value;
@@ -66,7 +67,7 @@ __device__ __forceinline__ void score_logits(float (&values)[kEach]) {
   if constexpr (kScoring == Scoring::softmax) {
     const float factor = __frcp_rn(warp_sum(sum));
 #pragma unroll
-    for (float& value : values) value *= factor;
+    for (int i = 0; i < kEach; ++i) values[i] *= factor;
   }
 }
 
