@@ -30,6 +30,6 @@ endforeach()
 if(SKBUILD)
   install(TARGETS stoker_python LIBRARY DESTINATION stoker)
   install(TARGETS stoker_cli RUNTIME DESTINATION stoker/bin)
-  # An engine starts these for every kernel, so no interpreter comes before them.
+  # An engine starts these for every kernel, so they do not wait for the package to be imported.
   install(TARGETS stoker-nvcc stoker-bisheng RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()

@@ -65,6 +65,8 @@ def install_and_use(what, folder):
     env |= {"STOKER_JIT_CACHE_DIR": str(folder / "store"), "STOKER_JIT_TARGET": "host"}
     env["PYTHONPATH"] = ""
     assert "compiled for host" in run(prefix / "bin/stoker", "run", "rmsnorm", env=env, cwd=folder)
+    assert "release" in run(prefix / "bin/stoker-nvcc", "--version", env=env)
+    assert "--overlay" in run(prefix / "bin/stoker-bisheng", "--help", env=env)
     run(prefix / "bin/python", "-c", USE, env=env, cwd=folder)
     return prefix
 

@@ -56,7 +56,9 @@ def test_deepgemm_tiles_follow_the_shape(stoker, values, tiles):
     assert f", 1, {tiles}, 132, GemmType::Normal" in report["entry"]
 
 
-@pytest.mark.parametrize("plan", ["plan.json", "plan-tp1.json", "plan-demo.json"])
+@pytest.mark.parametrize(
+    "plan", ["plan.json", "plan-tp1.json", "plan-demo.json", "plan-experts.json"]
+)
 def test_every_deepgemm_default_is_within_the_templates_limits(stoker, nvcc, plan):
     # An export goes through the whole plan without compiling, and finds all of it missing.
     error = stoker.error("cache", "export", "x", "--plan", stoker.root / "examples/deepgemm" / plan)

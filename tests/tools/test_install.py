@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 
-def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker):
+def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker, nvcc):
     def run(*command):
         return subprocess.check_output(command, env=stoker.env, text=True)
 
@@ -14,6 +14,8 @@ def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker):
     run("cmake", "--install", stoker.build, "--prefix", "first")
     prefix = (stoker.folder / "first").rename(stoker.folder / "moved")
     run(prefix / "bin/stoker", "run", "rmsnorm")
+    assert "release" in run(prefix / "bin/stoker-nvcc", "--version")
+    assert "--overlay" in run(prefix / "bin/stoker-bisheng", "--help")
 
     source = stoker.root / "examples/c/main.c"
     stoker.write(

@@ -18,6 +18,7 @@ target_link_libraries(store_bench PRIVATE stoker_cache SQLite::SQLite3 PkgConfig
 foreach(name IN ITEMS coverage cub deepgemm fleet lookup startup)
   add_dependencies(${name}_bench stoker_cli)
 endforeach()
+add_dependencies(engine_bench stoker_cli stoker-nvcc)
 add_dependencies(lookup_bench stand_in_cuda)
 foreach(name IN ITEMS fallback launch threads)
   add_dependencies(${name}_bench idle_cuda)

@@ -1,5 +1,7 @@
 #include "runtime/backends/cuda/dynamic_shared.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -20,6 +22,23 @@ bool has_computed_part(std::string_view declaration) {
   return false;
 }
 
+// The declaration with the number in the place of kBytes, if the statement just before it is
+// `constexpr TYPE kBytes = NUMBER`. `before` is all the text up to the declaration.
+std::string with_named_number(std::string declaration, std::string_view before) {
+  if (!before.ends_with(';')) return declaration;
+  before.remove_suffix(1);
+  const std::string statement =
+      compile::canonical_entry(before.substr(before.find_last_of(";{}") + 1));
+  const auto sides = split(statement, '=');
+  const auto words = split(sides.front(), ' ');
+  const bool names_number = sides.size() == 2 && parse_integer(sides[1]) && words.size() == 3 &&
+                            words[0] == "constexpr" && is_identifier(words[2]);
+  const bool has_fixed_type = names_number && (words[1] == "uint32_t" || words[1] == "int" ||
+                                               words[1] == "unsigned" || words[1] == "size_t");
+  if (!has_fixed_type || contains(declaration, "#")) return declaration;
+  return replace_all(declaration, fmt::format("({})", words[2]), fmt::format("({})", sides[1]));
+}
+
 }  // namespace
 
 void DynamicSharedArrays::scan(std::string_view source) {
@@ -29,7 +48,8 @@ void DynamicSharedArrays::scan(std::string_view source) {
        at += kKeyword.size()) {
     const std::size_t start = text.find_last_of(";{}", at) + 1;
     const std::string declaration =
-        compile::canonical_entry(text.substr(start, text.find(';', at) - start));
+        with_named_number(compile::canonical_entry(text.substr(start, text.find(';', at) - start)),
+                          std::string_view(text).substr(0, start));
     const std::size_t end = declaration.find("[]");
     if (end == std::string::npos || !contains(declaration, "extern")) continue;
     std::size_t first = end;

@@ -152,14 +152,20 @@ Compiled prewarm(const Workload& workload, const fs::path& store) {
   return compiled;
 }
 
-Cost compare_prewarm(const Workload& workload, const Compiled& baseline, double target_ratio) {
-  const TempFolder store;
-  const Compiled batched = prewarm(workload, store.path());
-  const std::size_t count = workload.kernels.size();
+void require_same_machine_code(const Compiled& baseline, const Compiled& batched) {
+  const std::size_t count = batched.cubins.size();
   std::size_t identical = 0;
   for (std::size_t i = 0; i < count; ++i) {
     identical += machine_code(batched.cubins[i]) == machine_code(baseline.cubins.at(i)) ? 1 : 0;
   }
+  print_figure("identical machine code", fmt::format("{} of {}", identical, count));
+  if (identical != count) throw std::runtime_error("batching changed the machine code");
+}
+
+Cost compare_prewarm(const Workload& workload, const Compiled& baseline, double target_ratio) {
+  const TempFolder store;
+  const Compiled batched = prewarm(workload, store.path());
+  const std::size_t count = workload.kernels.size();
 
   fmt::print("Cold prewarm of {} kernels of {}, on {} cores\n", count,
              fs::path(workload.folder).filename().string(), cores());
@@ -169,8 +175,7 @@ Cost compare_prewarm(const Workload& workload, const Compiled& baseline, double 
                  "times less");
   print_figure("wall time", fmt::format("{:.2f} times less",
                                         baseline.cost.wall_seconds / batched.cost.wall_seconds));
-  print_figure("identical machine code", fmt::format("{} of {}", identical, count));
-  if (identical != count) throw std::runtime_error("batching changed the machine code");
+  require_same_machine_code(baseline, batched);
   return batched.cost;
 }
 

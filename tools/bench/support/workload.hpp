@@ -43,6 +43,9 @@ Compiled compile_each_with_nvcc(const Workload& workload);
 // Runs `stoker prewarm`, and reads the cubins back from the store.
 Compiled prewarm(const Workload& workload, const fs::path& store);
 
+// Prints how many kernels have their baseline's machine code, and throws unless all do.
+void require_same_machine_code(const Compiled& baseline, const Compiled& batched);
+
 // Prewarms the workload into an empty store, and prints how that compares with its baseline.
 // Throws if the machine code of any kernel differs.
 Cost compare_prewarm(const Workload& workload, const Compiled& baseline, double target_ratio);

@@ -184,21 +184,25 @@ TEST_CASE("batch against solo: shared memory") {
 }
 
 TEST_CASE("batch against solo: one dynamic shared array with several alignments") {
-  const auto kernel = [](std::string_view name, std::string_view alignment) {
+  const auto kernel = [](std::string_view name, std::string_view alignment,
+                         std::string_view bytes = "1") {
     return fmt::format(R"(
       template <int N> __global__ void {}(int* p) {{
+        constexpr unsigned kBytes = {};
         extern __shared__ __align__({}) char dynamic[];
         __shared__ int own[3];
         own[threadIdx.x] = dynamic[threadIdx.x];
         __syncthreads();
         *p = own[N];
       }})",
-                       name, alignment);
+                       name, bytes, alignment);
   };
   CHECK(check_against_solo(kernel("k", "16 << 6 * N"), 2) == 2);
   CHECK(check_against_solo(Sandbox(), {.text = kernel("a", "16") + kernel("b", "1024")},
                            {"a<0>", "b<0>"}) == 2);
   CHECK(check_against_solo(kernel("k", "1024"), 2) == 0);
+  CHECK(check_against_solo(kernel("k", "kBytes", "1024"), 2) == 0);
+  CHECK(check_against_solo(kernel("k", "kBytes", "16 << 6 * N"), 2) == 2);
 }
 
 TEST_CASE("batch against solo: helpers that are not inlined") {

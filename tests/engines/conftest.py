@@ -1,0 +1,1 @@
+from tests.tools.conftest import nvcc, stoker  # noqa: F401

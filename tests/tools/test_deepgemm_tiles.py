@@ -1,0 +1,115 @@
+"""examples/deepgemm: its selector and its templates. tests/engines has the real DeepGEMM."""
+
+import json
+import os
+import sys
+
+import pytest
+from test_stand_ins import DEEPGEMM, DEEPJIT, NO_COMPILING, machine_code, run
+
+K = "cute::UMMA::Major::K"
+HOPPER = f"{K}, %s, 132, GemmType::%s, cutlass::bfloat16_t, 128"
+BLACKWELL = (
+    f"{K}, {K}, 128, 128, 128, %s, 148, 1, true, GemmType::%s, false, cutlass::float_e4m3_t,"
+    " cutlass::float_e4m3_t, cutlass::bfloat16_t, epilogue::operators::Identity, true"
+)
+# The template arguments that sgl-deep-gemm 0.2.5 generated for these shapes.
+CASES = {
+    "sm_90a": [
+        (
+            "fp8_gemm",
+            {"m": 1, "n": 2112, "k": 7168},
+            HOPPER
+            % ("0, 2112, 7168, 1, 16, 16, 128, 128, 128, 32, 16, 128, 128, 1, false", "Normal"),
+        ),
+        (
+            "fp8_grouped_gemm",
+            {"expected_m": 40, "n": 4096, "k": 7168, "groups": 4, "masked": True},
+            HOPPER
+            % (
+                "0, 4096, 7168, 4, 64, 128, 128, 128, 128, 128, 8, 128, 128, 1, false",
+                "MGroupedMasked",
+            ),
+        ),
+    ],
+    "sm_100f": [
+        (
+            "fp8_gemm_sm100",
+            {"m": 128, "n": 2112, "k": 7168},
+            BLACKWELL
+            % (
+                "0, 2112, 7168, 16, 128, 128, 1, 128, 128, 128, 11, 2, 128, 128, 1, false",
+                "Normal",
+            ),
+        ),
+        (
+            "fp8_grouped_gemm_sm100",
+            {"m": 1024, "n": 4096, "k": 7168, "groups": 4},
+            BLACKWELL
+            % (
+                "0, 4096, 7168, 128, 128, 128, 4, 128, 128, 128, 8, 2, 128, 128, 2, true",
+                "MGroupedContiguous",
+            ),
+        ),
+    ],
+}
+GPUS = {"sm_90a": (132, "sm90_fp8_gemm_1d2d"), "sm_100f": (148, "sm100_fp8_fp4_gemm_1d1d")}
+SOURCE = """// Includes' hash value: 0123
+
+#include <deep_gemm/impls/{name}.cuh>
+
+using namespace deep_gemm;
+
+static void __instantiate_kernel() {{
+    auto ptr = reinterpret_cast<void*>(&{name}_impl<
+        {arguments}
+    >);
+}};
+"""
+
+
+def select(stoker, plan, *options, **expected):
+    script = stoker.root / "examples/deepgemm/tiles.py"
+    return run(stoker, sys.executable, script, plan, *options, **expected)
+
+
+@pytest.mark.parametrize("target", CASES)
+def test_after_the_selectors_prewarm_deepgemms_calls_hit(stoker, nvcc, target):
+    headers = os.environ.get("STOKER_DEEPGEMM_INCLUDE")
+    if not headers:
+        pytest.skip("STOKER_DEEPGEMM_INCLUDE does not name DeepGEMM's headers")
+    sms, name = GPUS[target]
+    kernels = [{"template": template, "with": shape} for template, shape, _ in CASES[target]]
+    plan = stoker.write("shapes.json", {"targets": [target], "kernels": kernels})
+    stoker.write("plan.jsonl", select(stoker, plan, f"--sms={sms}", "--compiled-dims=nk"))
+    report = stoker.json("prewarm", "plan.jsonl", "-I", headers, "-j1")
+    assert (report["compiled"], report["batches"], report["alone"]) == (2, 1, 0)
+
+    for (template, shape, arguments), line in zip(CASES[target], (DEEPGEMM, DEEPJIT), strict=True):
+        stoker.write("kernel.cu", SOURCE.format(name=name, arguments=arguments))
+        line = line.replace("sm_90a", target)
+        words = line.format(source="kernel.cu", output="kernel.cubin", headers=headers).split()
+        run(stoker, stoker.build / "bin/stoker-nvcc", *words, **NO_COMPILING)
+
+        folder = stoker.root / "examples/deepgemm" / template
+        values = [f"{param}={value}" for param, value in (shape | {"sms": sms}).items()]
+        report = stoker.json("compile", folder, *values, "--target", target, "-I", headers)
+        assert report["status"] == "cached"
+        sizes = [
+            8 if "tensor" in arg or arg.get("scalar") == "u64" else arg.get("bytes", 4)
+            for arg in json.loads((folder / "template.json").read_text())["args"]
+        ]
+        assert [kernel["parameter_sizes"] for kernel in report["kernels"]] == [sizes]
+
+    batched = machine_code("kernel.cubin")
+    run(stoker, nvcc, *words)
+    assert machine_code("kernel.cubin") == batched and len(batched) == 1
+
+
+def test_the_selector_names_what_it_lacks(stoker):
+    plan = stoker.root / "examples/deepgemm/plan-experts.json"
+    assert "MGroupedMasked" in select(stoker, plan)
+    assert "sm_90a or sm_100f" in select(stoker, plan, "--target=sm_80", status=1)
+    plan = stoker.write("plan.json", {"targets": "sm_90a", "kernels": [{"template": "rmsnorm"}]})
+    assert "--sms" in select(stoker, plan, status=1)
+    assert "rmsnorm is not one of" in select(stoker, plan, "--sms=132", status=1)
