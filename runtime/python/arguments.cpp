@@ -208,8 +208,10 @@ TemplateCall::TemplateCall(const Signature& signature, const Given& given) {
       open = open.subspan(1);
     }
   }
-  // Without these, the template itself says what is missing.
-  if (!named.items().empty() || signature.has_optional()) std::ranges::for_each(open, add_named);
+  // Otherwise the template itself says what is missing, or out of place.
+  if (!named.items().empty() || std::ranges::all_of(open, &Slot::is_optional)) {
+    std::ranges::for_each(open, add_named);
+  }
   options.values = values_.items();
   options.stream = tensors.stream();
 }
