@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdlib>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +12,11 @@
 
 namespace stoker::test {
 
-inline const std::string kKernels = STOKER_SOURCE_DIR "/tests/conformance/kernels";
+// The variable is for a build that has been moved.
+inline const std::string kKernels = [] {
+  const char* folder = std::getenv("CONFORMANCE_KERNELS");
+  return folder != nullptr ? folder : STOKER_SOURCE_DIR "/tests/conformance/kernels";
+}();
 
 // The back end under test, which CONFORMANCE_SUBJECT names:
 //

@@ -1,7 +1,7 @@
-# runs the conformance suite and the built-in kernels on NVIDIA GPUs, and writes a report
+# [TEMPLATE...] [--trial] [--tune] [--pack] [--prebuilt DIR]: checks and times the kernels on a GPU
 source tools/dev.d/lib/report.sh
 
-start_report build/gpu-report.txt
+start_report gpu-report.txt "$@"
 note nvidia-smi
 check_device cuda
 finish_report

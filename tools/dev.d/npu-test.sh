@@ -1,25 +1,23 @@
-# compiles the Ascend kernels with CANN, tests them on an NPU if there is one, and writes a report
+# [as gpu-test]: compiles the Ascend kernels with CANN, and tests them on an NPU if there is one
 source tools/dev.d/lib/report.sh
 
 # Nothing here is compiled for CUDA.
 need_nvcc() { :; }
-need_packages python3
 
-start_report build/npu-report.txt
+start_report npu-report.txt "$@"
 note npu-smi info
 
-# example_of TEMPLATE: its example, as name=value words.
-example_of() {
-  stoker templates "$1" --json | python3 -c 'import json, sys
-print(*(f"{name}={value}" for name, value in json.load(sys.stdin)["example"].items()))'
+# compile_example TEMPLATE TARGET FACT...
+compile_example() {
+  local values
+  read -ra values <<<"$(stoker templates "$1" | sed -n 's/^example  *//p')"
+  STOKER_JIT_PRINT_COMPILER_COMMAND=1 stoker compile "$1" "${values[@]}" --target "${@:2}"
 }
 
-for target in dav-2201 dav-3510; do
-  for folder in $(templates_with ascend templates/kernels/*); do
-    # shellcheck disable=SC2046 # One word for each value.
-    check env STOKER_JIT_PRINT_COMPILER_COMMAND=1 \
-      stoker compile "${folder##*/}" $(example_of "$folder") --target "$target"
-  done
+((${#templates[@]})) || mapfile -t templates < <(stoker templates | awk 'NR > 1 { print $1 }')
+for name in "${templates[@]}"; do
+  check compile_example "$name" dav-2201 device.cube_cores=24 device.vector_cores=48
+  check compile_example "$name" dav-3510 device.cube_cores=32 device.vector_cores=64
 done
 
 if STOKER_JIT_BACKEND=ascend stoker doctor >/dev/null 2>&1; then

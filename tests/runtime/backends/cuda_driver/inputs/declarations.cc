@@ -3,38 +3,15 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include <type_traits>
-
 #include "runtime/backends/cuda/api.hpp"
+#include "tests/support/declarations.hpp"
 
 using namespace stoker::backends::cuda;
-
-// Whether two types are passed alike. Stoker has void* for the toolkit's opaque handles.
-template <typename Ours, typename Theirs>
-constexpr bool alike() {
-  if constexpr (std::is_pointer_v<Ours> != std::is_pointer_v<Theirs>) {
-    return false;
-  } else if constexpr (std::is_pointer_v<Ours>) {
-    return alike<std::remove_pointer_t<Ours>, std::remove_pointer_t<Theirs>>();
-  } else if constexpr (std::is_const_v<Ours> != std::is_const_v<Theirs>) {
-    return false;
-  } else if constexpr (std::is_void_v<Ours>) {
-    return std::is_void_v<Theirs> || std::is_class_v<Theirs>;
-  } else {
-    return sizeof(Ours) == sizeof(Theirs) && std::is_class_v<Ours> == std::is_class_v<Theirs>;
-  }
-}
-
-template <typename... Ours, typename... Theirs>
-constexpr bool same_call(Status (*)(Ours...), CUresult (*)(Theirs...)) {
-  return (alike<Ours, Theirs>() && ...);
-}
 
 #define CHECK_FUNCTION(name, since, ...) \
   static_assert(same_call((Status (*)(__VA_ARGS__)) nullptr, PFN_##name##_v##since{}), #name);
 STOKER_CUDA_FUNCTIONS(CHECK_FUNCTION)
 
-#define SAME(ours, theirs) static_assert(static_cast<int>(ours) == static_cast<int>(theirs))
 SAME(Status::success, CUDA_SUCCESS);
 SAME(Status::not_initialized, CUDA_ERROR_NOT_INITIALIZED);
 SAME(Status::stub_library, CUDA_ERROR_STUB_LIBRARY);
