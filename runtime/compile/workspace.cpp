@@ -8,6 +8,7 @@
 
 #include "base/encoding.hpp"
 #include "base/text.hpp"
+#include "runtime/compile/dependency_file.hpp"
 #include "runtime/compile/embedded_paths.hpp"
 #include "runtime/compile/programs.hpp"
 #include "runtime/compile/scratch.hpp"
@@ -39,28 +40,6 @@ std::string shown_name(const Recipe& recipe) {
   const bool same =
       fs::is_regular_file(file, ignored) && decode_text(read_file(file)) == recipe.text;
   return same ? file.string() : recipe.name;
-}
-
-// The prerequisites of the first rule. Make's escapes are `\ `, `\#` and `$$`.
-std::vector<std::string> prerequisites(std::string_view rule) {
-  std::vector<std::string> words(1);
-  const std::size_t colon = rule.find(':');
-  for (std::size_t i = colon + 1;
-       colon != std::string_view::npos && i < rule.size() && rule[i] != '\n'; ++i) {
-    const char next = i + 1 < rule.size() ? rule[i + 1] : '\0';
-    if ((rule[i] == '\\' && (next == ' ' || next == '#')) || (rule[i] == '$' && next == '$')) {
-      words.back() += rule[++i];
-    } else if (rule[i] == '\\' && next == '\n') {
-      ++i;
-      words.emplace_back();
-    } else if (is_space(rule[i])) {
-      words.emplace_back();
-    } else {
-      words.back() += rule[i];
-    }
-  }
-  std::erase(words, "");
-  return words;
 }
 
 std::string as_typed(const std::vector<std::string>& command) {

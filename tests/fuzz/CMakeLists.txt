@@ -1,0 +1,1 @@
+stoker_test(fuzz stoker_fuzz_targets)
