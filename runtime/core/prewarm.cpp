@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -46,7 +47,8 @@ class Tally {
   // A plan that is larger than the store pushes its own first kernels out.
   void fail_evicted() {
     for (const auto& [index, was_compiled] : successes_) {
-      if (!supplier_.context.store.find(plan_.requests[index].key).empty()) continue;
+      const auto entries = supplier_.context.store.find(plan_.requests[index].key);
+      if (std::ranges::any_of(entries, &cache::Entry::has_binary)) continue;
       --(was_compiled ? progress.compiled : progress.cached);
       fail(index, fmt::format("it was evicted to make room for later kernels; raise {}",
                               supplier_.settings.spelling("CACHE_MAX_SIZE")));

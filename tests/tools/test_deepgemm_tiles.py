@@ -113,3 +113,18 @@ def test_the_selector_names_what_it_lacks(stoker):
     plan = stoker.write("plan.json", {"targets": "sm_90a", "kernels": [{"template": "rmsnorm"}]})
     assert "--sms" in select(stoker, plan, status=1)
     assert "rmsnorm is not one of" in select(stoker, plan, "--sms=132", status=1)
+
+
+@pytest.mark.parametrize("target", GPUS)
+def test_a_models_layers_reach_the_templates_and_the_selector(stoker, target):
+    model = ["--model", stoker.root / "examples/models/deepseek-v3.json", "--max-tokens=64"]
+    model += ["--tp=8", "--ep=8", "--template", stoker.root / "examples/deepgemm"]
+    model += ["--target", target, f"--device=sm_count={GPUS[target][0]}"]
+    report = stoker.json("prewarm", *model, "--check", status=1)
+    assert len(report["missing"]) == report["distinct"] > 0
+
+    plan = stoker.write("plan.json", stoker("prewarm", *model, "--emit-plan").stdout)
+    kernels = select(stoker, plan)
+    for layout in ("Normal", "MGroupedContiguous", "MGroupedMasked"):
+        assert f"GemmType::{layout}," in kernels
+    assert ", 0, 4096, 7168, " in kernels

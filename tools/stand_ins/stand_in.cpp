@@ -63,6 +63,7 @@ void keep_ignoring_signals() {
 
 std::vector<char*> pointers_to(Words& words) {
   std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
   for (std::string& word : words) pointers.push_back(word.data());
   pointers.push_back(nullptr);
   return pointers;
