@@ -54,6 +54,15 @@ def test_a_crash_costs_one_candidate_and_the_winner_is_used(stoker):
     assert stoker.json("run", "k", "kind=3")["values"]["kind"] == "3"
     assert stoker.json("render", "k", "--device-model", "none")["entry"] == "k<0>"
 
+    # With trusted keys, a bundle's winners count only if they are signed.
+    stoker("keygen", "key")
+    stoker("cache", "export", "plain.bundle")
+    stoker.env["STOKER_JIT_SIGNING_KEY"] = "key"
+    stoker("cache", "export", "signed.bundle")
+    stoker.env["STOKER_JIT_TRUSTED_KEYS"] = "key.pub"
+    for bundle, entry in (("plain", "k<0>"), ("signed", "k<2>")):
+        assert stoker.json("render", "k", "--cache-dir", f"new:{bundle}.bundle")["entry"] == entry
+
     assert stoker("tune", "--forget", "k").stdout == "forgot 2 winners\n"
     assert stoker("tune", "--list", "k").stdout == "nothing is tuned\n"
     assert stoker.json("render", "k")["entry"] == "k<0>"
