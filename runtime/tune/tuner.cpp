@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <optional>
 #include <set>
 #include <stop_token>
@@ -281,8 +282,8 @@ class Tuner {
         chosen.push_back(&candidate);
       }
     }
-    std::stable_sort(chosen.begin() + 1, chosen.end(), [](const Candidate* a, const Candidate* b) {
-      return a->report.seconds < b->report.seconds;
+    std::ranges::sort(chosen.begin() + 1, chosen.end(), {}, [](const Candidate* candidate) {
+      return std::pair(candidate->report.seconds, candidate);
     });
     chosen.resize(std::min(chosen.size(), 1 + kChallengers));
     return chosen;
@@ -323,11 +324,14 @@ class Tuner {
     tuning.default_seconds = usual().report.seconds;
     report_.stored = supplier_.tunings.keep(tuning, space_);
 
-    for (const Candidate& candidate : candidates_) report_.candidates.push_back(candidate.report);
-    std::ranges::stable_sort(report_.candidates, {}, [&](const TuneCandidate& candidate) {
-      return std::tuple(candidate.values != winner.report.values, !candidate.problem.empty(),
-                        candidate.seconds);
+    std::vector<const Candidate*> order;
+    order.reserve(candidates_.size());
+    for (const Candidate& candidate : candidates_) order.push_back(&candidate);
+    std::ranges::sort(order, {}, [&](const Candidate* candidate) {
+      return std::tuple(candidate != &winner, !candidate->report.problem.empty(),
+                        candidate->report.seconds, candidate);
     });
+    for (const Candidate* candidate : order) report_.candidates.push_back(candidate->report);
     tell(Stage::deciding, kRounds, kRounds, 1);
   }
 
