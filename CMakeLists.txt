@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Stoker VERSION 0.1.0 DESCRIPTION "A JIT kernel runtime for inference engines" LANGUAGES CXX)
 
 option(STOKER_BUILD_TOOLS "Build the command line" ${PROJECT_IS_TOP_LEVEL})
+option(STOKER_BUILD_CHECK "Build the checker with the command line, where Clang 22 is found" ON)
 option(STOKER_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(STOKER_INSTALL "Install the libraries, headers and command line" ${PROJECT_IS_TOP_LEVEL})

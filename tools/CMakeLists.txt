@@ -10,6 +10,7 @@ function(stoker_programs kind)
   endforeach()
 endfunction()
 
+add_subdirectory(check)
 add_subdirectory(cli)
 add_subdirectory(stand_ins)
 if(STOKER_BUILD_TESTS)

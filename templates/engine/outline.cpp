@@ -59,7 +59,7 @@ KernelOutline Template::outline(const Scope& specialized, const Scope& given, Se
                                 bool is_general) const {
   const Definition& definition = *definition_;
   const Symbols& symbols = definition.symbols;
-  KernelOutline outline{.manifest = definition.folder / "template.json"};
+  KernelOutline outline{.manifest = definition.manifest};
   const std::uint64_t fixed = given.bound | (bit_of(definition.compiled_count) - 1);
   if (definition.args) {
     outline.args.emplace();

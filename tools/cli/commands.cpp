@@ -7,6 +7,7 @@
 #include <stoker/stoker.hpp>
 
 #include "base/text.hpp"
+#include "tools/cli/check/check.hpp"
 #include "tools/cli/format.hpp"
 #include "tools/cli/output_files.hpp"
 #include "tools/cli/prewarm.hpp"
@@ -183,6 +184,10 @@ Outcome execute(const Request& request, Console& console) {
       return prewarm(runtime, request, console);
     case Command::tune:
       return tune(runtime, request, console);
+    case Command::check:
+      return check_kernels(runtime, request, console);
+    case Command::draft:
+      return {draft_template(runtime, request)};
     case Command::templates:
       if (request.template_name.empty()) return {list_templates(runtime, console)};
       return {runtime.describe(request.template_name)};

@@ -25,6 +25,7 @@ struct Writer {
   }
 
   static Json fields(std::monostate) { return Json::object(); }
+  static Json fields(const Composed& composed) { return Json::parse(composed.json); }
   static Json fields(const Help& help) { return {{"help", help.text}}; }
   static Json fields(const Version& version) { return {{"version", version.number}}; }
 
@@ -300,6 +301,8 @@ Json promised_fields(Command command) {
       return Writer::fields(Prewarmed{});
     case Command::tune:
       return Writer::fields(Tuned{});
+    case Command::check:
+      return {{"diagnostics", Json::array()}, {"kernels", Json::array()}};
     case Command::cache_stats:
       return {{"entries", nullptr}, {"bytes", nullptr}};
     default:

@@ -47,6 +47,7 @@ class Grammar {
     add_common_options(app_);
     add_kernel_commands();
     add_tune_command();
+    add_check_commands();
     add_cache_commands();
 
     command(app_, "templates", Command::templates, "List the templates, or describe one",
@@ -138,6 +139,10 @@ class Grammar {
   void add_kernel_or_source(CLI::App& app) {
     add_kernel(app);
     add_text(app, "--source", "FILE", request_.source, "A source file, in place of a template");
+    add_source_options(app);
+  }
+
+  void add_source_options(CLI::App& app) {
     add_text(app, "--entry", "EXPR", request_.entry, "The file's kernel: a name or 'name<4>'");
     add_repeated(app, "-D,--define", "NAME[=VALUE]", defines_, "A macro");
     add_repeated(app, "--flag", "FLAG", request_.flags, "A compiler flag");
@@ -241,6 +246,48 @@ class Grammar {
         ->excludes(values, again, list, "--target", "--device-model");
   }
 
+  void add_check_commands() {
+    CLI::App& check =
+        command(app_, "check", Command::check, "Find a kernel's mistakes, with no device",
+                "stoker check rmsnorm dtype=bf16 cols=7168 --target dav-2201 --explain\n"
+                "  stoker check plan.json --sarif > stoker.sarif\n"
+                "  stoker check ./my_template --compile-commands");
+    add_text(check, "TEMPLATE", "", request_.template_name,
+             "A built-in's name, a folder or a plan");
+    check.add_option("VALUES", values_, "Params, dims and scalars; by default the example's")
+        ->type_name("NAME=VALUE");
+    add_repeated(check, "--target", "T", request_.targets,
+                 "By default sm_90a and each Ascend chip");
+    add_include_dirs(check);
+    add_text(check, "--source", "FILE", request_.source, "A source file, in place of a template");
+    add_source_options(check);
+    add_text(check, "-j,--jobs", "N", jobs_, "Parses at once; by default from cores and memory");
+    CLI::Option* explain = check.add_flag("--explain", request_.explain,
+                                          "Also show the data flow and the memories' fill");
+    CLI::Option* svg = add_text(check, "--svg", "FILE", request_.svg,
+                                "Draw the Ascend chip with the paths in use");
+    CLI::Option* sarif =
+        check.add_flag("--sarif", request_.sarif, "Print the findings as SARIF 2.1.0")
+            ->excludes(explain, "--json");
+    CLI::Option* commands = check
+                                .add_flag("--compile-commands", request_.compile_commands,
+                                          "Check nothing; write compile_commands.json for clangd")
+                                ->excludes(explain, svg, sarif);
+    add_text(check, "-o,--output", "DIR", request_.file,
+             "Write it here, and not in the template's folder")
+        ->needs(commands);
+
+    CLI::App& draft =
+        command(app_, "new", Command::draft, "Draft a template from a kernel's signature",
+                "stoker new my_scale --from scale.cuh --entry scale");
+    add_text(draft, "NAME", "", request_.template_name, "The folder to write template.json in")
+        ->required();
+    add_text(draft, "--from", "FILE", request_.source, "The kernel's source")->required();
+    add_text(draft, "--target", "T", target_, "By default dav-3510 for a .asc file, else sm_90a");
+    add_include_dirs(draft);
+    add_source_options(draft);
+  }
+
   void add_cache_commands() {
     CLI::App& cache =
         command(app_, "cache", Command::none, "Look after the store", "stoker cache ls");
@@ -341,7 +388,7 @@ class Grammar {
   void check_kernel() const {
     if (request_.source.empty()) {
       if (!request_.entry.empty()) throw UsageError("--entry needs --source");
-      if (request_.template_name.empty()) {
+      if (request_.template_name.empty() && !request_.compile_commands) {
         throw UsageError("expected a TEMPLATE; 'stoker templates' lists them");
       }
     } else if (!request_.template_name.empty()) {

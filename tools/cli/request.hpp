@@ -22,6 +22,8 @@ enum class Command {
   prewarm,
   why,
   tune,
+  check,
+  draft,
   templates,
   env,
   doctor,
@@ -60,6 +62,12 @@ struct Request {
   std::string cache_dir;
   std::string device_model;
   std::string jobs;
+
+  // Of `check`.
+  bool explain = false;
+  bool sarif = false;
+  bool compile_commands = false;
+  std::string svg;
 
   // Of `tune`.
   std::optional<int> device;

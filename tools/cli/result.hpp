@@ -59,6 +59,12 @@ struct EmittedPlan {
   std::string json;
 };
 
+// From a command that makes both forms of its result itself.
+struct Composed {
+  std::string text;
+  std::string json;  // One object.
+};
+
 struct Tuned {
   std::vector<TuneReport> shapes;
 };
@@ -89,11 +95,12 @@ struct Transferred {
 };
 
 // What a command has to show. Nothing, if it failed before it had anything.
-using Result = std::variant<std::monostate, Help, Version, Ran, Source, Compiled, Prewarmed,
-                            EmittedPlan, Explanation, Tuned, std::vector<Tuning>, Forgotten,
-                            std::vector<TemplateInfo>, TemplateInfo, std::vector<SettingInfo>,
-                            Diagnosis, std::vector<StoredKernel>, std::vector<StoredDetails>,
-                            StoreStats, VerifyReport, RemovalReport, NewKeys, Transferred>;
+using Result =
+    std::variant<std::monostate, Help, Version, Ran, Source, Compiled, Prewarmed, EmittedPlan,
+                 Explanation, Tuned, std::vector<Tuning>, Forgotten, std::vector<TemplateInfo>,
+                 TemplateInfo, std::vector<SettingInfo>, Diagnosis, std::vector<StoredKernel>,
+                 std::vector<StoredDetails>, StoreStats, VerifyReport, RemovalReport, NewKeys,
+                 Transferred, Composed>;
 
 struct Failure {
   std::string kind;  // "usage", "input", "toolchain", "compile", "driver", "store", ...

@@ -29,6 +29,7 @@ std::string section(std::string_view title, std::string_view body) {
 
 std::string text(std::monostate) { return {}; }
 std::string text(const Help& help) { return help.text; }
+std::string text(const Composed& composed) { return composed.text; }
 std::string text(const Version& version) { return fmt::format("stoker {}\n", version.number); }
 
 std::string text(const OutputSummary& output) {

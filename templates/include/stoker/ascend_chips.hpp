@@ -356,6 +356,20 @@ inline constexpr Product kProducts[] = {
     {i8,           i32, {true, true}},
     {{e4m3, e5m2}, f32, {false, true}},
 };
+
+// In the order of QuantMode_t. The first keeps the type.
+struct FixpipeMode {
+  const char* name;
+  Types from;
+  Type to;
+};
+
+inline constexpr FixpipeMode kFixpipeModes[] = {
+    {"NoQuant",  {f32, i32}, other},
+    {"F322F16",  f32,        f16},
+    {"F322BF16", f32,        bf16},
+    {"DEQF16",   i32,        f16},
+};
 // clang-format on
 
 }  // namespace table
@@ -406,6 +420,13 @@ constexpr bool multiplies(const Chip& chip, Type a, Type b, Type result) {
     if (row.inputs.has(a) && row.inputs.has(b)) return row.result == result && row.on[chip.column];
   }
   return false;
+}
+
+constexpr bool fixpipe_converts(long mode, Type from, Type to) {
+  const table::FixpipeMode* row = table::kFixpipeModes;
+  if (mode < 0 || mode >= static_cast<long>(sizeof(table::kFixpipeModes) / sizeof(*row)))
+    return false;
+  return row[mode].from.has(from) && to == (mode == 0 ? from : row[mode].to);
 }
 
 }  // namespace stoker::ascend

@@ -13,7 +13,7 @@ configure() {
   local output options=()
   # An interpreter that was built without a sanitizer cannot load a module that has one.
   if [[ $1 == release ]]; then
-    need_packages python3-dev
+    need_packages python3-dev libclang-22-dev libclang-cpp22-dev llvm-22-dev
     need_python python
     options=(-DSTOKER_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.deps/venv/bin/python")
   fi
@@ -33,6 +33,7 @@ run_tests() {
   need_python test
   need_deepgemm
   need_packages redis-tools # It has the server. redis-server would add a system service.
+  [[ $1 != release ]] || need_packages clangd-22
   build "$1"
   ctest --preset "$@"
 }

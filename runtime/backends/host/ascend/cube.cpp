@@ -69,15 +69,11 @@ std::vector<double> read_bias(Core& core, Instruction& instruction, const MmadCa
 }
 
 void check_conversion(const FixpipeCall& call) {
-  constexpr const char* kNames[] = {"NoQuant", "F322F16", "F322BF16", "DEQF16"};
   const int mode = static_cast<int>(call.conversion);
-  check_range("quantPre", mode, 0, std::size(kNames) - 1);
-  const Type from = call.src.type;
-  const Type sources[] = {from == Type::i32 ? from : Type::f32, Type::f32, Type::f32, Type::i32};
-  const Type results[] = {from, Type::f16, Type::bf16, Type::f16};
-  if (from != sources[mode] || call.dst.type != results[mode]) {
-    refuse("quantPre {} does not turn the dtype {} into {}", kNames[mode], name_of(from),
-           name_of(call.dst.type));
+  check_range("quantPre", mode, 0, std::size(table::kFixpipeModes) - 1);
+  if (!fixpipe_converts(mode, call.src.type, call.dst.type)) {
+    refuse("quantPre {} does not turn the dtype {} into {}", table::kFixpipeModes[mode].name,
+           name_of(call.src.type), name_of(call.dst.type));
   }
 }
 

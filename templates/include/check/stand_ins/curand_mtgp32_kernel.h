@@ -1,0 +1,1 @@
+// Clang's CUDA headers include this one, which a toolkit without cuRAND lacks.

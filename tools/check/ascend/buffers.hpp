@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "tools/check/ascend/core.hpp"
+
+namespace stoker::check {
+
+// A core's memories and queues. Each public call stands for the like one of
+// stoker::ascend::Machine.
+class Buffers {
+ public:
+  explicit Buffers(Core& core);
+
+  void place();
+  void add_buffer();
+  void add_queue();
+  void reset_pipe();
+  void allocate();
+  void enqueue();
+  void dequeue();
+  void release();
+  void counts();
+
+  void finish(std::vector<Counts>& exits);
+
+ private:
+  struct Budget {
+    std::size_t used;  // A count.
+    Fill layout;       // Since the last reset.
+    Fill fullest;
+    Trace overflow;  // The first buffer that does not fit.
+    Trace doubt;     // The first that may not.
+  };
+
+  struct Queue {
+    Memory memory;
+    Scalar address;  // Of its first buffer, which stands for all.
+    Scalar bytes;
+    std::optional<std::int64_t> buffers;
+    std::int64_t depth;
+    std::size_t queued;  // These two are counts.
+    std::size_t busy;
+    Trace last_enqueue;
+    Trace repeated_allocation;
+    bool is_dequeued = false;
+    bool is_released = false;
+    bool is_faulty = false;
+  };
+
+  std::optional<Memory> local_memory(const Record& memory);
+  // Lays out the next buffers, and returns the first one's address.
+  Scalar reserve(Memory memory, const Scalar& count, const Scalar& bytes);
+  void note_buffer(Memory memory, const Scalar& address, std::int64_t count, const Scalar& bytes,
+                   Range end);
+  void check_limit(std::size_t count, const Scalar& more, std::int64_t limit, const char* what);
+  // The running call's queue, or null if it could be one of several.
+  Queue* find_queue();
+  void give_tensor(const Queue* queue) const;
+  void check_owner(const Queue& queue);
+  void fault(Queue& queue, std::string message);
+  void report_budget(const Budget& budget);
+
+  Core& core_;
+  std::array<Budget, ascend::kMemories> budgets_;
+  std::vector<Queue> queues_;
+  std::size_t buffers_;  // These two hold counts.
+  std::array<std::size_t, std::size(ascend::kPositionMemory)> buffers_at_;
+};
+
+}  // namespace stoker::check

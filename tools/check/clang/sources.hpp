@@ -1,0 +1,53 @@
+#pragma once
+
+#include <clang/AST/ASTContext.h>
+#include <clang/AST/Attr.h>
+#include <clang/AST/DeclCXX.h>
+#include <clang/AST/DeclTemplate.h>
+#include <clang/AST/ExprCXX.h>
+#include <clang/AST/StmtCXX.h>
+#include <clang/Basic/SourceManager.h>
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "tools/check/common/job.hpp"
+
+namespace stoker::check {
+
+// Whose a file is.
+enum class Origin : std::uint8_t {
+  own,      // Beside the source or the template, or one of Stoker's headers for kernels.
+  library,  // Found through any other include folder.
+  toolkit,  // The compiler's or the system's.
+  model,    // Stoker's CUDA or Ascend C.
+};
+
+// Places in a parse, as findings show them.
+class Sources {
+ public:
+  Sources(const Job& job, const clang::SourceManager& manager, const clang::LangOptions& language)
+      : job_(job), manager_(manager), language_(language) {}
+
+  Origin origin_of(clang::SourceLocation location);
+  // Of the token there, or of the use of the macro that it comes from.
+  Place place_of(clang::SourceLocation location) const;
+  std::string file_of(clang::SourceLocation location) const;
+  // Empty for what a macro puts together.
+  std::string text_of(clang::SourceRange range) const;
+
+ private:
+  Origin classify(clang::SourceLocation location) const;
+
+  const Job& job_;
+  const clang::SourceManager& manager_;
+  const clang::LangOptions& language_;
+  std::map<clang::FileID, Origin> origins_;
+};
+
+// Stoker's headers turn keywords into these: "stoker.kernel", "stoker.shared", "stoker.device".
+bool is_annotated(const clang::Decl& declaration, std::string_view annotation);
+bool is_kernel(const clang::FunctionDecl& function);
+
+}  // namespace stoker::check
