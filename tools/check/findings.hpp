@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 #include <string>
 #include <utility>
 #include <vector>
@@ -40,8 +41,11 @@ class Findings {
 
   // The errors first.
   std::vector<Finding> sorted() const {
-    std::vector<Finding> findings = all_;
-    std::ranges::stable_sort(findings, {}, &Finding::severity);
+    std::vector<Finding> findings;
+    for (const Severity severity : {Severity::error, Severity::warning, Severity::unchecked}) {
+      std::ranges::copy_if(all_, std::back_inserter(findings),
+                           [&](const Finding& finding) { return finding.severity == severity; });
+    }
     return findings;
   }
 

@@ -31,6 +31,7 @@ class Checker {
     const std::size_t count =
         has_entries ? job_.kernels.size() : std::max<std::size_t>(1, parsed_->kernels.size());
     std::vector<KernelReport> all;
+    all.reserve(count);
     for (std::size_t i = 0; i < count; ++i)
       all.push_back(report(job_.kernels[has_entries ? i : 0], i));
     return all;

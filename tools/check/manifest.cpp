@@ -1,5 +1,7 @@
 #include "tools/check/manifest.hpp"
 
+#include <fmt/core.h>
+
 #include "base/text.hpp"
 #include "templates/engine/folder.hpp"
 #include "templates/engine/limits.hpp"
@@ -16,7 +18,7 @@ Manifest::Manifest(const KernelOutline& kernel) : file_(kernel.manifest) {
 Place Manifest::place_of(const Json& json, std::string_view word) const {
   Place place{file_, static_cast<std::uint32_t>(json.line())};
   place.text = split(text_, '\n').at(json.line() - 1);
-  const std::size_t found = place.text.find('"' + std::string(word) + '"');
+  const std::size_t found = place.text.find(fmt::format("\"{}\"", word));
   const bool is_there = found != std::string::npos;
   place.column = (is_there ? found : place.text.find_first_not_of(" \t")) + 1;
   place.length = is_there ? word.size() + 2 : 1;

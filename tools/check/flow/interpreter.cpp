@@ -364,6 +364,7 @@ class Interpreter {
     std::vector<Scalar> values;
     std::vector<Scalar> cells;
     std::vector<std::size_t> starts;
+    values.reserve(node.operands.size());
     for (const Node* operand : node.operands) values.push_back(evaluate(*operand));
     if (!state_.is_alive) return {};
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -373,6 +374,7 @@ class Interpreter {
         cells.push_back(i == 0 ? Scalar{} : load(values[i], cell));
     }
     std::vector<Record> records;
+    records.reserve(values.size());
     for (std::size_t i = 0; i < values.size(); ++i)
       records.push_back({node.shapes[i], cells.data() + starts[i]});
 

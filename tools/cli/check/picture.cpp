@@ -255,8 +255,9 @@ class Chip {
   // The largest first, as far as the box has room.
   void list_buffers(const check::Fill& fill, const Box& frame) {
     std::vector<check::Buffer> buffers = fill.buffers;
-    std::ranges::stable_sort(buffers, std::greater(),
-                             [](const check::Buffer& one) { return one.count * one.bytes; });
+    std::ranges::sort(buffers, std::greater(), [](const check::Buffer& one) {
+      return std::pair(one.count * one.bytes, ~one.address);
+    });
     const int columns = std::max(1, frame.width / 135);
     const std::size_t room = columns * ((frame.height - 58) / 15);
     for (std::size_t i = 0; i < std::min(room, buffers.size()); ++i) {
