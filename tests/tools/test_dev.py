@@ -65,7 +65,11 @@ def test_a_failed_benchmark_fails_the_run_but_lets_the_others_go_on(stoker, dev)
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [([], "demo"), (["biuld"], "unknown command 'biuld'"), (["bench", "cob"], "one of: cub")],
+    [
+        ([], "demo"),
+        (["biuld"], "unknown command 'biuld'"),
+        (["bench", "cob"], "unknown name 'cob'"),
+    ],
 )
 def test_wrong_usage_starts_nothing(dev, words, message):
     messages, started = dev(*words, status=2, missing="cmake")

@@ -14,6 +14,8 @@ def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker, n
     run("cmake", "--install", stoker.build, "--prefix", "first")
     prefix = (stoker.folder / "first").rename(stoker.folder / "moved")
     run(prefix / "bin/stoker", "run", "rmsnorm")
+    if (stoker.build / "bin/stoker-check").exists():
+        run(prefix / "bin/stoker", "check", "rmsnorm", "--target", "dav-3510")
     assert "release" in run(prefix / "bin/stoker-nvcc", "--version")
     assert "--overlay" in run(prefix / "bin/stoker-bisheng", "--help")
 

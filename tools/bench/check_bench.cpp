@@ -42,21 +42,21 @@ void compare(const std::string& title, const Command& kernel, int rounds) {
 
 void benchmark(bool trial) {
   const int rounds = trial ? 1 : 5;
+  const std::string examples = STOKER_SOURCE_DIR "/examples/";
   compare("rmsnorm for sm_90a, against nvcc",
           {"rmsnorm", "dtype=bf16", "cols=7168", "--target=sm_90a"}, rounds);
   // There is no bisheng to compare with, so the peer is the system's compiler on the same source.
   compare("rmsnorm for dav-2201, against its compile for the CPU",
           {"rmsnorm", "dtype=bf16", "cols=7168", "--target=host-dav-2201"}, rounds);
   compare("examples/ascend_mix for dav-3510, against its compile for the CPU",
-          {STOKER_SOURCE_DIR "/examples/ascend_mix", "dtype=bf16", "n=2112", "k=7168",
-           "--target=host-dav-3510"},
+          {examples + "ascend_mix", "dtype=bf16", "n=2112", "k=7168", "--target=host-dav-3510"},
           rounds);
   const char* headers = std::getenv("STOKER_DEEPGEMM_INCLUDE");
   if (headers == nullptr)
     return fmt::print("DeepGEMM is left out: STOKER_DEEPGEMM_INCLUDE is not set\n");
   compare("DeepGEMM's sm90_fp8_gemm_1d2d for sm_90a, against nvcc",
-          {STOKER_SOURCE_DIR "/examples/deepgemm/fp8_gemm", "m=128", "n=2112", "k=7168",
-           "device.sm_count=132", "--target=sm_90a", "-I", headers},
+          {examples + "deepgemm/fp8_gemm", "m=128", "n=2112", "k=7168", "device.sm_count=132",
+           "--target=sm_90a", "-I", headers},
           rounds);
 }
 

@@ -108,7 +108,7 @@ class Parser final : public DiagnosticConsumer {
     }
   }
 
-  void finish(ASTContext& ast) {
+  void read(ASTContext& ast) {
     Signatures signatures(ast, *sources_);
     Lowering lowering(ast, *sources_, parsed->program);
     for (const FunctionDecl* function : functions_of(ast, signatures)) {
@@ -248,7 +248,7 @@ class Consumer final : public ASTConsumer {
   bool shouldSkipFunctionBody(Decl* declaration) override {
     return parser_.skips_body(*declaration);
   }
-  void HandleTranslationUnit(ASTContext& ast) override { parser_.finish(ast); }
+  void HandleTranslationUnit(ASTContext& ast) override { parser_.read(ast); }
 
  private:
   Parser& parser_;
@@ -353,9 +353,9 @@ std::string Sources::text_of(SourceRange range) const {
 }
 
 std::unique_ptr<Parsed> parse(const Job& job, ascend::Unit unit) {
-  std::vector<std::string> command = {STOKER_CLANG_PROGRAM, "-fsyntax-only", "-ferror-limit=0",
-                                      "-fno-caret-diagnostics",
-                                      "-resource-dir=" STOKER_CLANG_RESOURCES};
+  std::vector<std::string> command = {STOKER_CLANG_PROGRAM, "-fsyntax-only",
+                                      "-ferror-limit=0",    "-fno-caret-diagnostics",
+                                      "-resource-dir",      STOKER_CLANG_RESOURCES};
   command.insert(command.end(), job.arguments.begin(), job.arguments.end());
   // What Clang makes an error of by default is one for bisheng, which is built on it, but not for
   // nvcc.

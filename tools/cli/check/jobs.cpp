@@ -92,7 +92,7 @@ std::string file_of(const Source& source) {
 
 fs::path find_checker() {
   std::error_code ignored;
-  const fs::path beside = fs::read_symlink("/proc/self/exe", ignored).parent_path() / kProgram;
+  fs::path beside = fs::read_symlink("/proc/self/exe", ignored).parent_path() / kProgram;
   if (compile::is_executable(beside)) return beside;
   if (const auto found = compile::find_program(kProgram, variable("PATH"))) return *found;
   throw ToolchainError(fmt::format(
