@@ -44,14 +44,15 @@ need_venv() {
   PATH=/usr/bin:$PATH python3 -m venv --clear "$deps/venv"
 }
 
-# need_python NAME: the packages of tools/requirements/NAME.txt, in .deps/venv.
+# need_python NAME [ENVIRONMENT]: the packages of tools/requirements/NAME.txt, by default in
+# .deps/venv.
 need_python() {
-  local wanted=tools/requirements/$1.txt installed=$deps/venv/installed-$1.txt
+  local wanted=tools/requirements/$1.txt folder=${2-$deps/venv}
   need_venv
-  cmp -s "$wanted" "$installed" && return
+  cmp -s "$wanted" "$folder/installed-$1.txt" && return
   say "Installing missing Python packages: $(grep -v '^#' "$wanted" | xargs)"
-  pip install --requirement "$wanted"
-  cp "$wanted" "$installed"
+  pip --python "$folder/bin/python" install --requirement "$wanted"
+  cp "$wanted" "$folder/installed-$1.txt"
 }
 
 # need_wheels NAME [PIP_OPTION...]: the wheels of tools/requirements/NAME.txt, without their
@@ -117,4 +118,24 @@ need_torch() {
   fi
   "$folder/bin/python" -m pip --quiet install --requirement "$wanted" >&2
   cp "$wanted" "$folder/installed-$version.txt"
+}
+
+need_deepjit() {
+  need_packages libdw-dev
+  need_wheels deepjit
+}
+
+# DeepJIT's headers, and ccache and sccache in PATH. Debian 12's sccache is too old for nvcc -cubin.
+need_peers() {
+  local folder=$deps/peers wanted=tools/requirements/peers.txt
+  need_deepjit
+  if ! cmp -s "$wanted" "$folder/installed.txt"; then
+    command -v micromamba >/dev/null ||
+      fail "the peers benchmark gets ccache and sccache from conda-forge; install micromamba"
+    say "Installing in .deps/peers: $(grep -v '^#' "$wanted" | xargs)"
+    rm -rf "$folder"
+    micromamba create --quiet --yes --prefix "$folder" --channel conda-forge --file "$wanted" >&2
+    cp "$wanted" "$folder/installed.txt"
+  fi
+  export PATH=$folder/bin:$PATH
 }
