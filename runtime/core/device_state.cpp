@@ -35,9 +35,9 @@ class CallWords {
 
   void add(const Argument& argument) {
     if (const auto* tensor = std::get_if<Tensor>(&argument)) {
-      // A workspace's address is checked too.
+      // A template may ask for an alignment.
       const auto address = reinterpret_cast<std::uintptr_t>(tensor->data());
-      add(1 | (address == 0 ? 0x80 : 0) | (address % 16 == 0 ? 0x40 : 0) |
+      add(1 | (address == 0 ? 0x80 : 0) | (address % Tensor::kMaxAlignment) << 24 |
           static_cast<std::uint64_t>(tensor->dtype()) << 8 | tensor->shape().size() << 16);
       for (const std::int64_t extent : tensor->shape()) add(static_cast<std::uint64_t>(extent));
     } else if (const auto* bytes = std::get_if<Bytes>(&argument)) {

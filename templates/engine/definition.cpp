@@ -252,11 +252,13 @@ class Reader {
                      "default", "bytes", "align", "description"});
     ArgumentSpec spec{json.at("name").string()};
     if (const Json* dtype = json.find("tensor")) {
-      json.allow_keys(
-          {"name", "tensor", "shape", "out", "inout", "workspace", "if", "fill", "description"});
+      json.allow_keys({"name", "tensor", "shape", "out", "inout", "workspace", "if", "fill",
+                       "align", "description"});
       spec.kind = ArgumentSpec::Kind::tensor;
       spec.dtype = expression(*dtype, Type::dtype);
       spec.access = read_access(json);
+      spec.align = read_align(json, Tensor::kMaxAlignment);
+      if (spec.access == Access::workspace) spec.align = Tensor::kMaxAlignment;
     } else if (json.find("scalar")) {
       read_scalar(json, spec);
     } else if (json.find("bytes")) {
@@ -316,13 +318,19 @@ class Reader {
       json.at("bytes").fail(fmt::format("expected 1 to {}, found {}", kMaxStructBytes, size));
     }
     spec.size = size;
-    if (const Json* given = json.find("align")) {
-      const std::int64_t align = given->integer();
-      if (align < 1 || !std::has_single_bit<std::uint64_t>(align) || size % align != 0) {
-        given->fail(fmt::format("expected a power of two that divides {}, found {}", size, align));
-      }
-      spec.align = align;
+    spec.align = read_align(json, size);
+  }
+
+  // 0 if there is none.
+  static std::uint32_t read_align(const Json& json, std::int64_t multiple) {
+    const Json* given = json.find("align");
+    if (given == nullptr) return 0;
+    const std::int64_t align = given->integer();
+    if (align < 1 || !std::has_single_bit<std::uint64_t>(align) || multiple % align != 0) {
+      given->fail(
+          fmt::format("expected a power of two that divides {}, found {}", multiple, align));
     }
+    return align;
   }
 
   void read_sections() {

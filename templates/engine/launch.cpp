@@ -22,9 +22,6 @@ using Shape = std::span<const std::int64_t>;
 // A packed scalar is the first bytes of its 64-bit storage.
 static_assert(std::endian::native == std::endian::little);
 
-// For the widest loads and stores.
-constexpr std::size_t kWorkspaceAlignment = 16;
-
 // In the order of both Kind and Argument.
 constexpr std::array<std::string_view, 3> kKindNames = {"tensor", "scalar", "struct"};
 
@@ -263,10 +260,15 @@ void check_given(const Definition& definition, const Scope& scope, const Argumen
     definition.fail(
         fmt::format("workspace '{}' has {} bytes; expected at least {}", spec.name, given, wanted));
   }
-  if (wanted > 0 && reinterpret_cast<std::uintptr_t>(tensor->data()) % kWorkspaceAlignment != 0) {
-    definition.fail(fmt::format("workspace '{}' must start at a multiple of {} bytes", spec.name,
-                                kWorkspaceAlignment));
+}
+
+void check_alignment(const Definition& definition, const ArgumentSpec& spec, const Tensor& tensor) {
+  if (spec.align == 0 || reinterpret_cast<std::uintptr_t>(tensor.data()) % spec.align == 0 ||
+      std::ranges::count(tensor.shape(), 0) > 0) {
+    return;
   }
+  definition.fail(
+      fmt::format("tensor '{}' must start at a multiple of {} bytes", spec.name, spec.align));
 }
 
 CallLayout::TensorSpec lay_out(const std::shared_ptr<const Definition>& definition,
@@ -343,7 +345,8 @@ void Template::shape_launch(const Scope& scope, Section section, LaunchConfig& c
   config.cluster = extent(launch.cluster, is_empty ? 0 : 1);
   config.shared_bytes = launch.shared_bytes ? size(*launch.shared_bytes, 0) : 0;
   config.cooperative = config.cooperative || holds(launch.cooperative);
-  config.dependent = config.dependent || holds(launch.dependent);
+  // Only the template knows whether its kernel waits for the one before it.
+  if (launch.dependent) config.dependent = holds(launch.dependent);
 }
 
 void Template::pack(const Scope& scope, std::span<const Argument> arguments,
@@ -358,6 +361,7 @@ void Template::pack(const Scope& scope, std::span<const Argument> arguments,
     if (spec.kind == Kind::tensor) {
       const Tensor* tensor = present(argument);
       check_given(definition, scope, spec, tensor);
+      if (tensor) check_alignment(definition, spec, *tensor);
       packed.storage[i] = reinterpret_cast<std::uintptr_t>(tensor ? tensor->data() : nullptr);
       packed.sizes[i] = sizeof(void*);
     } else if (const auto* bytes = std::get_if<Bytes>(argument)) {

@@ -74,6 +74,15 @@ TEST_CASE("a tensor whose condition is false is a null pointer") {
   CHECK_REFUSED(Call(kernel, {wide, Tensor()}), "argument 'd' is missing");
 }
 
+TEST_CASE("a tensor is refused at an address that its template does not take") {
+  const Template kernel = make_template(R"("args": [{"name": "a", "tensor": "u8", "align": 8}])");
+  alignas(8) const std::array<char, 16> memory{};
+  CHECK(Call(kernel, {Tensor(&memory[8], u8, {1})}).get<const void*>(0) == &memory[8]);
+  CHECK_REFUSED(Call(kernel, {Tensor(&memory[4], u8, {1})}), "must start at a multiple of 8 bytes");
+  CHECK_REFUSED(make_template(R"("args": [{"name": "a", "tensor": "u8", "align": 32}])"),
+                "divides 16");
+}
+
 TEST_CASE("a fill rule sees the call's values, the element's place and a random number") {
   const Template kernel = make_template(R"(
     "dims": {"n": {}},
@@ -161,7 +170,7 @@ TEST_CASE("scalars come from dims, defaults, values and arguments") {
   CHECK(config.grid == Dim3{4, 2, 3});
   CHECK(config.cluster == Dim3{2, 1, 1});
   CHECK(config.shared_bytes == 800);
-  CHECK(config.dependent);
+  CHECK_FALSE(config.dependent);
   CHECK_FALSE(config.cooperative);
   kernel.shape_launch(given.scope, Section::cuda, config);
   CHECK(config.cooperative);

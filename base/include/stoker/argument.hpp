@@ -18,6 +18,8 @@ namespace stoker {
 class Tensor {
  public:
   static constexpr std::size_t kMaxRank = 8;
+  // The most that a template can ask of an address. It serves the widest loads and stores.
+  static constexpr std::size_t kMaxAlignment = 16;
 
   // Holds the place of a tensor that a call does without.
   Tensor() = default;

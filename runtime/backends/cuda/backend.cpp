@@ -44,6 +44,7 @@ class CudaBackend final : public Backend {
   Facts facts(std::string_view target) const override {
     const std::int64_t architecture = architecture_of(target).value();
     return {{"target.arch", architecture},
+            {"target.arch_specific", target.ends_with('a') ? 1 : 0},
             {"target.warp_size", 32},
             {"target.max_shared_bytes", shared_limit(architecture) * 1024}};
   }
