@@ -207,16 +207,6 @@ constexpr Definition kTable[] = {
 
 constexpr std::string_view kOwnPrefix = "STOKER_JIT_";
 
-TextMap process_environment() {
-  TextMap variables;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::size_t equals = text.find('=');
-    if (equals != Text::npos) variables.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
-  return variables;
-}
-
 std::string value_in(const TextMap& map, std::string_view name) {
   const auto found = map.find(name);
   return found == map.end() ? std::string() : found->second;
@@ -248,6 +238,16 @@ std::vector<std::string> setting_names() {
 }
 
 }  // namespace
+
+TextMap process_environment() {
+  TextMap variables;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (equals != Text::npos) variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return variables;
+}
 
 Settings::Settings(const RuntimeOptions& options)
     : environment(options.environment ? *options.environment : process_environment()) {

@@ -69,6 +69,8 @@ struct Settings {
   std::vector<std::string> warnings;  // About names that are no setting.
 };
 
+TextMap process_environment();
+
 // Whether an environment variable is a setting that can hold a secret. No child may inherit it.
 bool may_hold_secret(std::string_view variable);
 

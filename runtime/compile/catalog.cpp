@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 #include <unordered_set>
 
 #include "base/fork.hpp"
@@ -79,14 +81,15 @@ std::vector<Catalog::Missed> Catalog::fetch(
 
   const auto seen = finder();
   std::vector<bool> chosen(misses.size());
+  std::set<std::tuple<std::size_t, cache::Digest, cache::Digest>> tried;
   std::unordered_set<std::size_t> hits;
   const auto wants = [&](std::size_t i, const cache::Entry& entry, std::string_view headers) {
     if (context_.cancelled) throw Cancelled();
-    if (chosen[i]) return false;
+    if (chosen[i] || hits.contains(misses[i].index)) return false;
     const auto obstacle = seen->obstacle(requests[misses[i].index], entry, headers);
     if (obstacle) misses[i].reason = std::max(misses[i].reason, *obstacle);
-    chosen[i] = !obstacle;
-    return !obstacle;
+    chosen[i] = !obstacle && tried.emplace(i, entry.binary, entry.details).second;
+    return static_cast<bool>(chosen[i]);
   };
   const auto take = [&](std::size_t i, const cache::Entry& entry, std::string_view binary,
                         std::string_view details) {
@@ -98,7 +101,13 @@ std::vector<Catalog::Missed> Catalog::fetch(
                              .symbol = entry.symbol,
                              .log = with_log ? Details::parse(details).log : ""});
   };
-  context_.store.fetch(keys, {wants, take});
+  // The server may have evicted a part of one entry, and still hold another whole.
+  std::size_t tried_before = 0;
+  do {
+    tried_before = tried.size();
+    chosen.assign(misses.size(), false);
+    context_.store.fetch(keys, {wants, take});
+  } while (tried.size() > tried_before && tried.size() > hits.size());
   std::erase_if(misses, [&](const Missed& miss) { return hits.contains(miss.index); });
   return misses;
 }

@@ -25,14 +25,6 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kOutputLimit = 4 << 20;
 
-std::vector<char*> pointers_to(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // A host that ignores SIGCHLD, or reaps in a handler, leaves no exit status to wait for.
 bool host_may_take_status() {
   struct sigaction action{};
@@ -149,6 +141,14 @@ class Child {
 };
 
 }  // namespace
+
+std::vector<char*> pointers_to(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
 
 ProcessResult run_process(const Process& process, const std::function<bool()>& cancelled) {
   if (cancelled()) throw Cancelled();

@@ -21,6 +21,9 @@ struct ProcessResult {
   std::string output;  // stdout and stderr together. On failure it ends with how the program ended.
 };
 
+// As execve() takes them. The result borrows from `words`.
+std::vector<char*> pointers_to(const std::vector<std::string>& words);
+
 // Runs a program without a shell, in its own process group, which is gone on return.
 // Throws ToolchainError if it cannot start, CompileError if time runs out, and Cancelled.
 ProcessResult run_process(const Process& process, const std::function<bool()>& cancelled);

@@ -31,6 +31,8 @@ void transfer(Archive& fields, D& details) {
   fields("given-define", provenance.defines);
   fields("given-include", provenance.include_dirs);
   fields("given-system-include", provenance.system_include_dirs);
+  fields("given-signature", provenance.signature);
+  fields("given-post-hook", provenance.post_hook);
   fields("toolchain", details.toolchain);
   fields("program", details.fingerprints);
   fields("log", details.log);

@@ -21,6 +21,9 @@ struct Provenance {
   TextValues defines;
   std::vector<std::string> include_dirs;  // With INCLUDE_PATH.
   std::vector<std::string> system_include_dirs;
+  // Without those of the RuntimeOptions.
+  std::string signature;
+  std::string post_hook;
 };
 
 // One kernel that is wanted.

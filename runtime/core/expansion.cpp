@@ -101,6 +101,9 @@ class Walk {
       return;
     }
     ++expanded_.combinations;
+    if (!earlier.template_name.empty()) {
+      expanded_.tuned.insert({earlier.template_name, destination.target, destination.model});
+    }
     for (PlannedKernel& kernel : std::get<std::vector<PlannedKernel>>(answer))
       on_kernel_(std::move(kernel));
   }

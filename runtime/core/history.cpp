@@ -55,6 +55,15 @@ void add_folders(const compile::Provenance& earlier, const Settings& settings, S
   std::ranges::copy_if(earlier.include_dirs, std::back_inserter(folders), is_there);
 }
 
+// What the caller gave stays. What its library added gives way to what this one would add.
+void add_signature_and_hook(const compile::Request& earlier, const RuntimeOptions& today,
+                            Source& source) {
+  source.signature =
+      today.signature.empty() ? earlier.recipe.signature : earlier.provenance.signature;
+  source.post_hook =
+      today.post_hook.empty() ? earlier.recipe.post_hook : earlier.provenance.post_hook;
+}
+
 // An engine's own command line names its target, as "-arch=sm_90a" or in two words.
 std::vector<std::string> without_target(const std::vector<std::string>& flags,
                                         const std::string& target) {
@@ -89,6 +98,7 @@ Answer ask_for_source(const compile::Request& earlier, const std::string& target
   source.defines = given.defines;
   source.include_dirs.clear();
   add_folders(given, supplier.settings, source);
+  add_signature_and_hook(earlier, supplier.options(), source);
   try {
     return std::vector{PlannedKernel{supplier.request(source, target)}};
   } catch (const InputError& error) {
@@ -134,8 +144,7 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
   const auto& scope = std::get<templates::Scope>(replayed);
   const auto amend = [&](Source& source) {
     add_folders(earlier.provenance, supplier.settings, source);
-    source.signature = earlier.recipe.signature;
-    source.post_hook = earlier.recipe.post_hook;
+    add_signature_and_hook(earlier, supplier.options(), source);
   };
   try {
     std::vector<PlannedKernel> kernels;

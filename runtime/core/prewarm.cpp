@@ -140,8 +140,8 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
           kernel.template_name.empty()
               ? device.want(kernel.request, {})
               : device.want(device.bound(kernel.template_name), kernel.scope);
-      takers[expanded.add(std::move(kernel.request))].emplace(std::pair(ordinal, wanted.id),
-                                                              wanted);
+      // A history's request may name older folders or hooks than a live call would.
+      takers[expanded.add(wanted.request)].emplace(std::pair(ordinal, wanted.id), wanted);
     });
   }
 

@@ -58,7 +58,9 @@ compile::Request Supplier::request(const Source& source, const std::string& targ
                         .link_flags = recipe.link_flags,
                         .defines = recipe.defines,
                         .include_dirs = recipe.include_dirs,
-                        .system_include_dirs = recipe.system_include_dirs};
+                        .system_include_dirs = recipe.system_include_dirs,
+                        .signature = recipe.signature,
+                        .post_hook = recipe.post_hook};
   for (std::string& folder : request.provenance.include_dirs) folder = absolute_path(folder);
   backends::backend_for(target).complete(recipe, settings);
   // Every compiler here would search these unasked. As the recipe's folders they are tracked.

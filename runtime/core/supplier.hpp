@@ -52,6 +52,7 @@ class Supplier {
   OnMiss policy() const { return policy_.load(std::memory_order_relaxed); }
   void seal(OnMiss policy, std::function<void(const Miss&)> hook);
 
+  const RuntimeOptions& options() const { return options_; }
   void refresh();
   // Goes up with each refresh().
   std::uint64_t generation() const { return generation_.load(std::memory_order_acquire); }

@@ -315,6 +315,12 @@ std::vector<Tuning> Tunings::list() {
 std::uint64_t Tunings::forget(std::string_view template_name) {
   std::uint64_t forgotten = 0;
   std::set<std::string> targets;
+  // The remote tier may hold winners that this machine has not yet asked for.
+  for (const backends::Backend* backend : backends::all_backends()) {
+    for (const std::string& target : backend->targets()) {
+      fetch_all(supplier_.context.store, key_of(std::string(template_name), target));
+    }
+  }
   for (const Tuning& tuning : list()) {
     if (tuning.template_name != template_name) continue;
     ++forgotten;

@@ -208,7 +208,10 @@ void read_input(CompilerCall& call) {
   source.name = std::move(file.name);
   const std::string& folder = file.include_dirs.front();
   if (!includes_a_neighbour(source.text, folder)) return;
-  check_hides_nothing(folder, source.include_dirs);
+  compile::Recipe searched{source};
+  compile::normalize(searched);
+  check_hides_nothing(folder, searched.include_dirs);
+  check_hides_nothing(folder, searched.system_include_dirs);
   source.include_dirs.insert(source.include_dirs.begin(), folder);
 }
 

@@ -176,3 +176,12 @@ def test_the_example_runs(capsys):
     assert "rmsnorm: [1. 2. 3. 4.]" in output
     assert "add: [11. 12. 13. 14.]" in output
     assert "refused: " in output
+
+
+def test_a_history_follows_the_librarys_new_signature(fill):
+    stoker.Runtime(signature="1").compile(fill, value=5)
+    upgraded = stoker.Runtime(signature="2")
+    assert upgraded.prewarm({"history": True}).compiled == 1
+    assert not upgraded.compile(fill, value=5).was_compiled
+    # A program that knows no signature keeps each entry's.
+    assert stoker.Runtime().prewarm({"history": True}).cached == 2

@@ -174,6 +174,20 @@ def test_other_source_keeps_nvccs_standard_and_its_neighbours(stoker, engine):
     assert entries(stoker) == 2
 
 
+@pytest.mark.parametrize("option", ["-I", "-isystem"])
+def test_a_neighbour_hides_no_header_of_another_folder(stoker, engine, option):
+    stoker.write("own/near.h", "")
+    stoker.write("own/config.h", "#error nvcc does not read this one")
+    stoker.write("other/config.h", "")
+    text = '#include "near.h"\n#include <config.h>\n__global__ void nothing() {}'
+    source = stoker.write("own/k.cu", text)
+    run(stoker, engine.program, "-cubin", "-arch=sm_80", option, "other", source)
+
+
+def test_stokers_own_settings_count_under_deepjits_prefix(stoker, engine):
+    assert "ON_MISS forbids" in engine.compile(1, status=1, DJ_JIT_ON_MISS="error")
+
+
 @pytest.mark.parametrize(
     "line",
     [

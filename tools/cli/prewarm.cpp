@@ -76,7 +76,9 @@ Outcome prewarm(Runtime& runtime, const Request& request, const Plan& plan, Cons
   say_each(report.skipped, "skipped", console);
   say_each(report.failures, "failed", console);
   if (request.history && !failure && report.distinct == 0) {
-    if (report.skipped.empty()) {
+    if (report.skipped.empty() && request.check_only) {
+      failure = {"input", "the history is empty, so there is nothing to check"};
+    } else if (report.skipped.empty()) {
       console.say("note: the history is empty");
     } else {
       failure = {"input", "none of the history's kernels can be asked for again"};

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "base/text.hpp"
+#include "runtime/compile/process.hpp"
 #include "runtime/compile/programs.hpp"
 #include "runtime/compile/stand_ins.hpp"
 #include "tools/cli/signals.hpp"
@@ -20,23 +21,19 @@ namespace {
 constexpr int kInterrupted = 255;  // nvcc's status after SIGTERM.
 
 TextMap environment_with(TextMap variables) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::size_t equals = text.find('=');
-    if (equals != std::string_view::npos)
-      variables.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
+  variables.merge(process_environment());
   return variables;
 }
 
 // The command line alone says what to compile. An engine has already turned its own settings into
 // flags, and Stoker's must not add any.
 RuntimeOptions options_from(TextMap environment) {
-  std::erase_if(environment, [](const auto& variable) {
-    const std::string& name = variable.first;
-    const bool is_shared = name == "DJ_JIT_CACHE_DIR" || name.ends_with("_COMPILER");
-    return (name.starts_with("DJ_JIT_") && !is_shared) || name == "STOKER_JIT_INCLUDE_PATH";
-  });
+  for (const char* setting :
+       {"DEBUG", "CPP_STANDARD", "PRINT_COMPILER_COMMAND", "PRINT_LOAD_TIME", "PTXAS_VERBOSE",
+        "DUMP_ASM", "DUMP_PTX", "DUMP_SASS", "LAUNCH_TIMEOUT", "INCLUDE_PATH"}) {
+    environment.erase(fmt::format("DJ_JIT_{}", setting));
+  }
+  environment.erase("STOKER_JIT_INCLUDE_PATH");
   std::error_code ignored;
   environment[compile::kCalledVariable] +=
       ":" + fs::read_symlink("/proc/self/exe", ignored).string();
@@ -59,14 +56,6 @@ void keep_ignoring_signals() {
       sigaddset(&ignored, number);
   }
   ::sigprocmask(SIG_BLOCK, &ignored, nullptr);
-}
-
-std::vector<char*> pointers_to(Words& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 std::optional<std::string> stored_version(const Tool& tool, Runtime& runtime) {
@@ -157,7 +146,8 @@ void StandIn::become(const fs::path& program, const Words& arguments) const {
   for (const auto& [name, value] : variables) {
     if (!may_hold_secret(name)) environment.push_back(name + "=" + value);
   }
-  ::execve(program.c_str(), pointers_to(command).data(), pointers_to(environment).data());
+  ::execve(program.c_str(), compile::pointers_to(command).data(),
+           compile::pointers_to(environment).data());
   throw ToolchainError(
       fmt::format("{} cannot be started: {}", program.string(), error_text(errno)));
 }
