@@ -1,2 +1,4 @@
 stoker_programs(stress)
 target_link_libraries(kills_stress PRIVATE stoker_cache)
+add_dependencies(scale_stress idle_cuda)
+add_dependencies(soak_stress idle_cuda)
