@@ -14,6 +14,7 @@ set_target_properties(idle_cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
 stoker_programs(bench)
+add_subdirectory(peers)
 target_link_libraries(store_bench PRIVATE stoker_cache SQLite::SQLite3 PkgConfig::zstd)
 foreach(name IN ITEMS coverage cub deepgemm fleet lookup startup)
   add_dependencies(${name}_bench stoker_cli)

@@ -2,6 +2,7 @@
 need_packages git clang-format-22 clang-tidy-22 shellcheck
 need_python test
 need_python lint
+need_deepjit
 configure release
 
 failed=()

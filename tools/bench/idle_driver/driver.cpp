@@ -2,6 +2,7 @@
 // which is always current. Unlike the tests' stand-in, it takes no lock and checks nothing.
 
 #include <cstdio>
+#include <cstdlib>
 #include <string_view>
 
 #include "runtime/backends/cuda/api.hpp"
@@ -95,6 +96,25 @@ extern "C" Status cuGetProcAddress_v2(const char* wanted, void** address, int, s
   STOKER_CUDA_FUNCTIONS(STOKER_FIND)
 #undef STOKER_FIND
   return Status::success;
+}
+
+// DeepJIT finds these by name. It loads from a file, which a driver has to read.
+extern "C" {
+
+Status cuLibraryLoadFromFile(Handle* library, const char* file) {
+  static char bytes[1 << 16];
+  std::FILE* const stream = std::fopen(file, "rb");
+  if (stream == nullptr) std::abort();
+  while (std::fread(bytes, 1, sizeof(bytes), stream) == sizeof(bytes)) continue;
+  std::fclose(stream);
+  return make_handle(library);
+}
+Status cuLibraryGetKernelCount(unsigned* count) { return answer<unsigned, 1>(count); }
+Status cuLibraryEnumerateKernels(Handle* kernel) { return make_handle(kernel); }
+Status cuKernelGetFunction(Handle* function) { return make_handle(function); }
+Status cuFuncSetAttribute() { return Status::success; }
+Status cuLaunchKernelEx() { return Status::success; }
+Status cuLibraryUnload() { return Status::success; }
 }
 
 }  // namespace stoker::backends::cuda

@@ -9,10 +9,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <fstream>
 #include <future>
 #include <map>
 #include <stdexcept>
+#include <thread>
 
 #include "base/files.hpp"
 #include "base/text.hpp"
@@ -121,6 +123,35 @@ Cost run_commands(const std::vector<Command>& commands, int jobs) {
   }
   Cost cost = timed.get();
   cost.peak_bytes = peak_bytes;
+  return cost;
+}
+
+Cost time_command(const Command& command) { return run_and_time({command}, 1); }
+
+Cost run_with_server(const Command& server, const fs::path& ready,
+                     const std::function<void()>& clients) {
+  const auto spent = [] {
+    rusage usage{};
+    ::getrusage(RUSAGE_CHILDREN, &usage);
+    return seconds(usage.ru_utime) + seconds(usage.ru_stime);
+  };
+  const double before = spent();
+  const pid_t process = start(server);
+  while (!fs::exists(ready)) {
+    if (::waitpid(process, nullptr, WNOHANG) != 0) {
+      throw std::runtime_error("this command failed: " + join(server, " "));
+    }
+    std::this_thread::sleep_for(kSamplePeriod);
+  }
+  Cost cost;
+  try {
+    cost.wall_seconds = seconds_of(clients);
+  } catch (...) {
+    if (::waitpid(process, nullptr, WNOHANG) == 0) ::kill(process, SIGTERM);
+    throw;
+  }
+  ::waitpid(process, nullptr, 0);  // A client's wait may have met it already.
+  cost.cpu_seconds = spent() - before;
   return cost;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -24,5 +26,11 @@ int cores();
 
 // Runs the commands, `jobs` at a time, with their stdout discarded. Throws if one fails.
 Cost run_commands(const std::vector<Command>& commands, int jobs = 1);
+// The same for one, without the thread that watches memory and would disturb a short command.
+Cost time_command(const Command& command);
+// Runs `clients` once `server` has made the file `ready`, and waits for the server to end. The cost
+// is that of all of them.
+Cost run_with_server(const Command& server, const std::filesystem::path& ready,
+                     const std::function<void()>& clients);
 
 }  // namespace stoker::bench

@@ -48,18 +48,6 @@ void add_deepgemm_kernels(Workload& workload, Runtime& runtime, int sm_count) {
   }
 }
 
-std::string plan_text(const Workload& workload, std::string_view template_path) {
-  std::vector<std::string> items;
-  for (const TextValues& values : workload.kernels) {
-    std::vector<std::string> pairs;
-    for (const auto& [name, value] : values)
-      pairs.push_back(fmt::format(R"("{}": "{}")", name, value));
-    items.push_back("{" + join(pairs, ", ") + "}");
-  }
-  return fmt::format(R"({{"kernels": [{{"template": "{}", "with": [{}]}}]}})", template_path,
-                     join(items, ", "));
-}
-
 std::map<std::string_view, std::string_view> machine_code(std::string_view cubin) {
   std::map<std::string_view, std::string_view> code;
   const elf::File file(cubin);
@@ -81,6 +69,17 @@ Workload Workload::slice(std::size_t from, std::size_t to) const {
 
 RuntimeOptions Workload::options(const fs::path& store) const {
   return {.settings = {{"CACHE_DIR", store}, {"TARGET", kTarget}}, .include_dirs = include_dirs};
+}
+
+std::string Workload::plan_item(std::string_view path) const {
+  std::vector<std::string> items;
+  for (const TextValues& values : kernels) {
+    std::vector<std::string> pairs;
+    for (const auto& [name, value] : values)
+      pairs.push_back(fmt::format(R"("{}": "{}")", name, value));
+    items.push_back("{" + join(pairs, ", ") + "}");
+  }
+  return fmt::format(R"({{"template": "{}", "with": [{}]}})", path, join(items, ", "));
 }
 
 Workload deepgemm_template() {
@@ -113,6 +112,25 @@ Workload block_sorts(std::size_t count) {
   return workload.slice(0, count);
 }
 
+std::vector<Workload> builtin_kernels(bool few) {
+  const TempFolder unused;
+  Runtime runtime(Workload().options(unused.path()));
+  std::vector<Workload> workloads;
+  for (const auto& folder :
+       std::set<fs::path>(fs::directory_iterator(STOKER_SOURCE_DIR "/templates/kernels"), {})) {
+    Workload workload{folder, {}, {STOKER_SOURCE_DIR "/templates/include"}};
+    workload.kernels.push_back(runtime.describe(workload.folder).example);
+    workload.kernels.back().emplace_back("device.sm_count", "132");
+    workloads.push_back(std::move(workload));
+  }
+  workloads.resize(few ? 2 : workloads.size());
+  return workloads;
+}
+
+bool has_same_machine_code(std::string_view cubin, std::string_view other) {
+  return machine_code(cubin) == machine_code(other);
+}
+
 Compiled compile_each_with_nvcc(const Workload& workload) {
   const TempFolder folder;
   Runtime runtime(workload.options(folder / "unused"));
@@ -137,7 +155,7 @@ Compiled compile_each_with_nvcc(const Workload& workload) {
 Compiled prewarm(const Workload& workload, const fs::path& store) {
   const TempFolder folder;
   fs::create_directory_symlink(workload.folder, folder / "template");
-  write_file(folder / "plan.json", plan_text(workload, "./template"));
+  write_file(folder / "plan.json", "[" + workload.plan_item("./template") + "]");
   Command command = {fs::path(STOKER_BINARY_DIR) / "bin/stoker", "prewarm", folder / "plan.json"};
   command.insert(command.end(), {"--target", kTarget, "--cache-dir", store});
   for (const std::string& headers : workload.include_dirs) command.push_back("-I" + headers);
@@ -156,7 +174,7 @@ void require_same_machine_code(const Compiled& baseline, const Compiled& batched
   const std::size_t count = batched.cubins.size();
   std::size_t identical = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    identical += machine_code(batched.cubins[i]) == machine_code(baseline.cubins.at(i)) ? 1 : 0;
+    identical += has_same_machine_code(batched.cubins[i], baseline.cubins.at(i)) ? 1 : 0;
   }
   print_figure("identical machine code", fmt::format("{} of {}", identical, count));
   if (identical != count) throw std::runtime_error("batching changed the machine code");

@@ -22,6 +22,8 @@ struct Workload {
   Workload slice(std::size_t from, std::size_t to) const;
   // For a Runtime that compiles these kernels into `store`.
   RuntimeOptions options(const fs::path& store) const;
+  // As JSON, where the plan finds the template at `path`.
+  std::string plan_item(std::string_view path) const;
 };
 
 // Of examples/deepgemm, at DeepSeek-V3's shapes. A fixed shuffle makes any first few a fair sample
@@ -31,6 +33,12 @@ Workload deepgemm_kernels(std::size_t count);
 Workload deepgemm_template();
 // At most 16.
 Workload block_sorts(std::size_t count);
+
+// What the built-in templates need for a small Llama, from the source tree's folders.
+std::vector<Workload> builtin_kernels(bool few);
+
+// Compares the names and bytes of the `.text` sections.
+bool has_same_machine_code(std::string_view cubin, std::string_view other);
 
 struct Compiled {
   Cost cost;

@@ -60,6 +60,7 @@ run_programs() {
 
   [[ " ${names[*]} " != *" launch "* ]] || need_packages valgrind
   [[ " ${names[*]} " != *" fleet "* ]] || need_packages redis-tools
+  [[ " ${names[*]} " != *" peers "* ]] || need_peers
   build release "${names[@]/%/_$kind}"
   for word in "${names[@]}"; do
     say "$kind $word"
