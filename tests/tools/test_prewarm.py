@@ -240,10 +240,7 @@ def test_history_keeps_a_devices_facts_only_for_its_target(stoker, fill):
 def test_what_is_no_history_is_refused(stoker):
     stoker.write("folder/notes.txt", "not a database, though it is long enough for one" * 9)
     assert "No such file" in stoker.error("prewarm", "--history", "absent")
-    assert (
-        "nothing to check"
-        in stoker.json("prewarm", "--history", "--check", status=1)["error"]["message"]
-    )
+    assert "nothing to check" in stoker.json("prewarm", "--history", "--check", status=1)["error"]
     assert "holds no store" in stoker.error("prewarm", "--history", "folder")
     assert "notes.txt" in stoker.error("prewarm", "--history", "folder/notes.txt")
     assert "empty" in stoker.error("prewarm", "--history", "", status=2)
