@@ -104,7 +104,7 @@ std::vector<std::vector<Entry>> Remote::find(std::span<const Digest> keys) {
       if (!entry) server_->complain(kDamagedData);
       if (entry && trust_.admits(*entry, source)) found[i].push_back(std::move(*entry));
     }
-    std::ranges::stable_sort(found[i], std::greater{}, &Entry::created);
+    std::ranges::sort(found[i], std::greater{}, &Entry::created);
   }
   return found;
 }
