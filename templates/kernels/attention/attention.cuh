@@ -26,7 +26,7 @@ __device__ __forceinline__ float dot(const float (&query)[kDim], const T* key) {
 // One block for each query. Its warps take turns at 32 keys, each with an online softmax of its
 // own: a lane scores one key, and then gathers its columns of all 32 values.
 template <typename T, int kDim, int kWarps>
-__global__ void __launch_bounds__(kWarps * 32)
+__global__ void __launch_bounds__(kWarps * 32, 1)
     attention(const T* q, const T* __restrict__ k, const T* __restrict__ v,
               const int32_t* positions, T* y, float scale, uint32_t, uint32_t heads,
               uint32_t kv_heads, uint32_t context) {

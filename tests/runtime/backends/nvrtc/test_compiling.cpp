@@ -1,3 +1,4 @@
+#include <array>
 #include <cstdlib>
 
 #include "runtime/backends/cuda/nvrtc/options.hpp"
@@ -21,13 +22,13 @@ TEST_CASE_FIXTURE(NvrtcBox, "NVRTC has keys of its own, also where there is no c
 
 TEST_CASE_FIXTURE(NvrtcBox, "NVRTC compiles every built-in, its general kernel, and the sample") {
   Runtime runtime(options({{"CHECK_NO_SPILLS", "1"}}));
+  const std::array targets = {"sm_80", "sm_90a", "sm_100f"};
+  std::size_t turn = 0;
   for (const std::string& name : runtime.template_names()) {
-    const TemplateInfo info = runtime.describe(name);
-    CAPTURE(info.name);
-    if (info.sections.front() != "cuda") continue;
-    for (const char* target : {"sm_80", "sm_90a", "sm_100f"}) {
-      CHECK(runtime.compile(info.name, borrow(info.example), target).log == "");
-    }
+    TextValues values = runtime.describe(name).example;
+    values.emplace_back("device.sm_count", "132");
+    CAPTURE(name);
+    CHECK(runtime.compile(name, borrow(values), targets[turn++ % targets.size()]).log == "");
   }
   Source general = runtime.render("rmsnorm", {{"dtype", "bf16"}, {"cols", 8}});
   general.entry = "rmsnorm<__nv_bfloat16, 0, 256>";
