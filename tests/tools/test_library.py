@@ -26,7 +26,7 @@ def test_it_exports_only_the_public_api_and_needs_no_driver(stoker, library):
     assert {name for name in names if name.startswith("stoker_")} == declared
     public = (
         r"stoker::(Counters|Device|Kernel|KernelFuture|Runtime|Store)::"
-        r"|stoker::(parse_dtype|read_plan|read_source|version|write_new_keys)\b"
+        r"|stoker::(parse_dtype|parse_plan|plan_to_json|read_plan|read_source|version|write_new_keys)\b"
         r"|typeinfo for stoker::\w+$"
     )
     assert [name for name in set(names) - declared if not re.match(public, name)] == []
