@@ -135,7 +135,7 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
   std::map<std::size_t, std::map<std::pair<int, cache::Digest>, DeviceState::Wanted>> takers;
   for (const int ordinal : ordinals) {
     DeviceState& device = runtime.device(ordinal);
-    expand_for_device(plan, device.info, runtime, stop, expanded, [&](PlannedKernel kernel) {
+    expand_for_device(plan, device.info, runtime, stop, expanded, [&](const PlannedKernel& kernel) {
       const DeviceState::Wanted wanted =
           kernel.template_name.empty()
               ? device.want(kernel.request, {})

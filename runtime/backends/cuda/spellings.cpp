@@ -97,11 +97,12 @@ bool KnownOptions::take(const std::vector<std::string>& flags, std::size_t& inde
     const std::string items = replace_all(*given, " ", ",");
     for (const std::string_view item : split(items, ',')) {
       if (item.empty()) continue;
-      values.emplace_back(option.name == "-Xptxas" && item == "-v" ? "--verbose" : item);
+      // A host compiler takes its level first, wherever that stands.
+      const auto is_level = [](std::string_view word) { return word.starts_with("-O"); };
+      const bool goes_first = option.name == "-Xcompiler" && is_level(item);
+      values.emplace(goes_first ? std::ranges::find_if_not(values, is_level) : values.end(),
+                     option.name == "-Xptxas" && item == "-v" ? "--verbose" : item);
     }
-    // A host compiler takes its level first, wherever that stands.
-    if (option.name == "-Xcompiler")
-      std::ranges::stable_partition(values, [](auto& item) { return item.starts_with("-O"); });
     return true;
   }
   return false;
