@@ -1,19 +1,6 @@
 # [NAME...] [-OPTION...]: fuzzes the parsers with libFuzzer, each for 60 s or -max_total_time=N
-names=() options=() failed=() known=()
-for word in tools/fuzz/*_fuzz.cpp; do
-  known+=("$(basename "${word%_*}")")
-done
-for word; do
-  if [[ $word == -* ]]; then
-    options+=("$word")
-  elif [[ " ${known[*]} " == *" $word "* ]]; then
-    names+=("$word")
-  else
-    echo "tools/dev: unknown name '$word'; expected one of: ${known[*]}" >&2
-    exit 2
-  fi
-done
-((${#names[@]})) || names=("${known[@]}")
+names=() options=() failed=()
+pick_programs fuzz "$@"
 
 need_packages clang-22 libclang-rt-22-dev
 build fuzz "${names[@]/%/_fuzz}"

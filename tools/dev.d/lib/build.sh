@@ -38,11 +38,12 @@ run_tests() {
   ctest --preset "$@"
 }
 
-# run_programs KIND [NAME...] [--OPTION...]: builds tools/KIND/NAME_KIND.cpp or .py, by default
-# all of them, and runs each with the options. One that fails does not stop the others.
-run_programs() {
-  local kind=$1 word names=() options=() known=() failed=()
+# pick_programs KIND [NAME...] [-OPTION...]: sorts the words into `names` and `options`. Without a
+# name, it takes every tools/KIND/NAME_KIND.*.
+pick_programs() {
+  local kind=$1 word known=()
   shift
+  names=() options=()
   for word in "tools/$kind"/*_"$kind".*; do
     known+=("$(basename "${word%_*}")")
   done
@@ -57,6 +58,13 @@ run_programs() {
     fi
   done
   ((${#names[@]})) || names=("${known[@]}")
+}
+
+# run_programs KIND [NAME...] [--OPTION...]: builds tools/KIND/NAME_KIND.cpp or .py, by default
+# all of them, and runs each with the options. One that fails does not stop the others.
+run_programs() {
+  local kind=$1 word names options failed=()
+  pick_programs "$@"
 
   [[ " ${names[*]} " != *" launch "* ]] || need_packages valgrind
   [[ " ${names[*]} " != *" fleet "* ]] || need_packages redis-tools
