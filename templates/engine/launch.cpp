@@ -65,13 +65,12 @@ void match(const Definition& definition, std::span<const Argument> arguments, Vi
   std::ptrdiff_t spare = spare_tensors(definition, arguments);
   for (const ArgumentSpec& spec : args_of(definition)) {
     const Argument* argument = next < arguments.size() ? &arguments[next] : nullptr;
-    if (spec.condition && spare-- <= 0) {
-      visit(spec, nullptr);
-    } else if (argument && !spec.is_implied &&
-               argument->index() == static_cast<std::size_t>(spec.kind)) {
+    const bool is_skipped = spec.condition && spare-- <= 0;
+    if (argument && !is_skipped && !spec.is_implied &&
+        argument->index() == static_cast<std::size_t>(spec.kind)) {
       ++next;
       visit(spec, argument);
-    } else if (spec.kind == Kind::scalar) {
+    } else if (is_skipped || spec.kind == Kind::scalar) {
       visit(spec, nullptr);
     } else if (argument) {
       fail_for_call(definition, fmt::format("argument '{}' cannot be a {}", spec.name,

@@ -22,7 +22,7 @@ def cutlass(tmp_path_factory):
     toolkit = Path(nvcc).resolve().parents[1] / "include"
     program = tmp_path_factory.mktemp("cutlass") / "layouts"
     includes = [f"-I{folder}" for folder in (headers, toolkit, toolkit / "cccl")]
-    source = SOURCES / "cutlass_layouts.cpp"
+    source = SOURCES / "cutlass_layouts.cc"
     subprocess.run(["c++", "-std=c++17", "-w", *includes, source, "-o", program], check=True)
     lines = subprocess.run([program], check=True, capture_output=True, text=True).stdout.split("\n")
     return {

@@ -8,7 +8,7 @@
 using namespace stoker::hardware::cublas;
 
 #define CHECK_FUNCTION(name, ...) \
-  static_assert(same_call((Status (*)(__VA_ARGS__)) nullptr, decltype (&name){}), #name);
+  static_assert(same_call((Status (*)(__VA_ARGS__)) nullptr, decltype(&name){}), #name);
 STOKER_CUBLAS_FUNCTIONS(CHECK_FUNCTION)
 
 SAME(Status::success, CUBLAS_STATUS_SUCCESS);

@@ -13,8 +13,6 @@
 namespace stoker::bench {
 namespace {
 
-constexpr const char* kStoker = STOKER_BINARY_DIR "/bin/stoker";
-
 // The store has the compiler's probe already, so that compiling pays only for the kernel.
 void compare(const std::string& title, const Command& kernel, int rounds) {
   const TempFolder store;

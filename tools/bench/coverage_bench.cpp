@@ -27,7 +27,7 @@ void measure(bool trial) {
   const Workload deepgemm = deepgemm_kernels(1);
   const Cost compile = compile_each_with_nvcc(deepgemm).cost;
   const TempFolder folder;
-  const Command prewarm = {STOKER_BINARY_DIR "/bin/stoker",
+  const Command prewarm = {kStoker,
                            "prewarm",
                            "--cache-dir=" + (folder / "store").string(),
                            fmt::format("--target={}", kTarget),

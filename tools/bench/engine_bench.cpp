@@ -106,7 +106,7 @@ void measure(bool trial) {
   fmt::print("Those kernels after a change to their header\n");
   engine.change_header();
   const Compiled singly = engine.start(1, "nvcc");
-  const Cost history = run_commands({{STOKER_BINARY_DIR "/bin/stoker", "prewarm", "--history"}});
+  const Cost history = run_commands({{kStoker, "prewarm", "--history"}});
   ::setenv("STOKER_JIT_ON_MISS", "error", 1);
   const Compiled hits = engine.start(1, kStandIn);
   print_figure("one nvcc each", singly.cost.text());

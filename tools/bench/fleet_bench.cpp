@@ -46,9 +46,8 @@ Run run_fleet(int workers, std::size_t kernels, double seconds_each) {
 
   std::vector<Command> commands(workers);
   for (int worker = 0; worker < workers; ++worker) {
-    commands[worker] = {
-        STOKER_BINARY_DIR "/bin/stoker", "prewarm", folder / "plan.json", "-j", "1", "--cache-dir",
-        folder / std::to_string(worker)};
+    commands[worker] = {kStoker, "prewarm",     folder / "plan.json",           "-j",
+                        "1",     "--cache-dir", folder / std::to_string(worker)};
   }
   const Cost cost = run_commands(commands, workers);
 

@@ -24,7 +24,7 @@ clang_tidy() {
   printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet
 }
 
-check '*.cpp *.hpp *.h *.cu *.cuh *.asc' clang-format-22 --dry-run --Werror
+check '*.cpp *.cc *.hpp *.h *.cu *.cuh *.asc' clang-format-22 --dry-run --Werror
 check '*.py' .deps/venv/bin/ruff check
 check '*.py' .deps/venv/bin/ruff format --check
 check '*.py :!tests' .deps/venv/bin/mypy

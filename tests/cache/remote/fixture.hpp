@@ -50,7 +50,7 @@ inline cache::Reply command(const std::string& url, std::initializer_list<std::s
 
 struct FleetFixture : CacheFixture {
   // A machine with an empty store of its own. Its timeout outlasts any stall of a busy computer.
-  cache::Config machine(const std::string& url) {
+  cache::Config machine_at(const std::string& url) {
     cache::Config result = config({root / std::to_string(++machines)});
     result.remote = cache::RemoteAddress::parse(url);
     if (result.remote->timeout == cache::RemoteAddress().timeout) {
@@ -63,9 +63,7 @@ struct FleetFixture : CacheFixture {
 };
 
 struct RemoteFixture : FleetFixture {
-  cache::Config machine(const std::string& options = "") {
-    return FleetFixture::machine(server.url(options));
-  }
+  cache::Config machine(const std::string& options = "") { return machine_at(server.url(options)); }
   cache::Reply run(std::initializer_list<std::string_view> words) const {
     return command(server.url(), words);
   }

@@ -85,7 +85,7 @@ TEST_CASE_FIXTURE(FleetFixture, "garbage costs one warning") {
            {{"-LOADING \x1b[2J\r\n"}, "it says 'LOADING ?[2J'"},
            {{""}, "closed the connection"}}) {
     const Impostor impostor(script);
-    Cache cache(machine("unix://" + impostor.path()));
+    Cache cache(machine_at("unix://" + impostor.path()));
     CHECK_FALSE(fetches(cache, record_of(0)));
     CHECK_FALSE(fetches(cache, record_of(1)));
     expect_warning(words);
@@ -94,14 +94,14 @@ TEST_CASE_FIXTURE(FleetFixture, "garbage costs one warning") {
 
 TEST_CASE_FIXTURE(FleetFixture, "a server that hangs up during an upload raises no signal") {
   const Impostor impostor({""});
-  Cache cache(machine("unix://" + impostor.path()));
+  Cache cache(machine_at("unix://" + impostor.path()));
   CHECK(put(cache, record_of(0, 2 << 20)));
   expect_warning("connection");
 }
 
 TEST_CASE_FIXTURE(FleetFixture, "a password that the server repeats is not shown") {
   const Impostor impostor({"-ERR unknown command 'AUTH', with args beginning with: 'hunt\r\n"});
-  Cache cache(machine("unix://hunter2@" + impostor.path()));
+  Cache cache(machine_at("unix://hunter2@" + impostor.path()));
   CHECK_FALSE(fetches(cache, record_of(0)));
   CHECK_FALSE(contains(join(warnings, ""), "hunt"));
   expect_warning("does not accept");
@@ -109,26 +109,26 @@ TEST_CASE_FIXTURE(FleetFixture, "a password that the server repeats is not shown
 
 TEST_CASE_FIXTURE(FleetFixture, "an answer that drips for ever is cut off") {
   const Impostor impostor({"$1000000\r\n", "x", 10ms});
-  Cache cache(machine("unix://" + impostor.path() + "?timeout=0.2"));
+  Cache cache(machine_at("unix://" + impostor.path() + "?timeout=0.2"));
   CHECK_FALSE(fetches(cache, record_of(0)));
   expect_warning("did not answer in time");
 }
 
 TEST_CASE_FIXTURE(FleetFixture, "a server that always answers, but slowly, is left alone") {
   const Impostor impostor({"*0\r\n", "", 100ms});
-  Cache cache(machine("unix://" + impostor.path() + "?timeout=0.5"));
+  Cache cache(machine_at("unix://" + impostor.path() + "?timeout=0.5"));
   for (int number = 0; number < 20; ++number) CHECK_FALSE(fetches(cache, record_of(number)));
   CHECK(cache.counts().remote_errors == 1);
   expect_warning("the remote tier");
 }
 
 TEST_CASE_FIXTURE(FleetFixture, "a name that does not resolve is not waited for") {
-  Cache unknown(machine("redis://nowhere.invalid"));
+  Cache unknown(machine_at("redis://nowhere.invalid"));
   CHECK_FALSE(fetches(unknown, record_of(0)));
   expect_warning("its name cannot be resolved");
 
   resolver_hangs = true;
-  Cache hanging(machine("redis://nowhere.invalid?timeout=0.1"));
+  Cache hanging(machine_at("redis://nowhere.invalid?timeout=0.1"));
   CHECK_FALSE(fetches(hanging, record_of(0)));
   expect_warning("its name was not resolved in time");
   resolver_hangs = false;

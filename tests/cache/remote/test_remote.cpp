@@ -227,7 +227,7 @@ TEST_CASE_FIXTURE(FleetFixture, "users and passwords are checked, and never show
   const RedisServer server(
       {"--requirepass", "hunter2", "--user", "viewer", "on", ">hunter2@/", "~stoker:*", "+@read"});
   const auto as = [&](const std::string& who, const std::string& options = "") {
-    return machine("unix://" + who + server.socket().string() + options);
+    return machine_at("unix://" + who + server.socket().string() + options);
   };
   Cache maker(as("hunter2@"));
   put_range(maker, 0, 1);

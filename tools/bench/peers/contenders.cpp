@@ -13,6 +13,8 @@ namespace {
 
 constexpr const char* kIdleDriver = "LD_LIBRARY_PATH=" STOKER_BINARY_DIR "/bench";
 
+constexpr const char* kDeepJitRank = STOKER_BINARY_DIR "/bench/deepjit_rank";
+
 Command joined(std::initializer_list<Command> parts) {
   Command command;
   for (const Command& part : parts) command.insert(command.end(), part.begin(), part.end());
@@ -119,6 +121,7 @@ std::uint64_t Contender::disk_bytes() const {
 
 std::vector<Command> Contender::nvcc_commands(const Command& before, const Command& after) const {
   std::vector<Command> commands;
+  commands.reserve(suite_.items.size());
   for (const Suite::Item& item : suite_.items) {
     commands.push_back(joined({before,
                                suite_.nvcc_command(item),
@@ -132,9 +135,8 @@ Stoker::Stoker(const Suite& suite, const fs::path& store)
     : Embedded("Stoker", suite), store_(store.empty() ? cache() : store) {}
 
 Cost Stoker::build() {
-  return run_commands({joined({{"env"},
-                               suite_.settings(store_),
-                               {STOKER_BINARY_DIR "/bin/stoker", "prewarm", suite_.plan}})});
+  return run_commands(
+      {joined({{"env"}, suite_.settings(store_), {kStoker, "prewarm", suite_.plan}})});
 }
 
 std::vector<std::string> Stoker::cubins() const {
@@ -168,12 +170,8 @@ DeepJit::DeepJit(const Suite& suite) : Embedded("DeepJIT", suite) {
 }
 
 Command DeepJit::command(const std::string& mode) const {
-  return {"env",
-          kIdleDriver,
-          "DG_JIT_CACHE_DIR=" + cache().string(),
-          STOKER_BINARY_DIR "/bench/deepjit_rank",
-          mode,
-          folder_ / "list"};
+  return {"env",        kIdleDriver, "DG_JIT_CACHE_DIR=" + cache().string(),
+          kDeepJitRank, mode,        folder_ / "list"};
 }
 
 // One process compiles one kernel at a time, so each core gets its own.

@@ -10,6 +10,8 @@ namespace stoker::bench {
 
 using Command = std::vector<std::string>;
 
+inline constexpr const char* kStoker = STOKER_BINARY_DIR "/bin/stoker";
+
 // What some commands cost, with all their descendants.
 struct Cost {
   double cpu_seconds = 0;  // User and system.

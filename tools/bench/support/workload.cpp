@@ -156,7 +156,7 @@ Compiled prewarm(const Workload& workload, const fs::path& store) {
   const TempFolder folder;
   fs::create_directory_symlink(workload.folder, folder / "template");
   write_file(folder / "plan.json", "[" + workload.plan_item("./template") + "]");
-  Command command = {fs::path(STOKER_BINARY_DIR) / "bin/stoker", "prewarm", folder / "plan.json"};
+  Command command = {kStoker, "prewarm", folder / "plan.json"};
   command.insert(command.end(), {"--target", kTarget, "--cache-dir", store});
   for (const std::string& headers : workload.include_dirs) command.push_back("-I" + headers);
 
