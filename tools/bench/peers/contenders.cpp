@@ -87,8 +87,14 @@ class BareBatch final : public Contender {
     for (const std::string& flag : first.flags) {
       if (flag.starts_with(kForwarded)) ptxas.push_back(flag.substr(kForwarded.size()));
     }
+    // The cutter has to see how the kernels' header declares their dynamic shared memory.
+    const std::size_t open = text.find('<') + 1;
+    backends::cuda::DynamicSharedArrays arrays;
+    arrays.scan(read_file(fs::path(suite_.include_dirs.front()) /
+                          text.substr(open, text.find('>') - open)));
     std::vector<Command> commands;
-    for (const auto& part : backends::cuda::cut(read_file(folder_ / "batch.ptx"), entries, {})) {
+    for (const auto& part :
+         backends::cuda::cut(read_file(folder_ / "batch.ptx"), entries, arrays)) {
       const fs::path ptx = folder_ / fmt::format("{}.ptx", commands.size());
       write_file(ptx, part.code);
       commands.push_back(joined({ptxas, {ptx, "-o", output(commands.size())}}));
