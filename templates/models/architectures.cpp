@@ -233,8 +233,10 @@ void add_routed_experts(Rank& rank, std::string_view field, std::string_view usu
   const Size top_k = rank.size("num_experts_per_tok");
   const Size width = split_width(rank, "moe_intermediate_size", rank.size("moe_intermediate_size"),
                                  std::max<Size>(1, options.tp / options.ep), weights, "tp / ep");
-  const std::string scoring = rank.word("scoring_func", usual_scoring);
-  const std::string method = rank.word("topk_method", scoring == "softmax" ? "greedy" : "noaux_tc");
+  const std::string scoring =
+      rank.word("scoring_func", usual_scoring, {"softmax", "sigmoid", "sqrtsoftplus"});
+  const std::string method = rank.word("topk_method", scoring == "softmax" ? "greedy" : "noaux_tc",
+                                       {"greedy", "group_limited_greedy", "noaux_tc"});
   const bool has_groups = method != "greedy";
 
   rank.product("linear", "router", experts, hidden, rank.plain(),

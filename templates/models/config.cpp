@@ -78,7 +78,7 @@ DType activations_of(const Config& config, const std::string& override) {
 
 std::string text_of(const Json& object, std::string_view key) {
   const Json* field = object.find(key);
-  return field ? field->text() : "";
+  return field ? to_lower(trim(field->text())) : "";
 }
 
 // The side of the square blocks that share a scale, or 0 if `sizes` gives no such thing.

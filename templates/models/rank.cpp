@@ -6,6 +6,8 @@
 
 #include <stoker/error.hpp>
 
+#include "base/text.hpp"
+
 namespace stoker::templates {
 namespace {
 
@@ -34,9 +36,13 @@ bool Rank::flag(std::string_view field, bool otherwise) const {
   return given ? given->boolean() : otherwise;
 }
 
-std::string Rank::word(std::string_view field, std::string_view otherwise) const {
+std::string Rank::word(std::string_view field, std::string_view otherwise,
+                       const std::vector<std::string>& known) const {
   const Json* given = config.find(field);
-  return given ? given->string() : std::string(otherwise);
+  if (given == nullptr) return std::string(otherwise);
+  std::string word = to_lower(trim(given->string()));
+  if (std::ranges::count(known, word) == 0) given->fail(unknown_name("value", word, known));
+  return word;
 }
 
 std::int64_t Rank::share(std::string_view field, std::int64_t whole, std::int64_t ways,

@@ -40,7 +40,8 @@ class Rank {
   std::int64_t size(std::string_view field) const;
   std::int64_t size(std::string_view field, std::int64_t otherwise) const;
   bool flag(std::string_view field, bool otherwise) const;
-  std::string word(std::string_view field, std::string_view otherwise) const;
+  std::string word(std::string_view field, std::string_view otherwise,
+                   const std::vector<std::string>& known) const;
 
   // One rank's part of `whole`, which is the value of `field`. `option` says who splits it.
   std::int64_t share(std::string_view field, std::int64_t whole, std::int64_t ways,

@@ -268,6 +268,7 @@ def test_qwen_and_llama(layers):
         (QWEN_MOE, "--tp 8", "gives 192, which would cut through the weights' blocks of 128"),
         (QWEN, "--ep 2", "no experts"),
         (QWEN, "--dtype i8", "dtype cannot be 'i8'"),
+        (V3 | {"scoring_func": "sigmoid."}, "", "did you mean 'sigmoid'"),
         (QWEN, "--max-tokens 99999999", "max_tokens cannot be 99999999"),
     ],
 )
@@ -275,6 +276,16 @@ def test_a_wrong_model_or_split_is_refused(stoker, config, options, message):
     stoker.write("config.json", config)
     words = ["--model", "config.json", "--target", "sm_90a", *options.split()]
     assert message in stoker.error("prewarm", *words)
+
+
+def test_a_configs_words_may_have_any_letter_case(stoker):
+    def plan(config):
+        stoker.write("config.json", config)
+        options = ["--target", "sm_90a", "--device", "sm_count=132", "--emit-plan"]
+        return stoker("prewarm", "--model", "config.json", *options).stdout
+
+    loud = {"scoring_func": " Sigmoid", "quantization_config": FP8 | {"quant_method": "FP8"}}
+    assert plan(V3 | loud) == plan(V3)
 
 
 @pytest.mark.parametrize(
