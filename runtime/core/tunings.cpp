@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <set>
@@ -12,6 +11,7 @@
 #include "base/fork.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
+#include "cache/format.hpp"
 #include "runtime/backends/backend.hpp"
 #include "runtime/compile/fields.hpp"
 #include "runtime/core/supplier.hpp"
@@ -22,8 +22,6 @@ namespace {
 
 using templates::Template;
 using templates::TuningSpace;
-
-constexpr std::int64_t kMicrosecondsPerSecond = 1'000'000;
 
 cache::Digest key_of(const std::string& template_name, const std::string& target) {
   return cache::KeyBuilder("tuning/1")
@@ -68,7 +66,7 @@ TuningRecord parse(std::string_view text) {
   // The upper limit leaves room for later records.
   record.serial =
       std::clamp<std::int64_t>(parse_integer(field("serial")).value_or(0), 0, 1LL << 62);
-  record.tuning.created = record.serial / kMicrosecondsPerSecond;
+  record.tuning.created = record.serial / cache::kMicrosecondsPerSecond;
   return record;
 }
 
@@ -246,12 +244,11 @@ std::vector<TuningRecord> Tunings::records(const std::string& template_name,
 
 bool Tunings::put(TuningRecord& record, std::string headers) {
   Tuning& tuning = record.tuning;
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  record.serial = std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+  record.serial = cache::now_in_microseconds();
   // Another machine's clock may be ahead.
   if (const auto earlier = records(tuning.template_name, tuning.target); !earlier.empty())
     record.serial = std::max(record.serial, earlier.front().serial + 1);
-  tuning.created = record.serial / kMicrosecondsPerSecond;
+  tuning.created = record.serial / cache::kMicrosecondsPerSecond;
 
   const std::string text = serialize(record);
   const cache::Record note{.key = key_of(tuning.template_name, tuning.target),

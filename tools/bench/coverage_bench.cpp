@@ -11,15 +11,10 @@
 namespace stoker::bench {
 namespace {
 
-Command with(Command command, const Command& more) {
-  command.insert(command.end(), more.begin(), more.end());
-  return command;
-}
-
 // The quickest of three. A check that misses a kernel throws.
 Cost check(const Command& prewarm) {
   std::vector<Cost> costs(3);
-  std::ranges::generate(costs, [&] { return run_commands({with(prewarm, {"--check"})}); });
+  std::ranges::generate(costs, [&] { return run_commands({joined({prewarm, {"--check"}})}); });
   return std::ranges::min(costs, {}, &Cost::cpu_seconds);
 }
 
@@ -37,9 +32,9 @@ void measure(bool trial) {
   print_figure("cost", compile.text());
 
   const int tokens = trial ? 1 : 16384;
-  const Command model =
-      with(prewarm, {"--model", STOKER_SOURCE_DIR "/examples/models/deepseek-v3.json", "--tp=8",
-                     fmt::format("--max-tokens={}", tokens)});
+  const Command model = joined({prewarm,
+                                {"--model", STOKER_SOURCE_DIR "/examples/models/deepseek-v3.json",
+                                 "--tp=8", fmt::format("--max-tokens={}", tokens)}});
   const auto check_model = [&](std::string_view what, const Command& command) {
     run_commands({command});
     const Cost cost = check(command);
@@ -49,7 +44,7 @@ void measure(bool trial) {
     print_figure("wall time",
                  fmt::format("{:.2f} times less", compile.wall_seconds / cost.wall_seconds));
   };
-  check_model("DeepGEMM's dense GEMM", with(model, {"--template", deepgemm.folder}));
+  check_model("DeepGEMM's dense GEMM", joined({model, {"--template", deepgemm.folder}}));
   if (!trial) check_model("the built-ins", model);
 
   // The defaults name m, so each of its values goes through them.
@@ -59,7 +54,7 @@ void measure(bool trial) {
                fmt::format(R"({{"template": "./template", "with": )"
                            R"({{"n": 7168, "k": 2048, "m": {{"from": 16385, "to": {}}}}}}})",
                            16384 + count));
-    const Command command = with(prewarm, {folder / "plan.json"});
+    const Command command = joined({prewarm, {folder / "plan.json"}});
     run_commands({command});
     const Cost cost = check(command);
     print_figure(fmt::format("{} combinations", count), cost.text());

@@ -15,12 +15,6 @@ constexpr const char* kIdleDriver = "LD_LIBRARY_PATH=" STOKER_BINARY_DIR "/bench
 
 constexpr const char* kDeepJitRank = STOKER_BINARY_DIR "/bench/deepjit_rank";
 
-Command joined(std::initializer_list<Command> parts) {
-  Command command;
-  for (const Command& part : parts) command.insert(command.end(), part.begin(), part.end());
-  return command;
-}
-
 class Nvcc final : public Contender {
  public:
   explicit Nvcc(const Suite& suite) : Contender("nvcc for each", suite) {}

@@ -98,6 +98,12 @@ Cost run_and_time(const std::vector<Command>& commands, std::size_t jobs) {
 
 }  // namespace
 
+Command joined(std::initializer_list<Command> parts) {
+  Command command;
+  for (const Command& part : parts) command.insert(command.end(), part.begin(), part.end());
+  return command;
+}
+
 Cost& Cost::operator+=(const Cost& later) {
   cpu_seconds += later.cpu_seconds;
   wall_seconds += later.wall_seconds;

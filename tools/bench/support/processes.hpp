@@ -10,6 +10,8 @@ namespace stoker::bench {
 
 using Command = std::vector<std::string>;
 
+Command joined(std::initializer_list<Command> parts);
+
 inline constexpr const char* kStoker = STOKER_BINARY_DIR "/bin/stoker";
 
 // What some commands cost, with all their descendants.

@@ -34,7 +34,7 @@ Workload deepgemm_template();
 // At most 16.
 Workload block_sorts(std::size_t count);
 
-// What the built-in templates need for a small Llama, from the source tree's folders.
+// Each built-in template's example, from the source tree's folders. With `few`, only two.
 std::vector<Workload> builtin_kernels(bool few);
 
 // Compares the names and bytes of the `.text` sections.
