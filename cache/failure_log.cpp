@@ -16,7 +16,7 @@ constexpr std::string_view kMarker = "\nfailure/1 ";
 constexpr std::size_t kHeadBytes = kMarker.size() + 33 + 33 + 9;
 // A compiler's first errors are the ones that matter.
 constexpr std::size_t kMaxMessageBytes = std::size_t{1} << 20;
-constexpr std::int64_t kMaxLogBytes = std::int64_t{64} << 20;
+constexpr std::int64_t kMaxFailureLogBytes = std::int64_t{64} << 20;
 
 std::string head_of(const Digest& key, std::string_view message) {
   const Digest checksum = KeyBuilder("failure/1").add("key", key).add("message", message).finish();
@@ -56,7 +56,7 @@ std::int64_t FailureLog::end() {
 }
 
 void FailureLog::report(const Digest& key, std::string_view message) {
-  if (!file_.holder(kWaitersPlace) || end() > kMaxLogBytes) return;
+  if (!file_.holder(kWaitersPlace) || end() > kMaxFailureLogBytes) return;
   message = message.substr(0, kMaxMessageBytes);
   const std::string record = head_of(key, message).append(message);
   std::ignore = ::write(file_.descriptor(), record.data(), record.size());
@@ -86,7 +86,7 @@ std::optional<std::string> FailureLog::failure(const Digest& key) {
 
 void FailureLog::read_new_records() {
   const std::int64_t start = read_up_to_;
-  std::string bytes(std::clamp<std::int64_t>(end() - start, 0, 2 * kMaxLogBytes), '\0');
+  std::string bytes(std::clamp<std::int64_t>(end() - start, 0, 2 * kMaxFailureLogBytes), '\0');
   if (bytes.empty()) return;
   const ssize_t count = ::pread(file_.descriptor(), bytes.data(), bytes.size(), start);
   const std::string_view text(bytes.data(), std::max<ssize_t>(count, 0));

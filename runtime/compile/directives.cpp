@@ -9,7 +9,6 @@
 namespace stoker::compile {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
 
 bool is_path_char(char c) {
   return is_identifier_char(c) || c == '.' || c == '/' || c == '-' || c == '+' ||

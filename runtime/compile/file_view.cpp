@@ -21,7 +21,6 @@ namespace {
 using cache::Digest;
 using namespace std::chrono_literals;
 
-constexpr std::int64_t kSecond = 1'000'000'000;
 constexpr std::uint64_t kEmbeddedDevice = ~std::uint64_t{0};
 
 const templates::EmbeddedFile* first_embedded_from(std::string_view name) {

@@ -13,6 +13,9 @@
 
 namespace stoker::compile {
 
+// Files' times are in nanoseconds.
+inline constexpr std::int64_t kSecond = 1'000'000'000;
+
 // What stat() says of a file or folder.
 struct Stamp {
   std::uint64_t device = 0;

@@ -14,7 +14,6 @@ namespace {
 
 using enum HeaderList::Outcome;
 
-constexpr std::int64_t kSecond = 1'000'000'000;
 
 std::int64_t read_clock(clockid_t clock) {
   timespec time{};

@@ -7,7 +7,6 @@
 namespace stoker::compile {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
 
 std::string join_continued_lines(std::string_view source) {
   std::string text;

@@ -8,6 +8,8 @@
 
 namespace stoker::compile {
 
+inline constexpr std::size_t npos = std::string_view::npos;
+
 // Joins continued lines, and puts a space in each comment's place. Literals stay as they are.
 std::string without_comments(std::string_view source);
 

@@ -25,9 +25,9 @@ using Role = Variable::Role;
 // The most that a CUDA kernel's parameters can hold.
 constexpr std::int64_t kMaxStructBytes = 32764;
 
-class Reader {
+class DefinitionReader {
  public:
-  Reader(const Json& root, Template::Definition& result)
+  DefinitionReader(const Json& root, Template::Definition& result)
       : root_(root), result_(result), symbols_(result.symbols), vocabulary_{result.symbols} {}
 
   // The order gives params the first slots, and the facts in rendered text the next.
@@ -465,7 +465,7 @@ Template::Definition Template::Definition::read(const fs::path& manifest) {
   Definition definition;
   definition.manifest = manifest;
   definition.folder = manifest.parent_path();
-  Reader(document.root(), definition).read();
+  DefinitionReader(document.root(), definition).read();
   return definition;
 }
 

@@ -16,13 +16,12 @@ namespace stoker::templates {
 namespace {
 
 using Definition = Template::Definition;
-using Kind = ArgumentSpec::Kind;
 using Shape = std::span<const std::int64_t>;
 
 // A packed scalar is the first bytes of its 64-bit storage.
 static_assert(std::endian::native == std::endian::little);
 
-// In the order of both Kind and Argument.
+// In the order of both ArgumentKind and Argument.
 constexpr std::array<std::string_view, 3> kKindNames = {"tensor", "scalar", "struct"};
 
 std::string text_of(Shape shape) {
@@ -51,9 +50,9 @@ const std::vector<ArgumentSpec>& args_of(const Definition& definition) {
 // How many of the call's tensors are left for the optional ones.
 std::ptrdiff_t spare_tensors(const Definition& definition, std::span<const Argument> arguments) {
   const auto is_required = [](const ArgumentSpec& spec) {
-    return spec.kind == Kind::tensor && !spec.condition;
+    return spec.kind == ArgumentKind::tensor && !spec.condition;
   };
-  return std::ranges::count(arguments, static_cast<std::size_t>(Kind::tensor), &Argument::index) -
+  return std::ranges::count(arguments, static_cast<std::size_t>(ArgumentKind::tensor), &Argument::index) -
          std::ranges::count_if(args_of(definition), is_required);
 }
 
@@ -70,7 +69,7 @@ void match(const Definition& definition, std::span<const Argument> arguments, Vi
         argument->index() == static_cast<std::size_t>(spec.kind)) {
       ++next;
       visit(spec, argument);
-    } else if (is_skipped || spec.kind == Kind::scalar) {
+    } else if (is_skipped || spec.kind == ArgumentKind::scalar) {
       visit(spec, nullptr);
     } else if (argument) {
       fail_for_call(definition, fmt::format("argument '{}' cannot be a {}", spec.name,
@@ -289,7 +288,7 @@ CallLayout::TensorSpec lay_out(const std::shared_ptr<const Definition>& definiti
 const ArgumentSpec& tensor_named(const Definition& definition, const std::string& name) {
   std::vector<std::string> known;
   for (const ArgumentSpec& spec : args_of(definition)) {
-    if (spec.kind == Kind::tensor && known.emplace_back(spec.name) == name) return spec;
+    if (spec.kind == ArgumentKind::tensor && known.emplace_back(spec.name) == name) return spec;
   }
   definition.fail(unknown_name("tensor", name, known));
 }
@@ -300,7 +299,7 @@ void Template::infer(Scope& scope, std::span<const Argument> arguments) const {
   const Definition& definition = *definition_;
   match(definition, arguments, [&](const ArgumentSpec& spec, const Argument* argument) {
     if (spec.access == Access::workspace) return;
-    if (spec.kind == Kind::tensor) {
+    if (spec.kind == ArgumentKind::tensor) {
       const Tensor* tensor = present(argument);
       infer_presence(definition, scope, spec, tensor != nullptr);
       if (tensor) infer_from(definition, scope, spec, *tensor);
@@ -357,7 +356,7 @@ void Template::pack(const Scope& scope, std::span<const Argument> arguments,
     packed.pointers[i] = &packed.storage[i];
     const bool is_stored = argument == nullptr || std::holds_alternative<Value>(*argument);
     packed.places[i] = static_cast<std::int8_t>(is_stored ? -1 : argument - arguments.data());
-    if (spec.kind == Kind::tensor) {
+    if (spec.kind == ArgumentKind::tensor) {
       const Tensor* tensor = present(argument);
       check_given(definition, scope, spec, tensor);
       if (tensor) check_alignment(definition, spec, *tensor);
@@ -406,12 +405,12 @@ CallLayout Template::layout(const Facts& facts, Values values,
 
   CallLayout layout;
   for (const ArgumentSpec& spec : args_of(definition)) {
-    if (spec.kind != Kind::scalar) continue;
+    if (spec.kind != ArgumentKind::scalar) continue;
     assign(call, spec.slot, scalar_value(definition, call, spec));
     encode(definition, spec, call.slots[spec.slot], dtype_of(definition, call, spec));
   }
   for (const ArgumentSpec& spec : args_of(definition)) {
-    if (spec.kind != Kind::tensor) continue;
+    if (spec.kind != ArgumentKind::tensor) continue;
     const auto named = std::ranges::find(tensors, spec.name, &NamedTensor::name);
     const Tensor* given = named == tensors.end() ? nullptr : &named->tensor;
     if (given || is_wanted(definition, call, spec)) {

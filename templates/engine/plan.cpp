@@ -79,9 +79,9 @@ void allow_item_keys(const Json& item, std::vector<std::string> keys) {
   item.allow_keys(keys);
 }
 
-class Reader {
+class PlanReader {
  public:
-  explicit Reader(fs::path folder) : folder_(std::move(folder)) {}
+  explicit PlanReader(fs::path folder) : folder_(std::move(folder)) {}
 
   // Each value of the file is a list of items, an item, or a plan or a part of one.
   Plan read(const JsonDocument& document) {
@@ -223,11 +223,11 @@ Plan read_plan(const fs::path& file) {
   const JsonDocument document(read_file(file, limits::kPlanBytes), file);
   // A plan that comes through a pipe has no folder of its own.
   const bool has_folder = is_file(file) && file != "/dev/stdin";
-  return Reader(resolve(has_folder ? file.parent_path() : "", ".")).read(document);
+  return PlanReader(resolve(has_folder ? file.parent_path() : "", ".")).read(document);
 }
 
 Plan parse_plan(std::string_view text) {
-  return Reader(resolve("", ".")).read(JsonDocument(text, "plan"));
+  return PlanReader(resolve("", ".")).read(JsonDocument(text, "plan"));
 }
 
 }  // namespace stoker::templates

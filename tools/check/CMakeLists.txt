@@ -28,13 +28,17 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp ascend/*.cpp flow/*.cpp)
 file(GLOB front_end CONFIGURE_DEPENDS clang/*.cpp)
-add_executable(stoker_check ${sources} ${front_end})
-set_target_properties(stoker_check PROPERTIES OUTPUT_NAME stoker-check INSTALL_RPATH_USE_LINK_PATH ON)
-target_include_directories(stoker_check SYSTEM PRIVATE ${STOKER_CLANG_ROOT}/include)
-target_compile_definitions(stoker_check PRIVATE
+
+# These see each node once, so optimizing them only slows the build. The interpreter is what is hot.
+add_library(stoker_check_front_end OBJECT ${front_end})
+target_compile_options(stoker_check_front_end PRIVATE -O0 -fvisibility-inlines-hidden)
+target_include_directories(stoker_check_front_end SYSTEM PRIVATE ${STOKER_CLANG_ROOT}/include)
+target_compile_definitions(stoker_check_front_end PUBLIC
   STOKER_CLANG_PROGRAM="${STOKER_CLANG_ROOT}/bin/clang++"
   STOKER_CLANG_RESOURCES="${STOKER_CLANG_RESOURCES}")
-target_link_libraries(stoker_check PRIVATE
+target_link_libraries(stoker_check_front_end PUBLIC
   stoker_check_common stoker_templates fmt::fmt ${STOKER_CLANG_LIBRARY} ${STOKER_LLVM_LIBRARY})
-# These see each node once, so optimizing them only slows the build. The interpreter is what is hot.
-set_source_files_properties(${front_end} PROPERTIES COMPILE_OPTIONS "-O0;-fvisibility-inlines-hidden")
+
+add_executable(stoker_check ${sources})
+set_target_properties(stoker_check PROPERTIES OUTPUT_NAME stoker-check INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_libraries(stoker_check PRIVATE stoker_check_front_end)

@@ -1,11 +1,15 @@
 find_package(CLI11 2.1 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-file(GLOB check_sources CONFIGURE_DEPENDS check/*.cpp)
-add_executable(stoker_cli ${sources} ${check_sources})
-set_target_properties(stoker_cli PROPERTIES OUTPUT_NAME stoker)
-target_include_directories(stoker_cli PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(stoker_cli PRIVATE
-  stoker stoker_check_common fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These instantiate large libraries and run once, so optimizing them only slows the build.
-set_source_files_properties(request.cpp json_output.cpp ${check_sources} PROPERTIES COMPILE_OPTIONS -O0)
+file(GLOB cold CONFIGURE_DEPENDS request.cpp json_output.cpp check/*.cpp)
+add_library(stoker_cli_cold OBJECT ${cold})
+target_compile_options(stoker_cli_cold PRIVATE -O0)
+target_include_directories(stoker_cli_cold PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(stoker_cli_cold
+  PUBLIC stoker stoker_check_common fmt::fmt PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM sources ${cold})
+add_executable(stoker_cli ${sources})
+set_target_properties(stoker_cli PROPERTIES OUTPUT_NAME stoker)
+target_link_libraries(stoker_cli PRIVATE stoker_cli_cold)

@@ -7,7 +7,6 @@
 namespace stoker::check {
 namespace {
 
-using Kind = Scalar::Kind;
 
 constexpr std::uint64_t kMaxCandidates = 4096;
 
@@ -55,7 +54,7 @@ Scalar merge_pointers(const Scalar& a, const Scalar& b) {
 }
 
 std::optional<bool> are_equal(const Scalar& a, const Scalar& b) {
-  if (a.kind == Kind::number && b.kind == Kind::number) {
+  if (a.kind == Scalar::Kind::number && b.kind == Scalar::Kind::number) {
     if (!a.may_equal(b)) return false;
     return a.number() && b.number() ? std::optional(true) : std::nullopt;
   }
@@ -125,40 +124,40 @@ Scalar compute_numbers(Operator op, const Scalar& a, const Scalar& b, IntegerTyp
 }  // namespace
 
 std::optional<bool> Scalar::truth() const {
-  if (kind == Kind::text || (kind == Kind::pointer && !may_be_null)) return true;
-  if (kind != Kind::number || (bits == 0 && known != 64)) return std::nullopt;
+  if (kind == Scalar::Kind::text || (kind == Scalar::Kind::pointer && !may_be_null)) return true;
+  if (kind != Scalar::Kind::number || (bits == 0 && known != 64)) return std::nullopt;
   return bits != 0;
 }
 
 std::optional<bool> Scalar::is_multiple_of(std::uint64_t power_of_two) const {
-  if (kind != Kind::number) return std::nullopt;
+  if (kind != Scalar::Kind::number) return std::nullopt;
   if ((bits & (power_of_two - 1)) != 0) return false;
   return mask_of(known) >= power_of_two - 1 ? std::optional(true) : std::nullopt;
 }
 
 bool Scalar::may_equal(const Scalar& other, unsigned low) const {
-  if (kind != Kind::number || other.kind != Kind::number) return true;
+  if (kind != Scalar::Kind::number || other.kind != Scalar::Kind::number) return true;
   return ((bits ^ other.bits) & mask_of(std::min<unsigned>({known, other.known, low}))) == 0;
 }
 
 Scalar merge(const Scalar& a, const Scalar& b) {
-  if (a == b || b.kind == Kind::unset) return a;
-  if (a.kind == Kind::unset) return b;
-  if (a.kind == Kind::number && b.kind == Kind::number) {
+  if (a == b || b.kind == Scalar::Kind::unset) return a;
+  if (a.kind == Scalar::Kind::unset) return b;
+  if (a.kind == Scalar::Kind::number && b.kind == Scalar::Kind::number) {
     const unsigned agreed = std::countr_zero(a.bits ^ b.bits);
     return partly(a.bits, std::min<unsigned>({a.known, b.known, agreed}));
   }
-  if (a.kind == Kind::pointer && b.kind == Kind::pointer) return merge_pointers(a, b);
+  if (a.kind == Scalar::Kind::pointer && b.kind == Scalar::Kind::pointer) return merge_pointers(a, b);
   if (a.number() != 0 && b.number() != 0) return {};
   Scalar other = a.number() == 0 ? b : a;
-  if (other.kind == Kind::text) return {};
-  other.may_be_null = other.kind == Kind::pointer;
+  if (other.kind == Scalar::Kind::text) return {};
+  other.may_be_null = other.kind == Scalar::Kind::pointer;
   return other;
 }
 
 Scalar convert(const Scalar& value, IntegerType type) {
-  if (value.kind == Kind::unset || (value.kind == Kind::argument && type.bits == 64)) return value;
-  if (value.kind != Kind::number) return {};
+  if (value.kind == Scalar::Kind::unset || (value.kind == Scalar::Kind::argument && type.bits == 64)) return value;
+  if (value.kind != Scalar::Kind::number) return {};
   if (value.known < type.bits) return value;
   const unsigned unused = 64 - type.bits;
   const std::uint64_t raised = value.bits << unused;
@@ -167,7 +166,7 @@ Scalar convert(const Scalar& value, IntegerType type) {
 }
 
 Scalar compute(Operator op, const Scalar& a, const Scalar& b, IntegerType type) {
-  if (a.kind == Kind::pointer && b.kind == Kind::pointer) {
+  if (a.kind == Scalar::Kind::pointer && b.kind == Scalar::Kind::pointer) {
     if (a.count != 1 || b.count != 1 || a.may_be_null || b.may_be_null) return {};
     return compute(op, partly(a.bits, 64), partly(b.bits, 64));
   }
@@ -178,14 +177,14 @@ Scalar compute(Operator op, const Scalar& a, const Scalar& b, IntegerType type) 
   if (op == Operator::greater || op == Operator::less_equal)
     return from_truth(is_less(b, a, type), op == Operator::less_equal);
 
-  if (a.kind == Kind::argument && b.kind != Kind::argument && op <= Operator::subtract) return a;
-  const auto as_number = [](const Scalar& v) { return v.kind == Kind::number ? v : Scalar{}; };
+  if (a.kind == Scalar::Kind::argument && b.kind != Scalar::Kind::argument && op <= Operator::subtract) return a;
+  const auto as_number = [](const Scalar& v) { return v.kind == Scalar::Kind::number ? v : Scalar{}; };
   return convert(compute_numbers(op, as_number(a), as_number(b), type), type);
 }
 
 Scalar advance(const Scalar& pointer, const Scalar& index, std::uint32_t stride) {
-  if (pointer.kind == Kind::argument || index.number() == 0) return pointer;
-  if (pointer.kind != Kind::pointer) return {};
+  if (pointer.kind == Scalar::Kind::argument || index.number() == 0) return pointer;
+  if (pointer.kind != Scalar::Kind::pointer) return {};
   if (!index.number()) return spread(pointer, stride);
   Scalar moved = pointer;
   moved.bits += index.bits * stride;

@@ -12,7 +12,7 @@ configure() {
   need_nvcc
   local output options=()
   # An interpreter that was built without a sanitizer cannot load a module that has one.
-  if [[ $1 == release ]]; then
+  if [[ $1 == release || $1 == debug ]]; then
     need_packages python3-dev libclang-22-dev libclang-cpp22-dev llvm-22-dev
     need_python python
     options=(-DSTOKER_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.deps/venv/bin/python")
