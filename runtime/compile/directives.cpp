@@ -9,7 +9,6 @@
 namespace stoker::compile {
 namespace {
 
-
 bool is_path_char(char c) {
   return is_identifier_char(c) || c == '.' || c == '/' || c == '-' || c == '+' ||
          static_cast<unsigned char>(c) > 127;

@@ -14,7 +14,6 @@ namespace {
 
 using enum HeaderList::Outcome;
 
-
 std::int64_t read_clock(clockid_t clock) {
   timespec time{};
   ::clock_gettime(clock, &time);

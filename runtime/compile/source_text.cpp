@@ -7,7 +7,6 @@
 namespace stoker::compile {
 namespace {
 
-
 std::string join_continued_lines(std::string_view source) {
   std::string text;
   text.reserve(source.size());

@@ -52,7 +52,8 @@ std::ptrdiff_t spare_tensors(const Definition& definition, std::span<const Argum
   const auto is_required = [](const ArgumentSpec& spec) {
     return spec.kind == ArgumentKind::tensor && !spec.condition;
   };
-  return std::ranges::count(arguments, static_cast<std::size_t>(ArgumentKind::tensor), &Argument::index) -
+  return std::ranges::count(arguments, static_cast<std::size_t>(ArgumentKind::tensor),
+                            &Argument::index) -
          std::ranges::count_if(args_of(definition), is_required);
 }
 

@@ -7,7 +7,6 @@
 namespace stoker::check {
 namespace {
 
-
 constexpr std::uint64_t kMaxCandidates = 4096;
 
 constexpr std::uint64_t mask_of(unsigned bits) {
@@ -147,7 +146,8 @@ Scalar merge(const Scalar& a, const Scalar& b) {
     const unsigned agreed = std::countr_zero(a.bits ^ b.bits);
     return partly(a.bits, std::min<unsigned>({a.known, b.known, agreed}));
   }
-  if (a.kind == Scalar::Kind::pointer && b.kind == Scalar::Kind::pointer) return merge_pointers(a, b);
+  if (a.kind == Scalar::Kind::pointer && b.kind == Scalar::Kind::pointer)
+    return merge_pointers(a, b);
   if (a.number() != 0 && b.number() != 0) return {};
   Scalar other = a.number() == 0 ? b : a;
   if (other.kind == Scalar::Kind::text) return {};
@@ -156,7 +156,9 @@ Scalar merge(const Scalar& a, const Scalar& b) {
 }
 
 Scalar convert(const Scalar& value, IntegerType type) {
-  if (value.kind == Scalar::Kind::unset || (value.kind == Scalar::Kind::argument && type.bits == 64)) return value;
+  if (value.kind == Scalar::Kind::unset ||
+      (value.kind == Scalar::Kind::argument && type.bits == 64))
+    return value;
   if (value.kind != Scalar::Kind::number) return {};
   if (value.known < type.bits) return value;
   const unsigned unused = 64 - type.bits;
@@ -177,8 +179,12 @@ Scalar compute(Operator op, const Scalar& a, const Scalar& b, IntegerType type) 
   if (op == Operator::greater || op == Operator::less_equal)
     return from_truth(is_less(b, a, type), op == Operator::less_equal);
 
-  if (a.kind == Scalar::Kind::argument && b.kind != Scalar::Kind::argument && op <= Operator::subtract) return a;
-  const auto as_number = [](const Scalar& v) { return v.kind == Scalar::Kind::number ? v : Scalar{}; };
+  if (a.kind == Scalar::Kind::argument && b.kind != Scalar::Kind::argument &&
+      op <= Operator::subtract)
+    return a;
+  const auto as_number = [](const Scalar& v) {
+    return v.kind == Scalar::Kind::number ? v : Scalar{};
+  };
   return convert(compute_numbers(op, as_number(a), as_number(b), type), type);
 }
 
