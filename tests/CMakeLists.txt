@@ -2,6 +2,8 @@ find_package(doctest REQUIRED)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(stoker_test_support STATIC ${support})
+# It has to be the first to include doctest.
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(stoker_test_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 target_compile_definitions(stoker_test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS

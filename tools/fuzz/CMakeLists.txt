@@ -1,5 +1,7 @@
 # The tests run every target on the library as it is built.
 file(GLOB targets CONFIGURE_DEPENDS *_fuzz.cpp)
+# Each is a program of its own for libFuzzer, with the same private names.
+set_source_files_properties(${targets} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(stoker_fuzz_targets STATIC ${targets} ../cli/npy.cpp)
 target_include_directories(stoker_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(stoker_fuzz_targets PUBLIC stoker fmt::fmt)
