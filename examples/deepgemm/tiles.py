@@ -166,9 +166,8 @@ def kernel_for(gemm: Gemm, engine: Engine) -> dict[str, Any]:
     if engine.target == "sm_90a":
         name = "sm90_fp8_gemm_1d2d"
         tile = min(hopper_tiles(gemm, engine), key=lambda tile: hopper_cycles(gemm, engine, tile))
-        if (
-            tile.m == 128 and tile.n > 128 and not tile.pair
-        ):  # For these DeepGEMM compiles n in, asked or not.
+        # For these DeepGEMM compiles n in, asked or not.
+        if tile.m == 128 and tile.n > 128 and not tile.pair:
             shape[1] = gemm.n
         arguments = [major, *shape, gemm.groups, tile.m, tile.n, BLOCK_K]
         arguments += [128, 128, output_swizzle(tile), hopper_stages(gemm, tile)]

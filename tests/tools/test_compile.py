@@ -77,6 +77,7 @@ def test_prewarm_counts_and_reports_each_failure(stoker, fill, nvcc):
     assert counts(report) == [4, 4, 1, 1, 2]
     assert {failure["target"] for failure in report["failures"]} == {"sm_90a", "host"}
     assert all("thirteen is unlucky" in failure["message"] for failure in report["failures"])
+    assert stoker("prewarm", fill(13), status=1).stderr.count("fill value=13") == 1
 
 
 def test_prewarm_draws_a_bar_on_a_terminal(stoker, fill):

@@ -1,6 +1,7 @@
 """`stoker run`, with NumPy and ml_dtypes as the judges of what a file holds."""
 
 import io
+import itertools
 import os
 import struct
 from pathlib import Path
@@ -85,11 +86,17 @@ def test_numpys_dtypes_in_both_byte_orders(copy, name, code):
 
 
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
-def test_every_version_in_column_major_order(copy, version):
-    x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
-    with open("x.npy", "wb") as file:
-        np.lib.format.write_array(file, np.asfortranarray(x.astype(">f4")), version)
-    assert_same(copy(x, saved=True)[0], x)
+@pytest.mark.parametrize(("name", "code"), [("i64", "i8"), ("f16", "f2"), ("bf16", "f4")])
+def test_every_version_byte_order_and_axis_order_gives_the_same(copy, version, name, code):
+    x = np.arange(-5, 19).astype(code).reshape(2, 3, 4)
+    size = x.size * int(name[-2:]) // 8
+    _, expected = copy(x, f"dtype={name}", size=size)
+    for byte_order, axis_order in itertools.product("<>", "CF"):
+        with open("x.npy", "wb") as file:
+            np.lib.format.write_array(file, x.astype(byte_order + code, order=axis_order), version)
+        y, summary = copy(x, f"dtype={name}", saved=True, size=size)
+        assert_same(y, x)
+        assert summary == expected
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (0,), (3, 0, 2), (1,) * 8])
@@ -278,6 +285,7 @@ def test_run_obeys_the_miss_policy(stoker):
     words = ["run", "rmsnorm", "cols=100", "--target", "host"]
     stoker.env["STOKER_JIT_ON_MISS"] = "error"
     assert "rmsnorm dtype=f32 cols=100" in stoker.error(*words)
+    assert stoker.json(*words, status=1)["error_kind"] == "miss"
 
     stoker.env["STOKER_JIT_ON_MISS"] = "compile"
     assert not stoker.json(*words)["fallback"]

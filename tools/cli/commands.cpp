@@ -55,10 +55,7 @@ auto with_kernel(Runtime& runtime, const Request& request, Action action) {
   Source source =
       is_template ? runtime.render(request.template_name, values) : read_source(request.source);
   if (!is_template) source.entry = request.entry;
-  source.flags.insert(source.flags.end(), request.flags.begin(), request.flags.end());
-  std::erase_if(source.defines,
-                [&](const auto& define) { return find_value(request.defines, define.first); });
-  source.defines.insert(source.defines.end(), request.defines.begin(), request.defines.end());
+  add_flags_and_defines(source, request);
   return action(source);
 }
 

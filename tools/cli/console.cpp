@@ -33,7 +33,7 @@ void write_message(std::string_view text) { std::fwrite(text.data(), 1, text.siz
 Console::Console() : is_terminal_(stderr_is_terminal()) {}
 
 void Console::say(std::string_view message) {
-  const std::string line = fmt::format("stoker: {}\n", message);
+  const std::string line = without_controls(fmt::format("stoker: {}\n", message));
   const std::lock_guard lock(mutex_);
   bar_.empty() ? write_message(line) : redraw(line);
 }

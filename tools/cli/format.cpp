@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <ctime>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -51,7 +52,18 @@ std::string tensor_text(DType dtype, std::span<const std::int64_t> shape) {
 std::string pairs_text(const TextValues& values) {
   std::vector<std::string> pairs;
   for (const auto& [name, value] : values) pairs.push_back(name + "=" + value);
-  return join(pairs, " ");
+  return one_line(join(pairs, " "));
+}
+
+std::string without_controls(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' ' && c != '\t' && c != '\n'; }, '?');
+  return text;
+}
+
+std::string one_line(std::string text) {
+  std::ranges::replace_if(text, is_space, ' ');
+  return without_controls(std::move(text));
 }
 
 std::string table_text(const Rows& rows, std::string_view indent) {
@@ -63,7 +75,8 @@ std::string table_text(const Rows& rows, std::string_view indent) {
   std::string text;
   for (const auto& row : rows) {
     std::string line(indent);
-    for (std::size_t i = 0; i < row.size(); ++i) line += fmt::format("{:{}}  ", row[i], widths[i]);
+    for (std::size_t i = 0; i < row.size(); ++i)
+      line += fmt::format("{:{}}  ", one_line(row[i]), widths[i]);
     line.erase(line.find_last_not_of(' ') + 1);
     text += line + "\n";
   }

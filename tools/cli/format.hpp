@@ -24,9 +24,15 @@ std::string tensor_text(DType dtype, std::span<const std::int64_t> shape);
 // "dtype=bf16 cols=1536"
 std::string pairs_text(const TextValues& values);
 
+// Names and logs come from files and bundles, and must not drive a terminal. So control characters
+// other than tabs and line breaks become '?'.
+std::string without_controls(std::string text);
+// The same, with a space for each tab and line break.
+std::string one_line(std::string text);
+
 using Rows = std::vector<std::vector<std::string>>;
 
-// Lines with their columns aligned.
+// A line for each row, whatever its cells hold, with the columns aligned.
 std::string table_text(const Rows& rows, std::string_view indent = {});
 
 }  // namespace stoker::cli

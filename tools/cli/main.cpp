@@ -26,6 +26,8 @@ Failure current_failure() {
     return {"driver", error.what()};
   } catch (const StoreError& error) {
     return {"store", error.what()};
+  } catch (const MissError& error) {
+    return {"miss", error.what()};
   } catch (const Cancelled& error) {
     return {"cancelled", error.what()};
   } catch (const std::bad_alloc&) {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <map>
 
+#include "base/files.hpp"
 #include "base/text.hpp"
 #include "tools/cli/format.hpp"
 #include "tools/cli/signals.hpp"
@@ -21,9 +22,11 @@ void say_each(const std::vector<PrewarmReport::Failure>& items, std::string_view
     const auto alike = kernels.extract({target, message});
     if (alike.empty()) continue;
     const std::size_t others = alike.mapped().size() - 1;
-    console.say(fmt::format("{}{} {} for {}: {}", kernel,
-                            others > 0 ? fmt::format(" and {} more", others) : "", verb, target,
-                            message));
+    // A compiler's refusal opens with the kernel and the target, which need saying only once.
+    const std::string opening = fmt::format("cannot compile {} for {}:", kernel, target);
+    console.say(fmt::format(
+        "{}{} {} for {}:{}", kernel, others > 0 ? fmt::format(" and {} more", others) : "", verb,
+        target, message.starts_with(opening) ? message.substr(opening.size()) : " " + message));
   }
 }
 
@@ -36,10 +39,21 @@ std::optional<Failure> verdict_on(const PrewarmReport& report) {
   return Failure{"compile", fmt::format("{} of {} failed", report.failures.size(), all)};
 }
 
+Plan read_plan_file(const fs::path& file) {
+  std::error_code ignored;
+  if (fs::exists(file / "template.json", ignored)) {
+    throw InputError(fmt::format(
+        "{} is a template, not a plan. 'stoker compile' takes one of its kernels, and a plan lists "
+        R"(many: {{"kernels": [{{"template": FOLDER, "with": {{NAME: VALUES}}}}]}})",
+        file.string()));
+  }
+  return read_plan(file);
+}
+
 }  // namespace
 
 Plan plan_of(const Request& request) {
-  Plan plan = request.plan.empty() ? Plan() : read_plan(request.plan);
+  Plan plan = request.plan.empty() ? Plan() : read_plan_file(request.plan);
   if (!request.model.config.empty()) plan.items.emplace_back(request.model);
   if (request.history) plan.items.emplace_back(*request.history);
   for (const auto& [name, value] : request.facts) {
@@ -88,7 +102,7 @@ Outcome prewarm(Runtime& runtime, const Request& request, const Plan& plan, Cons
   return {Prewarmed{std::move(report), spent.count(), request.check_only}, failure};
 }
 
-std::string prewarm_text(const Prewarmed& prewarmed) {
+std::string text(const Prewarmed& prewarmed) {
   const PrewarmReport& report = prewarmed.report;
   std::string lines = fmt::format("{} requested, {} distinct: {} cached, ", report.requested,
                                   report.distinct, report.cached);
@@ -104,12 +118,13 @@ std::string prewarm_text(const Prewarmed& prewarmed) {
                                                       {"damaged", " (its entry is damaged)"}};
   for (const Miss& miss : report.missing) {
     const auto reason = reasons.find(miss.reason);
-    lines += fmt::format("missing for {}: {}{}\n", miss.target, miss.kernel,
+    lines += fmt::format("missing for {}: {}{}\n", miss.target, one_line(miss.kernel),
                          reason != reasons.end() ? reason->second : "");
   }
   for (const PrewarmReport::Spill& spill : report.spills) {
-    lines += fmt::format("spills on {}: {} ({}, {} of local memory)\n", spill.target, spill.kernel,
-                         count_text(spill.spills, "instruction"), bytes_text(spill.local_bytes));
+    lines += fmt::format("spills on {}: {} ({}, {} of local memory)\n", spill.target,
+                         one_line(spill.kernel), count_text(spill.spills, "instruction"),
+                         bytes_text(spill.local_bytes));
   }
   return lines;
 }

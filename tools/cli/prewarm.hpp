@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include <stoker/runtime.hpp>
 
 #include "tools/cli/console.hpp"
@@ -12,5 +14,7 @@ namespace stoker::cli {
 Plan plan_of(const Request& request);
 
 Outcome prewarm(Runtime& runtime, const Request& request, const Plan& plan, Console& console);
+
+std::string text(const Prewarmed& prewarmed);
 
 }  // namespace stoker::cli

@@ -150,7 +150,8 @@ class Grammar {
 
   void add_kernel_commands() {
     CLI::App& run = command(app_, "run", Command::run, "Run a template's kernel on .npy tensors",
-                            "stoker run rmsnorm --in x=x.npy --out y=y.npy");
+                            "stoker run rmsnorm dtype=bf16 rows=8 cols=7168\n"
+                            "  stoker run rmsnorm --in x=x.npy --out y=y.npy");
     add_kernel(run);
     add_repeated(run, "--in", "NAME=FILE", inputs_, "A tensor to read, in place of seeded values");
     add_repeated(run, "--out", "NAME=FILE", outputs_, "An output to save");
@@ -200,8 +201,9 @@ class Grammar {
     CLI::App& prewarm = command(app_, "prewarm", Command::prewarm,
                                 "Compile all that a plan, a model or a history needs",
                                 "stoker prewarm plan.json --target sm_90a -j 8\n"
+                                "  stoker prewarm plan.json --target sm_90a --check\n"
                                 "  stoker prewarm --model config.json --tp 8 --target sm_90a "
-                                "--device sm_count=132 --check\n"
+                                "--device sm_count=132 --emit-plan\n"
                                 "  stoker prewarm --history last-release.bundle");
     add_text(prewarm, "PLAN", "", request_.plan, "A plan in JSON or JSON Lines");
     add_model(prewarm);
@@ -231,7 +233,7 @@ class Grammar {
   void add_tune_command() {
     CLI::App& tune =
         command(app_, "tune", Command::tune, "Find and keep the fastest of a template's candidates",
-                "stoker tune rmsnorm dtype=bf16 cols=7168 rows=1,64,4096\n"
+                "stoker tune rmsnorm dtype=bf16 cols=512 rows=1,64\n"
                 "  stoker tune --list");
     add_kernel(tune);
     add_text(tune, "-j,--jobs", "N", jobs_, "Compilers at once; by default from cores and memory");
@@ -350,7 +352,9 @@ class Grammar {
         for (const CLI::Option* option : chosen().get_options()) {
           if (option->nonpositional()) options.push_back(option->get_name());
         }
-        throw UsageError(unknown_name("option", split(word, '=').front(), options));
+        const bool takes_values = chosen().get_option_no_throw("VALUES") != nullptr;
+        throw UsageError(unknown_name("option", split(word, '=').front(), options) +
+                         (takes_values ? "\nA param, dim or scalar is written NAME=VALUE." : ""));
       }
       const std::vector<std::string> commands = commands_of(chosen());
       throw UsageError(commands.empty() ? fmt::format("unexpected argument '{}'", word)
@@ -416,6 +420,13 @@ void parse(std::span<char* const> words, Request& request) {
   // Read ahead of the grammar, which stops at the first mistake.
   request.json = std::ranges::find(words, std::string_view("--json")) != words.end();
   Grammar(request).parse(words);
+}
+
+void add_flags_and_defines(Source& source, const Request& request) {
+  source.flags.insert(source.flags.end(), request.flags.begin(), request.flags.end());
+  std::erase_if(source.defines,
+                [&](const auto& define) { return find_value(request.defines, define.first); });
+  source.defines.insert(source.defines.end(), request.defines.begin(), request.defines.end());
 }
 
 const std::string* find_value(const TextValues& values, std::string_view name) {

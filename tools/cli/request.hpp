@@ -8,6 +8,7 @@
 
 #include <stoker/error.hpp>
 #include <stoker/plan.hpp>
+#include <stoker/source.hpp>
 #include <stoker/value.hpp>
 
 namespace stoker::cli {
@@ -90,6 +91,9 @@ struct Request {
 // `words` come after the program's name. Throws UsageError, and even then sets `request.json` and,
 // if the words name one, `request.command`.
 void parse(std::span<char* const> words, Request& request);
+
+// A macro of the request replaces the source's own of that name.
+void add_flags_and_defines(Source& source, const Request& request);
 
 // Null if `name` is not in `values`.
 const std::string* find_value(const TextValues& values, std::string_view name);

@@ -114,7 +114,6 @@ struct Outcome {
 
 inline const char* status_word(bool was_compiled) { return was_compiled ? "compiled" : "cached"; }
 
-std::string prewarm_text(const Prewarmed& prewarmed);
 std::string to_text(const Result& result);
 // One object and a newline. Bytes that are not UTF-8 become U+FFFD.
 std::string to_json(Command command, const Outcome& outcome);

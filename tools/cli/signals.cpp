@@ -38,8 +38,6 @@ CancelOnSignal::~CancelOnSignal() {
   watched = nullptr;
 }
 
-void CancelOnSignal::check() {
-  if (signalled) throw Cancelled();
-}
+bool CancelOnSignal::was_signalled() { return signalled; }
 
 }  // namespace stoker::cli

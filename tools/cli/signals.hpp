@@ -16,8 +16,8 @@ class CancelOnSignal {
   CancelOnSignal& operator=(const CancelOnSignal&) = delete;
   ~CancelOnSignal();
 
-  // Throws Cancelled if a signal has come.
-  static void check();
+  // Whether a signal has come. Thread-safe.
+  static bool was_signalled();
 
  private:
   static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
@@ -30,7 +30,7 @@ template <typename Work>
 auto cancellable(Runtime& runtime, Work&& work) {
   const CancelOnSignal guard(runtime);
   auto result = work();
-  CancelOnSignal::check();
+  if (CancelOnSignal::was_signalled()) throw Cancelled();
   return result;
 }
 

@@ -77,9 +77,7 @@ Ending await_child(pid_t child, const Supervisor::Shared& shared) {
     if (shared.doing == Doing::trying_default) in_default = std::max(in_default, in_step);
     ending.hung |= shared.doing == Doing::trying_candidate &&
                    in_step > kTicksToHang + kSlowdownToHang * in_default;
-    try {
-      CancelOnSignal::check();
-    } catch (const Cancelled&) {
+    if (CancelOnSignal::was_signalled()) {
       ending.was_cancelled = true;
       if (since_signal++ == 0) ::kill(child, SIGTERM);
     }

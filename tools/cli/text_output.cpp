@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "tools/cli/format.hpp"
+#include "tools/cli/prewarm.hpp"
 #include "tools/cli/result.hpp"
 #include "tools/cli/tune.hpp"
 
@@ -49,7 +50,7 @@ std::string text(const OutputSummary& output) {
 
 std::string text(const Ran& ran) {
   std::string lines =
-      fmt::format("{} {}\n{} for {}, key {}\n", ran.template_name, pairs_text(ran.values),
+      fmt::format("{} {}\n{} for {}, key {}\n", one_line(ran.template_name), pairs_text(ran.values),
                   status_word(ran.was_compiled), ran.device.target, ran.key.substr(0, kShortKey));
   if (ran.is_fallback) lines += "that is the general kernel, as the miss policy says\n";
   for (const OutputSummary& output : ran.outputs) lines += text(output);
@@ -63,7 +64,6 @@ std::string text(const Source& source) {
                {"defines:", pairs_text(source.defines)},
                {"link flags:", join(source.link_flags, " ")}};
   for (const std::string& folder : source.include_dirs) rows.push_back({"include:", folder});
-  for (auto& row : rows) row.back() = replace_all(row.back(), "\n", " ");
   return fmt::format("{}{}\n{}", source.text, source.text.ends_with('\n') ? "" : "\n",
                      properties(rows, "// "));
 }
@@ -88,7 +88,6 @@ std::string text(const Compiled& compiled) {
   return lines;
 }
 
-std::string text(const Prewarmed& prewarmed) { return prewarm_text(prewarmed); }
 std::string text(const EmittedPlan& plan) { return plan.json; }
 
 std::string text(const Explanation& why) {
@@ -127,8 +126,8 @@ std::string text(const std::vector<SettingInfo>& settings) {
   std::string lines =
       "# Each is read from STOKER_JIT_<NAME>, else DJ_JIT_<NAME>. An option beats both.\n";
   for (const SettingInfo& setting : settings) {
-    lines += fmt::format("{}={}  ({})\n    {}\n", setting.name, setting.value, setting.origin,
-                         setting.help);
+    lines += fmt::format("{}={}  ({})\n    {}\n", setting.name, one_line(setting.value),
+                         setting.origin, setting.help);
   }
   return lines;
 }
@@ -248,7 +247,9 @@ std::string text(const Transferred& transferred) {
 }  // namespace
 
 std::string to_text(const Result& result) {
-  return std::visit([](const auto& shown) { return text(shown); }, result);
+  // A rendered source is for a compiler to read, and stays as it is.
+  if (const Source* source = std::get_if<Source>(&result)) return text(*source);
+  return without_controls(std::visit([](const auto& shown) { return text(shown); }, result));
 }
 
 }  // namespace stoker::cli

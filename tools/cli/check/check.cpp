@@ -46,11 +46,7 @@ class Subjects {
     } else {
       add_template();
     }
-    for (KernelOutline& kernel : kernels) {
-      Source& source = kernel.source;
-      source.flags.insert(source.flags.end(), request.flags.begin(), request.flags.end());
-      source.defines.insert(source.defines.end(), request.defines.begin(), request.defines.end());
-    }
+    for (KernelOutline& kernel : kernels) add_flags_and_defines(kernel.source, request);
   }
 
   std::vector<KernelOutline> kernels;

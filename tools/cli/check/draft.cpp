@@ -267,8 +267,7 @@ Composed draft_template(Runtime& runtime, const Request& request) {
     throw InputError(fmt::format("{} exists already", shown_path(manifest)));
 
   Source source = read_source(request.source);
-  source.flags = request.flags;
-  source.defines = request.defines;
+  add_flags_and_defines(source, request);
   if (contains(request.entry, "<")) source.entry = request.entry;
   const bool is_ascend_file = fs::path(request.source).extension() == ".asc";
   const std::string target = !request.targets.empty() ? request.targets.front()

@@ -108,22 +108,13 @@ int job_limit(const Runtime& runtime) {
   return jobs > 0 ? static_cast<int>(*jobs) : compile::default_job_budget();
 }
 
-bool is_cancelled() {
-  try {
-    CancelOnSignal::check();
-    return false;
-  } catch (const Cancelled&) {
-    return true;
-  }
-}
-
 std::vector<check::KernelReport> run_one(const fs::path& program, const check::Job& job) {
   const TempFolder folder;
   write_file(folder / "job", encode(job));
   compile::Process process{
       {program, folder / "job", folder / "result"}, {}, fs::current_path(), kTimeLimit};
   for (char** entry = environ; *entry != nullptr; ++entry) process.environment.emplace_back(*entry);
-  const compile::ProcessResult result = run_process(process, is_cancelled);
+  const compile::ProcessResult result = run_process(process, CancelOnSignal::was_signalled);
   if (!result.succeeded)
     throw ToolchainError(
         fmt::format("cannot check {}: {}", job.kernels.front().name, result.output));
@@ -138,17 +129,19 @@ Facts typical_device(const std::string& target) {
   if (const ascend::Chip* chip = ascend::find_chip(static_cast<int>(arch));
       chip && contains(target, "dav-"))
     return {{"device.cube_cores", chip->cube_cores}, {"device.vector_cores", 2 * chip->cube_cores}};
-  // An A100, an H100 or a B200.
+  struct Gpu {
+    std::int64_t sm_count;
+    std::int64_t l2_mebibytes;
+  };
+  constexpr Gpu kA100{108, 40};
+  constexpr Gpu kH100{132, 50};
+  constexpr Gpu kB200{148, 126};
+  const Gpu gpu = arch < 90 ? kA100 : arch < 100 ? kH100 : kB200;
   return {{"device.arch", arch},
-          {"device.sm_count", arch < 90    ? 108
-                              : arch < 100 ? 132
-                                           : 148},
+          {"device.sm_count", gpu.sm_count},
           {"device.max_shared_bytes", facts.at("target.max_shared_bytes")},
           {"device.max_threads_per_sm", 2048},
-          {"device.l2_bytes", std::int64_t{arch < 90    ? 40
-                                           : arch < 100 ? 50
-                                                        : 126}
-                                  << 20}};
+          {"device.l2_bytes", gpu.l2_mebibytes << 20}};
 }
 
 check::Job job_for(const KernelOutline& kernel) {

@@ -39,9 +39,7 @@ std::string excerpt(const Place& place) {
       std::min(place.text.size(), std::max(first + kWidestLine, column + place.length));
   while (end < place.text.size() && continues_character(place.text[end])) ++end;
 
-  std::string line = place.text.substr(first, end - first);
-  std::ranges::replace_if(
-      line, [](char c) { return c != '\t' && static_cast<unsigned char>(c) < ' '; }, '?');
+  const std::string line = place.text.substr(first, end - first);
   std::string indent;
   for (const char c : line.substr(0, column - first)) {
     if (!continues_character(c)) indent += c == '\t' ? c : ' ';
