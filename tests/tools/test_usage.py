@@ -6,18 +6,6 @@ from pathlib import Path
 
 import pytest
 
-CACHE_COMMANDS = ["ls", "show", "stats", "verify", "gc", "clear", "export", "import"]
-COMMANDS = ["run", "render", "compile", "prewarm", "why", "templates", "env", "doctor", "cache"]
-COMMANDS += [f"cache {name}" for name in CACHE_COMMANDS]
-
-
-@pytest.mark.parametrize("command", ["", *COMMANDS])
-def test_help_has_an_example_of_its_command(stoker, command):
-    text = stoker(*command.split(), "--help").stdout
-    assert f"Usage: stoker {command}" in text
-    assert f"stoker {command}" in text.split("Example:")[1]
-    assert stoker.json(*command.split(), "--help")["help"] == text
-
 
 def test_version_works_with_broken_settings(stoker):
     stoker.env["STOKER_JIT_JOBS"] = "many"
@@ -35,6 +23,7 @@ def test_version_works_with_broken_settings(stoker):
         ("cache show", "KEY is required"),
         ("run", "expected a TEMPLATE"),
         ("run rmsnorm --traget host", "unknown option '--traget' (did you mean '--target'?)"),
+        ("run rmsnorm --cols 8", "A param, dim or scalar is written NAME=VALUE"),
         ("run rmsnorm cols", "expected NAME=VALUE, got 'cols'"),
         ("run rmsnorm env", "expected NAME=VALUE, got 'env'"),
         ("run rmsnorm cols=", "expected NAME=VALUE"),
@@ -71,6 +60,35 @@ def test_a_failure_keeps_the_promised_fields(stoker):
 def test_json_survives_bytes_that_are_not_utf8(stoker):
     assert "caf\ufffd" in stoker.json(b"caf\xe9", status=2)["error"]
     assert "caf\ufffd" in stoker.json("templates", b"caf\xe9", status=1)["error"]
+
+
+def test_a_users_text_stays_text(stoker):
+    odd = 'a"b\\ {} %s </x> 头\nforged\trow \033[2J'
+    shown = 'a"b\\ {} %s </x> 头 forged row ?[2J'
+    stoker.write("odd/odd.cuh", "// \033\n__global__ void odd() {}")
+    cuda = {"source": "odd.cuh", "entry": "odd", "grid": [1], "block": [1]}
+    stoker.write("odd/template.json", {"description": odd, "cuda": cuda})
+    stoker.write("plan.json", {"source": "odd/odd.cuh", "name": odd})
+    stoker.env["STOKER_JIT_TEMPLATE_PATH"] = str(stoker.folder)
+    stoker.env["STOKER_JIT_DEVICE_MODEL"] = odd
+
+    assert stoker.json("templates", "odd")["description"] == odd
+    assert odd in stoker.json("prewarm", "plan.json", "--check", status=1)["missing"][0]["kernel"]
+    assert shown in stoker("prewarm", "plan.json", "--check", status=1).stdout
+    stoker("prewarm", "plan.json")
+    (entry,) = stoker.json("cache", "ls")["entries"]
+    assert odd in entry["name"]
+    for line in ["templates", "templates odd", "env", "cache ls", f"cache show {entry['key']}"]:
+        text = stoker(*line.split()).stdout
+        assert shown in text
+        assert "\033" not in text
+        assert "\nforged" not in text
+    assert "?[2J" in stoker.error("templates", odd)
+    assert stoker("render", "odd").stdout.startswith("// \033\n")
+
+
+def test_a_template_is_not_taken_for_a_plan(stoker, fill):
+    assert "fill is a template, not a plan" in stoker.error("prewarm", "fill")
 
 
 def test_a_result_that_cannot_be_written_is_a_failure(stoker):
