@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <new>
 
 #include <stoker/error.hpp>
+
+#include "base/text.hpp"
 
 namespace stoker::cache {
 
@@ -26,6 +29,23 @@ std::string pack(std::string_view bytes) {
 
 std::uint64_t unpacked_size(std::string_view packed) {
   return ZSTD_getFrameContentSize(packed.data(), packed.size());
+}
+
+std::string join_fields(std::initializer_list<std::string_view> fields) {
+  std::string text;
+  for (const std::string_view field : fields) {
+    text.append(std::to_string(field.size())).append("\n").append(field);
+  }
+  return text;
+}
+
+std::string_view take_field(std::string_view& rest) {
+  const std::size_t end = std::min(rest.find('\n'), rest.size());
+  const auto size = static_cast<std::size_t>(parse_integer(rest.substr(0, end)).value_or(0));
+  rest.remove_prefix(std::min(end + 1, rest.size()));
+  const std::string_view field = rest.substr(0, size);
+  rest.remove_prefix(field.size());
+  return field;
 }
 
 void Unpacker::Free::operator()(ZSTD_DCtx_s* context) const { ZSTD_freeDCtx(context); }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,12 @@ std::string pack(std::string_view bytes);
 
 // The size that a frame states. Over kMaxBlobBytes if it states none.
 std::uint64_t unpacked_size(std::string_view packed);
+
+// Each field after its length in decimal and a line feed.
+std::string join_fields(std::initializer_list<std::string_view> fields);
+// Removes the first of such fields from `rest`. Any text gives some result, so the caller checks
+// it.
+std::string_view take_field(std::string_view& rest);
 
 // Keeps zstd's working memory between calls. Not thread-safe.
 class Unpacker {

@@ -27,28 +27,16 @@ std::string blob_name(const Digest& blob) { return "stoker:1:blob:" + blob.hex()
 std::string entries_name(const Digest& key) { return "stoker:1:entries:" + key.hex(); }
 
 std::string serialize(const Entry& entry) {
-  std::string text;
-  for (const std::string& field :
-       {entry.key.hex(), entry.toolchain.hex(), entry.headers.hex(), entry.binary.hex(),
-        entry.details.hex(), entry.symbol, entry.name, entry.target,
-        std::to_string(entry.binary_bytes), std::to_string(entry.created), checksum_of(entry).hex(),
-        entry.signature}) {
-    text.append(std::to_string(field.size())).append("\n").append(field);
-  }
-  return text;
+  return join_fields({entry.key.hex(), entry.toolchain.hex(), entry.headers.hex(),
+                      entry.binary.hex(), entry.details.hex(), entry.symbol, entry.name,
+                      entry.target, std::to_string(entry.binary_bytes),
+                      std::to_string(entry.created), checksum_of(entry).hex(), entry.signature});
 }
 
 // Nothing unless `text` is a sound entry of `key`.
 std::optional<Entry> parse_entry(std::string_view text, const Digest& key) {
   std::string_view rest = text;
-  const auto next = [&] {
-    const std::size_t end = std::min(rest.find('\n'), rest.size());
-    const auto size = static_cast<std::size_t>(parse_integer(rest.substr(0, end)).value_or(0));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-    const std::string_view field = rest.substr(0, size);
-    rest.remove_prefix(field.size());
-    return std::string(field);
-  };
+  const auto next = [&] { return std::string(take_field(rest)); };
   const auto digest = [&] { return Digest::from_hex(next()).value_or(Digest()); };
   const auto number = [&] { return parse_integer(next()).value_or(0); };
   Entry entry{.key = digest(),

@@ -10,6 +10,7 @@
 #include "base/fork.hpp"
 #include "base/text.hpp"
 #include "cache/format.hpp"
+#include "cache/packing.hpp"
 
 namespace stoker::cache {
 namespace {
@@ -29,17 +30,9 @@ std::string as_text(const std::array<unsigned char, kSize>& bytes) {
 }
 
 std::string message_of(const Entry& entry, std::string_view signer_and_hashes) {
-  std::string message;
-  const auto add = [&](std::string_view field) {
-    message.append(std::to_string(field.size())).append("\n").append(field);
-  };
-  add("stoker entry 1");
-  add(signer_and_hashes);
-  for (const Digest& digest : {entry.key, entry.toolchain}) add(digest.hex());
-  for (const Digest& digest : blobs_of(entry)) add(digest.hex());
-  for (const std::string* text : {&entry.symbol, &entry.name, &entry.target}) add(*text);
-  add(std::to_string(entry.binary_bytes));
-  return message;
+  return join_fields({"stoker entry 1", signer_and_hashes, entry.key.hex(), entry.toolchain.hex(),
+                      entry.headers.hex(), entry.binary.hex(), entry.details.hex(), entry.symbol,
+                      entry.name, entry.target, std::to_string(entry.binary_bytes)});
 }
 
 }  // namespace
@@ -59,7 +52,8 @@ Trust::Hash Trust::hash_of(std::string_view bytes) {
 std::optional<std::string> Trust::objection_to(const Entry& entry) const {
   const std::string_view signature = entry.signature;
   if (signature.empty()) return "is not signed";
-  if (signature.size() != kSignatureBytes) return "has a malformed signature";
+  if (signature.size() != kSignatureBytes)
+    return "has a signature that is malformed, or of a newer format";
   PublicKey signer{};
   std::ranges::copy(signature.substr(0, kKeyBytes), signer.begin());
   if (std::ranges::find(keys_.trusted, signer) == keys_.trusted.end()) {
