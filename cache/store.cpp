@@ -18,6 +18,9 @@ constexpr milliseconds kNoWait{0};
 constexpr milliseconds kWaitForReaders{250};
 // The first process to open a store reads its whole log.
 constexpr std::uint64_t kMaxLogBytes = std::uint64_t{1} << 20;
+// Emptying the log waits for the disk, so one of only use times and memos is left behind while it
+// has at most this size, or a quarter of the store's.
+constexpr std::uint64_t kSmallLogBytes = std::uint64_t{128} << 10;
 // Eviction goes this far below the limit, or a tenth of it, so that it is not needed at every
 // write.
 constexpr std::uint64_t kMaxHeadroom = std::uint64_t{32} << 20;
@@ -127,6 +130,7 @@ void Store::commit(const Change& change, milliseconds patience) {
   backlog_.written(batch);
   bytes_ = writer.bytes();
   const std::uint64_t log_bytes = size_of(log_of(writer.file()));
+  if (log_bytes > std::max(kSmallLogBytes, bytes_ / 4)) wants_checkpoint_ = true;
   if (log_bytes > kMaxLogBytes || bytes_ + log_bytes > max_bytes_) checkpoint(kNoWait);
 }
 
@@ -142,10 +146,10 @@ void Store::commit_or_rebuild(const Change& change) {
 void Store::checkpoint(milliseconds patience) {
   try {
     writer_->checkpoint(patience);
-    entries_in_log_ = false;
+    wants_checkpoint_ = false;
   } catch (const StoreError&) {
     // The disk is full. What was committed is safe in the log, and a later write tries again.
-    entries_in_log_ = true;
+    wants_checkpoint_ = true;
   }
 }
 
@@ -154,7 +158,7 @@ TransferReport Store::add(std::span<const Entry> entries, const BlobSource& sour
   TransferReport report;
   write_lock_.hold([&] {
     const Lock lock(mutex_);
-    entries_in_log_ = true;
+    wants_checkpoint_ = true;
     commit_or_rebuild([&](Writer& writer) {
       report = writer.add(entries, source, if_present, now_in_microseconds());
     });
@@ -209,7 +213,7 @@ void Store::flush() {
 
 void Store::settle() {
   flush();
-  if (!entries_in_log_) return;
+  if (!wants_checkpoint_) return;
   write_lock_.try_hold([&] {
     const Lock lock(mutex_);
     if (!newest_file()) return;
@@ -233,7 +237,7 @@ std::string Store::repair(const Injury& injury) {
             for (const Row& row : injury.rows) writer.mend(row);
           },
           patience_);
-      entries_in_log_ = true;
+      wants_checkpoint_ = true;
       outcome = fmt::format("{} held damaged data, which was removed", injury.file.string());
     } catch (const Damage& damage) {
       outcome = rebuild(damage.what());

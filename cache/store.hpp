@@ -32,7 +32,7 @@ class Store {
                      IfPresent if_present);
   // Writes the backlog unless that would mean a wait.
   void flush();
-  // Like flush(), and also empties the log if entries went into it.
+  // Like flush(), and also empties the log if entries went into it or it has grown large.
   void settle();
 
   // Returns what was done, in words.
@@ -64,7 +64,7 @@ class Store {
   Warnings& warnings_;
   WriteLock write_lock_;
   std::atomic<std::uint64_t> bytes_{0};  // As of this object's last write.
-  std::atomic<bool> entries_in_log_{false};
+  std::atomic<bool> wants_checkpoint_{false};
   // The write lock alone would do, if nobody ever deleted its file.
   std::mutex mutex_;
   std::optional<Writer> writer_;

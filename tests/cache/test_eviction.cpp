@@ -60,6 +60,18 @@ TEST_CASE_FIXTURE(EvictionFixture, "a process that never ends still records uses
   CHECK(Cache(config()).find(key_of(0)).at(0).used >= entry.created);
 }
 
+TEST_CASE_FIXTURE(EvictionFixture, "runs that only hit leave a small store with a small log") {
+  fill(0, 100, 100);
+  const std::uint64_t filled = bytes_on_disk();
+  for (int run = 0; run < 12; ++run) {
+    {
+      Cache cache(config());
+      for (const Entry& entry : cache.list()) cache.touch(entry);
+    }
+    CHECK(bytes_on_disk() <= filled + (128 << 10));
+  }
+}
+
 TEST_CASE_FIXTURE(EvictionFixture, "what was just put stays, even beyond the limit") {
   Cache cache(limited());
   put_range(cache, 0, 3, kSize);
