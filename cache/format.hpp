@@ -20,6 +20,9 @@
 //
 // Rows are found by `id`, so a look-up walks one tree and no index. The full digest is compared
 // afterwards: two rows that share an id can only push each other out.
+//
+// This version is frozen, down to the hashes in format.cpp that give ids and checksums. Even a new
+// column takes a new version, since this one would take such a store for damaged and rebuild it.
 
 #include <array>
 #include <cstdint>

@@ -10,7 +10,8 @@
 //   key, toolchain, headers, binary, details, symbol, name, target, binary_bytes, created,
 //   checksum, signature
 //
-// The server may drop any key at any time: an entry that lacks a blob is a miss.
+// The server may drop any key at any time: an entry that lacks a blob is a miss. A later version
+// takes another number in its keys, so that both can share a server.
 
 #include <cstddef>
 #include <cstdint>

@@ -13,6 +13,9 @@
 // So it covers what is loaded (binary, symbol), when (key, toolchain, header list), and the recipe
 // that would be compiled again (details). Digests are XXH3, which an attacker can collide, so they
 // only locate a blob: its content is held against the signed hash whenever it is read.
+// `created` is not covered, and only orders the entries of a key.
+//
+// It has 192 bytes. A later version takes another length, which this one refuses.
 
 #include <array>
 #include <atomic>

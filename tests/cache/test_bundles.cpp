@@ -1,7 +1,9 @@
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "tests/cache/damage.hpp"
 #include "tests/cache/fixture.hpp"
+#include "tests/support/forked.hpp"
 
 namespace stoker::test {
 namespace {
@@ -173,6 +175,30 @@ TEST_CASE_FIXTURE(CacheFixture, "a damaged entry in a bundle does not hide its r
   const VerifyReport report = cache.verify();
   REQUIRE(report.problems.size() == 1);
   CHECK_CONTAINS(report.problems[0], "read-only");
+}
+
+TEST_CASE_FIXTURE(CacheFixture, "a blob that unpacks beyond the limit is refused unread") {
+  // A sound frame of 513 MiB: its header, then blocks that repeat one byte 128 Ki times.
+  std::string frame = "28b52ffda000001020";
+  for (int block = 1; block < 513 * 8; ++block) frame += "02001078";
+  frame += "03001078";
+  const fs::path bundle = make_bundle("a.bundle", 0, 2);
+  run_sql(bundle, "UPDATE blobs SET size = 513 << 20, data = X'" + frame +
+                      "' WHERE digest = (SELECT binary FROM entries WHERE name = 'kernel_1')");
+  Forked reader([&] {
+    const auto peak_kib = [] {
+      rusage usage{};
+      ::getrusage(RUSAGE_SELF, &usage);
+      return usage.ru_maxrss;
+    };
+    const long before = peak_kib();
+    Cache cache(config({folder, bundle}));
+    CHECK(count_served(cache, 0, 2) == 1);
+    CHECK(cache.import_bundle(bundle).damaged == 1);
+    CHECK(cache.verify().problems.size() == 1);
+    CHECK(peak_kib() - before < 128 << 10);
+  });
+  CHECK(reader.passed());
 }
 
 // If this fails, the format has changed: raise its version, or bundles in the field stop working.

@@ -127,6 +127,22 @@ def test_prewarm_publishes_what_it_had_and_a_stale_kernel_is_not_fetched(stoker,
     assert [missing["reason"] for missing in report["missing"]] == ["headers"]
 
 
+def test_forgetting_winners_reaches_every_machine(stoker, server):
+    fixtures = stoker.root / "tests/tools/format_1"
+    template = str(fixtures / "ramp")
+    machine(stoker, "tuner", TARGET="host")("tune", template)
+
+    def entry(name):
+        return machine(stoker, name).json("render", template, "start=7", "count=4")["entry"]
+
+    assert entry("early") == "ramp<7, 1000>"
+    assert machine(stoker, "stranger")("tune", "--forget", template).stdout == "forgot 1 winner\n"
+    assert [entry(name) for name in ("early", "late")] == ["ramp<7, 1>"] * 2
+    # The tuner still holds the winner, and sends it with its history.
+    machine(stoker, "tuner")("prewarm", "--history")
+    assert [entry(name) for name in ("last", "tuner")] == ["ramp<7, 1>"] * 2
+
+
 @pytest.mark.parametrize("server", ["127.0.0.1", "::1"], indirect=True)
 def test_doctor_reports_the_server(stoker, server):
     remote = stoker.json("doctor")["remote"]

@@ -175,6 +175,64 @@ TEST_CASE_FIXTURE(RemoteFixture, "damaged data on the server is a miss, and is w
   CHECK(warnings.empty());
 }
 
+TEST_CASE_FIXTURE(RemoteFixture,
+                  "a partly evicted entry is a quiet miss until it is shared again") {
+  const cache::Record record = record_of(0);
+  Cache maker(machine());
+  put(maker, record);
+  std::string evicted;
+  SUBCASE("its header list") { evicted = record.headers; }
+  SUBCASE("its binary") { evicted = record.binary; }
+  SUBCASE("its details") { evicted = record.details; }
+  REQUIRE(run({"DEL", blob_name(evicted)}).integer == 1);
+
+  Cache taker(machine());
+  CHECK_FALSE(fetches(taker, record));
+  CHECK(taker.list().empty());
+  maker.share(maker.list());
+  CHECK(fetches(taker, record));
+  CHECK(serves(taker, record));
+  CHECK(taker.counts().remote_errors == 0);
+  CHECK(warnings.empty());
+}
+
+TEST_CASE_FIXTURE(RemoteFixture, "any text travels as text") {
+  cache::Record record = record_of(0);
+  record.name = std::string("%s \"'\r\n*1\r\n$7\r\nFLUSHDB\r\n") + '\0' + "12\n";
+  record.symbol = record.target = record.details = record.name;
+  Cache maker(machine());
+  put_range(maker, 1, 2);
+  put(maker, record);
+  Cache taker(machine());
+  CHECK(fetches(taker, record));
+  CHECK(serves(taker, record));
+  CHECK(fetches(taker, record_of(1)));
+  CHECK(warnings.empty());
+}
+
+// If this fails, the format has changed: raise its version, or releases cannot share a server.
+TEST_CASE_FIXTURE(RemoteFixture, "an entry of format 1 still serves") {
+  const cache::Record record{
+      key_of(1), cache::digest_of("toolchain"), "headers", "binary", "details", "symbol", "name",
+      "sm_90a"};
+  for (const std::string& blob : {record.headers, record.binary, record.details}) {
+    run({"SET", blob_name(blob), cache::pack(blob)});
+  }
+  run({"HSET", "stoker:1:entries:42de6c9d51865b0185b35bf7daa76981", "any field",
+       "32\n42de6c9d51865b0185b35bf7daa76981"
+       "32\nb2a1611f9df65c96c02f6e844865e2d4"
+       "32\nac492639eea9d3cf6a31ca2525bd08f7"
+       "32\n3ba2c2469f768a9d085718a48a8a6990"
+       "32\n25a591a4331a1ff0f23f38cc123a21fe"
+       "6\nsymbol4\nname6\nsm_90a1\n610\n1798178801"
+       "32\n97a5a53c6c997eac644cd7ea6e1f6392"
+       "0\n"});
+  Cache cache(machine());
+  CHECK(fetches(cache, record));
+  CHECK(serves(cache, record));
+  CHECK(warnings.empty());
+}
+
 TEST_CASE_FIXTURE(RemoteFixture, "a full server still serves, and gets the rest when it has room") {
   Cache cache(machine());
   put_range(cache, 0, 1);
