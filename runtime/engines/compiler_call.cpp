@@ -12,6 +12,7 @@
 #include "runtime/compile/directives.hpp"
 #include "runtime/compile/programs.hpp"
 #include "runtime/compile/recipe.hpp"
+#include "runtime/compile/source_text.hpp"
 
 namespace stoker::engines {
 namespace {
@@ -52,23 +53,58 @@ std::optional<std::string> take_preprocessor_option(const Words& words, std::siz
                                         {"-D", "--define-macro"},
                                         {"-U", "--undefine-macro"}}) {
     if (auto value = option_value(words, index, {name, long_name})) {
-      compile::append(source.flags, {name, *value});
+      // An Ascend call is finished by its link, which may run in another folder.
+      const bool is_folder = name[1] == 'i';
+      compile::append(source.flags, {name, is_folder ? absolute_path(*value).string() : *value});
       return value;
     }
   }
   return std::nullopt;
 }
 
+// nvcc's threads each compile for one target, so here their number changes nothing.
+bool take_thread_count(const Words& words, std::size_t& index) {
+  std::size_t last = index;
+  if (!parse_integer(option_value(words, last, {"-t", "--threads"}).value_or(""))) return false;
+  index = last;
+  return true;
+}
+
+// `#include CONFIG` may name any file, by a macro from a flag or from another header.
+bool includes_by_macro(const std::string& text) {
+  const std::string code = compile::without_comments(text);
+  return std::ranges::any_of(split(code, '\n'), [](std::string_view line) {
+    line = trim(line);
+    if (!line.starts_with('#')) return false;
+    line = trim(line.substr(1));
+    constexpr std::string_view kWord = "include";
+    return line.starts_with(kWord) &&
+           !starts_with_any(trim(line.substr(kWord.size())), {"<", "\""});
+  });
+}
+
+// Throws if the folder is needed, but would then also answer one of the source's <names>.
 bool includes_a_neighbour(const std::string& text, const fs::path& folder) {
   const compile::Directives directives = compile::scan_directives(text);
   const auto is_there = [&](const std::string& name) {
     std::error_code ignored;
     return fs::exists(folder / name, ignored);
   };
-  return directives.probes_unknown_name || std::ranges::any_of(directives.loose_names, is_there) ||
-         std::ranges::any_of(directives.headers, [&](const auto& header) {
-           return header.search == compile::Search::quoted && is_there(header.name);
-         });
+  const auto is_neighbour = [&](const compile::Directives::Header& header) {
+    return header.search == compile::Search::quoted && is_there(header.name);
+  };
+  if (!directives.probes_unknown_name && !includes_by_macro(text) &&
+      std::ranges::none_of(directives.loose_names, is_there) &&
+      std::ranges::none_of(directives.headers, is_neighbour)) {
+    return false;
+  }
+  for (const auto& header : directives.headers) {
+    if (header.search == compile::Search::angled && !header.name.starts_with('/') &&
+        is_there(header.name)) {
+      refuse(fmt::format("<{0}> in the source and {0} beside it", header.name));
+    }
+  }
+  return true;
 }
 
 // A compiler searches the source's folder only for the source's own quoted names. As an include
@@ -111,7 +147,7 @@ CompilerCall read_nvcc_call(const Words& arguments) {
       call.source.flags.push_back("-ccbin=" + *host);
     } else if (word == "-o" || word.starts_with("-o=") || word.starts_with("--output-file")) {
       set_once(call.output, option_value(arguments, i, {"-o", "--output-file"}).value_or("-"));
-    } else if (!known.take(arguments, i)) {
+    } else if (!take_thread_count(arguments, i) && !known.take(arguments, i)) {
       refuse(word);
     }
   }
@@ -198,7 +234,7 @@ CompilerCall read_link_call(const Words& arguments) {
   return call;
 }
 
-void read_input(CompilerCall& call) {
+void read_input(CompilerCall& call, const Words& searched_anyway) {
   // What comes through a pipe could not be read again by the real compiler.
   std::error_code ignored;
   require(fs::is_regular_file(call.input, ignored), call.input.string() + " is not a file");
@@ -212,6 +248,7 @@ void read_input(CompilerCall& call) {
   compile::normalize(searched);
   check_hides_nothing(folder, searched.include_dirs);
   check_hides_nothing(folder, searched.system_include_dirs);
+  check_hides_nothing(folder, searched_anyway);
   source.include_dirs.insert(source.include_dirs.begin(), folder);
 }
 

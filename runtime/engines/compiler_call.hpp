@@ -34,6 +34,7 @@ CompilerCall read_link_call(const Words& arguments);
 
 // Reads the source's text. Its folder becomes an include folder only if the text needs that, since
 // an engine picks a new one for each kernel and only kernels with the same folders are batched.
-void read_input(CompilerCall& call);
+// `searched_anyway` are the folders that the compiler searches without being told.
+void read_input(CompilerCall& call, const Words& searched_anyway = {});
 
 }  // namespace stoker::engines

@@ -184,6 +184,46 @@ def test_a_neighbour_hides_no_header_of_another_folder(stoker, engine, option):
     run(stoker, engine.program, "-cubin", "-arch=sm_80", option, "other", source)
 
 
+def uncached(stoker, engine, text, *flags, **variables):
+    """Why a call with own/k.cu goes to the real nvcc."""
+    source = stoker.write("own/k.cu", text)
+    variables |= {"STOKER_JIT_NVCC_COMPILER": str(script(stoker, "nvcc", "exit 42"))}
+    variables |= {"STOKER_JIT_DEBUG": "1", **NO_COMPILING}
+    words = ["-cubin", "-arch=sm_80", *flags, source]
+    return run(stoker, engine.program, *words, status=42, **variables)
+
+
+def test_a_source_that_would_find_other_headers_goes_to_nvcc(stoker, engine):
+    for name in ("own/near.h", "own/config.h", "other/config.h"):
+        stoker.write(name, "")
+    near = '#include "near.h"\n'
+    for text, flags, variables in [
+        ("#include <name.h>\n#include NAME", ["-Iother"], {}),
+        (near, [], {"CPATH": "other"}),
+        (near, [], {"NVCC_PREPEND_FLAGS": "-Iother"}),
+    ]:
+        assert "other/config.h" in uncached(stoker, engine, text, *flags, **variables)
+    probe = near + "#if __has_include(<config.h>)\n#endif"
+    assert "<config.h> in the source" in uncached(stoker, engine, probe)
+
+    stoker.write("toolkit/include/near.h", "")
+    assert "include/near.h" in uncached(stoker, engine, near, CUDA_HOME="toolkit")
+    stoker.write("own/assert.h", "")
+    assert "/usr/include/assert.h" in uncached(stoker, engine, near)
+
+
+def test_nvccs_variables_are_read_as_its_command_line_is(stoker, engine):
+    for flags, reason in [
+        ("-DA=1,B=2", "with A=1,B=2"),
+        ('-DS="text"', "quotes"),
+        ("-include config.h", "with -include"),
+        ("-keep", "with -keep"),
+    ]:
+        assert reason in uncached(stoker, engine, "", NVCC_APPEND_FLAGS=flags)
+    log = engine.compile(1, status=1, NVCC_APPEND_FLAGS="--threads 2 -DA", **NO_COMPILING)
+    assert "is not in the store" in log
+
+
 def test_stokers_own_settings_count_under_deepjits_prefix(stoker, engine):
     assert "ON_MISS forbids" in engine.compile(1, status=1, DJ_JIT_ON_MISS="error")
 
@@ -383,6 +423,17 @@ def test_the_overlay_passes_on_what_it_cannot_cache(stoker, cann):
 
     compile_step, _ = cann.commands("wrong")
     assert "bisheng: error: clang frontend command failed" in run(stoker, *compile_step, status=1)
+
+
+def test_the_link_may_run_in_another_folder(stoker, cann, monkeypatch):
+    expected = cann.compile(1)
+    compile_step, link_step = cann.commands(1)
+    compile_step.remove(f"-I{stoker.folder}/include")
+    run(stoker, *compile_step, "-isystem", "include")
+    stoker.write("elsewhere/include/fill.h", ASCEND_HEADER % 9)
+    monkeypatch.chdir("elsewhere")
+    run(stoker, *link_step)
+    assert cann.binary.read_bytes() == expected
 
 
 def test_the_overlay_serves_a_cann_without_a_compiler(stoker, cann):

@@ -76,7 +76,7 @@ struct Ticket {
 void compile_step(const StandIn& stand_in, const Words& arguments, const fs::path& overlay) {
   if (overlay.empty()) throw InputError("without an overlay, the link would not come to Stoker");
   Ticket ticket{engines::read_bisheng_call(arguments, overlay), arguments, fs::current_path()};
-  engines::read_input(ticket.call);
+  engines::read_input(ticket.call, stand_in.system_folders());
   try {
     // Now, so that it is this call that fails and warns. The link then finds it stored.
     fmt::print(stderr, "{}", stand_in.obtain(ticket.call).log);

@@ -111,6 +111,22 @@ void StandIn::serve(const Tool& tool, const Words& arguments,
   }
 }
 
+Words StandIn::system_folders() const {
+  Words folders = {"/usr/local/include", "/usr/include"};
+  std::error_code error;
+  for (fs::directory_iterator item("/usr/include/c++", error), end; !error && item != end;
+       item.increment(error)) {
+    folders.push_back(item->path());
+  }
+  for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"}) {
+    const std::string list = settings_.variable(variable);
+    for (const std::string_view folder : split(list, ':')) {
+      if (!folder.empty()) folders.emplace_back(folder);
+    }
+  }
+  return folders;
+}
+
 Binary StandIn::obtain(const CompilerCall& call) const {
   keep_ignoring_signals();
   Runtime runtime(options_);

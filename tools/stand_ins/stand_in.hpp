@@ -34,6 +34,9 @@ class StandIn {
   // policy, the real tool gets the arguments, so every failure is in its words and has its status.
   void serve(const Tool& tool, const Words& arguments, const std::function<void()>& cached) const;
 
+  // The folders that a C++ compiler on this machine searches without being told.
+  Words system_folders() const;
+
   // From the store, or compiled into it.
   Binary obtain(const CompilerCall& call) const;
 
