@@ -227,7 +227,11 @@ class Tuner {
     try {
       if (const std::string problem = disagreement(candidate); !problem.empty())
         return {.problem = "wrong: " + problem};
-      return {.timing = time(candidate)};
+      const Timing timing = time(candidate);
+      // One that writes over its inputs is right the first time, and would spoil all after it.
+      if (const std::string problem = disagreement(candidate); !problem.empty())
+        return {.problem = "wrong: on a later run, " + problem};
+      return {.timing = timing};
     } catch (const InputError& error) {
       return {.problem = fmt::format("does not launch: {}", error.what())};
     } catch (const DriverError& error) {

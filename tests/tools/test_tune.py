@@ -1,6 +1,8 @@
 """`stoker tune`. tests/runtime/tune has the rules for candidates and winners."""
 
+import json
 import signal
+import subprocess
 
 import pytest
 
@@ -66,6 +68,43 @@ def test_a_crash_costs_one_candidate_and_the_winner_is_used(stoker):
     assert stoker("tune", "--forget", "k").stdout == "forgot 2 winners\n"
     assert stoker("tune", "--list", "k").stdout == "nothing is tuned\n"
     assert stoker.json("render", "k")["entry"] == "k<0>"
+
+
+# The supervisor counts its time in sleeps of 10 ms.
+HURRY = """
+#include <errno.h>
+#include <time.h>
+extern "C" int nanosleep(const timespec* time, timespec* left) {
+  const timespec brief = {0, 100'000};
+  const bool is_tick = time->tv_sec == 0 && time->tv_nsec == 10'000'000;
+  const int error = clock_nanosleep(CLOCK_MONOTONIC, 0, is_tick ? &brief : time, left);
+  if (error != 0) errno = error;
+  return error != 0 ? -1 : 0;
+}"""
+
+
+def test_a_candidate_that_hangs_is_dropped(stoker):
+    write_template(stoker, "while (kKind == 1) pause(); *y = 7;", [1])
+    stoker.write("k/k.cuh", "#include <unistd.h>\n" + (stoker.folder / "k/k.cuh").read_text())
+    source = stoker.write("hurry.cpp", HURRY)
+    subprocess.run(["g++", "-shared", "-fPIC", source, "-o", "hurry.so"], check=True)
+    stoker.env["LD_PRELOAD"] = str(stoker.folder / "hurry.so")
+    stoker.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+    result = stoker("tune", "k")
+    assert result.stderr.count("kind=1 hangs; going on in a new process") == 2
+    assert "crashes or hangs" in result.stdout and "kept the default" in result.stdout
+
+
+def test_a_candidate_that_writes_over_its_input_spoils_no_other(stoker):
+    write_template(stoker, "", [1, 2])
+    body = "*y = *x; if (kKind == 1) *x = 0;"
+    stoker.write("k/k.cuh", f"template <int kKind> __global__ void k(int* x, int* y) {{ {body} }}")
+    definition = json.loads((stoker.folder / "k/template.json").read_text())
+    definition["args"].insert(0, {"name": "x", "tensor": "i32", "shape": [1], "fill": 7})
+    stoker.write("k/template.json", definition)
+    [tuning] = stoker.json("tune", "k")["tunings"]
+    assert "on a later run, y differs" in problems(tuning)[1]
+    assert problems(tuning)[2] is None
 
 
 def test_a_fault_that_spoils_the_context_costs_one_candidate(stoker, nvcc):
