@@ -111,6 +111,13 @@ TextValues pairs_of(const stoker_pair* pairs, std::size_t count, std::string_vie
   return result;
 }
 
+std::vector<stoker_pair> pairs_into(const TextValues& values) {
+  std::vector<stoker_pair> pairs;
+  pairs.reserve(values.size());
+  for (const auto& [name, value] : values) pairs.push_back({name.c_str(), value.c_str()});
+  return pairs;
+}
+
 }  // namespace stoker::capi
 
 stoker_status stoker_parse_dtype(const char* spelling, stoker_dtype* dtype) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// From the C interface's data to the C++ one's. All of these throw InputError.
+// Between the C interface's data and the C++ one's. What is wrong throws InputError.
 
 #include <fmt/core.h>
 
@@ -26,6 +26,15 @@ Source source_of(const stoker_source* source);
 std::vector<std::string> texts_of(const char* const* texts, std::size_t count,
                                   std::string_view what);
 TextValues pairs_of(const stoker_pair* pairs, std::size_t count, std::string_view what);
+
+// They point into `values`.
+std::vector<stoker_pair> pairs_into(const TextValues& values);
+
+template <typename Item>
+const Item& item_at(const std::vector<Item>& items, std::size_t index, std::string_view what) {
+  if (index < items.size()) return items[index];
+  throw InputError(fmt::format("index {} is beyond the {} {}", index, items.size(), what));
+}
 
 // A converted array on the stack, so that a warm call allocates nothing.
 template <typename From, typename To, To (*convert)(const From&)>

@@ -1,4 +1,6 @@
-// Devices and their memory.
+// Devices, their memory and their clocks.
+
+#include <exception>
 
 #include "base/text.hpp"
 #include "runtime/capi/handles.hpp"
@@ -12,6 +14,9 @@ void check_copy(const void* to, const void* from, std::size_t bytes) {
   if (bytes != 0 && to == nullptr) refuse_null("the copy's destination");
   if (bytes != 0 && from == nullptr) refuse_null("the copy's source");
 }
+
+// Ends a timing without replacing the message of the call that failed in it.
+struct WorkFailed : std::exception {};
 
 }  // namespace
 
@@ -85,4 +90,29 @@ stoker_status stoker_copy_out(stoker_device* device, void* to_host, const void* 
     check_copy(to_host, from_device, bytes);
     device_of(device).copy_out(to_host, from_device, bytes);
   });
+}
+
+stoker_status stoker_copy_within(stoker_device* device, void* to, const void* from, size_t bytes) {
+  return guarded([&] {
+    check_copy(to, from, bytes);
+    device_of(device).copy(to, from, bytes);
+  });
+}
+
+stoker_status stoker_device_time(stoker_device* device, stoker_status (*work)(void* user),
+                                 void* user, double* seconds) {
+  stoker_status failure = STOKER_OK;
+  const auto run = [&] {
+    failure = work(user);
+    if (failure != STOKER_OK) throw WorkFailed();
+  };
+  const stoker_status status = guarded([&] {
+    if (work == nullptr) refuse_null("work");
+    double& result = need(seconds, "seconds");
+    try {
+      result = device_of(device).time(run).seconds;
+    } catch (const WorkFailed&) {  // NOLINT(bugprone-empty-catch): `failure` has it.
+    }
+  });
+  return failure != STOKER_OK ? failure : status;
 }

@@ -1,4 +1,4 @@
-// Tuning, and the timing that it rests on.
+// Tuning and its reports.
 
 #include <memory>
 
@@ -12,36 +12,6 @@ struct stoker_tune_report {
   std::vector<TuneCandidate> candidates;
   std::vector<std::vector<stoker_pair>> values;  // They point into the candidates.
 };
-
-stoker_status stoker_copy_within(stoker_device* device, void* to, const void* from, size_t bytes) {
-  return guarded([&] {
-    if (bytes != 0 && (to == nullptr || from == nullptr)) refuse_null(to ? "from" : "to");
-    device_of(device).copy(to, from, bytes);
-  });
-}
-
-stoker_status stoker_device_time(stoker_device* device, stoker_status (*work)(void* user),
-                                 void* user, double* seconds) {
-  stoker_status failure = STOKER_OK;
-  const stoker_status status = guarded([&] {
-    if (work == nullptr) refuse_null("work");
-    double& result = need(seconds, "seconds");
-    try {
-      result = device_of(device)
-                   .time([&] {
-                     failure = work(user);
-                     if (failure != STOKER_OK) throw Cancelled();
-                   })
-                   .seconds;
-    } catch (const Cancelled&) {  // NOLINT(bugprone-empty-catch): the work's own message stays.
-    }
-  });
-  return failure != STOKER_OK ? failure : status;
-}
-
-stoker_status stoker_plan_set_device_model(stoker_plan* plan, const char* model) {
-  return guarded([&] { need(plan, "plan").device_model = text_of(model); });
-}
 
 stoker_status stoker_tune(stoker_runtime* runtime, const char* template_name,
                           const stoker_named_value* values, size_t value_count,
@@ -63,11 +33,8 @@ stoker_status stoker_tune(stoker_runtime* runtime, const char* template_name,
 
     auto result = std::make_unique<stoker_tune_report>();
     result->candidates = std::move(done.candidates);
-    for (const TuneCandidate& candidate : result->candidates) {
-      std::vector<stoker_pair>& pairs = result->values.emplace_back();
-      for (const auto& [name, value] : candidate.values)
-        pairs.push_back({name.c_str(), value.c_str()});
-    }
+    for (const TuneCandidate& candidate : result->candidates)
+      result->values.push_back(pairs_into(candidate.values));
     *report = result.release();
   });
 }
@@ -80,11 +47,7 @@ stoker_status stoker_tune_report_candidate(const stoker_tune_report* report, siz
                                            stoker_tune_candidate* candidate) {
   return guarded([&] {
     const stoker_tune_report& self = need(report, "report");
-    if (index >= self.candidates.size()) {
-      throw InputError(
-          fmt::format("index {} is beyond the {} candidates", index, self.candidates.size()));
-    }
-    const TuneCandidate& one = self.candidates[index];
+    const TuneCandidate& one = item_at(self.candidates, index, "candidates");
     write_sized(candidate, "stoker_tune_candidate",
                 {.values = self.values[index].data(),
                  .value_count = self.values[index].size(),

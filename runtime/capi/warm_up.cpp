@@ -61,12 +61,6 @@ void deliver(PrewarmReport done, stoker_report** report) {
   }
 }
 
-template <typename Item>
-const Item& item_at(const std::vector<Item>& items, std::size_t index, std::string_view what) {
-  if (index < items.size()) return items[index];
-  throw InputError(fmt::format("index {} is beyond the {} {}", index, items.size(), what));
-}
-
 void write_failure(stoker_failure* failure, const std::string& kernel, const std::string& target,
                    const std::string& message) {
   write_sized(failure, "stoker_failure",
@@ -90,6 +84,10 @@ stoker_status stoker_plan_add_target(stoker_plan* plan, const char* target) {
 
 stoker_status stoker_plan_set_fact(stoker_plan* plan, const char* name, int64_t value) {
   return guarded([&] { need(plan, "plan").facts[&need(name, "name")] = value; });
+}
+
+stoker_status stoker_plan_set_device_model(stoker_plan* plan, const char* model) {
+  return guarded([&] { need(plan, "plan").device_model = text_of(model); });
 }
 
 stoker_status stoker_plan_add_source(stoker_plan* plan, const stoker_source* source) {
@@ -237,9 +235,7 @@ void stoker_report_destroy(stoker_report* report) { delete report; }
 stoker_status stoker_seal(stoker_runtime* runtime, stoker_on_miss policy,
                           void (*hook)(void* user, const stoker_miss* miss), void* user) {
   const auto tell = [hook, user](const Miss& miss) {
-    std::vector<stoker_pair> values;
-    values.reserve(miss.values.size());
-    for (const auto& [name, value] : miss.values) values.push_back({name.c_str(), value.c_str()});
+    const std::vector<stoker_pair> values = pairs_into(miss.values);
     const stoker_miss told{.size = sizeof(stoker_miss),
                            .kernel = miss.kernel.c_str(),
                            .template_name = miss.template_name.c_str(),

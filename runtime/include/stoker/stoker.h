@@ -2,10 +2,12 @@
  *
  * - A call that can fail returns a stoker_status, and then leaves its outputs as they were.
  * - Every call is thread-safe, except on a plan that is being changed or a handle being destroyed.
- * - What a call is given is borrowed until it returns. Text ends in a zero byte, and null is empty.
+ * - What a call is given is borrowed until it returns. Text ends in a zero byte. Null is empty
+ *   where the text is optional, and is refused elsewhere.
  * - A struct that starts with `size` may grow at its end. Set `size` to its sizeof and all that you
  *   do not use to zero, which is always the default. Options may be null. Other structs never grow.
  * - Every destroy function takes null.
+ * - Numbers of enumerations never change. A later release may add statuses and dtypes.
  */
 /* NOLINTBEGIN(modernize-use-nullptr) */
 #ifndef STOKER_STOKER_H
@@ -181,7 +183,7 @@ stoker_status stoker_runtime_create(const stoker_runtime_options* options,
 /* Stops the compiles that are in flight. Destroy its futures and memory first. */
 void stoker_runtime_destroy(stoker_runtime* runtime);
 
-/* Makes later requests check templates, headers and toolchains again. */
+/* Makes later requests check templates, headers, toolchains and tuning again. */
 stoker_status stoker_refresh(stoker_runtime* runtime);
 /* Stops the runtime's compilers for good. Safe to call in a signal handler. */
 void stoker_cancel(stoker_runtime* runtime);
@@ -542,7 +544,8 @@ typedef struct stoker_tune_options {
 } stoker_tune_options;
 
 /* Finds the fastest of a template's `tune` candidates for one shape, and keeps it in the store for
- * later requests and plans. `report` may be null. A winner that cannot be kept is an error. */
+ * later requests and plans. `report` may be null. A winner that cannot be kept is an error. After a
+ * STOKER_DRIVER_ERROR the device may be lost; the same call in a new process then goes on. */
 stoker_status stoker_tune(stoker_runtime* runtime, const char* template_name,
                           const stoker_named_value* values, size_t value_count,
                           const stoker_tune_options* options, stoker_tune_report** report);
