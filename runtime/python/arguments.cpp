@@ -107,11 +107,11 @@ std::string_view position_name(std::size_t index) {
   return (*names)[index];
 }
 
-using Named = std::span<const std::pair<std::string_view, PyObject*>>;
+using Named = std::span<const std::pair<const Slot*, PyObject*>>;
 
 // Null if the slot is not given by name.
 PyObject* given_for(const Slot& slot, Named named) {
-  const auto found = std::ranges::find(named, slot.name, &Named::value_type::first);
+  const auto found = std::ranges::find(named, &slot, &Named::value_type::first);
   return found == named.end() ? nullptr : found->second;
 }
 
@@ -120,33 +120,26 @@ PyObject* given_for(const Slot& slot, Named named) {
 class Skipper {
  public:
   Skipper(const Signature& signature, const Given& given, Named named) : named_(named) {
-    if (!signature.has_optional()) return;
-    const auto unnamed = [&](auto test) {
-      return std::ranges::count_if(signature.slots(), [&](const Slot& slot) {
-        return test(slot) && given_for(slot, named) == nullptr;
-      });
-    };
+    SlotCounts unnamed = signature.counts();
+    if (unnamed.conditional + unnamed.workspaces == 0) return;
+    for (const auto& item : named) --unnamed.like(*item.first);
+    // Most calls have no argument to spare, whatever their kinds.
+    if (std::ssize(given.positional) <= unnamed.required) return;
     const auto is_slot = [](PyObject* object) {
       return route_of(object).kind != Route::Kind::none || !is_scalar(object);
     };
-    conditional_ = std::ranges::count_if(given.positional, is_slot) -
-                   unnamed([](const Slot& slot) { return !slot.is_optional; });
-    workspaces_ = conditional_ -
-                  unnamed([](const Slot& slot) { return slot.is_optional && !slot.is_workspace; });
+    spare_.conditional = std::ranges::count_if(given.positional, is_slot) - unnamed.required;
+    spare_.workspaces = spare_.conditional - unnamed.conditional;
   }
 
-  bool skips(const Slot& slot) const {
-    return slot.is_optional && (given_for(slot, named_) != nullptr ||
-                                (slot.is_workspace ? workspaces_ : conditional_) <= 0);
+  bool skips(const Slot& slot) {
+    return slot.is_optional && (spare_.like(slot) <= 0 || given_for(slot, named_) != nullptr);
   }
-  void fill(const Slot& slot) {
-    if (slot.is_optional) --(slot.is_workspace ? workspaces_ : conditional_);
-  }
+  void fill(const Slot& slot) { --spare_.like(slot); }
 
  private:
   Named named_;
-  std::ptrdiff_t conditional_ = 0;
-  std::ptrdiff_t workspaces_ = 0;
+  SlotCounts spare_;
 };
 
 }  // namespace
@@ -160,7 +153,7 @@ Signature::Signature(TemplateInfo info) : info_(std::move(info)) {
                       .is_struct = arg.kind == ArgumentKind::bytes,
                       .is_optional = is_workspace || !arg.condition.empty(),
                       .is_workspace = is_workspace});
-    has_optional_ |= slots_.back().is_optional;
+    ++counts_.like(slots_.back());
   }
 }
 
@@ -173,15 +166,15 @@ Given::Given(PyObject* const* arguments, std::size_t count_and_flag, PyObject* k
 
 TemplateCall::TemplateCall(const Signature& signature, const Given& given) {
   std::span<const Slot> open = signature.slots();
-  ShortList<std::pair<std::string_view, PyObject*>> named;
+  ShortList<std::pair<const Slot*, PyObject*>> named;
   for (std::size_t i = 0; i < given.names.size(); ++i) {
     const std::string_view name = text_of(given.names[i]);
     PyObject* const value = given.named[i];
     if (read_option(name, value, options, tensors)) continue;
     if (name == "on_miss") {
       options.on_miss = read_policy(value);
-    } else if (std::ranges::find(open, name, &Slot::name) != open.end()) {
-      named.add(name, value);
+    } else if (const auto slot = std::ranges::find(open, name, &Slot::name); slot != open.end()) {
+      named.add(&*slot, value);
     } else if (value != Py_None) {
       values_.add(name, read_value(value, name, tensors));
     }

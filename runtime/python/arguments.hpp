@@ -40,6 +40,16 @@ class ShortList {
   };
 };
 
+struct SlotCounts {
+  std::ptrdiff_t required = 0;
+  std::ptrdiff_t conditional = 0;
+  std::ptrdiff_t workspaces = 0;
+
+  std::ptrdiff_t& like(const Slot& slot) {
+    return slot.is_workspace ? workspaces : slot.is_optional ? conditional : required;
+  }
+};
+
 // A template's tensors and structs, in order.
 class Signature {
  public:
@@ -49,12 +59,12 @@ class Signature {
 
   const TemplateInfo& info() const { return info_; }
   std::span<const Slot> slots() const { return slots_; }
-  bool has_optional() const { return has_optional_; }
+  const SlotCounts& counts() const { return counts_; }
 
  private:
   TemplateInfo info_;
   std::vector<Slot> slots_;
-  bool has_optional_ = false;
+  SlotCounts counts_;
 };
 
 // The arguments of a vectorcall.

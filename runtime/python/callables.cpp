@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
+#include <vector>
 
 #include "runtime/python/records.hpp"
 
@@ -56,29 +58,47 @@ void run(const DeviceInfo& device, const Launch& launch) {
   finish_call();
 }
 
+std::vector<std::size_t> workspaces_of(const TemplateObject& self, const Device& device,
+                                       const TemplateCall& call) {
+  return blocking([&] {
+    return device.workspace_bytes(self.name, call.arguments.items(), call.options.values);
+  });
+}
+
+nb::object size_for_template(TemplateObject& self, const Given& given) {
+  const auto signature = self.current_signature();
+  const TemplateCall call(*signature, given);
+  return to_python(workspaces_of(self, self.session->device_for(call.tensors), call));
+}
+
 void call_template(TemplateObject& self, const Given& given) {
   const auto signature = self.current_signature();
   TemplateCall call(*signature, given);
   const Device device = self.session->device_for(call.tensors);
-  if (call.lacks_workspace()) {
-    call.allocate_workspaces(blocking([&] {
-      return device.workspace_bytes(self.name, call.arguments.items(), call.options.values);
-    }));
-  }
+  if (call.lacks_workspace()) call.allocate_workspaces(workspaces_of(self, device, call));
   run(device.info(), [&] { device.call(self.name, call.arguments.items(), call.options); });
 }
 
-void call_kernel(KernelObject& self, const Given& given) {
-  const auto& [session, device, signature] = self.home;
-  if (!signature)
+const Signature& signature_of(const KernelObject& self) {
+  if (!self.home.signature)
     throw InputError("a kernel from text has no template to give its launch shape; use launch()");
-  TemplateCall call(*signature, given);
-  session->check_reach(device.info(), call.tensors);
+  return *self.home.signature;
+}
+
+nb::object size_for_kernel(KernelObject& self, const Given& given) {
+  const TemplateCall call(signature_of(self), given);
+  return to_python(self.kernel.workspace_bytes(call.arguments.items(), call.options.values));
+}
+
+void call_kernel(KernelObject& self, const Given& given) {
+  const DeviceInfo& device = self.home.device.info();
+  TemplateCall call(signature_of(self), given);
+  self.home.session->check_reach(device, call.tensors);
   if (call.lacks_workspace()) {
     call.allocate_workspaces(
         self.kernel.workspace_bytes(call.arguments.items(), call.options.values));
   }
-  run(device.info(), [&] { self.kernel.call(call.arguments.items(), call.options); });
+  run(device, [&] { self.kernel.call(call.arguments.items(), call.options); });
 }
 
 void launch_kernel(KernelObject& self, const Given& given) {
@@ -90,11 +110,17 @@ void launch_kernel(KernelObject& self, const Given& given) {
   });
 }
 
-template <typename Object, void (*kCall)(Object&, const Given&), typename Count = std::size_t>
+template <typename Object, auto kCall, typename Count = std::size_t>
 PyObject* enter(PyObject* self, PyObject* const* arguments, Count count, PyObject* keywords) {
   try {
-    kCall(*nb::inst_ptr<Object>(self), Given(arguments, count, keywords));
-    Py_RETURN_NONE;
+    Object& object = *nb::inst_ptr<Object>(self);
+    const Given given(arguments, count, keywords);
+    if constexpr (std::is_void_v<decltype(kCall(object, given))>) {
+      kCall(object, given);
+      Py_RETURN_NONE;
+    } else {
+      return kCall(object, given).release().ptr();
+    }
   } catch (const std::exception&) {
     raise_current_exception();
     return nullptr;
@@ -133,14 +159,25 @@ nb::object result(const FutureObject& self, std::optional<double> timeout) {
   return make_kernel(self.home, blocking([&] { return self.future.get(deadline); }));
 }
 
-const PyType_Slot kTemplateSlots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)}, {}};
+template <typename Object, auto kCall>
+PyMethodDef method(const char* name, const char* help) noexcept {
+  const auto function = reinterpret_cast<void (*)()>(&enter<Object, kCall, Py_ssize_t>);
+  return {name, reinterpret_cast<PyCFunction>(function), METH_FASTCALL | METH_KEYWORDS, help};
+}
+
+constexpr const char* kWorkspaceHelp = "The least size of each workspace of the same call.";
+
+PyMethodDef template_methods[] = {
+    method<TemplateObject, size_for_template>("workspace_bytes", kWorkspaceHelp), {}};
 
 PyMethodDef kernel_methods[] = {
-    {"launch",
-     reinterpret_cast<PyCFunction>(
-         reinterpret_cast<void (*)()>(&enter<KernelObject, launch_kernel, Py_ssize_t>)),
-     METH_FASTCALL | METH_KEYWORDS, "Launches with the kernel's own parameters."},
+    method<KernelObject, launch_kernel>("launch", "Launches with the kernel's own parameters."),
+    method<KernelObject, size_for_kernel>("workspace_bytes", kWorkspaceHelp),
     {}};
+
+const PyType_Slot kTemplateSlots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                                      {Py_tp_methods, template_methods},
+                                      {}};
 
 const PyType_Slot kKernelSlots[] = {
     {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)}, {Py_tp_methods, kernel_methods}, {}};

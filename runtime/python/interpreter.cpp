@@ -10,6 +10,7 @@
 #include <string>
 
 #include <stoker/error.hpp>
+#include <stoker/tuning.hpp>
 
 namespace stoker::python {
 namespace {
@@ -187,6 +188,8 @@ void raise_current_exception() {
     raise("ToolchainError", error);
   } catch (const CompileError& error) {
     raise("CompileError", error);
+  } catch (const DeviceLost& error) {
+    raise("DeviceLost", error, error.code());
   } catch (const DriverError& error) {
     raise("DriverError", error, error.code());
   } catch (const StoreError& error) {

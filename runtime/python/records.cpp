@@ -93,8 +93,8 @@ nb::object to_python(const Miss& miss) {
 }
 
 nb::object to_python(const PrewarmProgress& progress) {
-  return record("Progress", progress.distinct, progress.cached, progress.compiled, progress.failed,
-                progress.fraction);
+  return record("PrewarmProgress", progress.distinct, progress.cached, progress.compiled,
+                progress.failed, progress.fraction);
 }
 
 nb::object to_python(const PrewarmReport& report) {
@@ -116,7 +116,7 @@ nb::object to_python(const RemovalReport& report) {
 }
 
 nb::object to_python(const SettingInfo& setting) {
-  return record("Setting", setting.name, setting.value, setting.origin, setting.help);
+  return record("SettingInfo", setting.name, setting.value, setting.origin, setting.help);
 }
 
 nb::object to_python(const Source& source) {
@@ -137,7 +137,7 @@ nb::object to_python(const StoreStats::Layer& layer) {
 nb::object to_python(const StoredDetails& details) {
   return record("StoredDetails", details.summary, details.template_name, details.values,
                 details.source, details.environment, details.toolchain, details.headers,
-                details.kernels, details.log);
+                details.kernels, details.log, details.versions);
 }
 
 nb::object to_python(const RemoteStatus& status) {
@@ -154,9 +154,9 @@ nb::object to_python(const TemplateInfo& info) {
   constexpr std::array kKinds = {"tensor", "scalar", "struct"};
   const nb::object args = nb::dict();
   for (const TemplateInfo::Arg& arg : info.args) {
-    args[to_python(arg.name)] =
-        record("ArgumentInfo", arg.description, std::string(kKinds[static_cast<int>(arg.kind)]),
-               arg.access, arg.dtype, arg.shape, arg.condition, arg.is_implied);
+    args[to_python(arg.name)] = record(
+        "ArgumentInfo", arg.description, std::string(kKinds[static_cast<int>(arg.kind)]),
+        arg.access, arg.dtype, arg.shape, arg.condition, arg.is_implied, arg.size, arg.align);
   }
   return record("TemplateInfo", info.name, info.description, info.folder, info.sections,
                 to_dict(info.params), to_dict(info.dims), args, info.example);

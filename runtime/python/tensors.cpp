@@ -305,7 +305,7 @@ void TensorReader::place(const dlpack::Tensor& tensor, PyObject* object, Route r
     if (route.exchange->current_stream(type, ordinal_, &stream_.emplace()) != 0)
       throw nb::python_error();
   } else {
-    use_stream(package_attribute("_interop", "current_stream")(nb::handle(object)));
+    stream_ = stream_handle(package_attribute("_interop", "current_stream")(nb::handle(object)));
   }
 }
 

@@ -81,3 +81,18 @@ def test_the_callers_stream_reaches_the_driver(launches):
     rmsnorm(*tensors)
     """
     assert launches(program) == [0] * 5
+
+
+def test_a_workspace_is_allocated_on_a_stream_that_the_library_gave(launches):
+    program = """
+    import json, pathlib, stoker._interop
+    stoker._interop.allocate_like = lambda like, size, name: Foreign(np.zeros(size, "u1"), (2, 0))
+    pathlib.Path("k.cuh").write_text("__global__ void k(float*, float*) {}")
+    pathlib.Path("template.json").write_text(json.dumps({
+        "name": "k",
+        "args": [{"name": "y", "tensor": "f32", "shape": [8], "out": True},
+                 {"name": "room", "tensor": "f32", "shape": [4], "workspace": True}],
+        "cuda": {"source": "k.cuh", "entry": "k", "grid": [1], "block": [1]}}))
+    stoker.template(pathlib.Path.cwd())(on(0)[1])
+    """
+    assert launches(program) == [0]

@@ -80,6 +80,23 @@ def test_each_way_to_give_or_leave_out_a_tensor(centre, call, expected):
         assert np.array_equal(y, expected)
 
 
+def test_a_call_on_its_own_stream_can_size_its_workspace(shared_runtime, folder, centre):
+    y = np.zeros(3, "f4")
+    assert centre.workspace_bytes(X, y) == [4]
+    assert shared_runtime.kernel(folder).workspace_bytes(X, y=y) == [4]
+    assert not y.any()
+    centre(X, y, sum=np.empty(4, "u1"), stream=0)
+    assert np.array_equal(y, CENTRED)
+    with pytest.raises(stoker.InputError, match="'x' has dtype f16"):
+        centre.workspace_bytes(X.astype("f2"), y)
+
+
+def test_a_template_takes_no_kernel_name(shared_runtime, folder):
+    for ask in (shared_runtime.kernel, shared_runtime.request):
+        with pytest.raises(stoker.InputError, match="values as keywords"):
+            ask(folder, {"biased": True})
+
+
 def test_a_loaded_kernel_keeps_its_conditions(shared_runtime, folder):
     kernel, y = shared_runtime.kernel(folder, biased=True), np.zeros(3, "f4")
     kernel(X, y, bias=OTHER)

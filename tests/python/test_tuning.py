@@ -1,7 +1,9 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
+from doubles import BUILD
 
 import stoker
 
@@ -40,3 +42,23 @@ def test_a_template_that_is_held_moves_to_the_winner(tmp_path):
         runtime.time(lambda: 1 / 0)
     assert runtime.store.forget_tunings("k") == 1
     assert runtime.layout(tmp_path).values == {"slow": "true"}
+
+
+@pytest.mark.skipif(shutil.which("nvcc") is None, reason="there is no nvcc in PATH")
+def test_a_lost_device_has_its_own_exception(tmp_path, python):
+    (tmp_path / "k.cuh").write_text("template <int kKind> __global__ void k(int* y) { *y = 7; }")
+    manifest = {
+        "name": "k",
+        "params": {"kind": {"type": "int", "default": 0, "tune": [1]}},
+        "args": [{"name": "y", "tensor": "i32", "shape": [1], "out": True}],
+        "cuda": {"source": "k.cuh", "entry": "k<{{kind}}>", "grid": [1], "block": [1]},
+    }
+    (tmp_path / "template.json").write_text(json.dumps(manifest))
+    program = """
+        import pathlib, pytest, stoker
+        with pytest.raises(stoker.DeviceLost, match="kind=1") as raised:
+            stoker.Runtime().tune(pathlib.Path.cwd())
+        assert raised.value.code == 700
+    """
+    driver = {"LD_LIBRARY_PATH": str(BUILD / "tests/doubles/cuda"), "STOKER_JIT_BACKEND": "cuda"}
+    python(program, **driver, STAND_IN_FAULTY_KERNEL="Li1E")

@@ -8,7 +8,7 @@ _OnMiss: TypeAlias = Literal["compile", "warn", "error", "fallback"]
 _Extent: TypeAlias = int | Sequence[int]
 _Values: TypeAlias = dict[str, object]
 _Plan: TypeAlias = str | tuple[str, list[Source]]
-_OnProgress: TypeAlias = Callable[[records.Progress], object] | None
+_OnProgress: TypeAlias = Callable[[records.PrewarmProgress], object] | None
 
 @final
 class Template:
@@ -23,6 +23,9 @@ class Template:
         dependent: bool = False,
         **values: object,
     ) -> None: ...
+    def workspace_bytes(self, *args: object, **values: object) -> list[int]:
+        """The least size of each workspace of the same call."""
+
     @property
     def info(self) -> records.TemplateInfo: ...
 
@@ -52,6 +55,9 @@ class Kernel:
         dependent: bool = False,
     ) -> None:
         """Launches with the kernel's own parameters."""
+
+    def workspace_bytes(self, *args: object, **values: object) -> list[int]:
+        """The least size of each workspace of the same call."""
 
     @property
     def info(self) -> records.KernelInfo: ...
@@ -145,7 +151,7 @@ class Session:
     def target(self) -> str: ...
     def device_count(self) -> int: ...
     def template_names(self) -> list[str]: ...
-    def settings(self) -> list[records.Setting]: ...
+    def settings(self) -> list[records.SettingInfo]: ...
     def entries(self) -> list[records.StoredKernel]: ...
     def show(self, key: str, /) -> list[records.StoredDetails]: ...
     def stats(self) -> records.StoreStats: ...

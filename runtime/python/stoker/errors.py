@@ -25,6 +25,10 @@ class DriverError(Error):
         self.code = code  # The driver's own status, or 0 where it gave none.
 
 
+class DeviceLost(DriverError):
+    """A candidate has left the device unusable. The same tune() in a new process goes on."""
+
+
 class StoreError(Error):
     """A file or the store cannot be read or written."""
 

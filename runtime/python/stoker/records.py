@@ -69,6 +69,8 @@ class ArgumentInfo:
     shape: list[str] | None
     condition: str
     is_implied: bool
+    size: int  # Of a struct.
+    align: int
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Progress:
+class PrewarmProgress:
     """How far a plan has come. `fraction` goes from 0 to 1."""
 
     distinct: int
@@ -208,7 +210,7 @@ class PrewarmReport:
 
 
 @dataclass(frozen=True)
-class Setting:
+class SettingInfo:
     """A setting in force. `origin` is a variable's name, 'option' or 'default'."""
 
     name: str
@@ -243,6 +245,7 @@ class StoredDetails:
     headers: dict[str, str]
     kernels: list[KernelInfo]
     log: str
+    versions: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from stoker.records import Path, Source
 
 OnMiss = Literal["compile", "warn", "error", "fallback"]
 Plan = Path | Mapping[str, Any] | Source | Iterable[Mapping[str, Any] | Source]
-OnProgress = Callable[[records.Progress], object]
+OnProgress = Callable[[records.PrewarmProgress], object]
 
 _sessions: weakref.WeakSet[_native.Session] = weakref.WeakSet()
 
@@ -32,8 +32,14 @@ def _template_name(template: Path) -> str:
     return template if isinstance(template, str) else os.path.abspath(template)
 
 
-def _subject(what: Path | Source, values: Mapping[str, object]) -> str | Source:
+def _subject(
+    what: Path | Source, values: Mapping[str, object], kernel_name: str = ""
+) -> str | Source:
     if isinstance(what, str | os.PathLike):
+        if kernel_name:
+            raise InputError(
+                f"a template takes its values as keywords, and no kernel name; got {kernel_name!r}"
+            )
         return _template_name(what)
     if values:
         raise InputError(f"a Source takes no values, but got {', '.join(values)}")
@@ -105,7 +111,7 @@ class Runtime:
 
         No fallback is given while `stream` is being captured.
         """
-        subject = _subject(what, values)
+        subject = _subject(what, values, kernel_name)
         return self._session.kernel(
             subject, values, kernel_name, _ordinal(device), on_miss, stream or 0
         )
@@ -120,7 +126,8 @@ class Runtime:
         **values: object,
     ) -> Future:
         """The same in the background. Requests that arrive together share a batch."""
-        return self._session.request(_subject(what, values), values, kernel_name, _ordinal(device))
+        subject = _subject(what, values, kernel_name)
+        return self._session.request(subject, values, kernel_name, _ordinal(device))
 
     def render(self, template: Path, /, *, target: str = "", **values: object) -> Source:
         """The source of a specialization. With a target, this needs no device."""
@@ -201,7 +208,7 @@ class Runtime:
         self._session.seal(policy, hook)
 
     def refresh(self) -> None:
-        """Makes later requests check templates, headers and toolchains again."""
+        """Makes later requests check templates, headers, toolchains and tuning again."""
         self._session.refresh()
 
     def cancel(self) -> None:
@@ -233,7 +240,7 @@ class Runtime:
     def template_names(self) -> list[str]:
         return self._session.template_names()
 
-    def settings(self) -> dict[str, records.Setting]:
+    def settings(self) -> dict[str, records.SettingInfo]:
         return {setting.name: setting for setting in self._session.settings()}
 
     def counters(self) -> dict[str, float]:
