@@ -45,8 +45,9 @@ std::string read_file(const fs::path& path, std::size_t limit) {
   if (!file || ::fstat(file.get(), &status) != 0) throw failure(error_text(errno));
   if (static_cast<std::size_t>(status.st_size) > limit) throw too_large();
 
-  // The size is only a hint: a pipe has none, and a file may grow.
-  std::string bytes(std::max<std::size_t>(status.st_size + 1, 4096), '\0');
+  // The size is only a hint: a pipe has none, and a file may grow. With the spare byte, doubling
+  // ends just past a limit that is a power of two, and not at twice that.
+  std::string bytes(std::max<std::size_t>(status.st_size, 4096) + 1, '\0');
   std::size_t used = 0;
   while (const ssize_t count = ::read(file.get(), bytes.data() + used, bytes.size() - used)) {
     if (count < 0 && errno == EINTR) continue;

@@ -69,7 +69,7 @@ std::vector<const Json*> Json::members_of(std::string_view key) const {
 
 void Json::allow_keys(const std::vector<std::string>& known) const {
   for (const Json* member : members()) {
-    if (std::ranges::find(known, member->key_) == known.end()) {
+    if (member->kind_ != Kind::null && std::ranges::find(known, member->key_) == known.end()) {
       member->fail(unknown_name("key", member->key_, known));
     }
   }

@@ -49,6 +49,7 @@ class JsonBuilder {
 
   void build() {
     blank_extensions();
+    check_value_count();
     const char* end = text_.data() + text_.size();
     while (std::find_if_not(read_, end, is_space) != end) {
       nlohmann::json::sax_parse(Cursor{&read_}, Cursor{&end}, this,
@@ -101,6 +102,7 @@ class JsonBuilder {
     words = words.substr(0, words.find("; last read"));
     std::string message(words);
     if (words == "invalid literal") message += "; JSON has \"double quotes\", true, false and null";
+    if (contains(words, "ill-formed UTF-8")) message += "; save the file as UTF-8";
     if (words.starts_with("unexpected") && contains(words, "literal; expected '")) {
       message += " or a comma before it";
     }
@@ -146,8 +148,30 @@ class JsonBuilder {
       if ((c == ']' || c == '}') && comma != npos) text_[comma] = ' ';
       comma = c == ',' && previous != '[' && previous != '{' ? i : npos;
       previous = c;
-      if (c != '"') continue;
-      for (++i; i < text_.size() && text_[i] != '"'; ++i) i += text_[i] == '\\';
+      if (c == '"') i = closing_quote(i);
+    }
+  }
+
+  std::size_t closing_quote(std::size_t at) const {
+    for (++at; at < text_.size() && text_[at] != '"'; ++at) at += text_[at] == '\\';
+    return at;
+  }
+
+  // Comes before building, because a value takes many times more memory than its text.
+  void check_value_count() const {
+    std::int64_t values = 0;
+    bool in_word = false;
+    for (std::size_t i = 0; i < text_.size(); ++i) {
+      const char c = text_[i];
+      const bool opens = c == '{' || c == '[' || c == '"';
+      const bool is_word = !opens && !is_space(c) && c != '}' && c != ']' && c != ',' && c != ':';
+      values += opens || (is_word && !in_word);
+      values -= c == ':';  // That string was a key.
+      in_word = is_word;
+      if (std::cmp_greater(values, JsonDocument::kMaxValues)) {
+        fail_at(i, fmt::format("over the limit of {} values", JsonDocument::kMaxValues));
+      }
+      if (c == '"') i = closing_quote(i);
     }
   }
 
@@ -155,10 +179,6 @@ class JsonBuilder {
     // The last character read may be the line end that closed a number.
     line_ += std::count(counted_, read_ - 1, '\n');
     counted_ = read_ - 1;
-    if (document_.values_.size() == JsonDocument::kMaxValues) {
-      fail_at(counted_ - text_.data(),
-              fmt::format("over the limit of {} values", JsonDocument::kMaxValues));
-    }
     Json& value = document_.values_.emplace_back();
     std::vector<const Json*>& siblings = open_.empty() ? document_.roots_ : open_.back()->children_;
     value.kind_ = kind;

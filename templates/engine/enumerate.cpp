@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <limits>
 #include <unordered_set>
 
@@ -191,7 +192,7 @@ std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
 
   const std::uint64_t given = current.bound;
   DistinctSet seen;
-  std::vector<Scope> found;
+  std::deque<Scope> found;
   const auto keep_if_new = [&](const Scope& outcome) {
     if (seen.insert(params(outcome))) found.push_back(outcome);
   };
@@ -210,9 +211,9 @@ std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
   do {
     if (--until_poll == 0 && poll) poll();
     within(sweep, try_current, combination);
-    for (const Scope& outcome : found) visit(outcome);
-    found.clear();
   } while (within(sweep, advance, no_detail));
+  // Visits come last: each renders a kernel, and a sweep that is refused should cost none of that.
+  for (const Scope& outcome : found) visit(outcome);
   return count;
 }
 

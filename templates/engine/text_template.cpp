@@ -110,6 +110,8 @@ class TextTemplate::Parser {
     for (std::size_t start = 0; (start = next_mark()) != npos;) {
       const bool is_value = text_[start + 1] == '{';
       Tag tag{.place = place_of(start)};
+      if (++tags_ > limits::kTags)
+        fail(tag, fmt::format("over the limit of {} tags", limits::kTags));
       const std::size_t length =
           find_outside(text_.substr(start + 2), is_value ? "}}" : "%}", false);
       if (length == npos) fail(tag, is_value ? "'{{' has no '}}'" : "'{%' has no '%}'");
@@ -234,6 +236,7 @@ class TextTemplate::Parser {
   std::size_t at_ = 0;
   std::size_t counted_ = 0;
   std::size_t line_ = 1;
+  std::size_t tags_ = 0;
   std::size_t depth_ = 0;
 };
 

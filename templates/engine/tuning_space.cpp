@@ -7,14 +7,13 @@
 #include <utility>
 
 #include "templates/engine/definition.hpp"
+#include "templates/engine/limits.hpp"
 
 namespace stoker::templates {
 namespace {
 
 using Definition = Template::Definition;
 using Fault = Expression::Fault;
-
-constexpr std::size_t kMostCandidates = 4096;
 
 std::uint64_t tunable_slots(const Definition& definition) {
   std::uint64_t slots = 0;
@@ -122,10 +121,10 @@ std::vector<TextValues> TuningSpace::candidates() const {
   std::vector<Scope> combinations = {usual_};
   for (std::uint64_t slots = tuned_; slots != 0; slots &= slots - 1) {
     const int slot = std::countr_zero(slots);
-    if (combinations.size() * definition.tune[slot].size() > kMostCandidates) {
+    if (combinations.size() * definition.tune[slot].size() > limits::kCandidates) {
       definition.fail(
           fmt::format("over the limit of {} candidates; give some of the tuned params a value",
-                      kMostCandidates));
+                      limits::kCandidates));
     }
     for (Scope combination : std::exchange(combinations, {})) {
       for (const std::int64_t value : definition.tune[slot]) {

@@ -272,7 +272,8 @@ void add_qwen_experts(Rank& rank) {
   add_routed_experts(rank, is_renamed ? "num_local_experts" : "num_experts", "softmax", false);
 }
 
-void add_deepseek_experts(Rank& rank) {
+void add_deepseek_feed_forward(Rank& rank, std::string_view usual_scoring,
+                               bool usually_normalizes) {
   const bool has_experts = rank.size("n_routed_experts", 0) != 0;
   if (!has_experts || rank.size("first_k_dense_replace", 0) != 0 ||
       rank.size("moe_layer_freq", 1) > 1) {
@@ -280,11 +281,14 @@ void add_deepseek_experts(Rank& rank) {
   }
   if (!has_experts) return;
   add_shared_experts(rank);
-  add_routed_experts(rank, "n_routed_experts", "sigmoid", true);
+  add_routed_experts(rank, "n_routed_experts", usual_scoring, usually_normalizes);
 }
 
+void add_deepseek_v2_experts(Rank& rank) { add_deepseek_feed_forward(rank, "softmax", false); }
+void add_deepseek_experts(Rank& rank) { add_deepseek_feed_forward(rank, "sigmoid", true); }
+
 constexpr std::array<Architecture, 11> kArchitectures = {{
-    {"DeepseekV2ForCausalLM", "deepseek_v2", add_latent_attention, add_deepseek_experts},
+    {"DeepseekV2ForCausalLM", "deepseek_v2", add_latent_attention, add_deepseek_v2_experts},
     {"DeepseekV3ForCausalLM", "deepseek_v3", add_latent_attention, add_deepseek_experts},
     {"DeepseekV32ForCausalLM", "deepseek_v32", add_latent_attention, add_deepseek_experts},
     {"DeepseekV4ForCausalLM", "deepseek_v4", add_compressed_attention, add_deepseek_experts},

@@ -7,14 +7,14 @@
 #include <stoker/error.hpp>
 
 #include "base/files.hpp"
+#include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "templates/engine/layer.hpp"
+#include "templates/engine/limits.hpp"
 #include "templates/models/architectures.hpp"
 
 namespace stoker::templates {
 namespace {
-
-constexpr std::size_t kConfigBytes = 16 << 20;
 
 // A multimodal config keeps the language model's fields in `text_config`, and some beside it.
 struct Config {
@@ -93,7 +93,8 @@ std::int64_t fp8_block_of(const Json& quantization) {
   if (method != "compressed-tensors") return 0;
   for (const Json* group : quantization.members_of("config_groups")) {
     const Json* weights = group->find("weights");
-    if (weights && text_of(*weights, "type") == "float" && text_of(*weights, "num_bits") == "8") {
+    if (weights && text_of(*weights, "type") == "float" &&
+        read_integer(text_of(*weights, "num_bits")) == 8) {
       return block_of(weights->items_of("block_structure"));
     }
   }
@@ -113,7 +114,8 @@ Precision precision_of(const Config& config, const Plan::Model& model,
   }
   const Json* experts = quantization->find("expert_dtype");
   if (experts == nullptr) experts = config.find("expert_dtype");
-  if (experts && experts->text() == "fp4") precision.experts = {DType::f4e2m1, 32};
+  if (experts && parse_dtype(experts->text()) == DType::f4e2m1)
+    precision.experts = {DType::f4e2m1, 32};
   if (!precision.weights.is_fp8() || !precision.experts.is_fp8()) {
     warnings.push_back(fmt::format(
         "{}: the {} are quantized, but not as FP8 with 128x128 scales; a template that knows only "
@@ -131,7 +133,7 @@ std::vector<Layer> read_model(const Plan::Model& model, std::vector<std::string>
   std::error_code ignored;
   const fs::path given = model.config;
   const fs::path file = fs::is_directory(given, ignored) ? given / "config.json" : given;
-  const JsonDocument document(read_file(file, kConfigBytes), file);
+  const JsonDocument document(read_file(file, limits::kConfigBytes), file);
   const Json* text = document.root().find("text_config");
   const Config config{document.root(), text ? *text : document.root()};
 

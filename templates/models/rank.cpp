@@ -23,7 +23,15 @@ Rank::Rank(const Json& config, const Plan::Model& options, const Precision& prec
     : config(config), options(options), precision(precision), tokens_(options.max_tokens) {}
 
 std::int64_t Rank::size(std::string_view field) const {
-  return within(config.at(field), kLargestSize);
+  if (const Json* given = config.find(field)) return within(*given, kLargestSize);
+  // A config has many keys that mean nothing here, so a misspelt one shows only as a missing one.
+  std::string similar;
+  for (const Json* member : config.members()) {
+    if (member->key() == field || did_you_mean(member->key(), {std::string(field)}).empty())
+      continue;
+    similar += fmt::format("; line {} has \"{}\"", member->line(), member->key());
+  }
+  config.fail(fmt::format("\"{}\" is missing{}", field, similar));
 }
 
 std::int64_t Rank::size(std::string_view field, std::int64_t otherwise) const {

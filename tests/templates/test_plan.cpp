@@ -90,9 +90,11 @@ TEST_CASE("ten million combinations are allowed, and a billion is the limit") {
   CHECK_REFUSED(Enumeration(kernel, {"", {{"n", {all}}}}), "limit of 1000000000 combinations");
   CHECK_REFUSED(Enumeration(kernel, {"", {{"n", {Range{1, 40000}}}, {"m", {Range{1, 40000}}}}}),
                 "limit of 1000000000 combinations");
-  CHECK_REFUSED(
-      one_param("int").enumerate({"", {{"n", {Range{0, 1'000'000}}}}}, {}, [](const Scope&) {}),
-      "n=1000000: over the limit of 1000000 distinct kernels");
+  int visits = 0;
+  CHECK_REFUSED(one_param("int").enumerate({"", {{"n", {Range{0, 100'000}}}}}, {},
+                                           [&](const Scope&) { ++visits; }),
+                "n=100000: over the limit of 100000 distinct kernels");
+  CHECK(visits == 0);
 }
 
 TEST_CASE("a dim that steers nothing is counted and held to its limits, but not walked") {

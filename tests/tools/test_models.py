@@ -259,6 +259,7 @@ def test_qwen_and_llama(layers):
         (SMOL | {"model_type": "lama"}, "", "did you mean 'llama'?"),
         ({"hidden_size": 8}, "", "not a model's config"),
         (V3 | {"kv_lora_rank": None}, "", '"kv_lora_rank" is missing'),
+        (SMOL | {"vocab_size": None, "vocab_sise": 8}, "", 'missing; line 1 has "vocab_sise"'),
         (V3 | {"hidden_size": -1}, "", "hidden_size: expected 1 to"),
         (V3, "--tp 3", "num_attention_heads: 128 cannot be split evenly among 3 ranks (tp)"),
         (V3, "--ep 7", "n_routed_experts: 256 cannot be split evenly among 7 ranks (ep)"),
@@ -286,6 +287,16 @@ def test_a_configs_words_may_have_any_letter_case(stoker):
 
     loud = {"scoring_func": " Sigmoid", "quantization_config": FP8 | {"quant_method": "FP8"}}
     assert plan(V3 | loud) == plan(V3)
+
+
+def test_the_experts_dtype_may_have_any_spelling(layers):
+    assert layers(V4 | {"expert_dtype": "FP4"}).of("grouped_linear", "weight") == {"f4e2m1"}
+
+
+def test_deepseek_v2_routes_by_softmax_unless_it_says_otherwise(layers):
+    unsaid = dict.fromkeys(["architectures", "scoring_func", "topk_method", "norm_topk_prob"])
+    model = layers(V3 | unsaid | {"model_type": "deepseek_v2"})
+    assert model.of("moe", "softmax sigmoid bias normalize") == {(1, 0, 0, 0)}
 
 
 @pytest.mark.parametrize(
