@@ -22,9 +22,6 @@ namespace {
 using Origin = TextTemplate::Origin;
 using Role = Variable::Role;
 
-// The most that a CUDA kernel's parameters can hold.
-constexpr std::int64_t kMaxStructBytes = 32764;
-
 class DefinitionReader {
  public:
   DefinitionReader(const Json& root, Template::Definition& result)
@@ -32,8 +29,9 @@ class DefinitionReader {
 
   // The order gives params the first slots, and the facts in rendered text the next.
   void read() {
-    root_.allow_keys({"name", "description", "params", "dims", "require", "args", "example",
-                      "fallback", "layers", "cuda", "ascend"});
+    check_format(root_);
+    root_.allow_keys({"format", "name", "description", "params", "dims", "require", "args",
+                      "example", "fallback", "layers", "cuda", "ascend"});
     const Json* name = root_.find("name");
     result_.name = name ? name->text() : result_.folder.filename().string();
     if (const Json* description = root_.find("description")) {
@@ -65,7 +63,7 @@ class DefinitionReader {
 
  private:
   Expression expression(const Json& json, Type type) {
-    return note(Expression::parse(json.text(), json.place(), vocabulary_, type));
+    return note(read_expression(json, vocabulary_, type));
   }
 
   Expression note(Expression expression) {
@@ -314,8 +312,8 @@ class DefinitionReader {
     json.allow_keys({"name", "bytes", "align", "description"});
     spec.kind = ArgumentSpec::Kind::bytes;
     const std::int64_t size = json.at("bytes").integer();
-    if (size < 1 || size > kMaxStructBytes) {
-      json.at("bytes").fail(fmt::format("expected 1 to {}, found {}", kMaxStructBytes, size));
+    if (size < 1 || size > limits::kStructBytes) {
+      json.at("bytes").fail(fmt::format("expected 1 to {}, found {}", limits::kStructBytes, size));
     }
     spec.size = size;
     spec.align = read_align(json, size);

@@ -7,12 +7,16 @@
 #include <stoker/error.hpp>
 
 #include "base/files.hpp"
+#include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "templates/engine/folder.hpp"
 #include "templates/engine/limits.hpp"
 
 namespace stoker::templates {
 namespace {
+
+// A file without "format" is of format 1, now and in every later release.
+constexpr std::int64_t kFormat = 1;
 
 std::vector<std::string> neighbours_of(const fs::path& file) {
   std::vector<std::string> names;
@@ -25,6 +29,31 @@ std::vector<std::string> neighbours_of(const fs::path& file) {
 }
 
 }  // namespace
+
+void check_format(const Json& object) {
+  const Json* given = object.find("format");
+  if (given == nullptr) return;
+  const std::int64_t format = given->integer();
+  if (format < 1) given->fail(fmt::format("expected {}, found {}", kFormat, format));
+  if (format > kFormat) {
+    given->fail(fmt::format(
+        "the file is in format {}, and this Stoker reads only format {}; upgrade Stoker", format,
+        kFormat));
+  }
+}
+
+Expression read_expression(const Json& json, Vocabulary& vocabulary, Type type) {
+  // A program that writes JSON may spell a size as 128.0.
+  const auto whole = type == Type::integer && json.kind() == Json::Kind::number
+                         ? read_integer(json.text())
+                         : std::nullopt;
+  return whole ? Expression::constant(type, *whole, std::to_string(*whole), json.place())
+               : Expression::parse(json.text(), json.place(), vocabulary, type);
+}
+
+bool looks_like_code(std::string_view source) {
+  return source.find_first_of("\n;{") != std::string_view::npos || trim(source).starts_with('#');
+}
 
 SourceFile read_source_file(const Json& source, const fs::path& folder) {
   const fs::path path = resolve(folder, source.string());

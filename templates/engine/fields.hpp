@@ -2,14 +2,24 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/json.hpp"
+#include "templates/engine/expression.hpp"
 
-// The fields that a template's section and a plan's source item share. Paths are relative to
-// `folder`. Each call throws InputError.
+// The fields that templates and plans have in several places. Paths are relative to `folder`. Each
+// call throws InputError.
 
 namespace stoker::templates {
+
+// Refuses a template or plan of a later format. Call it first: such a file has unknown keys too.
+void check_format(const Json& object);
+
+Expression read_expression(const Json& json, Vocabulary& vocabulary, Type type);
+
+// Whether a plan's "source" is taken for the code itself, unless a file has that name.
+bool looks_like_code(std::string_view source);
 
 struct SourceFile {
   std::filesystem::path path;

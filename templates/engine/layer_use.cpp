@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "templates/engine/definition.hpp"
+#include "templates/engine/fields.hpp"
 #include "templates/engine/layer.hpp"
 
 namespace stoker::templates {
@@ -68,7 +69,7 @@ Expression read_value(const Json& json, const Variable& variable, Vocabulary& vo
 std::vector<Expression> read_range(const Json& json, Vocabulary& vocabulary) {
   json.allow_keys({"from", "to", "step"});
   const auto part = [&](const Json& given) {
-    return Expression::parse(given.text(), given.place(), vocabulary, Type::integer);
+    return read_expression(given, vocabulary, Type::integer);
   };
   const Json* step = json.find("step");
   return {part(json.at("from")), part(json.at("to")),
@@ -138,8 +139,7 @@ LayerUse LayerUse::read(const Json& json, const Symbols& variables) {
   declare_facts(kind.facts, use.symbols);
   Vocabulary vocabulary{use.symbols};
   if (const Json* condition = json.find("if")) {
-    use.condition =
-        Expression::parse(condition->text(), condition->place(), vocabulary, Type::boolean);
+    use.condition = read_expression(*condition, vocabulary, Type::boolean);
   }
   for (const Json* axis : json.members_of("with")) {
     use.with.push_back(read_axis(*axis, variables, vocabulary));

@@ -61,6 +61,9 @@ void read_facts(const Json& object, Facts& facts, std::string* model = nullptr) 
   for (const Json* fact : object.members_of("device")) {
     if (fact->key() == "model") {
       if (model == nullptr) fact->fail("name the model in the plan's own \"device\"");
+      if (!model->empty() && *model != fact->text()) {
+        fact->fail(fmt::format("the plan has already set it to {}", *model));
+      }
       *model = fact->text();
       continue;
     }
@@ -75,7 +78,7 @@ void read_facts(const Json& object, Facts& facts, std::string* model = nullptr) 
 }
 
 void allow_item_keys(const Json& item, std::vector<std::string> keys) {
-  keys.insert(keys.end(), {"targets", "device", "description"});
+  keys.insert(keys.end(), {"format", "targets", "device", "description"});
   item.allow_keys(keys);
 }
 
@@ -85,6 +88,9 @@ class PlanReader {
 
   // Each value of the file is a list of items, an item, or a plan or a part of one.
   Plan read(const JsonDocument& document) {
+    for (const Json* root : document.roots()) {
+      if (root->kind() == Json::Kind::object) check_format(*root);
+    }
     bool has_kernels = false;
     for (const Json* root : document.roots()) {
       const bool is_items =
@@ -103,13 +109,14 @@ class PlanReader {
 
  private:
   void read_settings(const Json& json) {
-    json.allow_keys(
-        {"targets", "device", "kernels", "description", "template", "source", "model", "history"});
+    json.allow_keys({"format", "targets", "device", "kernels", "description", "template", "source",
+                     "model", "history"});
     read_targets(json, plan_.targets);
     read_facts(json, plan_.facts, &plan_.device_model);
   }
 
   void read_item(const Json& json) {
+    check_format(json);
     const std::size_t first = plan_.items.size();
     if (json.find("template")) {
       read_sweeps(json);
@@ -182,9 +189,7 @@ class PlanReader {
   }
 
   bool is_code(const std::string& text) const {
-    const bool looks_so =
-        text.find_first_of("\n;{") != std::string::npos || trim(text).starts_with('#');
-    return looks_so && !is_file(folder_ / text);
+    return looks_like_code(text) && !is_file(folder_ / text);
   }
 
   void read_source(const Json& json) {

@@ -4,51 +4,67 @@
 
 #include <nlohmann/json.hpp>
 
+#include <stoker/error.hpp>
+
 #include "base/text.hpp"
+#include "templates/engine/fields.hpp"
 #include "templates/engine/template.hpp"
 
 namespace stoker::templates {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 // Bytes that are not UTF-8 become U+FFFD.
-std::string line_of(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string lossy_line_of(const OrderedJson& json) {
+  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
-void set_unless_empty(Json& object, const char* key, const auto& value) {
+// With a byte replaced, a source would have another key, and a path would lead nowhere.
+std::string line_of(const OrderedJson& json) {
+  try {
+    return json.dump();
+  } catch (const OrderedJson::type_error&) {
+    throw InputError(fmt::format("JSON cannot hold a source or path that is not UTF-8, as in {}",
+                                 printable(lossy_line_of(json))));
+  }
+}
+
+void set_unless_empty(OrderedJson& object, const char* key, const auto& value) {
   if (!value.empty()) object[key] = value;
 }
 
-Json json_of(const std::string& text) {
+OrderedJson json_of(const std::string& text) {
   if (text == "true" || text == "false") return text == "true";
   const auto number = parse_integer(text);
-  return number && std::to_string(*number) == text ? Json(*number) : Json(text);
+  return number && std::to_string(*number) == text ? OrderedJson(*number) : OrderedJson(text);
 }
 
-Json json_of(const Plan::Range& range) {
-  Json object = {{"from", range.from}, {"to", range.to}};
+OrderedJson json_of(const Plan::Range& range) {
+  OrderedJson object = {{"from", range.from}, {"to", range.to}};
   if (range.step != 1) object["step"] = range.step;
   return object;
 }
 
-Json json_of(const Plan::Sweep& sweep) {
-  Json with = Json::object();
+OrderedJson json_of(const Plan::Sweep& sweep) {
+  OrderedJson with = OrderedJson::object();
   for (const auto& [name, values] : sweep.with) {
-    Json list = Json::array();
+    OrderedJson list = OrderedJson::array();
     for (const auto& value : values) {
       list.push_back(std::visit([](const auto& held) { return json_of(held); }, value));
     }
     with[name] = list.size() == 1 ? list[0] : list;
   }
-  Json object = {{"template", sweep.template_name}, {"with", with}};
-  set_unless_empty(object, "description", sweep.origin);
+  OrderedJson object = {{"template", sweep.template_name}, {"with", with}};
+  if (!sweep.origin.empty())
+    object["description"] = OrderedJson::parse(lossy_line_of(sweep.origin));
   return object;
 }
 
-Json json_of(const Source& source) {
-  Json object = {{"source", source.text}};
+OrderedJson json_of(const Source& source) {
+  // The line break keeps text from being read back as a file's name.
+  OrderedJson object = {
+      {"source", looks_like_code(source.text) ? source.text : source.text + '\n'}};
   set_unless_empty(object, "entry", source.entry);
   set_unless_empty(object, "flags", source.flags);
   for (const auto& [name, value] : source.defines) object["defines"][name] = value;
@@ -60,23 +76,24 @@ Json json_of(const Source& source) {
   return object;
 }
 
-Json json_of(const Plan::Model& model) {
-  Json object = {{"model", model.config},
-                 {"tp", model.tp},
-                 {"ep", model.ep},
-                 {"dp", model.dp},
-                 {"max_tokens", model.max_tokens}};
+OrderedJson json_of(const Plan::Model& model) {
+  OrderedJson object = {{"model", model.config},
+                        {"tp", model.tp},
+                        {"ep", model.ep},
+                        {"dp", model.dp},
+                        {"max_tokens", model.max_tokens}};
   if (model.max_context != 0) object["max_context"] = model.max_context;
   set_unless_empty(object, "dtype", model.dtype);
   set_unless_empty(object, "templates", model.templates);
   return object;
 }
 
-Json json_of(const Plan::History& history) {
-  return {{"history", history.store.empty() ? Json(true) : Json(history.store)}};
+OrderedJson json_of(const Plan::History& history) {
+  return {{"history", history.store.empty() ? OrderedJson(true) : OrderedJson(history.store)}};
 }
 
-void add_destination(Json& object, const std::vector<std::string>& targets, const Facts& facts) {
+void add_destination(OrderedJson& object, const std::vector<std::string>& targets,
+                     const Facts& facts) {
   set_unless_empty(object, "targets", targets);
   for (const auto& [name, value] : facts) {
     object["device"][name.starts_with("device.") ? name.substr(name.find('.') + 1) : name] = value;
@@ -86,7 +103,7 @@ void add_destination(Json& object, const std::vector<std::string>& targets, cons
 }  // namespace
 
 std::string plan_to_json(const Plan& plan) {
-  Json settings = Json::object();
+  OrderedJson settings = OrderedJson::object();
   add_destination(settings, plan.targets, plan.facts);
   if (!plan.device_model.empty()) settings["device"]["model"] = plan.device_model;
   std::string text = "{\n";
@@ -95,7 +112,7 @@ std::string plan_to_json(const Plan& plan) {
   }
   text += "  \"kernels\": [";
   for (const Plan::Item& item : plan.items) {
-    Json object = std::visit([](const auto& held) { return json_of(held); }, item);
+    OrderedJson object = std::visit([](const auto& held) { return json_of(held); }, item);
     add_destination(object, item.targets, item.facts);
     text += fmt::format("{}\n    {}", &item == plan.items.data() ? "" : ",", line_of(object));
   }

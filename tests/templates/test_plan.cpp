@@ -134,6 +134,15 @@ TEST_CASE("a plan of every kind of item is read as it was written") {
   CHECK(templates::plan_to_json(plan) == text);
 }
 
+TEST_CASE("a written plan holds a source as text, or refuses it") {
+  Plan plan;
+  plan.items.emplace_back(Source{.text = (kExamples / "plan.json").native()});
+  const Plan again = templates::parse_plan(templates::plan_to_json(plan));
+  CHECK(std::get<Source>(again.items.at(0)).text == (kExamples / "plan.json\n").native());
+  plan.items.emplace_back(Source{.text = "// caf\xE9\n"});
+  CHECK_REFUSED(templates::plan_to_json(plan), "a source or path that is not UTF-8");
+}
+
 TEST_CASE("a bad sweep names its place and combination") {
   const Template kernel = scale_rows();
   const auto run = [&](const Plan::Axis& axis) {
@@ -207,6 +216,8 @@ TEST_CASE("a mistake in a plan names its place") {
   CHECK_REFUSED(folder.read(R"({"device": {"sm_count": "many"}})"),
                 "device.sm_count: expected a 64-bit");
   CHECK_REFUSED(folder.read(R"({"device": {"n": 1}} {"device": {"n": 2}})"), "already set it to 1");
+  CHECK_REFUSED(folder.read(R"({"device": {"model": "A"}} {"device": {"model": "B"}})"),
+                "already set it to A");
   CHECK_REFUSED(folder.read_with(R"({"n": []})"), "kernels[0].with.n: the list is empty");
   CHECK_REFUSED(folder.read_with("[]"), "kernels[0].with: the list is empty");
   CHECK_REFUSED(folder.read_with(R"({"n": [null]})"), "n[0]: expected a string, number or boolean");

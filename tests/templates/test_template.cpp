@@ -181,6 +181,13 @@ TEST_CASE("a fact comes from the device or the values") {
       R"(give device.sm_count=N among the values, or "device": {"sm_count": N} in a plan)");
 }
 
+TEST_CASE("a template may be written as a program's JSON library leaves it") {
+  const Template kernel = make_template(
+      R"("args": [{"name": "x", "tensor": "f32", "shape": [1.28e2], "scalar": null, "bytes": null}])");
+  CHECK(kernel.layout({}, {}, {}).tensors.at(0).shape == std::vector<std::int64_t>{128});
+  CHECK_REFUSED(make_template("", R"("grid": 1.5, "block": 1)"), "expected int, found float");
+}
+
 TEST_CASE("a mistake in template.json names its place") {
   CHECK_REFUSED(make_template("\n\"parms\": {}"),
                 "template.json:2: parms: unknown key 'parms' (did you mean 'params'?)");
