@@ -64,21 +64,6 @@ class CallWords {
   std::uint32_t count_ = 0;  // Not of the words' type, so that it can stay in a register.
 };
 
-templates::Scope specialized(const BoundTemplate& origin, List<Argument> arguments, Values values) {
-  templates::Scope scope = origin.facts;
-  origin.definition.bind(scope, values);
-  origin.definition.infer(scope, arguments);
-  origin.definition.specialize(scope);
-  return scope;
-}
-
-templates::Scope specialized(const BoundTemplate& origin, Values values) {
-  templates::Scope scope = origin.facts;
-  origin.definition.bind(scope, values);
-  origin.definition.specialize(scope);
-  return scope;
-}
-
 }  // namespace
 
 const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
@@ -89,36 +74,38 @@ const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
     return *kernel;
   }
   const BoundTemplate& origin = bound(template_name);
-  const LoadedKernel& kernel = specialization(origin, specialized(origin, values), options);
+  const LoadedKernel& kernel = specialization(origin, origin.specialized(origin.facts, values), options);
   if (call && !kernel.is_fallback) recent_.store(*call, &kernel);
   return kernel;
 }
 
-void DeviceState::call(Name template_name, List<Argument> arguments, const CallOptions& options) {
+[[gnu::flatten]] void DeviceState::call(Name template_name, List<Argument> arguments, const CallOptions& options) {
   CallWords words(template_name, supplier_.generation(), options.values);
   words.add(serial_ << 2 | (options.cooperative ? 2 : 0) | (options.dependent ? 1 : 0));
   for (const Argument& argument : arguments) words.add(argument);
   const auto key = words.hash();
-  if (const PreparedCall* prepared = key ? &PreparedCall::place_for(*key) : nullptr;
-      prepared && prepared->holds(*key)) {
-    memory_hits.raise();
-    return prepared->launch(arguments, options.stream);
-  }
+  PreparedCall* prepared = key ? PreparedCalls::find(*key) : nullptr;
+  if (prepared == nullptr) return call_anew(template_name, arguments, options, key);
+  memory_hits.raise();
+  prepared->launch(arguments, options.stream);
+}
 
+void DeviceState::call_anew(Name template_name, List<Argument> arguments,
+                            const CallOptions& options, std::optional<cache::Digest> key) {
   const BoundTemplate& origin = bound(template_name);
-  templates::Scope scope = specialized(origin, arguments, options.values);
+  templates::Scope scope = origin.specialized(origin.facts, options.values, arguments);
   const LoadedKernel& kernel = specialization(origin, scope, {options.on_miss, options.stream});
   templates::PackedArguments packed;
   const auto config = kernel.call(scope, arguments, options, packed);
-  if (key && config && !kernel.is_fallback) {
-    PreparedCall::place_for(*key).keep(*key, kernel, *config, packed);
-  }
+  if (!key || !config || kernel.is_fallback || packed.count > PreparedCall::kMostArguments) return;
+  if (PreparedCall* place = PreparedCalls::make_room(*key))
+    place->prepare(kernel, *config, packed, arguments);
 }
 
 std::vector<std::size_t> DeviceState::workspace_bytes(Name template_name, List<Argument> arguments,
                                                       Values values) {
   const BoundTemplate& origin = bound(template_name);
-  return origin.definition.workspace_bytes(specialized(origin, arguments, values));
+  return origin.definition.workspace_bytes(origin.specialized(origin.facts, values, arguments));
 }
 
 const LoadedKernel& DeviceState::kernel(const Source& source, std::string_view kernel_name,
@@ -131,7 +118,7 @@ const LoadedKernel& DeviceState::kernel(const Source& source, std::string_view k
 
 std::shared_ptr<Ticket> DeviceState::request(Name template_name, Values values) {
   const BoundTemplate& origin = bound(template_name);
-  const templates::Scope scope = specialized(origin, values);
+  const templates::Scope scope = origin.specialized(origin.facts, values);
   const LoadedKernel* kernel = loaded(id_of(origin, scope));
   return kernel != nullptr ? std::make_shared<Ticket>(*kernel)
                            : queue_.submit(order_for(want(origin, scope), false));

@@ -64,6 +64,7 @@ class DeviceState {
 
  private:
   static cache::Digest id_of(const BoundTemplate& origin, const templates::Scope& scope);
+  [[gnu::noinline]] void call_anew(Name template_name, List<Argument> arguments, const CallOptions& options, std::optional<cache::Digest> key);
   const LoadedKernel* loaded(const cache::Digest& id);
   const LoadedKernel& specialization(const BoundTemplate& origin, const templates::Scope& scope,
                                      const LookupOptions& options);

@@ -39,7 +39,7 @@ void LoadedKernel::launch(const LaunchConfig& config, const void* const* pointer
                               expected->data() + expected->size())) {
     refuse_arguments(*this, sizes);
   }
-  if (config.grid.x != 0 && config.grid.y != 0 && config.grid.z != 0)
+  if (!is_empty(config.grid))
     function->launch(config, pointers, sizes);
 }
 
@@ -78,12 +78,7 @@ templates::Scope scope_of(const core::LoadedKernel& kernel, List<Argument> argum
     throw InputError(
         fmt::format("{} has no template to give its launch shape; use launch()", kernel.name));
   }
-  const templates::Template& definition = kernel.origin->definition;
-  templates::Scope scope = kernel.params;
-  definition.bind(scope, values);
-  definition.infer(scope, arguments);
-  definition.specialize(scope);
-  return scope;
+  return kernel.origin->specialized(kernel.params, values, arguments);
 }
 
 }  // namespace

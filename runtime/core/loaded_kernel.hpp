@@ -18,7 +18,18 @@ struct BoundTemplate {
   templates::Section section;
   templates::Scope facts;
   std::uint64_t id;  // No other has it, also after a refresh.
+
+  // `scope`, which is `facts` or a kernel's params, with all that a lookup or a call adds to it.
+  templates::Scope specialized(templates::Scope scope, Values values,
+                               std::optional<List<Argument>> arguments = std::nullopt) const {
+    definition.bind(scope, values);
+    if (arguments) definition.infer(scope, *arguments);
+    definition.specialize(scope);
+    return scope;
+  }
 };
+
+inline bool is_empty(const Dim3& grid) { return grid.x == 0 || grid.y == 0 || grid.z == 0; }
 
 // What a Kernel points at.
 struct LoadedKernel {

@@ -1,43 +1,55 @@
 #include "runtime/core/prepared_call.hpp"
 
+#include <algorithm>
+#include <memory>
+
 namespace stoker::core {
 
-PreparedCall& PreparedCall::place_for(const cache::Digest& key) {
-  constexpr std::size_t kPlaces = 64;
-  thread_local constinit std::array<PreparedCall, kPlaces> places;
-  return places[key.low % kPlaces];
-}
-
-void PreparedCall::keep(const cache::Digest& key, const LoadedKernel& kernel,
-                        const LaunchConfig& config, const templates::PackedArguments& packed) {
-  if (packed.count > kCapacity) return;
-  key_ = key;
-  kernel_ = &kernel;
+void PreparedCall::prepare(const LoadedKernel& kernel, const LaunchConfig& config,
+                           const templates::PackedArguments& packed,
+                           std::span<const Argument> arguments) {
+  function_ = is_empty(config.grid) ? nullptr : kernel.function;
   config_ = config;
   count_ = packed.count;
+  tensor_count_ = struct_count_ = 0;
   for (std::size_t i = 0; i < count_; ++i) {
     sizes_[i] = packed.sizes[i];
-    places_[i] = packed.places[i];
-    if (places_[i] < 0) storage_[i] = packed.storage[i];
+    pointers_[i] = &storage_[i];
+    const Gap gap{static_cast<std::uint8_t>(i), static_cast<std::uint8_t>(packed.places[i])};
+    if (packed.places[i] < 0) {
+      storage_[i] = packed.storage[i];
+    } else if (std::holds_alternative<Tensor>(arguments[gap.place])) {
+      tensors_[tensor_count_++] = gap;
+    } else {
+      structs_[struct_count_++] = gap;
+    }
   }
 }
 
-void PreparedCall::launch(std::span<const Argument> arguments, void* stream) const {
-  std::array<const void*, kCapacity> addresses;
-  std::array<const void*, kCapacity> pointers;
-  for (std::size_t i = 0; i < count_; ++i) {
-    if (places_[i] < 0) {
-      pointers[i] = &storage_[i];
-    } else if (const auto* tensor = std::get_if<Tensor>(&arguments[places_[i]])) {
-      addresses[i] = tensor->data();
-      pointers[i] = &addresses[i];
-    } else {
-      pointers[i] = std::get<Bytes>(arguments[places_[i]]).data;
-    }
+// Apart from `mine`, so that a lookup need not ask whether the thread's objects have been made.
+class PreparedCalls::Owner {
+ public:
+  Owner() {
+    table_->calls_.reserve(kSets * kWays);
+    mine = table_.get();
   }
-  LaunchConfig config = config_;
-  config.stream = stream;
-  kernel_->launch(config, pointers.data(), {sizes_.data(), count_});
+  Owner(const Owner&) = delete;
+  Owner& operator=(const Owner&) = delete;
+  ~Owner() { mine = nullptr; }
+
+ private:
+  const std::unique_ptr<PreparedCalls> table_ = std::make_unique<PreparedCalls>();
+};
+
+PreparedCall* PreparedCalls::make_room(const cache::Digest& key) {
+  thread_local const Owner owner;
+  if (mine == nullptr) return nullptr;
+  auto& set = mine->sets_[key.low % kSets];
+  std::ranges::rotate(set, set.end() - 1);
+  Slot& slot = set.front();
+  if (slot.call == nullptr) slot.call = &mine->calls_.emplace_back();
+  slot.key = key;
+  return slot.call;
 }
 
 }  // namespace stoker::core

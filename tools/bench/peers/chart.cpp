@@ -69,6 +69,7 @@ void Chart::add(const std::string& place, const Panel& panel) const {
 }
 
 fs::path Chart::draw() const {
+  fs::create_directories(folder_ / "panels");
   const std::set<fs::path> files(fs::directory_iterator(folder_ / "panels"), {});
   std::string body;
   int column = 0, top = kMargin + 2 * kRowHeight, bottom = top;
