@@ -2,28 +2,22 @@
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_close, normal, unwritten
+from support import DTYPES, assert_close, misaligned, normal, unwritten
 
 import stoker
 
 
-def operand(shape, dtype, seed, scale_rows=1, scale_dtype="f32"):
+def operand(shape, dtype, seed, block_rows=1, scale_dtype="f32"):
     """A matrix, its scales if it is FP8, and what both stand for."""
     codes = normal(shape, dtype, seed)
     exact = codes.astype("f8")
     if dtype != "f8e4m3":
         return codes, [], exact
     *groups, rows, k = shape
-    count = (*groups, -(-rows // scale_rows), -(-k // 128))
+    count = (*groups, -(-rows // block_rows), -(-k // 128))
     scales = np.exp2(np.random.default_rng(seed).uniform(-3, 3, count)).astype(DTYPES[scale_dtype])
-    spread = scales.astype("f8").repeat(scale_rows, -2).repeat(128, -1)
+    spread = scales.astype("f8").repeat(block_rows, -2).repeat(128, -1)
     return codes, [scales], exact * spread[..., :rows, :k]
-
-
-def misaligned(array):
-    room = np.empty(array.size + 1, array.dtype)
-    room[1:] = array.ravel()
-    return room[1:].reshape(array.shape)
 
 
 def check_gemm(run, dtype, m, n, k, out=None, scales=(128, "f32"), place=np.asarray, **values):
@@ -31,7 +25,7 @@ def check_gemm(run, dtype, m, n, k, out=None, scales=(128, "f32"), place=np.asar
     b, b_scales, right = operand((n, k), dtype, 2, *scales)
     # A row that follows d shows a write past its end.
     room = place(unwritten((m + 1, n), out or ("bf16" if a_scales else dtype)))
-    run("gemm", place(a), place(b), *a_scales, *b_scales, room[:m], scale_rows=scales[0], **values)
+    run("gemm", place(a), place(b), *a_scales, *b_scales, room[:m], block_rows=scales[0], **values)
     assert_close(room[:m], left @ right.T, magnitude=np.abs(left) @ np.abs(right).T)
     assert (room[m].view(np.uint8) == 0xFF).all()
 

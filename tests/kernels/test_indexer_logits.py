@@ -33,12 +33,12 @@ RANGES = [(0, 700), (0, 1), (3, 131), (500, 500), (650, 20), (-9, 64), (601, 2**
 
 
 @pytest.mark.parametrize(
-    ("dtype", "heads", "head_dim", "queries"),
+    ("dtype", "heads", "head_dim", "tile_tokens"),
     [("f8e4m3", 64, 128, 2), ("bf16", 24, 128, 4), ("f32", 3, 50, 1)],
 )
-def test_each_query_scores_its_own_range(run, dtype, heads, head_dim, queries):
-    check(run, dtype, heads, head_dim, 700, RANGES, queries=queries)
-    check(run, dtype, heads, head_dim, 700, [(10, 30), (600, 690)], queries=queries)
+def test_each_query_scores_its_own_range(run, dtype, heads, head_dim, tile_tokens):
+    check(run, dtype, heads, head_dim, 700, RANGES, tile_tokens=tile_tokens)
+    check(run, dtype, heads, head_dim, 700, [(10, 30), (600, 690)], tile_tokens=tile_tokens)
 
 
 def test_relative_columns_serve_a_batch_of_sequences(run):
@@ -59,11 +59,11 @@ def test_nothing_to_score(run, keys, ranges):
     check(run, "f8e4m3", 64, 128, keys, ranges)
 
 
-@pytest.mark.parametrize(("dtype", "queries"), [("f8e4m3", 2), ("bf16", 1)])
-def test_warpgroups(run, dtype, queries):
+@pytest.mark.parametrize(("dtype", "tile_tokens"), [("f8e4m3", 2), ("bf16", 1)])
+def test_warpgroups(run, dtype, tile_tokens):
     if run.is_ascend:
         pytest.skip("this param is CUDA's")
-    check(run, dtype, 64, 128, 700, RANGES, queries=queries, wgmma=True)
+    check(run, dtype, 64, 128, 700, RANGES, tile_tokens=tile_tokens, wgmma=True)
 
 
 def test_logits_need_a_column_for_each_key(run):

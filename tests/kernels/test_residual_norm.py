@@ -31,4 +31,4 @@ def test_the_sum_is_stored_and_normalized(strict, dtype, cols):
 
 def test_the_general_kernel_adds_the_residual_too(general):
     for cols in (131, 11524):
-        check(general("rmsnorm", dtype="f32", cols=cols, add_residual=True), "f32", 3, cols)
+        check(general("rmsnorm", dtype="f32", cols=cols, has_residual=True), "f32", 3, cols)

@@ -4,9 +4,9 @@ from support import CUDA_TARGETS
 
 import stoker
 
-V3_GATE = {"experts": 256, "top_k": 8, "biased": True, "groups": 8, "top_groups": 4}
+V3_GATE = {"experts": 256, "top_k": 8, "has_bias": True, "groups": 8, "top_groups": 4}
 KERNELS = {
-    "rmsnorm": {"dtype": "bf16", "cols": [7168, 32768], "add_residual": True},
+    "rmsnorm": {"dtype": "bf16", "cols": [7168, 32768], "has_residual": True},
     "rope": {"dtype": "bf16", "rotary_dim": 64, "interleaved": [False, True]},
     "swiglu": {"dtype": "bf16"},
     "quantize": [
@@ -14,7 +14,7 @@ KERNELS = {
         {"dtype": "bf16", "out_dtype": "f4e2m1", "scale_dtype": "f8e8m0", "block_cols": 32},
     ],
     "moe_gate": {"dtype": "f32"} | V3_GATE,
-    "moe_dispatch": {"dtype": "f8e4m3", "scaled": True},
+    "moe_dispatch": {"dtype": "f8e4m3", "has_x_scales": True},
     "moe_combine": {"dtype": "bf16"},
 }
 

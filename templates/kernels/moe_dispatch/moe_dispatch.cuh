@@ -42,7 +42,7 @@ struct Dispatch {
   int* rank_counts;
   bool* token_in_rank;
   int* table;
-  int alignment;
+  unsigned alignment;
   int first_expert;
   unsigned ranks;
   unsigned rows;
@@ -233,7 +233,7 @@ __global__ void __launch_bounds__(kThreads)
     moe_dispatch(const uint8_t* x, const uint8_t* x_scales, const Index* expert_ids, uint8_t* y,
                  uint8_t* y_scales, int* row_experts, int* slot_rows, int* expert_counts,
                  int* expert_starts, int* rank_counts, bool* token_in_rank, int* workspace,
-                 int alignment, int first_expert, unsigned ranks, unsigned rows,
+                 unsigned alignment, int first_expert, unsigned ranks, unsigned rows,
                  unsigned scale_cols, unsigned tokens, unsigned top_k, unsigned hidden,
                  unsigned experts, unsigned pass) {
   using namespace stoker;

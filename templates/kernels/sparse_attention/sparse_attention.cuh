@@ -97,22 +97,22 @@ struct AttentionTask {
 
 }  // namespace stoker
 
-// In pass 0, a block takes kBlockHeads heads of one token, and one split of its keys. With several
+// In pass 0, a block takes kTileHeads heads of one token, and one split of its keys. With several
 // splits, pass 1 merges them.
-template <int kBlockHeads, int kWidth, int kExtraWidth>
-__global__ void __launch_bounds__(kBlockHeads == 16 ? 128 : 256)
+template <int kTileHeads, int kWidth, int kExtraWidth>
+__global__ void __launch_bounds__(kTileHeads == 16 ? 128 : 256)
     sparse_attention(const __nv_bfloat16* __restrict__ q, const void* __restrict__ cache,
                      const int* __restrict__ indices, __nv_bfloat16* __restrict__ out,
                      float* __restrict__ lse, float* __restrict__ workspace,
                      const float* __restrict__ sinks, const int* __restrict__ lengths,
                      const void* __restrict__ extra_cache, const int* __restrict__ extra_indices,
                      const int* __restrict__ extra_lengths, float* __restrict__ max_logits,
-                     float scale, int tokens, int heads, int top_k, unsigned slots, int extra_top_k,
-                     unsigned extra_slots, int splits, int pass) {
+                     float scale, unsigned tokens, unsigned head_count, unsigned top_k, unsigned slots, unsigned extra_top_k, unsigned extra_slots, unsigned splits, unsigned pass) {
   using namespace stoker;
-  constexpr int kParts = kBlockHeads == 64 ? 2 : 4;
+  const int heads = head_count;
+  constexpr int kParts = kTileHeads == 64 ? 2 : 4;
   using Group = HeadGroup<KvRecord<kWidth>::kDim, kParts>;
-  constexpr int kWarps = kBlockHeads / Group::kHeads * kParts;
+  constexpr int kWarps = kTileHeads / Group::kHeads * kParts;
   using Tiles = KeyTiles<KvRecord<kWidth>, KvRecord<kExtraWidth>, kWarps>;
   extern __shared__ float4 attention_shared[];
   __shared__ AttentionTask task;
@@ -123,8 +123,8 @@ __global__ void __launch_bounds__(kBlockHeads == 16 ? 128 : 256)
 
   if (threadIdx.x == 0) {
     // Blocks that read the same keys are neighbours, so that they meet in L2.
-    const unsigned head_blocks = (heads + kBlockHeads - 1) / kBlockHeads;
-    task.first_head = blockIdx.x % head_blocks * kBlockHeads;
+    const unsigned head_blocks = (heads + kTileHeads - 1) / kTileHeads;
+    task.first_head = blockIdx.x % head_blocks * kTileHeads;
     task.split = blockIdx.x / head_blocks % splits;
     task.token = blockIdx.x / head_blocks / splits;
     task.keys = KeyShare::of(

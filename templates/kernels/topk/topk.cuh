@@ -79,14 +79,14 @@ class RowShare {
 template <typename T>
 __global__ void __launch_bounds__(1024)
     topk(const T* __restrict__ x, T* __restrict__ values, int* __restrict__ indices,
-         const int* __restrict__ lengths, unsigned /*rows*/, int cols, int k, int sorted,
-         int capacity) {
+         const int* __restrict__ lengths, unsigned /*rows*/, unsigned cols, unsigned k, unsigned sorted, unsigned capacity) {
   using namespace stoker;
   extern __shared__ Rank topk_ranks[];
   __shared__ Candidates::Shared shared;
 
   const T* row = x + static_cast<size_t>(blockIdx.x) * cols;
-  RowShare<T> share(row, lengths != nullptr ? min(max(lengths[blockIdx.x], 0), cols) : cols);
+  const unsigned given = lengths != nullptr ? max(lengths[blockIdx.x], 0) : cols;
+  RowShare<T> share(row, min(given, cols));
   share.load(0);
   Candidates candidates(shared, topk_ranks, capacity);
 
@@ -106,10 +106,10 @@ __global__ void __launch_bounds__(1024)
     }
   }
 
-  const int found = candidates.prune(k, 0);
+  const unsigned found = candidates.prune(k, 0);
   candidates.sort(found, sorted != 0 ? ~Rank{0} : kColumnMask);
   const size_t first = static_cast<size_t>(blockIdx.x) * k;
-  for (int i = threadIdx.x; i < k; i += blockDim.x) {
+  for (unsigned i = threadIdx.x; i < k; i += blockDim.x) {
     const int column = i < found ? column_of(topk_ranks[i]) : -1;
     indices[first + i] = column;
     values[first + i] = i < found ? row[column] : T(__uint_as_float(0xff800000U));
