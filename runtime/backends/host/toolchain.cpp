@@ -15,6 +15,7 @@
 namespace stoker::backends::host {
 namespace {
 
+using compile::append;
 using compile::Probe;
 using compile::Recipe;
 using compile::Workspace;
@@ -48,11 +49,6 @@ constexpr std::array kLinkerFlags = {
     "-lgcc",
     "-lgcc_s",
 };
-
-Command operator+(Command command, const Command& more) {
-  command.insert(command.end(), more.begin(), more.end());
-  return command;
-}
 
 // A fiber's stack has room for the largest frame that a device allows, and no more.
 Command frame_limit(const Probe& probe) {
@@ -88,8 +84,9 @@ class SystemCompiler final : public compile::Toolchain {
 
   Probe probe(const Recipe& recipe, Workspace& workspace) const override {
     workspace.write("empty.cpp", "");
-    const auto result = workspace.run(Command{path_, "-E", "-v", "empty.cpp", "-o", "empty.ii"} +
-                                      compile::marker_flags(workspace));
+    Command command = {path_, "-E", "-v", "empty.cpp", "-o", "empty.ii"};
+    append(command, compile::marker_flags(workspace));
+    const auto result = workspace.run(command);
     Probe probe{.version = read_version(result.output), .programs = {{"compiler", path_}}};
     if (!result.succeeded || probe.version.empty()) {
       throw ToolchainError(fmt::format("{} does not work as gcc or clang do; set {} to one.\n{}",
@@ -113,8 +110,9 @@ class SystemCompiler final : public compile::Toolchain {
   compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
                                  const Probe& probe, Workspace& workspace) const override {
     const std::string& entry = entries.front();
-    const Command link = Command{kLinkerFlags.begin(), kLinkerFlags.end()} + frame_limit(probe) +
-                         Command{"-o", "kernel.so"};
+    Command link{kLinkerFlags.begin(), kLinkerFlags.end()};
+    append(link, frame_limit(probe));
+    link.insert(link.end(), {"-o", "kernel.so"});
     compile::Translation translation{.log = build(recipe, entry, link, workspace)};
     std::string binary = workspace.read_output("kernel.so");
     std::string symbol = read_entry_symbol(binary);
@@ -143,16 +141,22 @@ class SystemCompiler final : public compile::Toolchain {
                           kEntrySlot, entry);
     }
     workspace.write("main.cpp", main);
-    const Command search = workspace.include_flags() + workspace.define_flags();
+    Command search = {path_};
+    append(search, workspace.include_flags());
+    append(search, workspace.define_flags());
+    Command command = {path_, "kernel.ii"};
+    append(command, recipe.flags);
+    append(command, output);
     const std::vector<std::string> preludes = flavour_for(recipe.target).preludes();
 
     for (std::size_t attempt = 0;; ++attempt) {
-      std::string log = workspace.run_compiler(
-          Command{path_} + search + Command{"-include", preludes[attempt]} + recipe.flags +
-          Command{"-E", "-MD", "-MF", "kernel.d", "main.cpp", "-o", "main.ii"});
+      Command preprocess = search;
+      preprocess.insert(preprocess.end(), {"-include", preludes[attempt]});
+      append(preprocess, recipe.flags);
+      append(preprocess, {"-E", "-MD", "-MF", "kernel.d", "main.cpp", "-o", "main.ii"});
+      const std::string log = workspace.run_compiler(preprocess);
       workspace.write("kernel.ii",
                       rewrite(without_scratch_paths(workspace.read_output("main.ii"), workspace)));
-      const Command command = Command{path_, "kernel.ii"} + recipe.flags + output;
       if (attempt + 1 == preludes.size()) return log + workspace.run_compiler(command);
       if (const auto result = workspace.run(command); result.succeeded) return log + result.output;
     }
@@ -168,7 +172,7 @@ void add_compiler_flags(Recipe& recipe, const Settings& settings) {
   Command flags{kCompilerFlags.begin(), kCompilerFlags.end()};
   flags.push_back(fmt::format("-std=c++{}", settings.cpp_standard));
   if (settings.kernel_debug_info || settings.with_lineinfo) flags.emplace_back("-g");
-  recipe.flags = flags + recipe.flags;
+  recipe.flags.insert(recipe.flags.begin(), flags.begin(), flags.end());
   recipe.link_flags.clear();  // They are for a device's linker.
 }
 
