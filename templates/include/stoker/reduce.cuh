@@ -58,35 +58,32 @@ __device__ __forceinline__ int warp_running_sum(int value) {
   return value;
 }
 
-// All threads of a one-dimensional block of kWarps whole warps must call it. `partial` is shared
-// memory of the kernel's own, because one declared here would keep the kernel out of batches. It
-// may be written again after the next barrier.
-template <int kWarps>
-__device__ __forceinline__ float block_sum(float value, float (&partial)[kWarps]) {
-  value = warp_sum(value);
+// Folds the results of the warps, in their order. All threads of a one-dimensional block of kWarps
+// whole warps must call it, as they must the next two. `partial` is shared memory of the kernel's
+// own, because one declared here would keep the kernel out of batches. It may be written again
+// after the next barrier.
+template <typename T, int kWarps, typename Combine>
+__device__ __forceinline__ T across_warps(T value, T (&partial)[kWarps], Combine combine) {
   if constexpr (kWarps > 1) {
     if (threadIdx.x % kWarpSize == 0) partial[threadIdx.x / kWarpSize] = value;
     __syncthreads();
     // A few broadcast loads take less time than five more dependent shuffles.
     value = partial[0];
 #pragma unroll
-    for (int warp = 1; warp < kWarps; ++warp) value += partial[warp];
+    for (int warp = 1; warp < kWarps; ++warp) value = combine(value, partial[warp]);
   }
   return value;
 }
 
-// As block_sum, for float or unsigned.
+template <int kWarps>
+__device__ __forceinline__ float block_sum(float value, float (&partial)[kWarps]) {
+  return across_warps(warp_sum(value), partial, [](float a, float b) { return a + b; });
+}
+
+// For float or unsigned.
 template <typename T, int kWarps>
 __device__ __forceinline__ T block_max(T value, T (&partial)[kWarps]) {
-  value = warp_max(value);
-  if constexpr (kWarps > 1) {
-    if (threadIdx.x % kWarpSize == 0) partial[threadIdx.x / kWarpSize] = value;
-    __syncthreads();
-    value = partial[0];
-#pragma unroll
-    for (int warp = 1; warp < kWarps; ++warp) value = max(value, partial[warp]);
-  }
-  return value;
+  return across_warps(warp_max(value), partial, [](T a, T b) { return max(a, b); });
 }
 
 }  // namespace stoker
