@@ -1,5 +1,5 @@
-import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -15,10 +15,28 @@ def store(tmp_path_factory):
     return os.environ.get("KERNEL_TEST_STORE") or tmp_path_factory.mktemp("store")
 
 
+@pytest.fixture(scope="session")
+def strict_templates(tmp_path_factory):
+    """The built-ins, for an Ascend chip with three cores of each kind that adds no barriers.
+
+    So a missing barrier fails, and small cases make each core reuse its buffers.
+    """
+    folder = tmp_path_factory.mktemp("strict") / "kernels"
+    shutil.copytree(Path(__file__).parents[2] / "templates/kernels", folder)
+    for path in folder.glob("*/template.json"):
+        text = re.sub(r"device\.(vector|cube)_cores", "3", path.read_text())
+        manual = '"ascend": {"flags": ["--cce-auto-sync=off"],'
+        assert '"ascend": {' in text
+        path.write_text(text.replace('"ascend": {', manual))
+    return folder
+
+
 @pytest.fixture(scope="session", params=TARGETS)
-def run(request, store):
+def run(request, store, strict_templates):
     """Runs built-in templates, once for each CPU target."""
     settings = {"TARGET": request.param, "CACHE_DIR": store}
+    if request.param != "host":
+        settings["TEMPLATE_PATH"] = strict_templates
     return Runner(stoker.Runtime(settings=settings), request.param)
 
 
@@ -33,17 +51,3 @@ def general(run, tmp_path):
         return found
 
     return kernel
-
-
-@pytest.fixture(scope="session", params=TARGETS)
-def strict(request, store, tmp_path_factory):
-    """As `run`, but on Ascend a missing barrier fails too, and three cores reuse their buffers."""
-    folder = tmp_path_factory.mktemp("strict") / "kernels"
-    shutil.copytree(Path(__file__).parents[2] / "templates/kernels", folder)
-    for path in folder.glob("*/template.json"):
-        text = path.read_text().replace("device.vector_cores", "3")
-        template = json.loads(text)
-        template.get("ascend", {}).setdefault("flags", []).append("--cce-auto-sync=off")
-        path.write_text(json.dumps(template))
-    settings = {"TARGET": request.param, "CACHE_DIR": store, "TEMPLATE_PATH": folder}
-    return Runner(stoker.Runtime(settings=settings), request.param)

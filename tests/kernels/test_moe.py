@@ -68,9 +68,9 @@ def some_ids(tokens, top_k, experts, dtype=np.int32):
     return ids
 
 
-def test_fp8_tokens_of_deepseek_v3_go_with_their_scales(strict):
+def test_fp8_tokens_of_deepseek_v3_go_with_their_scales(run):
     x, scales = normal((37, 7168), "f8e4m3"), normal((37, 56), seed=1)
-    check_dispatch(strict, x, some_ids(37, 8, 256), 256, scales, ranks=8, alignment=4)
+    check_dispatch(run, x, some_ids(37, 8, 256), 256, scales, ranks=8, alignment=4)
 
 
 @pytest.mark.parametrize(
@@ -84,37 +84,37 @@ def test_fp8_tokens_of_deepseek_v3_go_with_their_scales(strict):
     ],
 )
 def test_each_experts_rows_are_in_order_and_aligned(
-    strict, tokens, top_k, hidden, experts, ranks, alignment
+    run, tokens, top_k, hidden, experts, ranks, alignment
 ):
     x, ids = normal((tokens, hidden), "bf16"), some_ids(tokens, top_k, experts)
-    check_dispatch(strict, x, ids, experts, ranks=ranks, alignment=alignment)
+    check_dispatch(run, x, ids, experts, ranks=ranks, alignment=alignment)
 
 
-def test_the_rows_suffice_for_the_worst_routing_and_may_be_more(strict):
+def test_the_rows_suffice_for_the_worst_routing_and_may_be_more(run):
     x = misaligned(normal((21, 8), "bf16"))
     ids = np.int32([0, 1, 2, 3] + [4] * 17)[:, None]
-    assert dispatch(strict, x, ids, 5, alignment=8).expert_starts[-1] == 56
-    check_dispatch(strict, x, ids, 5, alignment=8)
-    check_dispatch(strict, x, ids, 5, alignment=8, rows=201)
-    check_dispatch(strict, x, np.full_like(ids, -1), 5, alignment=8)
+    assert dispatch(run, x, ids, 5, alignment=8).expert_starts[-1] == 56
+    check_dispatch(run, x, ids, 5, alignment=8)
+    check_dispatch(run, x, ids, 5, alignment=8, rows=201)
+    check_dispatch(run, x, np.full_like(ids, -1), 5, alignment=8)
     with pytest.raises(stoker.InputError, match="too few rows"):
-        dispatch(strict, x, ids, 5, alignment=8, rows=55)
+        dispatch(run, x, ids, 5, alignment=8, rows=55)
     with pytest.raises(stoker.InputError, match="too few rows"):
-        dispatch(strict, x, ids, 5, rows=56)
+        dispatch(run, x, ids, 5, rows=56)
 
 
-def test_a_rank_takes_only_its_own_experts_and_can_leave_the_padding(strict):
+def test_a_rank_takes_only_its_own_experts_and_can_leave_the_padding(run):
     ids = some_ids(9, 4, 32, np.int64)
     ids[0] = [2**32 + 9, -(2**63), 2**63 - 1, 9]
     x, scales = normal((9, 96), "f8e4m3"), np.abs(normal((9, 3))).astype("float8_e8m0fnu")
-    check_dispatch(strict, x, ids, 8, scales, first_expert=8, alignment=4, zero_padding=False)
+    check_dispatch(run, x, ids, 8, scales, first_expert=8, alignment=4, zero_padding=False)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 @pytest.mark.parametrize(
     ("tokens", "top_k", "hidden"), [(5, 8, 7168), (7, 11, 1003), (2, 1, 8200), (0, 2, 8)]
 )
-def test_combining_sums_the_rows_that_exist(strict, dtype, tokens, top_k, hidden):
+def test_combining_sums_the_rows_that_exist(run, dtype, tokens, top_k, hidden):
     rows = 12
     x, shared = normal((rows, hidden), dtype), normal((tokens, hidden), dtype, 1)
     x[0] = np.nan
@@ -128,10 +128,10 @@ def test_combining_sums_the_rows_that_exist(strict, dtype, tokens, top_k, hidden
 
     for source in (x, misaligned(x)):
         y = unwritten(shared.shape, dtype)
-        strict("moe_combine", source, slot_rows, weights, y)
+        run("moe_combine", source, slot_rows, weights, y)
         assert_close(y, terms.sum(1), magnitude=np.abs(terms).sum(1))
     terms = np.concatenate([terms, shared.astype(np.float64)[:, None]], 1)
-    strict("moe_combine", x, slot_rows, weights, shared, shared)
+    run("moe_combine", x, slot_rows, weights, shared, shared)
     assert_close(shared, terms.sum(1), magnitude=np.abs(terms).sum(1))
 
 
@@ -145,7 +145,7 @@ def to_fp8(run, x, block_rows=1):
 
 # The error that each dtype's roundings leave after two products, relative to the whole result.
 @pytest.mark.parametrize(("dtype", "error"), [("bf16", 2**-7), ("f8e4m3", 2**-3.5)])
-def test_a_layer_of_experts_equals_a_loop_over_tokens(strict, dtype, error):
+def test_a_layer_of_experts_equals_a_loop_over_tokens(run, dtype, error):
     tokens, hidden, inner, experts, top_k = 20, 256, 128, 4, 2
     x = normal((tokens, hidden), "bf16")
     gate_up = (normal((experts, 2 * inner, hidden), seed=1) / 16).astype(x.dtype)
@@ -154,23 +154,23 @@ def test_a_layer_of_experts_equals_a_loop_over_tokens(strict, dtype, error):
     logits[:, 2] = -9  # An empty expert.
 
     def pair(tensor, block_rows=1):
-        return (tensor, None) if dtype == "bf16" else to_fp8(strict, tensor, block_rows)
+        return (tensor, None) if dtype == "bf16" else to_fp8(run, tensor, block_rows)
 
     def product(a, a_scales, weight):
         b, b_scales = pair(weight, 128)
         d = unwritten((len(a), b.shape[1]), "bf16")
-        strict("grouped_gemm", a, b, a_scales, b_scales, out.row_experts, d, alignment=16)
+        run("grouped_gemm", a, b, a_scales, b_scales, out.row_experts, d, alignment=16)
         return d
 
     weights, ids = unwritten((tokens, top_k), "f32"), unwritten((tokens, top_k), np.int32)
-    strict("moe_gate", logits, weights, ids)
+    run("moe_gate", logits, weights, ids)
     ids[3, 1] = -1
     values, scales = pair(x)
-    out = dispatch(strict, values, ids, experts, scales, alignment=16)
+    out = dispatch(run, values, ids, experts, scales, alignment=16)
     middle = product(out.y, getattr(out, "y_scales", None), gate_up)
     gated, y = unwritten((len(middle), inner), "bf16"), unwritten(x.shape, "bf16")
-    strict("swiglu", middle, gated)
-    strict("moe_combine", product(*pair(gated), down), out.slot_rows, weights, y)
+    run("swiglu", middle, gated)
+    run("moe_combine", product(*pair(gated), down), out.slot_rows, weights, y)
 
     exact = np.zeros(x.shape)
     for token, k in zip(*np.nonzero(ids >= 0), strict=True):

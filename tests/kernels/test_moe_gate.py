@@ -57,32 +57,32 @@ def check(run, logits, bias, top_k, **values):
     ],
 )
 def test_tokens_go_to_the_best_experts_of_the_best_groups(
-    strict, dtype, experts, top_k, biased, values
+    run, dtype, experts, top_k, biased, values
 ):
     bias = normal(experts, seed=1) / 4 if biased else None
     for tokens in (55 if experts < 1000 else 8, 1, 0):
-        check(strict, normal((tokens, experts), dtype, tokens), bias, top_k, **values)
+        check(run, normal((tokens, experts), dtype, tokens), bias, top_k, **values)
 
 
-def test_the_first_of_equal_groups_and_experts_wins(strict):
+def test_the_first_of_equal_groups_and_experts_wins(run):
     logits = np.random.default_rng(0).choice([0, 1, 2], (12, 256), p=[0.93, 0.05, 0.02])
     logits[0] = 0
-    check(strict, logits.astype(np.float32), np.zeros(256, np.float32), 8, **V3)
+    check(run, logits.astype(np.float32), np.zeros(256, np.float32), 8, **V3)
 
 
-def test_a_negative_bias_never_lets_in_a_group_that_lost(strict):
-    check(strict, normal((4, 256)), normal(256, seed=1) / 4 - 3, 8, **V3)
+def test_a_negative_bias_never_lets_in_a_group_that_lost(run):
+    check(run, normal((4, 256)), normal(256, seed=1) / 4 - 3, 8, **V3)
 
 
-def test_very_low_logits_keep_their_weights(strict):
+def test_very_low_logits_keep_their_weights(run):
     bias = np.arange(384, dtype=np.float32)
-    check(strict, normal((4, 384)) - 20, bias, 6, scoring="sqrtsoftplus")
+    check(run, normal((4, 384)) - 20, bias, 6, scoring="sqrtsoftplus")
 
 
-def test_any_logits_give_distinct_experts_that_exist(strict):
+def test_any_logits_give_distinct_experts_that_exist(run):
     logits = np.full((4, 256), [[np.nan], [np.inf], [-np.inf], [np.nan]], np.float32)
     logits[3, 200:210] = 0
-    weights, ids = route(strict, logits, np.zeros(256, np.float32), 8, **V3)
+    weights, ids = route(run, logits, np.zeros(256, np.float32), 8, **V3)
     assert ids.tolist() == [list(range(8))] * 3 + [list(range(200, 208))]
     assert weights[1:].tolist() == [[2.5 / 8] * 8, [0] * 8, [2.5 / 8] * 8]
 
@@ -95,6 +95,6 @@ def test_any_logits_give_distinct_experts_that_exist(strict):
         ({"groups": 32, "top_groups": 1, "top_k": 9}, "fewer than top_k"),
     ],
 )
-def test_a_routing_that_cannot_be_is_refused(strict, values, message):
+def test_a_routing_that_cannot_be_is_refused(run, values, message):
     with pytest.raises(stoker.InputError, match=message):
-        strict.runtime.layout("moe_gate", **values)
+        run.runtime.layout("moe_gate", **values)

@@ -56,21 +56,21 @@ def check(run, x, out_dtype, scale_dtype, **values):
         ("f16", "f8e4m3", "f32", {"block_cols": 0}),
     ],
 )
-def test_each_token_has_its_own_scales(strict, dtype, out_dtype, scale_dtype, values):
+def test_each_token_has_its_own_scales(run, dtype, out_dtype, scale_dtype, values):
     odd = out_dtype != "f4e2m1"
     for rows, cols in [(5, 7168), (7, 576), (4, 1002 + odd), (2, 18434), (3, 2 - odd), (0, 128)]:
-        check(strict, varied(rows, cols, dtype), out_dtype, scale_dtype, **values)
-    check(strict, misaligned(varied(3, 512, dtype)), out_dtype, scale_dtype, **values)
+        check(run, varied(rows, cols, dtype), out_dtype, scale_dtype, **values)
+    check(run, misaligned(varied(3, 512, dtype)), out_dtype, scale_dtype, **values)
 
 
 @pytest.mark.parametrize(
     ("dtype", "out_dtype", "scale_dtype", "side"),
     [("bf16", "f8e4m3", "f32", 128), ("f32", "f4e2m1", "f8e8m0", 32)],
 )
-def test_square_blocks_share_a_scale(strict, dtype, out_dtype, scale_dtype, side):
+def test_square_blocks_share_a_scale(run, dtype, out_dtype, scale_dtype, side):
     for rows, cols in [(256, 256), (130, 330), (1, 2), (0, 128)]:
         x = varied(rows, cols, dtype)
-        check(strict, x, out_dtype, scale_dtype, block_rows=side, block_cols=side)
+        check(run, x, out_dtype, scale_dtype, block_rows=side, block_cols=side)
 
 
 @pytest.mark.parametrize(
@@ -81,12 +81,12 @@ def test_square_blocks_share_a_scale(strict, dtype, out_dtype, scale_dtype, side
         ("f32", "f8e4m3", 512, {"block_rows": 128}),
     ],
 )
-def test_a_nan_or_infinity_shows_in_its_scale_alone(strict, scale_dtype, out_dtype, cols, values):
+def test_a_nan_or_infinity_shows_in_its_scale_alone(run, scale_dtype, out_dtype, cols, values):
     x = normal((1, cols), "bf16")
     x[0, 7], x[0, cols // 2] = -np.nan, -np.inf
     y = unwritten((1, cols // 2), np.uint8) if out_dtype == "u8" else unwritten(x.shape, out_dtype)
     scales = np.ones((1, 4), DTYPES[scale_dtype])
-    strict("quantize", x, y, scales, **values)
+    run("quantize", x, y, scales, **values)
     assert np.isfinite(scales.astype(np.float32)).tolist() == [[False, True, False, True]]
 
 
@@ -98,6 +98,6 @@ def test_a_nan_or_infinity_shows_in_its_scale_alone(strict, scale_dtype, out_dty
         ({"out_dtype": "f4e2m1", "cols": 7}, "cols must be even"),
     ],
 )
-def test_a_layout_that_cannot_be_is_refused(strict, values, message):
+def test_a_layout_that_cannot_be_is_refused(run, values, message):
     with pytest.raises(stoker.InputError, match=message):
-        strict.runtime.layout("quantize", **values)
+        run.runtime.layout("quantize", **values)

@@ -21,8 +21,8 @@ def check(call, dtype, rows, cols, *, in_place=False, place=np.copy):
 @pytest.mark.parametrize(
     ("dtype", "cols"), [("bf16", 7168), ("f32", 5760), ("f16", 1003), ("bf16", 40000)]
 )
-def test_the_sum_is_stored_and_normalized(strict, dtype, cols):
-    rmsnorm = strict.runtime.template("rmsnorm")
+def test_the_sum_is_stored_and_normalized(run, dtype, cols):
+    rmsnorm = run.runtime.template("rmsnorm")
     check(rmsnorm, dtype, 10, cols)
     check(rmsnorm, dtype, 2, cols, in_place=True)
     check(rmsnorm, dtype, 2, cols, place=misaligned)

@@ -32,8 +32,8 @@ def check(call, x, rotary_dim, positions=None, **values):
     assert_same_bits(x[magnitude == 0], before[magnitude == 0])
 
 
-def test_halves_turn_at_the_sizes_of_a_small_llama(strict):
-    rope = strict.runtime.template("rope")
+def test_halves_turn_at_the_sizes_of_a_small_llama(run):
+    rope = run.runtime.template("rope")
     for tokens, heads in [(7, 9), (1, 3), (0, 9), (2, 0)]:
         check(rope, normal((tokens, heads, 64)), 64)
     check(rope, normal((5, 15, 64)), 64, rotary_heads=12)
@@ -41,8 +41,8 @@ def test_halves_turn_at_the_sizes_of_a_small_llama(strict):
     check(rope, normal((3, 5, 81)), 64, offset=3)
 
 
-def test_neighbours_turn_at_the_end_of_a_head_of_deepseek_v3(strict):
-    rope = strict.runtime.template("rope")
+def test_neighbours_turn_at_the_end_of_a_head_of_deepseek_v3(run):
+    rope = run.runtime.template("rope")
     check(rope, normal((5, 128, 192), "bf16"), 64, interleaved=True, offset=128)
     check(rope, normal((9, 1, 576), "bf16"), 64, interleaved=True, offset=512)
     check(rope, misaligned(normal((2, 70, 65), "bf16")), 64, interleaved=True)
@@ -52,16 +52,16 @@ def test_neighbours_turn_at_the_end_of_a_head_of_deepseek_v3(strict):
     ("dtype", "rotary_dim", "interleaved"),
     [("f16", 20, False), ("f32", 2, True), ("bf16", 1024, False), ("f32", 1020, True)],
 )
-def test_the_inverse_turns_back_at_any_width(strict, dtype, rotary_dim, interleaved):
+def test_the_inverse_turns_back_at_any_width(run, dtype, rotary_dim, interleaved):
     x = normal((4, 300 if rotary_dim < 64 else 5, rotary_dim + 4), dtype)
     positions = np.int64([3, 2**32 + 1, 49, 0])
-    rope = strict.runtime.template("rope")
+    rope = run.runtime.template("rope")
     check(rope, x, rotary_dim, positions, interleaved=interleaved, inverse=True)
 
 
-def test_a_token_outside_the_table_is_left_alone(strict):
+def test_a_token_outside_the_table_is_left_alone(run):
     positions = np.int32([-1, 5, POSITIONS, -(2**31), 6, 2**31 - 1, 7, 8])
-    check(strict.runtime.template("rope"), normal((8, 9, 64)), 64, positions)
+    check(run.runtime.template("rope"), normal((8, 9, 64)), 64, positions)
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
@@ -81,6 +81,6 @@ def test_the_general_kernel_serves_every_width(run, general, interleaved):
         (64, {"rotary_heads": 10}, "more than heads"),
     ],
 )
-def test_a_part_that_is_not_in_the_tensor_is_refused(strict, rotary_dim, values, message):
+def test_a_part_that_is_not_in_the_tensor_is_refused(run, rotary_dim, values, message):
     with pytest.raises(stoker.InputError, match=message):
-        strict("rope", normal((1, 9, 64)), np.int32([0]), normal((1, rotary_dim)), **values)
+        run("rope", normal((1, 9, 64)), np.int32([0]), normal((1, rotary_dim)), **values)
