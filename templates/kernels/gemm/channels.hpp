@@ -7,6 +7,7 @@
 // order, whether or not a vector core has rows to work on.
 
 #include <stoker/ascend/cube.hpp>
+#include <stoker/ascend/mix.hpp>
 #include <stoker/ascend/narrow.hpp>
 #include <stoker/ascend/rows.hpp>
 
@@ -21,32 +22,31 @@ class Slots {
  public:
   template <pipe_t kPipe>
   __aicore__ inline uint32_t wait_for_empty() {
-    if (turn_ >= kCount) AscendC::CrossCoreWaitFlag<kCubeAndVectors, kPipe>(kEmptied);
+    if (turn_ >= kCount) mix::wait<kPipe>(kEmptied);
     return turn_++ % kCount;
   }
   template <pipe_t kPipe>
   __aicore__ inline void mark_filled() {
-    AscendC::CrossCoreSetFlag<kCubeAndVectors, kPipe>(kFilled);
+    mix::signal<kPipe>(kFilled);
   }
   template <pipe_t kPipe>
   __aicore__ inline uint32_t wait_for_filled() {
-    AscendC::CrossCoreWaitFlag<kCubeAndVectors, kPipe>(kFilled);
+    mix::wait<kPipe>(kFilled);
     return turn_++ % kCount;
   }
   template <pipe_t kPipe>
   __aicore__ inline void mark_emptied() {
-    AscendC::CrossCoreSetFlag<kCubeAndVectors, kPipe>(kEmptied);
+    mix::signal<kPipe>(kEmptied);
   }
   // For the side that fills. A flag that stayed set would be seen by the next kernel.
   template <pipe_t kPipe>
   __aicore__ inline void close() {
     for (uint32_t i = 0; i < at_most(kCount, turn_); ++i) {
-      AscendC::CrossCoreWaitFlag<kCubeAndVectors, kPipe>(kEmptied);
+      mix::wait<kPipe>(kEmptied);
     }
   }
 
  private:
-  static constexpr uint8_t kCubeAndVectors = 2;  // The flags' mode.
   static constexpr uint16_t kEmptied = kFilled + 1;
 
   uint64_t turn_ = 0;
@@ -60,29 +60,15 @@ struct ChannelMemory {
   // Of the workspace, for each block. The templates repeat this number.
   static constexpr uint32_t kFloats = kSumSlots * kSquare + kOperandSlots * kSquare / 2;
 
-  __aicore__ inline ChannelMemory(AscendC::TPipe& pipe, __gm__ float* workspace) {
-    if constexpr (cube::kHasDirectPaths) {
-      sums_in_ub = local_tensor<float>(pipe, kSumSlots * kSquare / 2);
-    } else {
-      __gm__ float* own = workspace + get_block_idx() * kFloats;
-      sums_in_gm = global_tensor(own, kSumSlots * kSquare);
-      operands = global_tensor(reinterpret_cast<__gm__ half*>(own + kSumSlots * kSquare),
-                               kOperandSlots * kSquare);
-    }
+  __aicore__ inline ChannelMemory(AscendC::TPipe& pipe, __gm__ float* all)
+      : workspace(all, kFloats),
+        sums{mix::Sums(pipe, workspace, kSide, kSide), mix::Sums(pipe, workspace, kSide, kSide)} {
+    if constexpr (!cube::kHasDirectPaths) operands = workspace.take<half>(kOperandSlots * kSquare);
   }
 
-  AscendC::LocalTensor<float> sums_in_ub;
-  AscendC::GlobalTensor<float> sums_in_gm;
+  mix::Workspace workspace;
+  mix::Sums sums[kSumSlots];
   AscendC::GlobalTensor<half> operands;
-};
-
-// The rows of a matrix that fall to this vector core.
-struct Half {
-  __aicore__ inline explicit Half(uint32_t all)
-      : first(AscendC::GetSubBlockIdx() * cube::padded(all) / 2),
-        rows(first < all ? at_most(cube::padded(all) / 2, all - first) : 0) {}
-
-  uint32_t first, rows;
 };
 
 // Multiplies matrices in L1 and sends the sums: straight to UB on the 950, else by way of GM.
@@ -100,12 +86,7 @@ class SumSender {
     multiplier_.multiply(sums, a, b, m, n, k, false);
     sums_.EnQue(sums);
     sums = sums_.DeQue<float>();
-    const uint32_t slot = slots_.wait_for_empty<PIPE_FIX>();
-#if __NPU_ARCH__ == 2201
-    cube::store(memory_.sums_in_gm[slot * kSquare], sums, m, n, kSide);
-#else
-    cube::send_halves(memory_.sums_in_ub[slot * kSquare / 2], sums, m, n, kSide);
-#endif
+    memory_.sums[slots_.wait_for_empty<PIPE_FIX>()].write(sums, m, n);
     slots_.mark_filled<PIPE_FIX>();
     sums_.FreeTensor(sums);
   }
@@ -113,7 +94,7 @@ class SumSender {
   __aicore__ inline void close() { slots_.close<PIPE_FIX>(); }
 
  private:
-  ChannelMemory memory_;
+  const ChannelMemory& memory_;
   cube::Multiplier multiplier_;
   AscendC::TQue<AscendC::TPosition::CO1, 1> sums_;
   Slots<0, kSumSlots> slots_;
@@ -128,20 +109,17 @@ class SumReceiver {
 
   // This core's rows of the next product, kSide apart, until release(). Past the product's columns
   // they hold anything.
-  __aicore__ inline AscendC::LocalTensor<float> receive(const Half& own) {
-    if constexpr (cube::kHasDirectPaths) {
-      return memory_.sums_in_ub[slots_.wait_for_filled<PIPE_V>() * kSquare / 2];
-    } else {
-      const uint32_t slot = slots_.wait_for_filled<PIPE_MTE2>();
-      const AscendC::LocalTensor<float> sums = in_.AllocTensor<float>();
-      if (own.rows > 0) {
-        AscendC::DataCopy(sums, memory_.sums_in_gm[slot * kSquare + own.first * kSide],
-                          own.rows * kSide);
-      }
-      slots_.mark_emptied<PIPE_MTE2>();
-      in_.EnQue(sums);
-      return in_.DeQue<float>();
-    }
+  __aicore__ inline AscendC::LocalTensor<float> receive(const mix::Half& own) {
+#if __NPU_ARCH__ == 2201
+    const uint32_t slot = slots_.wait_for_filled<PIPE_MTE2>();
+    const AscendC::LocalTensor<float> sums = in_.AllocTensor<float>();
+    if (own.rows > 0) AscendC::DataCopy(sums, memory_.sums[slot].rows_of(own), own.rows * kSide);
+    slots_.mark_emptied<PIPE_MTE2>();
+    in_.EnQue(sums);
+    return in_.DeQue<float>();
+#else
+    return memory_.sums[slots_.wait_for_filled<PIPE_V>()].rows_of(own);
+#endif
   }
 
   __aicore__ inline void release(AscendC::LocalTensor<float>& sums) {
@@ -153,7 +131,7 @@ class SumReceiver {
   }
 
  private:
-  ChannelMemory memory_;
+  const ChannelMemory& memory_;
   AscendC::TQue<AscendC::TPosition::VECIN, 1> in_;
   Slots<0, kSumSlots> slots_;
 };
@@ -199,7 +177,7 @@ class OperandReceiver {
   }
 
  private:
-  ChannelMemory memory_;
+  const ChannelMemory& memory_;
   Slots<2, kOperandSlots> slots_;
 };
 
@@ -219,7 +197,7 @@ class OperandSender {
   __aicore__ inline void send_widened(const Block<T>& block) {
     if constexpr (kIsWidened<T>) {
       const uint32_t slot = slots_.template wait_for_empty<PIPE_MTE3>();
-      const Half own(block.rows);
+      const mix::Half own(block.rows);
       for (uint32_t done = 0; done < own.rows; done += kRows) {
         const uint64_t row = own.first + done;
         const uint32_t rows = at_most(kRows, own.rows - done);
@@ -240,7 +218,7 @@ class OperandSender {
  private:
   static constexpr uint32_t kRows = 32;  // At a time.
 
-  ChannelMemory memory_;
+  const ChannelMemory& memory_;
   InQueue in_;
   OutQueue out_;
   AscendC::LocalTensor<half> spare_;

@@ -23,9 +23,11 @@ template <typename T, typename Out, typename Scale, int kScaleRows, int kK, int 
           int kThreads, int kStages, bool kWgmma>
 __global__ void __launch_bounds__(kThreads, 1)
     gemm(const T* __restrict__ a, const T* __restrict__ b, const Scale* __restrict__ a_scales,
-         const Scale* __restrict__ b_scales, Out* __restrict__ d, void* /*workspace*/, unsigned m, unsigned n, unsigned k) {
+         const Scale* __restrict__ b_scales, Out* __restrict__ d, void* /*workspace*/, unsigned m,
+         unsigned n, unsigned k) {
   using namespace stoker;
-  const Operands<T, Out, Scale, kScaleRows> all{a, b, a_scales, b_scales, d, static_cast<int>(n), kK != 0 ? kK : static_cast<int>(k)};
+  const Operands<T, Out, Scale, kScaleRows> all{
+      a, b, a_scales, b_scales, d, static_cast<int>(n), kK != 0 ? kK : static_cast<int>(k)};
   multiply_tile<kTileM, kTileN, kThreads, kStages, kWgmma>(
       find_tile<Groups::none, kTileM, kTileN>(all, m, nullptr, 1, m));
 }

@@ -59,7 +59,7 @@ class ScaledSums {
   }
 
   __aicore__ inline void add_up(const Tile& tile) {
-    const Half own(tile.rows);
+    const mix::Half own(tile.rows);
     const AscendC::LocalTensor<float> totals = kIsFloat ? out_.AllocTensor<float>() : totals_;
     if (own.rows > 0) AscendC::Duplicate(totals, 0.0F, own.rows * kSide);
     vector_barrier();
@@ -98,7 +98,7 @@ class ScaledSums {
   }
 
   // Leaves each row's factor in spread_, and with kByColumn each column's in of_b_.
-  __aicore__ inline void pick_scales(const Tile& tile, const Half& own, uint32_t block) {
+  __aicore__ inline void pick_scales(const Tile& tile, const mix::Half& own, uint32_t block) {
     if (block % kHeld == 0) {
       const uint32_t count = at_most(kHeld, blocks_ - block);
       const uint64_t a_row = tile.row + own.first;

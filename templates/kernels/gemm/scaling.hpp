@@ -50,13 +50,6 @@ __aicore__ inline AscendC::LocalTensor<uint32_t> make_offsets(AscendC::TPipe& pi
   return offsets.ReinterpretCast<uint32_t>();
 }
 
-// Gives each of `rows` factors a whole block, which is how an instruction takes one for each row.
-__aicore__ inline void spread(const AscendC::LocalTensor<float>& blocks,
-                              const AscendC::LocalTensor<float>& factors, uint32_t rows) {
-  AscendC::Brcb(blocks, factors, divide_up(rows, kBlockFloats), AscendC::BrcbRepeatParams(1, 8));
-  vector_barrier();
-}
-
 // A repeat is 64 columns of one row. The last operand is a block from spread(), or one row for all.
 __aicore__ inline AscendC::BinaryRepeatParams by_rows() {
   return {1, 1, 0, kSide / kBlockFloats, kSide / kBlockFloats, 1};

@@ -42,7 +42,8 @@ __global__ void __launch_bounds__(128, 1)
     indexer_logits(const T* __restrict__ q, const T* __restrict__ k,
                    const Scale* __restrict__ k_scales, const float* __restrict__ weights,
                    const int* __restrict__ starts, const int* __restrict__ ends,
-                   float* __restrict__ logits, void* /*workspace*/, unsigned token_count, unsigned key_count, unsigned column_count) {
+                   float* __restrict__ logits, void* /*workspace*/, unsigned token_count,
+                   unsigned key_count, unsigned column_count) {
   using namespace stoker;
   const int tokens = token_count;
   const int keys = key_count;

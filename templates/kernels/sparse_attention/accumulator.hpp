@@ -78,7 +78,7 @@ class Accumulator {
     vector_barrier();
     raise_maxima(latest_);
 
-    spread(spread_, maxima_);
+    spread(spread_, maxima_, rows_);
     for (uint32_t key = 0; key < kTileKeys; key += kLanes) {
       AscendC::Sub(scores[key], scores[key], spread_, kAll, rows_, by_rows(kTileKeys));
     }
@@ -117,7 +117,7 @@ class Accumulator {
     AscendC::LocalTensor<float> totals = in_.DeQue<float>();
     raise_maxima(maxima);
     exp_of_difference(latest_, maxima, maxima_);
-    spread(spread_, latest_);
+    spread(spread_, latest_, rows_);
     AscendC::Mul(totals, totals, latest_, rows_);
     vector_barrier();
     AscendC::FusedMulAdd(totals_, factors_, totals, rows_);
@@ -160,7 +160,7 @@ class Accumulator {
     vector_barrier();
     AscendC::Div(factors_, factors_, latest_, rows_);
     vector_barrier();
-    spread(spread_, factors_);
+    spread(spread_, factors_, rows_);
     scale_rows(sums_, kLatentDim);
 
     constexpr uint32_t kAtOnce = kBufferBytes / sizeof(bfloat16_t);
@@ -181,12 +181,6 @@ class Accumulator {
   // For one repeat in each row of `pitch` floats, with that row's block of a spread operand.
   __aicore__ static inline AscendC::BinaryRepeatParams by_rows(uint32_t pitch) {
     return AscendC::BinaryRepeatParams(1, 1, 0, pitch / kBlockFloats, pitch / kBlockFloats, 1);
-  }
-
-  __aicore__ inline void spread(const AscendC::LocalTensor<float>& blocks,
-                                const AscendC::LocalTensor<float>& values) const {
-    AscendC::Brcb(blocks, values, rows_ / 8, AscendC::BrcbRepeatParams(1, 8));
-    vector_barrier();
   }
 
   __aicore__ inline void scale_rows(const AscendC::LocalTensor<float>& matrix,
@@ -212,7 +206,7 @@ class Accumulator {
     vector_barrier();
     exp_of_difference(factors_, maxima_, latest_);
     AscendC::DataCopy(maxima_, latest_, rows_);
-    spread(spread_factors_, factors_);
+    spread(spread_factors_, factors_, rows_);
   }
 
   __aicore__ inline void add_columns(const AscendC::LocalTensor<float>& terms, uint32_t first,

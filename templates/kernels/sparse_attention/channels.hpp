@@ -7,18 +7,16 @@
 #include <kernel_operator.h>
 
 #include <stoker/ascend/cube.hpp>
+#include <stoker/ascend/mix.hpp>
 #include <stoker/ascend/rows.hpp>
 
 namespace stoker {
 
-constexpr uint8_t kCubeAndVectors = 2;  // The mode of the cross-core flags.
-
 // Hands out flags, L1 and one block's part of the workspace. All three cores ask in one order.
 class ChannelSpace {
  public:
-  static constexpr uint32_t kWorkspaceFloats = 118784;
-
-  __aicore__ inline explicit ChannelSpace(__gm__ float* workspace) : workspace_(workspace) {}
+  __aicore__ inline explicit ChannelSpace(__gm__ float* workspace)
+      : workspace_(workspace, kWorkspaceFloats) {}
 
   __aicore__ inline uint16_t flag() { return flags_++; }
 
@@ -28,15 +26,13 @@ class ChannelSpace {
     return {data, rows};
   }
 
-  template <typename T>
-  __aicore__ inline AscendC::GlobalTensor<T> global(uint32_t count) {
-    __gm__ T* start = reinterpret_cast<__gm__ T*>(workspace_);
-    workspace_ += count * sizeof(T) / sizeof(float);
-    return global_tensor(start, count);
-  }
+  __aicore__ inline mix::Workspace& workspace() { return workspace_; }
 
  private:
-  __gm__ float* workspace_;
+  // For each block, at the largest sizes. The template repeats this number.
+  static constexpr uint32_t kWorkspaceFloats = 118784;
+
+  mix::Workspace workspace_;
   uint32_t l1_bytes_ = 0;
   uint16_t flags_ = 0;
 };
@@ -53,7 +49,8 @@ class ToCube {
 
   __aicore__ inline ToCube(ChannelSpace& space, uint32_t rows, uint32_t columns)
       : matrix_(space.matrix(rows, columns)), strips_(columns / kStrip), flag_(space.flag()) {
-    if constexpr (!cube::kHasDirectPaths) mirror_ = space.global<bfloat16_t>(rows * columns);
+    if constexpr (!cube::kHasDirectPaths)
+      mirror_ = space.workspace().take<bfloat16_t>(rows * columns);
   }
 
   // From dense rows in UB, which the vector unit cuts into the strips of the Nz layout.
@@ -78,13 +75,11 @@ class ToCube {
     queue.FreeTensor(strips);
   }
 
-  __aicore__ inline void send() const {
-    AscendC::CrossCoreSetFlag<kCubeAndVectors, PIPE_MTE3>(flag_);
-  }
+  __aicore__ inline void send() const { mix::signal<PIPE_MTE3>(flag_); }
 
   // On the cube core.
   __aicore__ inline void receive(uint32_t rows) const {
-    AscendC::CrossCoreWaitFlag<kCubeAndVectors, PIPE_MTE1>(flag_);
+    mix::wait<PIPE_MTE1>(flag_);
     if constexpr (!cube::kHasDirectPaths) {
       const uint32_t gap = matrix_.height - rows;
       AscendC::DataCopy(matrix_.data, mirror_, AscendC::DataCopyParams(strips_, rows, gap, gap));
@@ -104,45 +99,26 @@ class ToCube {
 // A product, of which each vector core gets half of the rows.
 class FromCube {
  public:
-#if __NPU_ARCH__ == 2201
-  using Half = AscendC::GlobalTensor<float>;
-#else
-  using Half = AscendC::LocalTensor<float>;
-#endif
-
-  __aicore__ inline FromCube([[maybe_unused]] AscendC::TPipe& pipe, ChannelSpace& space,
-                             uint32_t rows, uint32_t columns)
-      : rows_(rows), columns_(columns), flag_(space.flag()) {
-#if __NPU_ARCH__ == 2201
-    data_ = space.global<float>(rows * columns);
-#else
-    data_ = local_tensor<float>(pipe, rows / 2 * columns);
-#endif
-  }
+  __aicore__ inline FromCube(AscendC::TPipe& pipe, ChannelSpace& space, uint32_t rows,
+                             uint32_t columns)
+      : sums_(pipe, space.workspace(), rows, columns), rows_(rows), flag_(space.flag()) {}
 
   __aicore__ inline void write(const AscendC::LocalTensor<float>& sums, uint32_t first_column,
                                uint32_t columns) const {
-#if __NPU_ARCH__ == 2201
-    cube::store(data_[first_column], sums, rows_, columns, columns_);
-#else
-    cube::send_halves(data_[first_column], sums, rows_, columns, columns_);
-#endif
+    sums_.write(sums, rows_, columns, first_column);
   }
 
-  __aicore__ inline void send() const {
-    AscendC::CrossCoreSetFlag<kCubeAndVectors, PIPE_FIX>(flag_);
-  }
+  __aicore__ inline void send() const { mix::signal<PIPE_FIX>(flag_); }
 
   // On a vector core.
-  __aicore__ inline Half receive() const {
-    AscendC::CrossCoreWaitFlag<kCubeAndVectors, PIPE_V>(flag_);
-    return data_[cube::kHasDirectPaths ? 0 : AscendC::GetSubBlockIdx() * rows_ / 2 * columns_];
+  __aicore__ inline mix::Sums::Tensor receive() const {
+    mix::wait<PIPE_V>(flag_);
+    return sums_.rows_of(mix::Half(rows_));
   }
 
  private:
-  Half data_;
+  mix::Sums sums_;
   uint32_t rows_;
-  uint32_t columns_;
   uint16_t flag_;
 };
 

@@ -107,7 +107,9 @@ __global__ void __launch_bounds__(kTileHeads == 16 ? 128 : 256)
                      const float* __restrict__ sinks, const int* __restrict__ lengths,
                      const void* __restrict__ extra_cache, const int* __restrict__ extra_indices,
                      const int* __restrict__ extra_lengths, float* __restrict__ max_logits,
-                     float scale, unsigned tokens, unsigned head_count, unsigned top_k, unsigned slots, unsigned extra_top_k, unsigned extra_slots, unsigned splits, unsigned pass) {
+                     float scale, unsigned tokens, unsigned head_count, unsigned top_k,
+                     unsigned slots, unsigned extra_top_k, unsigned extra_slots, unsigned splits,
+                     unsigned pass) {
   using namespace stoker;
   const int heads = head_count;
   constexpr int kParts = kTileHeads == 64 ? 2 : 4;

@@ -79,7 +79,8 @@ class RowShare {
 template <typename T>
 __global__ void __launch_bounds__(1024)
     topk(const T* __restrict__ x, T* __restrict__ values, int* __restrict__ indices,
-         const int* __restrict__ lengths, unsigned /*rows*/, unsigned cols, unsigned k, unsigned sorted, unsigned capacity) {
+         const int* __restrict__ lengths, unsigned /*rows*/, unsigned cols, unsigned k,
+         unsigned sorted, unsigned capacity) {
   using namespace stoker;
   extern __shared__ Rank topk_ranks[];
   __shared__ Candidates::Shared shared;

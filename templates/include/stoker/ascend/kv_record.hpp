@@ -129,16 +129,15 @@ class KvCodec {
   __aicore__ inline void apply_scales() {
     constexpr uint32_t kParts = kGroup / kBlockFloats;
     constexpr uint32_t kRepeats = kValues / kGroup / 8;
-    const AscendC::LocalTensor<float> spread = spare_.ReinterpretCast<float>();
-    AscendC::Brcb(spread, scales_, kRepeats, AscendC::BrcbRepeatParams(1, 8));
-    vector_barrier();
+    const AscendC::LocalTensor<float> blocks = spare_.ReinterpretCast<float>();
+    spread(blocks, scales_, kValues / kGroup);
     const AscendC::BinaryRepeatParams strides(kParts, kParts, 1, kGroup, kGroup, 8);
     for (uint32_t i = 0; i < kParts; ++i) {
       const AscendC::LocalTensor<float> part = values_[i * kBlockFloats];
       if constexpr (kDivide) {
-        AscendC::Div(part, part, spread, uint64_t{kRepeatFloats}, kRepeats, strides);
+        AscendC::Div(part, part, blocks, uint64_t{kRepeatFloats}, kRepeats, strides);
       } else {
-        AscendC::Mul(part, part, spread, uint64_t{kRepeatFloats}, kRepeats, strides);
+        AscendC::Mul(part, part, blocks, uint64_t{kRepeatFloats}, kRepeats, strides);
       }
     }
     vector_barrier();

@@ -65,9 +65,7 @@ __aicore__ inline void with_column(const AscendC::LocalTensor<float>& to,
                                    const AscendC::LocalTensor<float>& from,
                                    const AscendC::LocalTensor<float>& column,
                                    const AscendC::LocalTensor<float>& spare, const Matrix& shape) {
-  AscendC::Brcb(spare, column, static_cast<uint8_t>(divide_up(shape.rows, kBlockFloats)),
-                AscendC::BrcbRepeatParams(1, 8));
-  vector_barrier();
+  spread(spare, column, shape.rows);
   for (uint32_t col = 0; col < shape.cols; col += kRepeatFloats) {
     matrix_detail::apply<kOperator>(to[col], from[col], spare, shape.cols - col, shape, 0, 1);
   }

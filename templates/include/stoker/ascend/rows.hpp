@@ -56,6 +56,24 @@ __aicore__ inline void hand_over() {
   AscendC::WaitFlag<kEvent>(id);
 }
 
+// An element that the vector unit has written, which may then overwrite it.
+template <typename T>
+__aicore__ inline T read_scalar(const AscendC::LocalTensor<T>& tensor, uint32_t index = 0) {
+  hand_over<AscendC::HardEvent::V_S>();
+  const T value = tensor.GetValue(index);
+  hand_over<AscendC::HardEvent::S_V>();
+  return value;
+}
+
+// Gives each of `count` values a whole block, which is how an instruction takes one for each row.
+// Both tensors have room for a multiple of 8 values. It ends with a barrier.
+__aicore__ inline void spread(const AscendC::LocalTensor<float>& blocks,
+                              const AscendC::LocalTensor<float>& values, uint32_t count) {
+  AscendC::Brcb(blocks, values, static_cast<uint8_t>(divide_up(count, kBlockFloats)),
+                AscendC::BrcbRepeatParams(1, 8));
+  vector_barrier();
+}
+
 // Up to 4,095 rows of `cols` elements, and the elements from one row's start to the next's. In UB
 // that is a whole number of blocks.
 struct Rectangle {
