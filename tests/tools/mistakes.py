@@ -104,6 +104,9 @@ signature("missing_template_argument", "entry", "names no kernel",
           launch={"entry": "k<float{=> , 4}>"}, at='"entry"')
 signature("not_a_kernel", "entry", "is not a kernel",
           "{__host__ => __global__} void k(float* y) { *y = 0; } //!")
+signature("only_declared", "entry", "declared and never defined", """
+__global__ void k(float* y); //!
+__global__ void {other => k}(float* y) { *y = 0; }""")
 signature("failed_assertion", "compile", "whole warps", """
 template <int kThreads> __global__ void k(float* y) {
   static_assert(kThreads % 32 == 0, "whole warps"); //!
@@ -119,6 +122,9 @@ __global__ void k(float* y,
                   const float* a, //!
                   const float* b) { *y = *a - *b; }""",
           "y tensor f32 out, {b => a} tensor f32, {a => b} tensor f32")
+signature("one_name_moved", "arguments", "args may be out of order: parameter 'x'",
+          "__global__ void k(float* x, float* out) { *out = *x; } //!",
+          "{y => x} tensor f32, {x => y} tensor f32 out", severity="warning")
 signature("wrong_element", "arguments", "parameter 'x' is 'const __half *'", """
 __global__ void k(float* y,
                   const __half* x) { *y = *x; } //!""", "y tensor f32 out, x tensor {bf16 => f16}")
@@ -178,6 +184,13 @@ template <int kN> __global__ void k(float* y) {
   __shared__ float tile[kN][128]; //!
   *y = tile[threadIdx.x][0];
 }""", launch={"entry": "k<{128 => 64}>"})
+signature("shared_out_of_sight", "launch", "49,152 over the limit", """
+template <int kN> __device__ float* words() { __shared__ float all[kN]; return all; } //!
+struct Tile {
+  float* first = words<{8192 => 8}>();
+  __device__ ~Tile() { *words<{8191 => 9}>() = 0; }
+};
+__global__ void k(float* y) { Tile tile{}; *y = true ? *words<8193>() : *words<20000>(); }""")
 signature("no_dynamic_shared", "launch", "the launch gives it none", """
 __global__ void k(float* y) {
   extern __shared__ float sums[]; //!
@@ -185,6 +198,9 @@ __global__ void k(float* y) {
 }""", launch={"smem": "{=> 512}"})
 ascend("mix_blocks", "launch", "at most 24 blocks", "", "mix",
        launch={"blocks": "{48 => 24}"}, at='"blocks"')
+ascend("no_dynamic_ub", "launch", "is dynamic UB, and the launch gives it none", """
+extern __ubuf__ uint8_t words[]; //!
+words[0] = 0;""", chip=3510, launch={"ubuf": "{=> 512}"})
 
 # Data paths
 
@@ -210,7 +226,7 @@ ascend("l1_to_ub", "data-path", "no data path from L1 to UB", """
 ascend("ub_to_l1_by_member", "data-path", "no data path from UB to L1", """
 Stage stage;
 stage.to = local<{A1 => VECOUT}>();
-stage.run(local<VECIN>());""", "mix", before="""
+stage.run(local<VECIN>());""", "mix", severity="warning", before="""
 struct Stage {
   __aicore__ void run(const LocalTensor<half>& from) const { DataCopy(to, from, 256); } //!
   LocalTensor<half> to;
@@ -255,6 +271,9 @@ ascend("product_from_l1", "data-path", "the left matrix of Mmad is in L1, and mu
 Mmad(local<CO1, float>(), local<{A1 => A2}>(), local<B2>(), square()); //!""", "cube")
 ascend("sum_in_l0c", "data-path", "a source of Adds is in L0C, and must be in UB", """
 Adds(local<VECOUT, float>(), local<{CO1 => VECIN}, float>(), 1.0F, 64); //!""", "mix", 3510)
+ascend("merge_from_l1", "data-path", "a source of MrgSort is in L1", """
+auto list = local<VECCALC, float>();
+MrgSort(list, { list, local<{A1 => VECIN}, float>(), list, list }, MrgSort4Info()); //!""")
 
 # Budgets
 
@@ -291,6 +310,11 @@ TBuf<VECCALC> first, second;
 pipe.InitBuffer(first, 150 * 1024);
 {=> pipe.Reset();}
 pipe.InitBuffer(second, 150 * 1024); //!""", chip=3510)
+ascend("array_in_ub", "capacity", "UB overflows by 8,192 bytes", """
+local<VECCALC>(64 * 1024);
+__ubuf__ half words[{64 => 60} * 1024]; //!
+__ubuf__ half* places[1024] = { words };
+*places[0] = 0;""", chip=3510)
 ascend("many_buffers", "capacity", "at most 8 buffers, and these make 9", """
 TQue<VECIN, 1> queues[3];
 for (int i = 0; i < 3; ++i) pipe.InitBuffer(queues[i], {3 => 2}, 64); //!""")
@@ -303,7 +327,23 @@ auto row = local<VECOUT>();
 for (uint32_t i = 0; i < kCols; i += 64) DataCopy(global(y)[i], row, min(64U, kCols - i)); //!""")
 ascend("never_whole", "copy-size", "never a multiple", """
 DataCopy(local<VECIN>(), global(x), 16 * n + {4 => 16}); //!""")
+ascend("after_a_result", "copy-size", "rounds 18 bytes down", """
+auto values = local<VECCALC>();
+uint64_t kept = 0;
+GatherMask(values, values, 1, false, 0, { 1, 1, 8, 8 }, kept);
+if (kept > 0) DataCopy(global(y), values, {9 => 16}); //!""")
+ascend("after_loading_a_tiling", "copy-size", "rounds 18 bytes down", """
+struct { uint32_t cols = 0, rows = 0; } tiling;
+load(&tiling, x);
+if (tiling.rows > 0) DataCopy(global(y), local<VECOUT>(), {9 => 16}); //!""", before="""
+__aicore__ void load(void* to, GM_ADDR from) {
+  for (int i = 0; i < 8; ++i) static_cast<uint8_t*>(to)[i] = from[i];
+}""")
 
+ascend("converting_copy", "dtype", "DataCopy cannot turn half into float", """
+DataCopy(local<VECIN, {float => half}>(), global(x), DataCopyParams(1, 1, 0, 0)); //!""")
+ascend("integer_axpy", "dtype", "no Axpy from half to int32_t", """
+Axpy(local<VECOUT, {int32_t => float}>(), local<VECIN>(), half(2), 64); //!""")
 ascend("bf16_sum", "dtype", "dav-2201 has no Add for bfloat16_t", """
 auto values = local<VECCALC, {bfloat16_t => float}>();
 Add(values, values, values, 64); //!""")
@@ -400,5 +440,12 @@ DataCopy(local<VECIN>(), from, 256); //!""")
 ascend("misaligned_view", "tensor", "not a multiple of 32 bytes", """
 auto values = local<VECCALC>();
 Abs(values[{4 => 16} + 16 * n], values, 64); //!""")
+ascend("long_padded_copy", "tensor", "takes 600 bytes of the source, which has room for 512", """
+DataCopyPad(global(y), local<VECOUT>(), DataCopyExtParams({2 => 1}, 300, 0, 0, 0)); //!""")
+ascend("elements_for_blocks", "tensor", "takes 8,192 bytes of the destination", """
+DataCopy(local<VECIN>(), global(x), DataCopyParams(1, {256 => 16}, 0, 0)); //!""")
+ascend("certain_trap", "trap", "whatever the arguments are", """
+{=> if (n % 16 == 0) return;}
+Trap(); //!""")
 ascend("short_buffer", "tensor", "takes 1,024 bytes of the destination, which has room for 512", """
 DataCopy(local<VECIN, {half => float}>().ReinterpretCast<half>(), global(x), 512); //!""")

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 import pytest
@@ -164,7 +165,17 @@ def test_a_diagnostic_has_its_line_a_caret_and_the_calls_that_lead_to_it(stoker)
             "often",
         ),
         ("void elsewhere(); SetFlag<HardEvent::V_S>(0); elsewhere();", "flow", "has no body"),
-        ("auto t = local<VECIN>(); AscendC::Sigmoid(t, t);", "compile", "headers lack"),
+        ("(n ? local<VECIN>() : local<A1>()).SetValue(0, 1);", "data-path", "be traced"),
+        ("static int once = (SetFlag<HardEvent::V_S>(0), 1);", "flow", "a static variable"),
+        ("auto t = local<VECIN>(); Sigmoid(t, t);", "compile", "headers lack"),
+        ("auto t = local<VECIN, bool>(); AscendC::Ands(t, t, t, 8);", "compile", "headers lack"),
+        ("local<VECIN>().SetUserTag(1);", "compile", "headers lack"),
+        ("using namespace matmul;", "compile", "headers lack"),
+        (
+            "Cast(local<VECIN, hifloat8_t>(), local<VECIN>(), RoundMode::CAST_ROUND, 64);",
+            "dtype",
+            "hifloat8_t",
+        ),
     ],
 )
 def test_what_cannot_be_decided_is_said(stoker, body, rule, message):
@@ -172,6 +183,57 @@ def test_what_cannot_be_decided_is_said(stoker, body, rule, message):
     report = stoker.json("check", "./k", "--target", "dav-3510")
     assert any(one["rule"] == rule and message in one["message"] for one in report["diagnostics"])
     assert report["not_checked"] == len(report["diagnostics"])
+
+
+@needs_checker
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("AscendC::Sigmoid(); AscendC::Frobnicate();", "no member named 'Frobnicate'"),
+        ("struct MatmulType {}; struct MatmulType {};", "redefinition of 'MatmulType'"),
+        ("struct Mine {} mine; mine.Sum();", "no member named 'Sum'"),
+    ],
+)
+def test_a_name_that_ascend_c_lacks_is_an_error(stoker, body, message):
+    ascend_template(stoker, body)
+    (found,) = findings(stoker.json("check", "./k", "--target=dav-3510", status=1), "error")
+    assert message in found["message"]
+
+
+@needs_checker
+def test_code_that_is_never_read_is_named(stoker):
+    body = "if constexpr (g_coreType == AIC) DataCopy(global(y), local<A2>(), 16);"
+    ascend_template(stoker, body, "__aicore__")
+    (found,) = stoker.json("check", "./k", "--target=dav-2201")["diagnostics"]
+    assert (found["severity"], found["rule"]) == ("not_checked", "core-kind")
+
+    stoker.write("k.asc", ASCEND_HEADER + "__global__ __cube__ void k(TCubeTiling tiling) {}")
+    for entry in ([], ["--entry=k"]):
+        report = stoker.json("check", "--source", "k.asc", "--target=dav-2201", *entry)
+        assert [one["rule"] for one in findings(report, "not_checked")] == ["compile", "entry"]
+
+    pattern = "template <typename T> __global__ void fill(T* y) { *y = 0; }\n"
+    for rest, status, severity in ((SCALE, 0, "not_checked"), ("", 1, "error")):
+        stoker.write("k.cu", pattern + rest)
+        report = stoker.json("check", "--source", "k.cu", "--target=host", status=status)
+        (found,) = [one for one in report["diagnostics"] if one["rule"] == "entry"]
+        assert (found["severity"], found["line"]) == (severity, 1)
+        assert "'fill<...>'" in found["message"]
+
+
+@needs_checker
+def test_names_and_paths_stay_text(stoker):
+    name = "核 '\"<b>&{0}[a](b)\x1b\uffff#"
+    ascend_template(stoker, "DataCopy(global(y), local<VECOUT>(), 9);", name=name)
+    command = ("check", f"./{name}", "--target=dav-2201")
+    stoker(*command, "--svg", "chip.svg", status=1)
+    words = [node.text for node in ElementTree.parse("chip.svg").findall(".//{*}text")]
+    assert words[0] == "核 '\"<b>&{0}[a](b)??#"
+    assert stoker.json(*command, status=1)["diagnostics"][0]["file"] == f"{name}/k.asc"
+    (found,) = json.loads(stoker(*command, "--sarif", status=1).stdout)["runs"][0]["results"]
+    assert "&{{0}}[a] (b)" in found["message"]["text"]
+    uri = found["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
+    assert uri == quote(f"{name}/k.asc")
 
 
 @needs_checker
@@ -228,7 +290,13 @@ for (uint32_t i = 0; i < 100000; ++i) {
   if (n > 4) Add(tile[pun.bits], tile[count], bias, 16 * depth(3));
   queues[i % 2].FreeTensor(tile);
 }
-if constexpr (g_coreType == AIC) DataCopy(global(y), local<A2>(), 3);"""
+if constexpr (g_coreType == AIC) DataCopy(global(y), local<A2>(), 3);
+auto rows = local<VECOUT>();
+for (uint32_t i = 0; i < 8; ++i) {
+  if (i >= n) return;
+  DataCopy(rows[i * 64], global(x), 64);
+}
+assert(false);"""
     ascend_template(stoker, body, before=before)
     assert stoker.json("check", "./k")["diagnostics"] == []
 

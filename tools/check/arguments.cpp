@@ -184,16 +184,19 @@ void check_arguments(const KernelOutline& kernel, const Manifest& manifest,
 
   for (std::size_t i = 0; i < args.size(); ++i) {
     const auto namesake = std::ranges::find(args, parameters[i].name, &Arg::name);
-    if (args[i].name == parameters[i].name || namesake == args.end() ||
-        std::ranges::find(parameters, args[i].name, &Parameter::name) == parameters.end()) {
-      continue;
-    }
-    return findings.error(
-        Rule::arguments, parameters[i].place,
-        fmt::format("args are out of order: parameter '{}' is number {}, where args has '{}'",
-                    parameters[i].name, i + 1, args[i].name),
-        {{manifest.arg(namesake - args.begin()),
-          fmt::format("'{}' is number {} here", namesake->name, namesake - args.begin() + 1)}});
+    if (args[i].name == parameters[i].name || namesake == args.end()) continue;
+    // One name in two places may be chance.
+    const bool is_sure =
+        std::ranges::find(parameters, args[i].name, &Parameter::name) != parameters.end();
+    findings.add(
+        {is_sure ? Severity::error : Severity::warning,
+         Rule::arguments,
+         parameters[i].place,
+         fmt::format("args {} out of order: parameter '{}' is number {}, where args has '{}'",
+                     is_sure ? "are" : "may be", parameters[i].name, i + 1, args[i].name),
+         {{manifest.arg(namesake - args.begin()),
+           fmt::format("'{}' is number {} here", namesake->name, namesake - args.begin() + 1)}}});
+    if (is_sure) return;
   }
   for (std::size_t i = 0; i < args.size(); ++i)
     Binding(args[i], parameters[i], i, manifest, kernel.section == "ascend", findings).check();

@@ -79,7 +79,9 @@ class LaunchRules {
               fmt::format("a launch has at most {} blocks, not {}", ascend::kMaxBlocks, blocks));
       }
       const std::int64_t bytes = launch.shared_bytes.value.value_or(0);
-      const std::int64_t limit = flow.arch != 0 && flow.vector_cores == 0 ? 0 : chip.dynamic_ub;
+      const std::uint64_t most = flow.arch != 0 && flow.vector_cores == 0 ? 0 : chip.dynamic_ub;
+      const auto limit =
+          static_cast<std::int64_t>(most - std::min(most, static_bytes(signature_.shared)));
       if (bytes > limit) {
         error("ubuf",
               fmt::format(
@@ -87,6 +89,7 @@ class LaunchRules {
                   with_commas(bytes), with_commas(limit), chip.target));
       }
       note_varying("ubuf", launch.shared_bytes.varies || !launch.shared_bytes.value);
+      check_unsized("ubuf", "dynamic UB");
     }
   }
 
@@ -202,12 +205,15 @@ class LaunchRules {
             shared_notes());
     }
     note_varying("smem", dynamic.varies || !dynamic.value);
+    check_unsized("smem", "dynamic shared memory");
+  }
+
+  void check_unsized(const char* key, const char* noun) {
     const auto unsized = std::ranges::find(signature_.shared, 0, &SharedArray::bytes);
-    if (unsized == signature_.shared.end() || manifest_.has("smem")) return;
-    findings_.error(
-        Rule::launch, unsized->place,
-        fmt::format("'{}' is dynamic shared memory, and the launch gives it none", unsized->name),
-        {{manifest_.field("smem"), "give its size as \"smem\" here"}});
+    if (unsized == signature_.shared.end() || manifest_.has(key)) return;
+    findings_.error(Rule::launch, unsized->place,
+                    fmt::format("'{}' is {}, and the launch gives it none", unsized->name, noun),
+                    {{manifest_.field(key), fmt::format("give its size as \"{}\" here", key)}});
   }
 
   const KernelOutline& kernel_;

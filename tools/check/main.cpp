@@ -20,6 +20,9 @@ namespace {
 // Later errors of a compiler mostly follow from the first.
 constexpr int kMostSourceFindings = 10;
 
+// A kernel that declares no cores may do so in its body.
+bool may_use_cube(unsigned cores) { return cores == 0 || (cores & ascend::trait::kCubeCore) != 0; }
+
 class Checker {
  public:
   explicit Checker(const Job& job) : job_(job), parsed_(parse(job)) {
@@ -52,7 +55,10 @@ class Checker {
       report.signature = *parsed.signature;
       if (kernel.source.entry.empty() && kernel.manifest.empty())
         report.name = report.signature.name;
-      if (compiles && !parsed.has_body && kernel.section == "cuda") {
+      if (earlier.empty() && !parsed.is_defined) {
+        findings.error(Rule::entry, report.signature.place,
+                       "the kernel is declared and never defined");
+      } else if (compiles && !parsed.has_body && kernel.section == "cuda") {
         findings.skip(Rule::launch, report.signature.place,
                       "the kernel's static shared memory, since Clang cannot read its body");
       }
@@ -61,21 +67,35 @@ class Checker {
         kernel.section == "cuda"
             ? check_cuda(kernel, manifest, report, findings)
             : check_ascend(kernel, index, manifest, compiles, earlier.empty(), report, findings);
+      } else if (!job_.lists_kernels) {
+        report_pattern(report.signature, findings);
       }
     } else if (has_entry && parsed.signature) {
       findings.error(
           Rule::entry, parsed.signature->place,
           fmt::format("the entry {} is not a kernel; it needs __global__", kernel.source.entry));
+    } else if (has_entry && compiles && !earlier.empty()) {
+      findings.skip(Rule::entry, entry_place(manifest),
+                    "the kernel, since Clang finds no declaration of it that it can read");
     } else if (has_entry && compiles) {
-      findings.error(
-          Rule::entry, entry_place(manifest),
-          kernel.source.entry.empty()
-              ? "the source defines no kernel; name a template's instantiation as the entry"
-              : fmt::format("the entry {} is not a kernel that Clang can read",
-                            kernel.source.entry));
+      findings.error(Rule::entry, entry_place(manifest),
+                     kernel.source.entry.empty()
+                         ? "the source defines no kernel"
+                         : fmt::format("the entry {} is not a kernel that Clang can read",
+                                       kernel.source.entry));
     }
     report.findings = findings.sorted();
     return report;
+  }
+
+  // It is an error if that leaves nothing to check.
+  void report_pattern(const Signature& signature, Findings& findings) const {
+    const bool has_others = std::ranges::any_of(parsed_->kernels, [](const ParsedKernel& other) {
+      return other.signature && !other.signature->is_pattern;
+    });
+    findings.add({has_others ? Severity::unchecked : Severity::error, Rule::entry, signature.place,
+                  fmt::format("nothing instantiates this template; name an entry such as '{}<...>'",
+                              signature.name)});
   }
 
   static const ParsedKernel& kernel_of(const Parsed& parsed, std::size_t index) {
@@ -97,12 +117,13 @@ class Checker {
     for (const Parsed* parsed : {parsed_.get(), for_cube_.get()}) {
       const bool is_wanted = parsed == parsed_.get()
                                  ? !for_cube_ || cores != ascend::trait::kCubeCore
-                                 : parsed && (cores & ascend::trait::kCubeCore) != 0;
+                                 : parsed && may_use_cube(cores);
       for (std::size_t i = 0; is_wanted && i < parsed->findings.size(); ++i) {
         auto [finding, culprit] = parsed->findings[i];
         if (culprit.value_or(index) != index) continue;
         if (finding.rule == Rule::entry) {
-          if (std::exchange(lacks_entry, true)) continue;
+          const bool is_optional = parsed == for_cube_.get() && cores == 0;
+          if (is_optional || std::exchange(lacks_entry, true)) continue;
           finding.place = entry_place(manifest);
           finding.message =
               fmt::format("the entry {} names no kernel: {}", kernel.source.entry, finding.message);
@@ -129,10 +150,12 @@ class Checker {
     const CoreCode on_cube{&cube.program, &kernel_of(cube, index).entry};
     const Signature& signature = report.signature;
     const bool needs_vector = signature.cores != ascend::trait::kCubeCore;
-    const bool needs_cube =
-        signature.cores == 0 || (signature.cores & ascend::trait::kCubeCore) != 0;
+    // A source without an entry may define other kernels for a cube core.
+    const auto& twin = kernel_of(cube, index).signature;
+    const bool has_twin = on_cube.entry->function && twin && twin->name == signature.name &&
+                          twin->parameters.size() == signature.parameters.size();
     if (compiles && (on_vector.entry->function || !needs_vector) &&
-        (on_cube.entry->function || !needs_cube)) {
+        (has_twin || !may_use_cube(signature.cores))) {
       report.flow = check_data_flow(kernel, signature, on_vector, on_cube, is_whole, findings);
     } else {
       findings.skip(

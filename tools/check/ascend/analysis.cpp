@@ -34,8 +34,8 @@ class Observer final : public Machine {
         {"identity", [](Observer& o) { o.identify(); }},
         {"is_unit", [](Observer& o) { o.tell_unit(); }},
         {"declare", [](Observer& o) { o.declare(); }},
-        {"fail", [](Observer& o) { o.fail(o.core_.site_name()); }},
-        {"assert", [](Observer& o) { o.fail("the assertion fails"); }},
+        {"fail", [](Observer& o) { o.fail(o.core_.site_name(), o.core_.callee() == "Trap"); }},
+        {"assert", [](Observer& o) { o.fail("the assertion fails", true); }},
         {"open_pipe", [](Observer& o) { o.pipe_ = o.core_.argument(1).value(); }},
         {"pipe", [](Observer& o) { o.core_.now->result.value() = o.pipe_; }},
         {"reset_pipe", [](Observer& o) { o.buffers_.reset_pipe(); }},
@@ -99,8 +99,9 @@ class Observer final : public Machine {
     core_.error(Rule::core_kind, "the kernel is declared as another kind already");
   }
 
-  void fail(const std::string& what) {
-    if (!core_.now->is_certain) return;
+  // A kernel's own guard may stand after the returns of all the cases that it accepts.
+  void fail(const std::string& what, bool is_guard) {
+    if (!core_.now->is_certain || (is_guard && core_.now->follows_return)) return;
     has_failed_ = true;
     core_.error_if_reached(Rule::trap, what + ", whatever the arguments are");
   }
@@ -130,7 +131,8 @@ std::vector<Scalar> arguments_of(const KernelOutline& kernel, const Signature& s
     Scalar& value = values.emplace_back();
     if (type.kind == TypeShape::Kind::pointer) {
       value = {.kind = Scalar::Kind::argument, .bits = i};
-    } else if (has_args && (*kernel.args)[i].value && type.bytes <= sizeof(std::int64_t)) {
+    } else if (has_args && (*kernel.args)[i].value && type.bytes != 0 &&
+               type.bytes <= sizeof(std::int64_t)) {
       value = convert(Scalar::constant(*(*kernel.args)[i].value),
                       {static_cast<std::uint8_t>(8 * type.bytes), type.element.starts_with('i')});
     }
@@ -177,6 +179,11 @@ DataFlow check_data_flow(const KernelOutline& kernel, const Signature& signature
     } catch (const Redeclared& redeclared) {
       cores = redeclared.cores;
       continue;
+    }
+    if (!block.is_declared() && cube.program != vector.program) {
+      findings.skip(Rule::core_kind, signature.place,
+                    "the source's code for cube cores, since the kernel does not say which cores "
+                    "it has; declare it __vector__, __cube__ or __mix__(1, 2)");
     }
     for (Finding& finding : block.findings.sorted()) findings.add(std::move(finding));
     return block.flow;

@@ -241,6 +241,18 @@ void Buffers::counts() {
     core_.now->result["idle"].value() = Scalar::constant(*queue->buffers - busy.least);
 }
 
+void Buffers::add_arrays(Budget& budget) {
+  Fill& fill = budget.fullest;
+  for (const SharedArray& array : core_.block.signature.shared) {
+    if (array.bytes == 0) continue;
+    fill.buffers.push_back({array.name, fill.used, 1, array.bytes, array.place});
+    fill.used += array.bytes;
+    if (fill.used <= fill.capacity || !budget.overflow.empty()) continue;
+    first_array_over_.place = array.place;
+    budget.overflow = {&first_array_over_};
+  }
+}
+
 void Buffers::report_budget(const Budget& budget) {
   const Fill& fill = budget.fullest;
   const char* name = name_of(fill.memory);
@@ -272,6 +284,7 @@ void Buffers::finish(std::vector<Counts>& exits) {
   std::vector<Fill>& fills = core_.block.flow.fills;
   for (Budget& budget : budgets_) {
     keep_fuller(budget.fullest, budget.layout);
+    if (budget.fullest.memory == Memory::ub && core_.unit == Unit::vector) add_arrays(budget);
     report_budget(budget);
     if (budget.fullest.memory == Memory::gm) continue;
     const auto known = std::ranges::find(fills, budget.fullest.memory, &Fill::memory);

@@ -60,11 +60,14 @@ class Buffers {
   void give_tensor(const Queue* queue) const;
   void check_owner(const Queue& queue);
   void fault(Queue& queue, std::string message);
+  // Adds the kernel's `__ubuf__` arrays to what is in UB.
+  void add_arrays(Budget& budget);
   void report_budget(const Budget& budget);
 
   Core& core_;
   std::array<Budget, ascend::kMemories> budgets_;
   std::vector<Queue> queues_;
+  CallSite first_array_over_;
   std::size_t buffers_;  // These two hold counts.
   std::array<std::size_t, std::size(ascend::kPositionMemory)> buffers_at_;
 };

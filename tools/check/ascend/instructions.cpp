@@ -103,6 +103,15 @@ class Instruction {
                             name_of(*type), list_of(types), widens ? "; Cast to float first" : ""));
   }
 
+  // The chip computes with some types that its tables only know how to copy.
+  bool skips_opaque(std::optional<Type> type) {
+    constexpr ascend::Types kOpaque{Type::e8m0, Type::hif8, Type::fp4};
+    if (!type || !kOpaque.has(*type) || !chip_.types.has(*type)) return false;
+    core_.skip(Rule::dtype,
+               fmt::format("what {} can do with {} is not known", name_, name_of(*type)));
+    return true;
+  }
+
   std::string buffer_of(const SpanView& tensor) const {
     const Scalar& begin = tensor.begin();
     if (begin.kind == Scalar::Kind::argument) return core_.block.argument_names[begin.bits];
@@ -133,8 +142,12 @@ class Instruction {
     const std::string way = fmt::format("from {} to {}", name_of(*from), name_of(*to));
     if (path == nullptr || path->movers[chip_.column].empty()) {
       record_move(dst, src, "");
-      return core_.error(Rule::data_path, fmt::format("{} has no data path {}; {}", chip_.target,
-                                                      way, route_between(chip_, *from, *to)));
+      const bool is_emulated = from == Memory::ub && to == Memory::l1;
+      return core_.block.report(is_emulated ? Severity::warning : Severity::error, Rule::data_path,
+                                core_.now->trace,
+                                fmt::format("{} has no data path {}{}; {}", chip_.target, way,
+                                            is_emulated ? ", so Ascend C has to emulate one" : "",
+                                            route_between(chip_, *from, *to)));
     }
     if (const Mover mover = as<Mover>(call_["mover"]).value();
         !path->movers[chip_.column].has(mover)) {
@@ -156,7 +169,29 @@ class Instruction {
   }
 
   void check_copy(const SpanView& dst, const SpanView& src) {
-    if (call_["length_in_bytes"].number() != 1) return;
+    const Type from = src.type().value_or(Type::other);
+    const Type to = dst.type().value_or(from);
+    const bool widens_bias =
+        dst.memory() == Memory::bt && to == Type::f32 && (from == Type::f16 || from == Type::bf16);
+    if (src.type() && from != to && !widens_bias) {
+      core_.error(Rule::dtype, fmt::format("{} cannot turn {} into {}; use Cast", name_,
+                                           name_of(from), name_of(to)));
+    }
+    call_["length_in_bytes"].number() == 1 ? check_count(dst, src) : check_pieces(dst, src);
+  }
+
+  // Gaps, padding and the larger blocks of BT and FB only add to what the pieces take.
+  void check_pieces(const SpanView& dst, const SpanView& src) {
+    const auto count = call_["count"].number();
+    const auto length = call_["length"].number();
+    if (!count || !length) return;
+    const bool is_in_bytes = as<Mover>(call_["mover"]) == Mover::copy_pad;
+    const std::int64_t bytes = *count * *length * (is_in_bytes ? 1 : ascend::kBlockBytes);
+    check_room(dst, "the destination", bytes);
+    check_room(src, "the source", bytes);
+  }
+
+  void check_count(const SpanView& dst, const SpanView& src) {
     const Scalar& bytes = call_["length"].value();
     const auto is_whole = bytes.is_multiple_of(ascend::kBlockBytes);
     const char* cure = src.memory() == Memory::gm || dst.memory() == Memory::gm
@@ -207,8 +242,10 @@ class Instruction {
       if (ascend::fixpipe_converts(i, *src.type(), *dst.type()))
         cure = fmt::format("set quantPre to {}", ascend::table::kFixpipeModes[i].name);
     }
-    core_.error(Rule::dtype, fmt::format("this Fixpipe does not turn {} into {}; {}",
-                                         name_of(*src.type()), name_of(*dst.type()), cure));
+    // The line that sets a quantPre which the headers lack is not followed.
+    core_.block.error_unless_lost(Rule::dtype, core_.now->trace,
+                                  fmt::format("this Fixpipe does not turn {} into {}; {}",
+                                              name_of(*src.type()), name_of(*dst.type()), cure));
   }
 
   void multiply() {
@@ -222,6 +259,7 @@ class Instruction {
     if (expect_in(Memory::l0a, a, "the left matrix")) check_alignment(a, "the left matrix");
     if (expect_in(Memory::l0b, b, "the right matrix")) check_alignment(b, "the right matrix");
     if (!tensor("bias").has_no_memory()) expect_in(Memory::bt, tensor("bias"), "the bias");
+    if (skips_opaque(a.type()) || skips_opaque(b.type())) return;
     if (a.type() && b.type() && c.type() && !multiplies(chip_, *a.type(), *b.type(), *c.type())) {
       core_.error(Rule::dtype,
                   fmt::format("{} has no {} of {} by {} into {}", chip_.target, name_,
@@ -244,6 +282,7 @@ class Instruction {
   }
 
   void check_cast(Type from, Type to) {
+    if (skips_opaque(from) || skips_opaque(to)) return;
     const ascend::Roundings modes = cast_modes(chip_, from, to);
     const std::string way = fmt::format("from {} to {}", name_of(from), name_of(to));
     if (modes.empty()) {
@@ -281,10 +320,21 @@ class Instruction {
     }
   }
 
+  // An array of Spans, of which a merge may leave out the last.
+  void check_lists(const Record& lists) {
+    const Shape* span = call_["dst"].shape;
+    for (std::uint32_t cell = 0; cell < lists.shape->cells; cell += span->cells) {
+      const SpanView list(Record{span, lists.cells + cell});
+      if (!list.has_no_memory()) expect_in(Memory::ub, list, "a source");
+    }
+  }
+
   // Any instruction of the vector unit.
   void compute() {
     if (!core_.issues(Unit::vector)) return;
     add_once(core_.block.flow.vector_work, name_);
+    if (const auto kept = call_.find("kept")) core_.now->written.push_back(kept->value());
+    if (const auto lists = call_.find("lists")) check_lists(*lists);
     const bool is_elementwise = call_.shape->name == "VectorCall";
     std::optional<Type> source;
     std::optional<Type> result;
@@ -302,10 +352,16 @@ class Instruction {
     if (is_elementwise && as<Function>(call_["function"]) == Function::cast && source && result)
       return check_cast(*source, *result);
     check_type(operation(), source ? source : result);
+    if (is_elementwise && as<Function>(call_["function"]) == Function::add_product && source &&
+        result && source != result && (source != Type::f16 || result != Type::f32)) {
+      core_.error(Rule::dtype, fmt::format("{} has no {} from {} to {}", chip_.target, name_,
+                                           name_of(*source), name_of(*result)));
+    }
   }
 
   bool is_required(std::string_view field) const {
-    if (field != "a" && field != "b") return field == "dst" || field == "src";
+    constexpr std::string_view kAlways[] = {"dst", "src", "scores", "indices", "records"};
+    if (field != "a" && field != "b") return std::ranges::count(kAlways, field) > 0;
     const auto function = as<Function>(call_["function"]);
     if (function == Function::fill || function == Function::index) return false;
     const bool is_unary = function >= Function::abs && function <= Function::cast;
@@ -327,9 +383,11 @@ void check_element(Core& core) {
   if (tensor.has_no_memory()) {
     core.error_if_reached(Rule::tensor,
                           "the tensor has no memory; it needs InitBuffer or SetGlobalBuffer first");
+  } else if (!tensor.memory()) {
+    core.skip(Rule::data_path, "the tensor could not be traced to one memory");
   } else if (tensor.memory() == Memory::ub) {
     core.issues(Unit::vector);
-  } else if (tensor.memory().value_or(Memory::gm) != Memory::gm) {
+  } else if (tensor.memory() != Memory::gm) {
     core.error(Rule::data_path, fmt::format("the scalar unit reaches only GM and UB, not {}",
                                             name_of(*tensor.memory())));
   }

@@ -137,8 +137,11 @@ const Node* BodyLowering::conversion(const CastExpr& cast) {
     case CK_LValueBitCast: {
       const QualType source = from->isGLValue() ? from->getType() : object_of(from->getType());
       const QualType target = cast.isGLValue() ? cast.getType() : object_of(cast.getType());
-      if (target->isVoidType() || (source->isVoidType() && target->isRecordType()))
-        return expression(from);
+      // Behind a void*, a kernel's own code may write all of the object as something else.
+      const bool keeps_object = target->isVoidType()
+                                    ? !has_sites_ || target.isConstQualified()
+                                    : source->isVoidType() && target->isRecordType();
+      if (keeps_object) return expression(from);
       if (target.isConstQualified()) return convert(expression(from), ast_.VoidPtrTy);
       return forget(expression(from), source);
     }

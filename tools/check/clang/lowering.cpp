@@ -313,7 +313,12 @@ const Node* BodyLowering::scoped(const Build& build) {
 }
 
 const Node* BodyLowering::declare(const VarDecl& variable) {
-  if (!variable.hasLocalStorage() || variable.isInvalidDecl()) return unknown();
+  if (variable.isInvalidDecl()) return unknown();
+  if (!variable.hasLocalStorage()) {
+    const Expr* value = variable.getInit();
+    const bool runs = value && !variable.hasConstantInitialization() && value->HasSideEffects(ast_);
+    return runs ? lost(*value, "the initializer of a static variable") : unknown();
+  }
   if (variable.isConstexpr() && !isa<DecompositionDecl>(variable)) return unknown();
   const QualType type = variable.getType();
   const Node* address = slot(cells_of(type));

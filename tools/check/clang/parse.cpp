@@ -5,20 +5,18 @@
 #include <clang/Basic/DiagnosticSema.h>
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/FrontendAction.h>
-#include <clang/Lex/Lexer.h>
 #include <clang/Lex/Preprocessor.h>
 #include <clang/Tooling/Tooling.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
 #include <algorithm>
-#include <filesystem>
-
-#include <stoker/error.hpp>
 
 #include "base/text.hpp"
 #include "templates/engine/embedded.hpp"
 #include "tools/check/clang/lowering.hpp"
 #include "tools/check/clang/signatures.hpp"
+#include "tools/check/clang/unmodelled.hpp"
 
 namespace stoker::check {
 namespace {
@@ -35,15 +33,24 @@ constexpr std::string_view kCoreMacros[] = {
     "SPLIT_CORE_CUBE",  "SPLIT_CORE_VEC",    "__DAV_C220_CUBE__",
     "__DAV_C220_VEC__", "__DAV_C310_CUBE__", "__DAV_C310_VEC__"};
 
-// The starts of names and headers that Ascend C has and Stoker's headers lack.
-constexpr std::string_view kUnmodelled[] = {
-    "asc_",       "__simd_",   "__simt_",    "__aicpu__",     "__BLOCK_LOCAL__", "Matmul",
-    "MicroAPI",   "Simt",      "SoftMax",    "TBufPool",      "TCubeTiling",     "GET_TILING_",
-    "TILING_KEY", "REGIST",    "LoadData3D", "int4b_t",       "adv_api/",        "basic_api/",
-    "c_api/",     "simt_api/", "lib/",       "kernel_tiling/"};
+// The name or header that one of Clang's errors calls unknown.
+struct UnknownName {
+  std::string_view name;
+  std::string_view scope;  // Empty unless the name is qualified or a member.
+};
 
-bool is_below(const std::string& path, const std::string& folder) {
-  return path.starts_with(folder) && path.size() > folder.size() && path[folder.size()] == '/';
+std::optional<UnknownName> unknown_name_in(std::string_view message) {
+  constexpr std::string_view kOpenings[] = {"use of undeclared", "unknown type name",
+                                            "no member named",   "no type named",
+                                            "no template named", "no namespace named"};
+  const auto opens = [&](std::string_view words) { return message.starts_with(words); };
+  const std::vector<std::string_view> parts = split(message, '\'');
+  if (parts.size() < 3 ||
+      (std::ranges::none_of(kOpenings, opens) && !parts[2].starts_with(" file not found"))) {
+    return std::nullopt;
+  }
+  const bool has_scope = parts.size() > 3 && (parts[2] == " in " || parts[2] == " in namespace ");
+  return UnknownName{parts[1], has_scope ? parts[3] : std::string_view()};
 }
 
 // One run of Clang.
@@ -117,12 +124,13 @@ class Parser final : public DiagnosticConsumer {
       const auto is_spoilt = [](const Decl* one) { return one->isInvalidDecl(); };
       if (function == nullptr || llvm::any_of(function->parameters(), is_spoilt)) continue;
       kernel.signature = signatures.read(*function);
+      kernel.is_defined = function->isDefined() || is_spoilt(function);
       kernel.has_body = function->hasBody() && !is_spoilt(function);
       kernel.is_kernel = is_kernel(*function);
       if (job_.headers == Headers::ascend && !kernel.signature->is_pattern)
         kernel.entry = lowering.entry_of(*function);
     }
-    needs_libraries = signatures.met_skipped_body() && has_shared_outside_kernels(ast);
+    needs_second_run |= signatures.met_skipped_body() && has_shared_outside_kernels(ast);
     for (SourceFinding& found : parsed->findings) {
       found.finding.message = signatures.with_usual_names(found.finding.message);
       for (Note& note : found.finding.notes)
@@ -131,8 +139,9 @@ class Parser final : public DiagnosticConsumer {
   }
 
   std::unique_ptr<Parsed> parsed = std::make_unique<Parsed>();
-  // A body that was skipped may lead to shared memory.
-  bool needs_libraries = false;
+  // In CUDA, a body that was skipped may lead to shared memory. In Ascend C, Clang took a name that
+  // the headers lack for a misspelling, and went on with another.
+  bool needs_second_run = false;
 
  private:
   void add_note(SourceLocation location, std::string message) {
@@ -150,20 +159,28 @@ class Parser final : public DiagnosticConsumer {
     }
   }
 
-  static bool names_unmodelled(const Diagnostic& diagnostic, std::string_view message) {
+  bool needs_unmodelled(const Diagnostic& diagnostic, std::string_view message) const {
     if (contains(message, "not modelled")) return true;
-    if (contains(message, "in namespace 'AscendC'") && !contains(message, "did you mean"))
-      return true;
-    if (diagnostic.getID() == diag::err_ovl_no_viable_function_in_call) return false;
-    const std::string_view name = message.substr(message.find('\'') + 1);
-    return std::ranges::any_of(kUnmodelled,
-                               [&](std::string_view start) { return name.starts_with(start); });
+    if (const auto unknown = unknown_name_in(message)) {
+      const auto [name, scope] = *unknown;
+      // Its constants and its copy of the standard library are too many to list.
+      const bool is_constant = scope == "AscendC" && !contains(message, "did you mean") &&
+                               std::ranges::none_of(name, llvm::isLower);
+      const bool is_theirs =
+          scope.empty() || scope.starts_with("AscendC") || scope == "QuantMode_t";
+      return is_constant || scope == "AscendC::Std" || (is_theirs && is_unmodelled(name));
+    }
+    if (!sources_ || diagnostic.getLocation().isInvalid()) return false;
+    const std::string word = sources_->text_of(diagnostic.getLocation());
+    return (word.starts_with("__") || message == "expected namespace name") && is_unmodelled(word);
   }
 
   // Clang is not the kernel's compiler, so some of its errors may be none there.
   const char* excuse_for(const Diagnostic& diagnostic, std::string_view message) {
-    if (job_.headers == Headers::ascend && names_unmodelled(diagnostic, message)) {
+    if (job_.headers == Headers::ascend && needs_unmodelled(diagnostic, message)) {
       lacks_declarations_ = true;
+      lacks_header_ |= diagnostic.getID() == diag::err_pp_file_not_found;
+      needs_second_run |= contains(message, "did you mean");
       return "Stoker's Ascend C headers lack what this needs: ";
     }
     const unsigned id = diagnostic.getID();
@@ -171,7 +188,9 @@ class Parser final : public DiagnosticConsumer {
         id == diag::err_pp_hash_error || diagnostic.getLocation().isInvalid()) {
       return nullptr;
     }
-    if (lacks_declarations_) return "this may follow from what Stoker's Ascend C headers lack: ";
+    const bool stands_alone = !lacks_header_ && contains(message, "in namespace 'AscendC'");
+    if (lacks_declarations_ && !stands_alone)
+      return "this may follow from what Stoker's Ascend C headers lack: ";
     if (job_.headers == Headers::cuda_stand_in) return "this may need a CUDA toolkit's headers: ";
     const bool is_foreign = origin_ == Origin::library || origin_ == Origin::toolkit;
     return is_foreign && id != diag::err_pp_file_not_found
@@ -217,6 +236,7 @@ class Parser final : public DiagnosticConsumer {
   bool takes_notes_ = false;
   Origin origin_ = Origin::own;  // Of the last error.
   bool lacks_declarations_ = false;
+  bool lacks_header_ = false;
 };
 
 class MacroWatcher final : public PPCallbacks {
@@ -286,7 +306,7 @@ llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> files_of(const Job& job) {
   std::string entries;
   for (std::size_t i = 0; i < job.kernels.size() && !job.kernels[i].source.entry.empty(); ++i) {
     entries += "void* " + (kEntryVariable + std::to_string(i)) + " = (void*)&" +
-               job.kernels[i].source.entry + ";\n";
+               replace_all(job.kernels[i].source.entry, "\n", " ") + ";\n";
   }
   add(kEntriesFile, entries);
   add(job.file, job.kernels.front().source.text + "\n\n#include \"" + kEntriesFile + "\"\n");
@@ -302,56 +322,6 @@ llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> files_of(const Job& job) {
 
 }  // namespace
 
-std::string Sources::file_of(SourceLocation location) const {
-  const std::string name = manager_.getFilename(manager_.getFileLoc(location)).str();
-  return std::filesystem::path(name).lexically_normal();
-}
-
-Origin Sources::classify(SourceLocation location) const {
-  const std::string file = file_of(location);
-  const std::string root(templates::kEmbeddedRoot);
-  if (is_below(file, root + "/include/host") || is_below(file, root + "/include/check"))
-    return Origin::model;
-  if (manager_.isInSystemHeader(location)) return Origin::toolkit;
-  if (is_below(file, root)) return Origin::own;
-
-  const KernelOutline& kernel = job_.kernels.front();
-  std::string nearest;
-  for (const std::string& given : kernel.source.include_dirs) {
-    const std::string folder = std::filesystem::path(given).lexically_normal();
-    if (is_below(file, folder) && folder.size() > nearest.size()) nearest = folder;
-  }
-  const auto holds = [&](const std::string& path) {
-    return std::filesystem::path(path).lexically_normal().parent_path() == nearest;
-  };
-  return nearest.empty() || holds(job_.file) || holds(kernel.manifest) ? Origin::own
-                                                                       : Origin::library;
-}
-
-Origin Sources::origin_of(SourceLocation location) {
-  if (location.isInvalid()) return Origin::toolkit;
-  location = manager_.getExpansionLoc(location);
-  const auto [known, is_new] = origins_.try_emplace(manager_.getFileID(location));
-  if (is_new) known->second = classify(location);
-  return known->second;
-}
-
-Place Sources::place_of(SourceLocation location) const {
-  if (location.isInvalid()) return {};
-  location = manager_.getFileLoc(location);
-  Place place{file_of(location), manager_.getSpellingLineNumber(location),
-              manager_.getSpellingColumnNumber(location),
-              Lexer::MeasureTokenLength(location, manager_, language_)};
-  const auto [file, offset] = manager_.getDecomposedLoc(location);
-  const llvm::StringRef rest = manager_.getBufferData(file).substr(offset - (place.column - 1));
-  place.text = rest.substr(0, rest.find_first_of("\r\n"));
-  return place;
-}
-
-std::string Sources::text_of(SourceRange range) const {
-  return Lexer::getSourceText(CharSourceRange::getTokenRange(range), manager_, language_).str();
-}
-
 std::unique_ptr<Parsed> parse(const Job& job, ascend::Unit unit) {
   std::vector<std::string> command = {STOKER_CLANG_PROGRAM, "-fsyntax-only",
                                       "-ferror-limit=0",    "-fno-caret-diagnostics",
@@ -365,14 +335,15 @@ std::unique_ptr<Parsed> parse(const Job& job, ascend::Unit unit) {
   if (unit == ascend::Unit::cube) command.emplace_back("-DSTOKER_CUBE_CORE");
   command.push_back(job.file);
 
-  for (const bool reads_libraries : {false, true}) {
-    Parser parser(job, reads_libraries);
+  for (const bool is_second_run : {false, true}) {
+    if (is_second_run && !is_cuda) command.emplace_back("-fno-spell-checking");
+    Parser parser(job, is_second_run);
     const auto files = llvm::makeIntrusiveRefCnt<FileManager>(FileSystemOptions(), files_of(job));
     tooling::ToolInvocation invocation(command, std::make_unique<Action>(parser, is_cuda),
                                        files.get());
     invocation.setDiagnosticConsumer(&parser);
     invocation.run();
-    if (reads_libraries || !parser.needs_libraries) return std::move(parser.parsed);
+    if (is_second_run || !parser.needs_second_run) return std::move(parser.parsed);
   }
   return nullptr;
 }

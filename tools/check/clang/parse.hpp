@@ -15,8 +15,9 @@ namespace stoker::check {
 struct ParsedKernel {
   std::optional<Signature> signature;  // Unset if the entry names no function.
   bool is_kernel = false;
-  bool has_body = false;
-  Entry entry;  // Of an Ascend kernel.
+  bool is_defined = false;
+  bool has_body = false;  // One that compiles.
+  Entry entry;            // Of an Ascend kernel.
 };
 
 // One of Clang's errors. One about an entry itself has no place.

@@ -142,7 +142,7 @@ void Signatures::find_kernels(const DeclContext& context, bool patterns,
     if (const auto* function = dyn_cast<FunctionDecl>(declaration)) {
       add(function);
     } else if (const auto* pattern = dyn_cast<FunctionTemplateDecl>(declaration)) {
-      if (patterns) add(pattern->getTemplatedDecl());
+      if (patterns || pattern->specializations().empty()) add(pattern->getTemplatedDecl());
       for (const FunctionDecl* instance : pattern->specializations()) {
         if (!patterns) add(instance);
       }
@@ -274,6 +274,15 @@ void Signatures::read_attributes(const FunctionDecl& function, Signature& signat
   }
 }
 
+bool Signatures::is_shared(const VarDecl& variable) const {
+  if (variable.hasAttr<CUDASharedAttr>() || is_annotated(variable, "stoker.shared")) return true;
+  const QualType type = variable.getType();
+  if (!type->isArrayType() || ast_.getBaseElementType(type)->isPointerType()) return false;
+  return llvm::any_of(
+      std::array{variable.getBeginLoc(), variable.getTypeSpecStartLoc(), variable.getLocation()},
+      [&](SourceLocation part) { return sources_.follows(part, "__ubuf__"); });
+}
+
 void Signatures::find_shared(const Decl* declaration, Signature& signature) {
   if (declaration == nullptr || declaration->isInvalidDecl()) return;
   if (const auto* function = dyn_cast<FunctionDecl>(declaration)) {
@@ -292,8 +301,7 @@ void Signatures::find_shared(const Decl* declaration, Signature& signature) {
   }
   const auto* variable = dyn_cast<VarDecl>(declaration);
   if (variable == nullptr || variable->getType()->isDependentType() ||
-      (!variable->hasAttr<CUDASharedAttr>() && !is_annotated(*variable, "stoker.shared")) ||
-      !visited_.insert(variable->getCanonicalDecl()).second) {
+      !visited_.insert(variable->getCanonicalDecl()).second || !is_shared(*variable)) {
     return;
   }
   SharedArray& array = signature.shared.emplace_back(variable->getNameAsString());
@@ -310,16 +318,30 @@ void Signatures::find_shared(const Stmt* statement, Signature& signature) {
     find_shared(member->getMemberDecl(), signature);
   if (const auto* construction = dyn_cast<CXXConstructExpr>(statement))
     find_shared(construction->getConstructor(), signature);
+  if (const auto* preset = dyn_cast<CXXDefaultInitExpr>(statement))
+    find_shared(preset->getExpr(), signature);
+  if (const auto* preset = dyn_cast<CXXDefaultArgExpr>(statement))
+    find_shared(preset->getExpr(), signature);
+  // In a template, some expressions have no type yet.
+  if (const auto* value = dyn_cast<Expr>(statement);
+      value && value->isPRValue() && !value->getType().isNull()) {
+    const CXXRecordDecl* made = value->getType()->getAsCXXRecordDecl();
+    if (made != nullptr && made->hasDefinition()) find_shared(made->getDestructor(), signature);
+  }
 
   // The compiler drops a branch that is never taken, and its arrays with it.
   const Stmt* dropped = nullptr;
-  if (const auto* branch = dyn_cast<IfStmt>(statement)) {
+  const auto choose = [&](const Expr* condition, const Stmt* then, const Stmt* otherwise) {
     bool holds = false;
-    if (branch->getCond() && !branch->getCond()->isValueDependent() &&
-        branch->getCond()->EvaluateAsBooleanCondition(holds, ast_)) {
-      dropped = holds ? branch->getElse() : branch->getThen();
+    if (condition && !condition->isValueDependent() &&
+        condition->EvaluateAsBooleanCondition(holds, ast_)) {
+      dropped = holds ? otherwise : then;
     }
-  }
+  };
+  if (const auto* branch = dyn_cast<IfStmt>(statement))
+    choose(branch->getCond(), branch->getThen(), branch->getElse());
+  if (const auto* branch = dyn_cast<ConditionalOperator>(statement))
+    choose(branch->getCond(), branch->getTrueExpr(), branch->getFalseExpr());
   if (const auto* lambda = dyn_cast<LambdaExpr>(statement); lambda && lambda->isGenericLambda())
     dropped = lambda->getBody();
   for (const Stmt* child : statement->children()) {

@@ -14,7 +14,8 @@ class Signatures {
  public:
   Signatures(clang::ASTContext& ast, Sources& sources);
 
-  // The kernels that are defined or instantiated, and with `patterns` the templates too.
+  // The kernels that are defined. A template gives its instantiations, or itself if it has none or
+  // with `patterns`.
   std::vector<const clang::FunctionDecl*> find_kernels(bool patterns) const;
   Signature read(const clang::FunctionDecl& function);
 
@@ -40,6 +41,7 @@ class Signatures {
   void classify_record(const clang::CXXRecordDecl& record, TypeShape& shape) const;
   TemplateParameter read_template_parameter(const clang::NamedDecl& declaration) const;
   void read_attributes(const clang::FunctionDecl& function, Signature& signature) const;
+  bool is_shared(const clang::VarDecl& variable) const;
   void find_shared(const clang::Decl* declaration, Signature& signature);
   void find_shared(const clang::Stmt* statement, Signature& signature);
 

@@ -36,6 +36,8 @@ class Sources {
   std::string file_of(clang::SourceLocation location) const;
   // Empty for what a macro puts together.
   std::string text_of(clang::SourceRange range) const;
+  // Whether `word` is the token before, as written. The AST lacks keywords that expand to nothing.
+  bool follows(clang::SourceLocation location, std::string_view word) const;
 
  private:
   Origin classify(clang::SourceLocation location) const;

@@ -155,6 +155,7 @@ struct TemplateParameter {
   std::string default_value;  // Empty unless it is a constant, or a type that has a dtype.
 };
 
+// `__shared__` in CUDA, and `__ubuf__` in Ascend C.
 struct SharedArray {
   std::string name;
   std::uint64_t bytes = 0;  // It is 0 for one that is `extern`.

@@ -266,6 +266,8 @@ class Interpreter {
     const bool was_repeated = is_repeated_;
     const auto returns = [&] { return frame_->returns.jumps + exits_.size(); };
     const std::size_t earlier_returns = returns();
+    const std::size_t earlier_exits = exits_.size();
+    bool may_have_left = false;  // By a return from the kernel, which then ends it as a break does.
 
     State ended;
     State start;  // Of every turn since unrolling stopped.
@@ -288,8 +290,10 @@ class Interpreter {
       }
       evaluate(*node.operands[1]);
       land(continues);
+      if (exits_.size() > earlier_exits && !std::exchange(may_have_left, true)) ++doubts_;
       if (state_.is_alive) evaluate(*node.operands[2]);
     }
+    doubts_ -= may_have_left;
     state_.take(ended);
     land(breaks);
     is_repeated_ = was_repeated;
@@ -378,10 +382,12 @@ class Interpreter {
     for (std::size_t i = 0; i < values.size(); ++i)
       records.push_back({node.shapes[i], cells.data() + starts[i]});
 
+    std::vector<Scalar> written;
     if (node.site) trace_.push_back(node.site);
     machine_.call({node.text, std::span(records).subspan(1), records[0], state_.counts, trace_,
-                   doubts_ == 0, is_repeated_});
+                   doubts_ == 0, is_repeated_, !exits_.empty(), written});
     if (node.site) trace_.pop_back();
+    for (const Scalar& pointer : written) store(pointer, 0, {});
     for (std::uint32_t cell = 0; node.shapes[0] && cell < node.shapes[0]->cells; ++cell)
       store(values[0], cell, cells[cell]);
     return cells[0];

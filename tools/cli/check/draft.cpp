@@ -189,6 +189,9 @@ class Draft {
   }
 
   JsonValue launch() const {
+    const bool has_unsized =
+        std::ranges::count(signature_.shared, 0, &check::SharedArray::bytes) > 0;
+    if (is_ascend_ && has_unsized) return {{"blocks", 1}, {"ubuf", "4 * " + dim_}};
     if (is_ascend_) return {{"blocks", 1}};
     const auto param = names_.find(signature_.max_threads_parameter);
     const std::string threads =
@@ -200,8 +203,7 @@ class Draft {
     if (x > 1) blocks = fmt::format("round_up({}, {})", blocks, x);
     JsonValue shape = {{"grid", {blocks}}, {"block", {threads}}};
     if (y > 1 || z > 1) shape["grid"] = {blocks, y, z};
-    if (std::ranges::count(signature_.shared, 0, &check::SharedArray::bytes) > 0)
-      shape["smem"] = "4 * " + threads;
+    if (has_unsized) shape["smem"] = "4 * " + threads;
     return shape;
   }
 

@@ -92,6 +92,11 @@ std::string uri_of(const std::string& file) {
   return uri;
 }
 
+// In SARIF a brace starts a placeholder, and "[words](target)" is a link.
+JsonValue sarif_message(const std::string& text) {
+  return {{"text", replace_all(replace_all(replace_all(text, "{", "{{"), "}", "}}"), "](", "] (")}};
+}
+
 JsonValue sarif_location(const Place& place) {
   JsonValue where = {{"artifactLocation", {{"uri", uri_of(place.file)}}}};
   const auto characters = [&](std::size_t bytes) {
@@ -115,7 +120,7 @@ JsonValue sarif_result(const CheckResult::Shared& shared) {
     if (note.place.file.empty()) continue;
     JsonValue location = sarif_location(note.place);
     location["id"] = related.size();
-    location["message"] = {{"text", note.message}};
+    location["message"] = sarif_message(note.message);
     related.push_back(std::move(location));
   }
   const std::string text = fmt::format(
@@ -124,7 +129,7 @@ JsonValue sarif_result(const CheckResult::Shared& shared) {
   return {{"ruleId", info_of(finding.rule).name},
           {"ruleIndex", static_cast<int>(finding.rule)},
           {"level", kLevels[static_cast<int>(finding.severity)]},
-          {"message", {{"text", text}}},
+          {"message", sarif_message(text)},
           {"locations", JsonValue::array({sarif_location(finding.place)})},
           {"relatedLocations", related}};
 }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "tools/cli/check/json.hpp"
 #include "tools/cli/check/output.hpp"
 #include "tools/cli/format.hpp"
 
@@ -75,10 +76,16 @@ const char* color_of(std::string_view pipe) {
   return found == colors.end() ? kWrong : found->second;
 }
 
-// At most `most` characters, as XML. Anything but printable ASCII becomes '?'.
+// At most `most` characters, as XML. Those that XML cannot hold become '?'.
 std::string escaped(std::string_view text, std::size_t most) {
-  std::string plain(text.size() > most ? std::string(text.substr(0, most - 2)) + ".." : text);
-  std::ranges::replace_if(plain, [](char c) { return c < ' ' || c > '~'; }, '?');
+  auto plain = JsonValue::parse(json_text(text)).get<std::string>();  // Now it is UTF-8.
+  std::vector<std::size_t> starts;
+  for (std::size_t i = 0; i < plain.size(); ++i) {
+    if ((plain[i] & 0xc0) != 0x80) starts.push_back(i);
+  }
+  if (starts.size() > most) plain = plain.substr(0, starts[most - 2]) + "..";
+  std::ranges::replace_if(plain, [](unsigned char c) { return c < ' '; }, '?');
+  plain = replace_all(replace_all(plain, "\uFFFE", "?"), "\uFFFF", "?");
   return replace_all(replace_all(replace_all(plain, "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
 }
 

@@ -197,7 +197,7 @@ std::string explanation_text(const KernelReport& kernel) {
 
   return title_of(kernel) + "\n" + section("parameters", table_text(parameters, "    ")) +
          section("a block", table_text(block, "    ")) +
-         section("shared memory", table_text(shared, "    ")) +
+         section(flow.arch == 0 ? "shared memory" : "arrays in UB", table_text(shared, "    ")) +
          section("data flow", moves_text(flow)) + section("memories", memories_text(flow)) + "\n";
 }
 
