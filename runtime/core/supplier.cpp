@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <exception>
+#include <iterator>
 
 #include "base/files.hpp"
 #include "base/fork.hpp"
@@ -21,6 +23,31 @@ std::unique_ptr<compile::Toolchain> find_toolchain(std::string_view target,
 
 std::vector<KernelInfo> inspect(std::string_view target, std::string_view binary) {
   return backends::backend_for(target).inspect(binary);
+}
+
+// Every compiler here would search these unasked. As the recipe's folders they are tracked.
+void add_folders_of_variables(compile::Recipe& recipe, const Settings& settings) {
+  const auto folders_in = [&](const char* variable) {
+    std::vector<std::string> folders;
+    const std::string list = settings.variable(variable);
+    if (list.empty()) return folders;
+    for (const std::string_view folder : split(list, ':'))
+      folders.emplace_back(folder.empty() ? "." : folder);
+    return folders;
+  };
+  // CPATH comes between -I and -isystem, and a folder that either names keeps its place.
+  std::vector<std::string> folders = folders_in("CPATH");
+  std::erase_if(folders, [&](const std::string& folder) {
+    const auto is_same = [&](const std::string& other) {
+      std::error_code ignored;
+      return fs::equivalent(folder, other, ignored);
+    };
+    return std::ranges::any_of(recipe.include_dirs, is_same) ||
+           std::ranges::any_of(recipe.system_include_dirs, is_same);
+  });
+  std::ranges::copy(recipe.system_include_dirs, std::back_inserter(folders));
+  std::ranges::copy(folders_in("CPLUS_INCLUDE_PATH"), std::back_inserter(folders));
+  recipe.system_include_dirs = std::move(folders);
 }
 
 }  // namespace
@@ -63,13 +90,7 @@ compile::Request Supplier::request(const Source& source, const std::string& targ
                         .post_hook = recipe.post_hook};
   for (std::string& folder : request.provenance.include_dirs) folder = absolute_path(folder);
   backends::backend_for(target).complete(recipe, settings);
-  // Every compiler here would search these unasked. As the recipe's folders they are tracked.
-  for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"}) {
-    const std::string folders = settings.variable(variable);
-    for (const std::string_view folder : split(folders, ':')) {
-      if (!folder.empty()) recipe.system_include_dirs.emplace_back(folder);
-    }
-  }
+  add_folders_of_variables(recipe, settings);
   compile::normalize(recipe);
   if (recipe.signature.empty()) recipe.signature = options_.signature;
   if (recipe.post_hook.empty()) recipe.post_hook = options_.post_hook;

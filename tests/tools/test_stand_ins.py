@@ -212,6 +212,21 @@ def test_a_source_that_would_find_other_headers_goes_to_nvcc(stoker, engine):
     assert "/usr/include/assert.h" in uncached(stoker, engine, near)
 
 
+def test_cpath_has_the_place_that_nvcc_gives_it(stoker, engine):
+    for folder in (".", "first"):
+        stoker.write(f"{folder}/value.h", "")
+    stoker.write("second/value.h", "#warning the wrong one")
+    source = stoker.write("own/k.cu", "#include <value.h>\n__global__ void nothing() {}")
+    for cpath, *flags in [
+        ("first", "-Ifirst", "-Isecond"),
+        ("first", "-isystem", "second"),
+        (":second",),
+    ]:
+        words = ["-cubin", "-arch=sm_80", *flags, source]
+        assert run(stoker, engine.program, *words, CPATH=cpath) == ""
+    assert entries(stoker) == 1
+
+
 def test_nvccs_variables_are_read_as_its_command_line_is(stoker, engine):
     for flags, reason in [
         ("-DA=1,B=2", "with A=1,B=2"),
