@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Stoker VERSION 0.1.0 DESCRIPTION "A JIT kernel runtime for inference engines" LANGUAGES CXX)
+project(Stoker VERSION 1.0.0 DESCRIPTION "A JIT kernel runtime for inference engines" LANGUAGES CXX)
 
 option(STOKER_BUILD_TOOLS "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_BUILD_CHECK "Build the checker with the command line, where Clang 22 is found" ON)

@@ -76,6 +76,17 @@ class Build {
 
   const Recipe& recipe_of(const Batch& batch) const { return requests_[batch.front()].recipe; }
 
+  // In a serving image the lack of a compiler is no news, so the error names the kernel.
+  const Toolchain& toolchain_for(const Batch& batch, Finder& finder) const {
+    try {
+      return *finder.installation(recipe_of(batch)).toolchain;
+    } catch (const ToolchainError& error) {
+      throw ToolchainError(fmt::format(
+          "{} for {} is not in the store, and cannot be compiled here: {}",
+          name_of(requests_[batch.front()], batch.size()), recipe_of(batch).target, error.what()));
+    }
+  }
+
   std::vector<std::vector<Batch>> batches_by_group(const Batch& indices) {
     std::unordered_map<cache::Digest, std::size_t> group_of;
     std::vector<Batch> groups;
@@ -84,12 +95,11 @@ class Build {
           group_of.emplace(batch_key_of(requests_[index].recipe), groups.size());
       (is_new ? groups.emplace_back() : groups[item->second]).push_back(index);
     }
-    const auto finder = catalog_.finder();
     std::vector<std::vector<Batch>> batches;
     for (const Batch& group : groups) {
-      const Recipe& recipe = recipe_of(group);
-      const std::size_t limit =
-          recipe.entry.empty() ? 1 : finder->installation(recipe).toolchain->batch_limit();
+      const std::size_t limit = recipe_of(group).entry.empty()
+                                    ? 1
+                                    : toolchain_for(group, *catalog_.finder()).batch_limit();
       batches.push_back(split_into_batches(group, limit, jobs_));
     }
     return batches;
@@ -268,6 +278,8 @@ class Build {
 
   std::shared_ptr<const Translated> run_front_end(const Batch& batch,
                                                   std::span<const std::string> entries) {
+    const auto finder = catalog_.finder();
+    toolchain_for(batch, *finder);
     {
       const std::lock_guard lock(mutex_);
       ++totals_.batches;
@@ -275,7 +287,7 @@ class Build {
     const Span span(context_.trace, "compile", name_of(requests_[batch.front()], batch.size()),
                     &context_.compile_seconds);
     return std::make_shared<Translated>(
-        translate(recipe_of(batch), entries, catalog_.finder(), host_, context_));
+        translate(recipe_of(batch), entries, finder, host_, context_));
   }
 
   void compile_later(Batch batch) {

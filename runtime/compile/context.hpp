@@ -49,6 +49,7 @@ struct Context {
   StampCache stamps;
   Trace trace;
   WarmFolders warm_folders;
+  std::atomic<bool> said_toolchain_fails = false;
 
   // Tasks that a caller waits for and that lack a job slot. Background work stands back for them.
   std::atomic<int> urgent_tasks = 0;

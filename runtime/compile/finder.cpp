@@ -65,6 +65,12 @@ const Finder::Examined& Finder::examined(const Recipe& recipe) {
         examine(*result.toolchain, recipe, context_.host, context_.store, context_.stamps);
   } catch (const ToolchainError& error) {
     result.problem = error.what();
+    if (result.toolchain && !context_.said_toolchain_fails.exchange(true)) {
+      context_.log(LogLevel::warning,
+                   fmt::format("the compiler for {} does not work, so stored kernels are used "
+                               "whichever compiler made them: {}",
+                               recipe.target, result.problem));
+    }
   }
   const Lock lock(mutex_);
   return toolchains_.emplace(key, std::move(result)).first->second;

@@ -43,8 +43,8 @@ std::vector<fs::path> cgroup_folders(const fs::path& root) {
     if (fields.size() < 3) continue;
     fs::path folder = root / "sys/fs/cgroup" / fields[1];
     folders.push_back(folder);
-    for (const fs::path& step : fs::path(fields[2]).relative_path())
-      folders.push_back(folder /= step);
+    const fs::path group = line.substr(fields[0].size() + fields[1].size() + 2);  // May hold ':'.
+    for (const fs::path& step : group.relative_path()) folders.push_back(folder /= step);
   }
   return folders;
 }

@@ -112,6 +112,10 @@ class Child {
     ::posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
     ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     ::posix_spawn_file_actions_addchdir_np(&actions, process.folder.c_str());
+#if __GLIBC_PREREQ(2, 34)
+    // A compiler that held the host's sockets would keep them open for as long as it runs.
+    ::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+#endif
 
     // What the host blocks or ignores must not carry over.
     sigset_t none;

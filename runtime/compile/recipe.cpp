@@ -122,6 +122,15 @@ bool forwards_next_word(const std::vector<std::string>& flags, std::size_t index
   return forwards && flag.find_first_of("= ") == std::string::npos && index + 1 < flags.size();
 }
 
+std::string normal_entry(std::string_view given) {
+  std::string entry = canonical_entry(given);
+  if (contains(entry, ";") || contains(entry, "#")) {
+    throw InputError(
+        fmt::format("the entry '{}' is not a kernel's name or a template instantiation", entry));
+  }
+  return entry;
+}
+
 void normalize(Recipe& recipe) {
   move_out_of_flags(recipe);
   for (const auto& [name, value] : recipe.defines) check_define(name, value);
@@ -133,11 +142,7 @@ void normalize(Recipe& recipe) {
   // in the key an engine would miss what was compiled for it after the change.
   if (recipe.text.starts_with("// Includes' hash value:"))
     recipe.text.erase(0, recipe.text.find('\n'));
-  recipe.entry = canonical_entry(recipe.entry);
-  if (recipe.entry.find_first_of(";#") != std::string::npos) {
-    throw InputError(fmt::format(
-        "the entry '{}' is not a kernel's name or a template instantiation", recipe.entry));
-  }
+  recipe.entry = normal_entry(recipe.entry);
   if (auto preamble = reduce_to_preamble(recipe.text)) {
     if (recipe.entry.empty()) recipe.entry = preamble->entry;
     if (preamble->entry.empty() || preamble->entry == recipe.entry)

@@ -27,6 +27,8 @@ struct Recipe : Source {
 // change the binary: a byte-order mark, CRLF, the entry's spacing. Source that only includes
 // headers and takes one kernel's address is reduced to that preamble and entry. Throws InputError.
 void normalize(Recipe& recipe);
+// Its part for the entry.
+std::string normal_entry(std::string_view given);
 
 // The value of flags[index] if it is one of `names`, given as `-I x`, `-Ix` or `--name=x`.
 // Leaves `index` on the last word that it used.

@@ -146,13 +146,14 @@ std::string canonical_entry(std::string_view entry) {
            (a == b || b == '=' || (a == '-' && b == '>') || (a == '/' && b == '*'));
   };
   std::string result;
+  result.reserve(text.size());
   bool spaced = false;
   for (std::size_t at = 0; at < text.size();) {
     const char c = text[at];
     const std::size_t end = c == '"' || c == '\'' ? end_of_literal(text, at) : at + 1;
     if (!is_space(c)) {
       if (result.ends_with(',') || (spaced && would_join(result.back(), c))) result += ' ';
-      result.append(text.substr(at, end - at));
+      for (; at < end; ++at) result += text[at];
     }
     spaced = is_space(c);
     at = end;

@@ -74,12 +74,14 @@ const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
     return *kernel;
   }
   const BoundTemplate& origin = bound(template_name);
-  const LoadedKernel& kernel = specialization(origin, origin.specialized(origin.facts, values), options);
+  const LoadedKernel& kernel =
+      specialization(origin, origin.specialized(origin.facts, values), options);
   if (call && !kernel.is_fallback) recent_.store(*call, &kernel);
   return kernel;
 }
 
-[[gnu::flatten]] void DeviceState::call(Name template_name, List<Argument> arguments, const CallOptions& options) {
+[[gnu::flatten]] void DeviceState::call(Name template_name, List<Argument> arguments,
+                                        const CallOptions& options) {
   CallWords words(template_name, supplier_.generation(), options.values);
   words.add(serial_ << 2 | (options.cooperative ? 2 : 0) | (options.dependent ? 1 : 0));
   for (const Argument& argument : arguments) words.add(argument);
@@ -176,8 +178,13 @@ const LoadedKernel& DeviceState::specialization(const BoundTemplate& origin,
 
 DeviceState::Wanted DeviceState::want(const BoundTemplate& origin,
                                       const templates::Scope& scope) const {
+  return want(origin, scope, supplier_.request(origin.definition, scope, info.target));
+}
+
+DeviceState::Wanted DeviceState::want(const BoundTemplate& origin, const templates::Scope& scope,
+                                      compile::Request request) {
   return {.id = id_of(origin, scope),
-          .request = supplier_.request(origin.definition, scope, info.target),
+          .request = std::move(request),
           .origin = &origin,
           .params = origin.definition.with_params(origin.facts, scope)};
 }

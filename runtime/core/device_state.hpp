@@ -55,6 +55,9 @@ class DeviceState {
   // The steps of a miss, for a caller that has the binaries made in bulk.
   const BoundTemplate& bound(Name template_name);
   Wanted want(const BoundTemplate& origin, const templates::Scope& scope) const;
+  // The same, for a caller that has the request already.
+  static Wanted want(const BoundTemplate& origin, const templates::Scope& scope,
+                     compile::Request request);
   Wanted want(compile::Request request, std::string_view kernel_name) const;
   const LoadedKernel& load(const Wanted& wanted, const Binary& binary);
 
@@ -64,7 +67,8 @@ class DeviceState {
 
  private:
   static cache::Digest id_of(const BoundTemplate& origin, const templates::Scope& scope);
-  [[gnu::noinline]] void call_anew(Name template_name, List<Argument> arguments, const CallOptions& options, std::optional<cache::Digest> key);
+  [[gnu::noinline]] void call_anew(Name template_name, List<Argument> arguments,
+                                   const CallOptions& options, std::optional<cache::Digest> key);
   const LoadedKernel* loaded(const cache::Digest& id);
   const LoadedKernel& specialization(const BoundTemplate& origin, const templates::Scope& scope,
                                      const LookupOptions& options);

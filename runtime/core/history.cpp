@@ -125,7 +125,8 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
   try {
     definition = supplier.find_template(name);
   } catch (const InputError& error) {
-    return fmt::format("{}. If the template has moved, set TEMPLATE_PATH", error.what());
+    return fmt::format("{}. If the template has moved, set {}", error.what(),
+                       supplier.settings.spelling("TEMPLATE_PATH"));
   }
   if (!definition->has_section(section_of(destination.target))) {
     return "its template has no source for this target";
@@ -150,7 +151,7 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
     std::vector<PlannedKernel> kernels;
     const auto add = [&](const templates::Scope& call) {
       kernels.push_back(
-          {supplier.request(*definition, call, destination.target, amend), name, call});
+          {supplier.request(*definition, call, destination.target, amend), name, call, true});
     };
     add(scope);
     // An entry keeps only the first dims that asked for it, so any of its winners may be in use.

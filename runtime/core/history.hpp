@@ -16,6 +16,8 @@ struct PlannedKernel {
   compile::Request request;
   std::string template_name;  // As find_template() takes it. Empty for source that came as text.
   templates::Scope scope;
+  // A history's request may name older folders or hooks than a live call of the template would.
+  bool is_amended = false;
 };
 
 // What a store's entries were compiled for, each once. Another store is only read. Throws

@@ -14,13 +14,15 @@ namespace {
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_arguments(const LoadedKernel& kernel,
                                                              std::span<const std::uint32_t> given) {
   const std::vector<std::uint32_t>& expected = *kernel.info.parameter_sizes;
+  const char* advice =
+      kernel.origin == nullptr ? "" : "; `stoker check` compares a template's args with its kernel";
   if (given.size() != expected.size()) {
-    throw InputError(fmt::format("{} takes {} arguments, but got {}", kernel.name, expected.size(),
-                                 given.size()));
+    throw InputError(fmt::format("{} takes {} arguments, but got {}{}", kernel.name,
+                                 expected.size(), given.size(), advice));
   }
   const auto [wrong, right] = std::ranges::mismatch(given, expected);
-  throw InputError(fmt::format("argument {} of {} must have {} bytes, but has {}",
-                               wrong - given.begin() + 1, kernel.name, *right, *wrong));
+  throw InputError(fmt::format("argument {} of {} must have {} bytes, but has {}{}",
+                               wrong - given.begin() + 1, kernel.name, *right, *wrong, advice));
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_raw_launch(const LoadedKernel& kernel) {
@@ -39,8 +41,7 @@ void LoadedKernel::launch(const LaunchConfig& config, const void* const* pointer
                               expected->data() + expected->size())) {
     refuse_arguments(*this, sizes);
   }
-  if (!is_empty(config.grid))
-    function->launch(config, pointers, sizes);
+  if (!is_empty(config.grid)) function->launch(config, pointers, sizes);
 }
 
 std::optional<LaunchConfig> LoadedKernel::call(templates::Scope& scope,

@@ -129,19 +129,24 @@ PrewarmReport check_all(const ExpandedPlan& plan, Supplier& supplier) {
   return report;
 }
 
+DeviceState::Wanted wanted_by(DeviceState& device, PlannedKernel kernel) {
+  if (kernel.template_name.empty()) return device.want(std::move(kernel.request), {});
+  const BoundTemplate& origin = device.bound(kernel.template_name);
+  return kernel.is_amended ? device.want(origin, kernel.scope)
+                           : DeviceState::want(origin, kernel.scope, std::move(kernel.request));
+}
+
 PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, RuntimeState& runtime,
                        const std::stop_token& stop, const OnProgress& report_progress) {
   ExpandedPlan expanded;
   std::map<std::size_t, std::map<std::pair<int, cache::Digest>, DeviceState::Wanted>> takers;
   for (const int ordinal : ordinals) {
     DeviceState& device = runtime.device(ordinal);
-    expand_for_device(plan, device.info, runtime, stop, expanded, [&](const PlannedKernel& kernel) {
-      const DeviceState::Wanted wanted =
-          kernel.template_name.empty()
-              ? device.want(kernel.request, {})
-              : device.want(device.bound(kernel.template_name), kernel.scope);
-      // A history's request may name older folders or hooks than a live call would.
-      takers[expanded.add(wanted.request)].emplace(std::pair(ordinal, wanted.id), wanted);
+    expand_for_device(plan, device.info, runtime, stop, expanded, [&](PlannedKernel kernel) {
+      DeviceState::Wanted wanted = wanted_by(device, std::move(kernel));
+      const std::size_t index = expanded.add(wanted.request);
+      const std::pair place(ordinal, wanted.id);
+      takers[index].emplace(place, std::move(wanted));
     });
   }
 
@@ -152,8 +157,11 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
       // Source without an entry may hold several kernels, and any of them may be asked for.
       for (const KernelInfo& kernel : binary.kernels) {
         if (!binary.symbol.empty() && kernel.symbol != binary.symbol) continue;
-        device.load(binary.symbol.empty() ? device.want(wanted.request, kernel.symbol) : wanted,
-                    binary);
+        if (binary.symbol.empty()) {
+          device.load(device.want(wanted.request, kernel.symbol), binary);
+        } else {
+          device.load(wanted, binary);
+        }
         ++loaded;
       }
     }

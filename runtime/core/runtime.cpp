@@ -7,6 +7,7 @@
 #include "runtime/core/expansion.hpp"
 #include "runtime/core/prewarm.hpp"
 #include "runtime/core/runtime_state.hpp"
+#include "templates/engine/limits.hpp"
 
 namespace stoker {
 namespace {
@@ -218,9 +219,8 @@ Plan parse_plan(std::string_view text) { return templates::parse_plan(text); }
 std::string plan_to_json(const Plan& plan) { return templates::plan_to_json(plan); }
 
 Source read_source(const std::filesystem::path& file) {
-  constexpr std::size_t kLargestSource = 64 << 20;
   const fs::path path = absolute_path(file);
-  return {.text = read_text(file, kLargestSource),
+  return {.text = read_text(file, templates::limits::kSourceBytes),
           .include_dirs = {path.parent_path()},
           .name = path.filename()};
 }

@@ -6,6 +6,7 @@
 #include <array>
 #include <exception>
 #include <iterator>
+#include <utility>
 
 #include "base/files.hpp"
 #include "base/fork.hpp"
@@ -23,6 +24,15 @@ std::unique_ptr<compile::Toolchain> find_toolchain(std::string_view target,
 
 std::vector<KernelInfo> inspect(std::string_view target, std::string_view binary) {
   return backends::backend_for(target).inspect(binary);
+}
+
+compile::Request with_origin(compile::Request request, const templates::Template& definition,
+                             const templates::Scope& scope) {
+  request.template_name = definition.name();
+  request.values = definition.param_texts(scope);
+  request.provenance.template_location = definition.location();
+  request.provenance.inputs = definition.inputs(scope);
+  return request;
 }
 
 // Every compiler here would search these unasked. As the recipe's folders they are tracked.
@@ -104,12 +114,22 @@ compile::Request Supplier::request(const templates::Template& definition,
                                    const std::function<void(Source&)>& amend) const {
   Source source = definition.render(scope, backends::backend_for(target).dialect(target));
   if (amend) amend(source);
-  compile::Request result = request(source, target);
-  result.template_name = definition.name();
-  result.values = definition.param_texts(scope);
-  result.provenance.template_location = definition.location();
-  result.provenance.inputs = definition.inputs(scope);
-  return result;
+  return with_origin(request(source, target), definition, scope);
+}
+
+compile::Request Supplier::Series::request(const templates::Scope& scope) {
+  Source source = definition_.render(scope, backends::backend_for(target_).dialect(target_));
+  const std::string entry = std::exchange(source.entry, {});
+  if (source != last_source_) {
+    last_request_ = supplier_.request(source, target_);
+    last_source_ = std::move(source);
+  }
+  // Text that instantiates a kernel itself is reduced or not, depending on the entry.
+  if (!last_request_.recipe.entry.empty()) return supplier_.request(definition_, scope, target_);
+  compile::Request result = last_request_;
+  result.recipe.entry = compile::normal_entry(entry);
+  result.key = compile::key_of(result.recipe);
+  return with_origin(std::move(result), definition_, scope);
 }
 
 compile::Batch Supplier::look_up(std::span<const compile::Request> requests,

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -38,6 +39,24 @@ class Supplier {
   compile::Request request(const templates::Template& definition, const templates::Scope& scope,
                            const std::string& target,
                            const std::function<void(Source&)>& amend = {}) const;
+
+  // The same for one kernel after another of a sweep. Most differ from the one before in their
+  // entry alone, and then take over its flags and folders as they were settled.
+  class Series {
+   public:
+    Series(const Supplier& supplier, const templates::Template& definition, std::string target)
+        : supplier_(supplier), definition_(definition), target_(std::move(target)) {}
+
+    compile::Request request(const templates::Scope& scope);
+
+   private:
+    const Supplier& supplier_;
+    const templates::Template& definition_;
+    const std::string target_;
+    // Both without the entry.
+    std::optional<Source> last_source_;
+    compile::Request last_request_;
+  };
 
   // Hands the hits to `options.on_outcome`, tells the hook of the misses, and returns those.
   compile::Batch look_up(std::span<const compile::Request> requests,

@@ -9,8 +9,6 @@ target_include_directories(stoker_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(stoker_python PRIVATE stoker fmt::fmt)
 target_link_options(stoker_python PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-# No launch passes through these two, so optimizing them only slows the build.
-set_source_files_properties(module.cpp records.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # nanobind's own sources are not held to this project's warnings.
 get_property(targets DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)

@@ -24,7 +24,7 @@ def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker, n
         "CMakeLists.txt",
         f"""cmake_minimum_required(VERSION 3.25)
             project(User C)
-            find_package(Stoker 0.1 REQUIRED)
+            find_package(Stoker 1.0 REQUIRED)
             add_executable(user "{source}")
             target_link_libraries(user Stoker::stoker)""",
     )

@@ -184,7 +184,7 @@ def test_history_goes_through_todays_template(stoker, tile, nvcc):
     shutil.copytree("tile", "new/tile")
     shutil.rmtree("tile")
     report = stoker.json("prewarm", "--history", status=1)
-    assert "set TEMPLATE_PATH" in report["skipped"][0]["message"]
+    assert "set STOKER_JIT_TEMPLATE_PATH" in report["skipped"][0]["message"]
 
     stoker.env["STOKER_JIT_TEMPLATE_PATH"] = "new"
     edit("new/tile/template.json", "? 2 : 3", "? 2 : 4")
@@ -244,3 +244,30 @@ def test_what_is_no_history_is_refused(stoker):
     assert "holds no store" in stoker.error("prewarm", "--history", "folder")
     assert "notes.txt" in stoker.error("prewarm", "--history", "folder/notes.txt")
     assert "empty" in stoker.error("prewarm", "--history", "", status=2)
+
+
+def test_a_miss_without_a_compiler_names_the_kernel(stoker, fill):
+    stoker.env["STOKER_JIT_HOST_COMPILER"] = "/none/c++"
+    message = stoker("prewarm", fill(7), status=1).stderr
+    assert "fill value=7 for host is not in the store, and cannot be compiled here" in message
+
+
+def test_a_compiler_that_is_there_but_fails_is_warned_of(stoker, fill):
+    stoker("prewarm", fill(7, 8))
+    broken = stoker.write("broken", "#!/bin/sh\nexit 1\n")
+    broken.chmod(0o755)
+    stoker.env["STOKER_JIT_HOST_COMPILER"] = str(broken)
+    assert stoker("prewarm", "plan.json", "--check").stderr.count("does not work") == 1
+
+
+@pytest.mark.parametrize("ending", ["", "static void f() { auto p = &fill<2>; }"])
+def test_a_plan_and_a_single_request_have_the_same_key(stoker, fill, ending):
+    """The second source names one of the plan's kernels itself."""
+    (stoker.folder / "fill/fill.cuh").rename(stoker.folder / "fill/kernel.cuh")
+    stoker.write("fill/fill.cuh", f'#include "kernel.cuh"\n{ending}')
+    missing = stoker.json("prewarm", fill(1, 2, 3), "--check", status=1)["missing"]
+    alone = [
+        json.loads(stoker("why", "./fill", f"value={value}", "--target=host", "--json", status=1).stdout)
+        for value in (1, 2, 3)
+    ]
+    assert [miss["key"] for miss in missing] == [why["key"] for why in alone]

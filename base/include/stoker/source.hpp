@@ -25,6 +25,8 @@ struct Source {
   std::string post_hook;
   // The file name that messages and listings show. Not part of the key.
   std::string name;
+
+  friend bool operator==(const Source&, const Source&) = default;
 };
 
 }  // namespace stoker

@@ -38,6 +38,13 @@ TEST_CASE("a child that keeps the output open does not hold the caller up") {
   CHECK(run_process(shell(box, "sleep 1000 & echo done"), kNever).output == "done\n");
 }
 
+TEST_CASE("a program inherits none of the host's descriptors") {
+  const Sandbox box;
+  const Descriptor kept_open(::dup(STDERR_FILENO));
+  const std::string script = "test ! -e /proc/self/fd/" + std::to_string(kept_open.get());
+  CHECK(run_process(shell(box, script), kNever).succeeded);
+}
+
 TEST_CASE("a program is stopped at its time limit") {
   const Sandbox box;
   CHECK_CONTAINS(error_of<CompileError>([&] { run_process(shell(box, "sleep 1000", 1s), kNever); }),
@@ -80,6 +87,10 @@ TEST_CASE("the job budget follows the cgroup's cores and memory") {
 
   SUBCASE("a parent's cores") { box.write("root/sys/fs/cgroup/pod/cpu.max", "50000 100000\n"); }
   SUBCASE("memory") { box.write("root/sys/fs/cgroup/pod/container/memory.max", "1000000000\n"); }
+  SUBCASE("a name with colons") {
+    box.write("root/proc/self/cgroup", "0::/pod.slice:runtime:id\n");
+    box.write("root/sys/fs/cgroup/pod.slice:runtime:id/cpu.max", "50000 100000\n");
+  }
   SUBCASE("version 1") {
     box.write("root/sys/fs/cgroup/cpu,cpuacct/pod/cpu.cfs_quota_us", "100000\n");
   }

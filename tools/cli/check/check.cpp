@@ -1,4 +1,5 @@
 #include "tools/cli/check/check.hpp"
+#include "templates/engine/limits.hpp"
 
 #include <fmt/core.h>
 
@@ -17,13 +18,13 @@ namespace stoker::cli {
 namespace {
 
 constexpr std::size_t kMostChips = 8;
-constexpr std::size_t kLargestTemplate = 1 << 20;
 
 // A template's file may have any name that ends in .json, too.
 bool names_plan(const fs::path& path) {
   std::error_code error;
   if (!fs::is_regular_file(path, error) || path.filename() == "template.json") return false;
-  if (path.extension() != ".json" || fs::file_size(path, error) > kLargestTemplate) return true;
+  if (path.extension() != ".json" || fs::file_size(path, error) > templates::limits::kTemplateBytes)
+    return true;
   const JsonDocument document(read_file(path), path);
   const Json& first = *document.roots().front();
   return first.kind() != Json::Kind::object || (!first.find("cuda") && !first.find("ascend"));
