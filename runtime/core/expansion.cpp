@@ -122,9 +122,9 @@ class Walk {
   std::uint64_t visit_variant(const templates::Template& definition, const Plan::Sweep& sweep,
                               const Destination& destination) {
     const bool with_general = supplier_.policy() == OnMiss::fallback && definition.has_fallback();
-    Supplier::Series series(supplier_, definition, destination.target);
     const auto add = [&](const templates::Scope& scope) {
-      on_kernel_({series.request(scope), sweep.template_name, scope});
+      on_kernel_(
+          {series_.request(definition, scope, destination.target), sweep.template_name, scope});
     };
     const auto on_distinct = [&](const templates::Scope& scope) {
       poll();
@@ -139,6 +139,7 @@ class Walk {
   }
 
   Supplier& supplier_;
+  Supplier::Series series_{supplier_};
   const std::stop_token& stop_;
   ExpandedPlan& expanded_;
   const std::function<void(PlannedKernel)> on_kernel_;

@@ -117,19 +117,21 @@ compile::Request Supplier::request(const templates::Template& definition,
   return with_origin(request(source, target), definition, scope);
 }
 
-compile::Request Supplier::Series::request(const templates::Scope& scope) {
-  Source source = definition_.render(scope, backends::backend_for(target_).dialect(target_));
+compile::Request Supplier::Series::request(const templates::Template& definition,
+                                           const templates::Scope& scope,
+                                           const std::string& target) {
+  Source source = definition.render(scope, backends::backend_for(target).dialect(target));
   const std::string entry = std::exchange(source.entry, {});
-  if (source != last_source_) {
-    last_request_ = supplier_.request(source, target_);
+  if (source != last_source_ || target != last_request_.recipe.target) {
+    last_request_ = supplier_.request(source, target);
     last_source_ = std::move(source);
   }
   // Text that instantiates a kernel itself is reduced or not, depending on the entry.
-  if (!last_request_.recipe.entry.empty()) return supplier_.request(definition_, scope, target_);
+  if (!last_request_.recipe.entry.empty()) return supplier_.request(definition, scope, target);
   compile::Request result = last_request_;
   result.recipe.entry = compile::normal_entry(entry);
   result.key = compile::key_of(result.recipe);
-  return with_origin(std::move(result), definition_, scope);
+  return with_origin(std::move(result), definition, scope);
 }
 
 compile::Batch Supplier::look_up(std::span<const compile::Request> requests,

@@ -40,19 +40,17 @@ class Supplier {
                            const std::string& target,
                            const std::function<void(Source&)>& amend = {}) const;
 
-  // The same for one kernel after another of a sweep. Most differ from the one before in their
+  // The same for one kernel after another of a plan. Most differ from the one before in their
   // entry alone, and then take over its flags and folders as they were settled.
   class Series {
    public:
-    Series(const Supplier& supplier, const templates::Template& definition, std::string target)
-        : supplier_(supplier), definition_(definition), target_(std::move(target)) {}
+    explicit Series(const Supplier& supplier) : supplier_(supplier) {}
 
-    compile::Request request(const templates::Scope& scope);
+    compile::Request request(const templates::Template& definition, const templates::Scope& scope,
+                             const std::string& target);
 
    private:
     const Supplier& supplier_;
-    const templates::Template& definition_;
-    const std::string target_;
     // Both without the entry.
     std::optional<Source> last_source_;
     compile::Request last_request_;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <functional>
 #include <limits>
 #include <memory>
@@ -67,6 +68,15 @@ class FilledStore {
       require(entries.size() == 1 && cache->read(entries[0].binary), "the store missed");
       cache->touch(entries[0]);
     };
+  }
+
+  // The system's first reads of a page that it has only written cost more than later ones.
+  void read_through() const {
+    for (int pass = 0; pass < 2; ++pass) {
+      for (const auto& file : fs::directory_iterator(folder_.path())) {
+        std::ifstream(file.path()).ignore(std::numeric_limits<std::streamsize>::max());
+      }
+    }
   }
 
  private:
@@ -176,11 +186,17 @@ void benchmark(bool trial) {
 
   const int few = trial ? 100 : 1'000;
   const int many = trial ? 2'000 : 100'000;
-  fmt::print("Binaries of 32 KiB\n");
   const FilledStore small(few, 32 << 10);
   const FilledStore large(many, 32 << 10);
-  compare({fmt::format("a hit among {} entries", many), large.open(), many},
-          {fmt::format("a hit among {} entries", few), small.open(), few}, rounds, 1.5);
+  const auto compare_sizes = [&](const char* state) {
+    fmt::print("Binaries of 32 KiB, {}\n", state);
+    compare({fmt::format("a hit among {} entries", many), large.open(), many},
+            {fmt::format("a hit among {} entries", few), small.open(), few}, rounds, 1.5);
+  };
+  compare_sizes("just written");
+  small.read_through();
+  large.read_through();
+  compare_sizes("read before");
 }
 
 }  // namespace
