@@ -257,7 +257,7 @@ def test_a_compiler_that_is_there_but_fails_is_warned_of(stoker, fill):
     broken = stoker.write("broken", "#!/bin/sh\nexit 1\n")
     broken.chmod(0o755)
     stoker.env["STOKER_JIT_HOST_COMPILER"] = str(broken)
-    assert stoker("prewarm", "plan.json", "--check").stderr.count("does not work") == 1
+    assert stoker("prewarm", "plan.json", "--check").stderr.count("whichever compiler made them") == 1
 
 
 @pytest.mark.parametrize("ending", ["", "static void f() { auto p = &fill<2>; }"])
@@ -266,8 +266,5 @@ def test_a_plan_and_a_single_request_have_the_same_key(stoker, fill, ending):
     (stoker.folder / "fill/fill.cuh").rename(stoker.folder / "fill/kernel.cuh")
     stoker.write("fill/fill.cuh", f'#include "kernel.cuh"\n{ending}')
     missing = stoker.json("prewarm", fill(1, 2, 3), "--check", status=1)["missing"]
-    alone = [
-        json.loads(stoker("why", "./fill", f"value={value}", "--target=host", "--json", status=1).stdout)
-        for value in (1, 2, 3)
-    ]
+    alone = [stoker.json("why", "./fill", f"value={value}", "--target=host") for value in (1, 2, 3)]
     assert [miss["key"] for miss in missing] == [why["key"] for why in alone]

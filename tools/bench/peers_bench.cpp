@@ -55,14 +55,20 @@ class Cases {
 
   void overhead() const {
     const Suite suite("DeepGEMM", {deepgemm_kernels(trial_ ? 3 : 64)});
-    const auto bare = make_bare_batch(suite);
-    Stoker stoker(suite);
-    const Cost least = bare->build();
-    const Cost cost = stoker.build();
-    require_same_code(stoker, *bare);
+    // The difference is small beside a shared machine's noise, so the two take turns.
+    std::vector<Cost> bare_costs, costs;
+    for (int round = 0; round < (trial_ ? 1 : 3); ++round) {
+      const auto bare = make_bare_batch(suite);
+      Stoker stoker(suite);
+      bare_costs.push_back(bare->build());
+      costs.push_back(stoker.build());
+      require_same_code(stoker, *bare);
+    }
+    const Cost least = std::ranges::min(bare_costs, {}, &Cost::cpu_seconds);
+    const Cost cost = std::ranges::min(costs, {}, &Cost::cpu_seconds);
     fmt::print("Cold prewarm of {}, against the least that batching costs\n", kernels_of(suite));
-    print_figure(bare->name, least.text());
-    print_figure(stoker.name, cost.text());
+    print_figure("one bare batch", least.text());
+    print_figure("Stoker", cost.text());
     print_at_most("CPU time", 100 * (cost.cpu_seconds / least.cpu_seconds - 1), 10, "% more");
     print_at_least("cores", 100 * cost.cpu_seconds / cost.wall_seconds / cores(), 90, "% busy");
   }
