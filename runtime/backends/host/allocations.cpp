@@ -20,7 +20,7 @@ std::optional<Allocations::Range> Allocations::find(std::uintptr_t address) cons
   auto found = ends_.upper_bound(address);
   if (found == ends_.begin()) return {};
   --found;
-  if (address >= found->second) return {};
+  if (address > found->second) return {};
   return Range{found->first, found->second};
 }
 

@@ -17,9 +17,10 @@ class Allocations {
     std::uintptr_t end;
   };
 
+  // The byte after the memory must be the driver's too, so that nothing else starts there.
   void add(const void* memory, std::size_t bytes);
   void remove(const void* memory);
-  // The allocation that holds the address. There is none for the caller's own memory.
+  // The allocation that holds the address or ends at it. There is none for the caller's own memory.
   std::optional<Range> find(std::uintptr_t address) const;
 
  private:

@@ -138,7 +138,9 @@ class CpuDriver final : public Driver {
   }
 
   void* allocate(int /*device*/, std::size_t bytes) override {
-    void* memory = bytes > PTRDIFF_MAX ? nullptr : ::operator new(bytes, kAlignment, std::nothrow);
+    // Allocations asks for the extra byte.
+    void* memory =
+        bytes >= PTRDIFF_MAX ? nullptr : ::operator new(bytes + 1, kAlignment, std::nothrow);
     if (memory == nullptr) throw DriverError(fmt::format("out of memory for {} bytes", bytes));
     machine_->allocations.add(memory, bytes);
     return memory;
@@ -168,11 +170,12 @@ class CpuDriver final : public Driver {
   // The kernels of one binary share its __device__ variables.
   std::shared_ptr<SharedObject> object_of(std::string_view binary) {
     const cache::Digest digest = cache::digest_of(binary);
+    if (const Lock lock(mutex_); auto known = objects_[digest].lock()) return known;
+    auto loaded = std::make_shared<SharedObject>(binary);
     const Lock lock(mutex_);
-    std::weak_ptr<SharedObject>& known = objects_[digest];
-    std::shared_ptr<SharedObject> object = known.lock();
-    if (!object) known = object = std::make_shared<SharedObject>(binary);
-    return object;
+    if (auto known = objects_[digest].lock()) return known;  // Another thread was quicker.
+    objects_[digest] = loaded;
+    return loaded;
   }
 
   std::shared_ptr<Machine> machine_;

@@ -6,9 +6,22 @@
 namespace stoker::ascend {
 namespace {
 
-// Thousands of blocks may read the same weights. Keeping the first few and the latest can miss a
-// race, but never invents one.
-constexpr std::size_t kMaxReads = 8;
+// Thousands of blocks may read the same weights, or add to the same sum. Keeping the first few and
+// the latest can miss a race, but never invents one.
+constexpr std::size_t kMaxUnordered = 8;
+
+void add_unordered(std::vector<Access>& kept, const Access& access) {
+  const auto same_pipe = std::ranges::find_if(kept, [&](const Access& other) {
+    return other.stamp.core == access.stamp.core && other.stamp.pipe == access.stamp.pipe;
+  });
+  if (same_pipe != kept.end()) {
+    *same_pipe = access;
+  } else if (kept.size() == kMaxUnordered) {
+    kept.back() = access;
+  } else {
+    kept.push_back(access);
+  }
+}
 
 }  // namespace
 
@@ -19,36 +32,27 @@ void History::record(std::uint64_t begin, std::uint64_t end, const Access& acces
   for (auto it = first; it != last; ++it) {
     const Segment& segment = it->second;
     if (segment.write) visit(*segment.write, it->first, segment.end);
-    if (!access.writes) continue;
-    for (const Access& read : segment.reads) visit(read, it->first, segment.end);
+    if (!access.atomic) {
+      for (const Access& atomic : segment.atomics) visit(atomic, it->first, segment.end);
+    }
+    if (access.writes) {
+      for (const Access& read : segment.reads) visit(read, it->first, segment.end);
+    }
   }
 
-  auto next = access.writes ? segments_.erase(first, last) : first;
+  const bool replaces = access.writes && !access.atomic;
+  auto next = replaces ? segments_.erase(first, last) : first;
   for (std::uint64_t at = begin; at < end;) {
     if (next == last || next->first > at) {
       next = segments_.emplace_hint(next, at, Segment{next == last ? end : next->first});
     }
-    if (access.writes) {
+    if (replaces) {
       next->second.write = access;
     } else {
-      add_read(next->second, access);
+      add_unordered(access.atomic ? next->second.atomics : next->second.reads, access);
     }
     at = next->second.end;
     join_to_previous(next++);
-  }
-}
-
-void History::add_read(Segment& segment, const Access& access) {
-  std::vector<Access>& reads = segment.reads;
-  const auto same_pipe = std::ranges::find_if(reads, [&](const Access& read) {
-    return read.stamp.core == access.stamp.core && read.stamp.pipe == access.stamp.pipe;
-  });
-  if (same_pipe != reads.end()) {
-    *same_pipe = access;
-  } else if (reads.size() == kMaxReads) {
-    reads.back() = access;
-  } else {
-    reads.push_back(access);
   }
 }
 
@@ -66,7 +70,7 @@ void History::join_to_previous(Segments::iterator segment) {
   if (segment == segments_.begin()) return;
   Segment& before = std::prev(segment)->second;
   if (before.end != segment->first || before.write != segment->second.write ||
-      before.reads != segment->second.reads) {
+      before.reads != segment->second.reads || before.atomics != segment->second.atomics) {
     return;
   }
   before.end = segment->second.end;

@@ -21,7 +21,8 @@ struct Access {
   }
 };
 
-// For each byte of a memory: its last write, and the reads since.
+// For each byte of a memory: its last plain write, and the reads and atomic writes since. Reads
+// need no order among themselves, and neither do atomic writes.
 class History {
  public:
   // Gets an earlier access, and the addresses that it shares with the new one.
@@ -35,10 +36,10 @@ class History {
     std::uint64_t end;
     std::optional<Access> write;
     std::vector<Access> reads;
+    std::vector<Access> atomics;
   };
   using Segments = std::map<std::uint64_t, Segment>;
 
-  static void add_read(Segment& segment, const Access& access);
   // The first segment that starts at or after `address`, once none spans it.
   Segments::iterator cut(std::uint64_t address);
   void join_to_previous(Segments::iterator segment);

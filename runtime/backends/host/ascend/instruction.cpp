@@ -86,7 +86,7 @@ std::byte* Instruction::touch(const Span& tensor, std::int64_t offset, std::int6
   const bool atomic = global && data != nullptr && core_.atomic != Function::copy;
   const std::uint64_t address = tensor.address + offset;
   const auto check = [&](const Access& earlier, std::uint64_t begin, std::uint64_t end) {
-    if (comes_after(earlier) || (atomic && earlier.atomic)) return;
+    if (comes_after(earlier)) return;
     // The order of two copies does not matter if they bring the same bytes. Kernels count on that
     // where they cover a ragged tail, or where both vector cores fill L1.
     const std::uint64_t skip = begin - address;

@@ -85,6 +85,7 @@ TEST_CASE("an access out of bounds") {
                {"scalar_bounds", "out of bounds: it writes bytes 1024 to 1028"},
                {"gm_bounds", "reads bytes 4068 to 4100 of a buffer of 4096 bytes in GM"},
                {"allocation_bounds", "writes bytes 4068 to 4100 of an allocation of 4096 bytes"},
+               {"block_too_many", "reads bytes 4096 to 4128 of an allocation of 4096 bytes"},
                {"null_pointer", "null"},
                {"scratch_bounds", "out of bounds"},
                {"buffer_bounds", "out of bounds of its TBuf"}});
@@ -150,6 +151,22 @@ TEST_CASE("an access that nothing orders after another core's") {
                {"blocks_read", "in block 1: unsynchronized: pipe MTE2 reads bytes of GM"},
                {"flag_on_other_pipe", "writes on pipe FIX of the cube core of block 0"}},
               2);
+}
+
+TEST_CASE("atomic copies need no order among themselves, and each needs it with other accesses") {
+  for (const unsigned blocks : {2, 20}) {
+    check_twins({{"sum_read", "writes on pipe MTE3 of block 0"},
+                 {"sum_replaced", "writes on pipe MTE3 of block 0"}},
+                blocks);
+  }
+  on_both([](std::string_view target) {
+    for (const Mistake& mistake : {Mistake{"sum_started", "writes on pipe MTE3 of block 0"},
+                                   Mistake{"sum_read_before", "reads on pipe MTE2 of block 0"}}) {
+      CAPTURE(mistake.kernel);
+      check_message(outcome(target, mistake.kernel, true, 2), {"the_atomic", mistake.message});
+      CHECK(outcome(target, mistake.kernel, false, 2) == kNoError);
+    }
+  });
 }
 
 TEST_CASE("a deadlock is an error that says who waits where") {
