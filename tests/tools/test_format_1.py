@@ -4,10 +4,13 @@ Never write those in format_1/ again. If a test here fails, files in the field h
 
 The store was filled in /tmp/fixture by prewarming plan.json, tuning ./ramp on the CPU, and
 importing one source from an engine's cache. The bundle is its export, signed by a discarded key.
+
+The CUDA kernels read none of Stoker's embedded headers, so they stay fresh when those change.
 """
 
 import shutil
 import sqlite3
+import struct
 from contextlib import closing
 from pathlib import Path
 
@@ -73,6 +76,16 @@ def test_its_history_is_compiled_again(stoker, nvcc, place):
     assert (report["compiled"], report["skipped"]) == (3, [])
     symbols = {one["symbol"] for one in stoker.json("cache", "ls")["entries"]}
     assert symbols == {"one", "_Z4rampILi7ELi1EEvPi", "_Z4rampILi8ELi1EEvPi"}
+
+
+@either_file
+def test_its_host_kernels_are_stale_and_are_compiled_again(stoker, place):
+    """They were built on Stoker's own headers, which have changed since."""
+    stoker.env["STOKER_JIT_CACHE_DIR"] = f"fresh:{place}"
+    kernel = ["./ramp", "start=7", "step=1000", "--target", "host"]
+    assert stoker.json("compile", *kernel)["status"] == "compiled"
+    stoker("run", *kernel, "count=4", "--out", "y=y.npy")
+    assert Path("y.npy").read_bytes().endswith(struct.pack("<4i", 7, 8, 9, 10))
 
 
 def test_files_of_a_later_format_are_refused_and_left_as_they_are(stoker):

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
+#include <functional>
 
 #include <stoker/error.hpp>
 
@@ -153,6 +154,11 @@ void Fiber::reset(void (*body)(void*), void* argument) {
   frame[kFrameWords - 1] = reinterpret_cast<void*>(stoker_fiber_start);
   top_ = frame;
 #endif
+}
+
+bool Fiber::holds(const void* address) const {
+  const std::less<const void*> below;
+  return !below(address, mapping_) && below(address, base_);
 }
 
 STOKER_FIBER_FRAME void Fiber::start(Fiber* fiber) {

@@ -47,6 +47,9 @@ class Fiber {
   // stack is dropped.
   void reset(void (*body)(void*), void* argument);
 
+  // Whether the address is on a stack that this object made.
+  bool holds(const void* address) const;
+
   // Stops this fiber, which must be the running one.
 #if defined(STOKER_FIBER_ASAN) || defined(STOKER_FIBER_UCONTEXT)
   void switch_to(Fiber& next);

@@ -55,6 +55,9 @@ class Scheduler : Block {
     };
     pause = [](Block* b) { of(b).at_pause(); };
     fail = [](Block* b, const Site* site) { of(b).at_fault(*site); };
+    is_local = [](Block* b, const void* address) {
+      return of(b).threads_[b->thread].fiber->holds(address);
+    };
     conditions_.reserve(kMaxThreads);
     paused_.reserve(kMaxThreads);
   }

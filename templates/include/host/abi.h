@@ -9,7 +9,7 @@
 namespace stoker_host {
 
 // Raise it when anything below changes.
-constexpr unsigned kAbiVersion = 1;
+constexpr unsigned kAbiVersion = 2;
 
 constexpr unsigned kWarpSize = 32;
 constexpr unsigned kMaxThreads = 1024;
@@ -37,8 +37,8 @@ struct Lane {
   Combine combine;  // Lanes meet if their masks and their functions are the same.
 };
 
-// The running block. Its functions are for its own threads; all but fail() may let others run. If
-// every thread waits and none can be released, the launch fails and names each one's site.
+// The running block. Its functions are for its own threads; those before fail() may let others run.
+// If every thread waits and none can be released, the launch fails and names each one's site.
 struct Block {
   Index index;
   Index size;
@@ -62,6 +62,8 @@ struct Block {
   void (*pause)(Block*);
   // Ends the launch with a DriverError that says `what`. It does not return, and unwinds nothing.
   void (*fail)(Block*, const Site*);
+  // Whether the address is on the running thread's stack.
+  bool (*is_local)(Block*, const void* address);
 };
 
 // What a kernel's declaration says beside its parameters. Zero means that it does not say.

@@ -125,16 +125,33 @@ namespace stoker_host {
 struct CheckedPlace {
   const char* file;
   int line;
+  int column;
 };
+
+struct CheckedAccess {
+  CheckedPlace place;
+  const void* type;
+  unsigned char log_alignment;
+};
+
+// A thread's own variables are registers on a device, and may be read as any type.
+STOKER_HOST_UNCHECKED inline bool may_be_misaligned(const CheckedAccess& access,
+                                                    const char* address) {
+#ifdef __x86_64__
+  // The compiler moves such a type with instructions that would end the process.
+  if (access.log_alignment >= 4 && reinterpret_cast<__UINTPTR_TYPE__>(address) % 16 != 0) {
+    return false;
+  }
+#endif
+  return block == nullptr || block->is_local(block, address);  // None while the binary loads.
+}
 }  // namespace stoker_host
 
 STOKER_HOST_UNCHECKED void __wrap___ubsan_handle_type_mismatch_v1(
-    const stoker_host::CheckedPlace* place, const char* address) {
-  // A thread's own variables are registers on a device, and may be read as any type.
-  const char* frame = static_cast<const char*>(__builtin_frame_address(0));
-  if (address > frame && address < frame + stoker_host::kMaxLocalBytes) return;
+    const stoker_host::CheckedAccess* access, const char* address) {
+  if (stoker_host::may_be_misaligned(*access, address)) return;
   stoker_host::fail(address == nullptr ? "access through a null pointer" : "misaligned address",
-                    place->file, place->line);
+                    access->place.file, access->place.line);
 }
 
 STOKER_HOST_UNCHECKED void __wrap___ubsan_handle_divrem_overflow(

@@ -60,6 +60,9 @@ class Scheduler final : public Machine {
     shared = running_dynamic_ub();
     shared_bytes = grid.config.shared_bytes;
     fail = [](Block* block, const Site* site) { static_cast<Scheduler*>(block)->abort(*site); };
+    is_local = [](Block* block, const void* address) {
+      return static_cast<Scheduler*>(block)->running_->fiber->holds(address);
+    };
   }
 
   // Returns the cores that the kernel's body asked for, if the launch has to start again.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -81,6 +82,21 @@ TEST_CASE("what the processor would refuse is a fault") {
                  "misaligned address at " + place_of("load"));
   CHECK_CONTAINS(fault_of("loads", {}, nullptr, bytes), "null pointer at " + place_of("load"));
   CHECK_CONTAINS(fault_of("divides", {}, bytes, 0), "division by zero at " + place_of("division"));
+}
+
+TEST_CASE("only a thread's own variables may be misaligned") {
+  alignas(16) std::array<float, 4> out{};
+  cpu().kernel("faults.cu", "loads_local_pair").launch({.block = {2}}, out.data(), 1);
+  CHECK(out == std::array<float, 4>{1, 2, 11, 12});
+
+  CHECK_CONTAINS(fault_of("loads_shared", {.shared_bytes = 64}, out.data(), 4),
+                 "misaligned address at " + place_of("shared load"));
+  // 64 KiB further is past the top of the stack, whatever is mapped there.
+  const std::string misaligned = "misaligned address at " + place_of("local load");
+  CHECK_CONTAINS(fault_of("loads_local_pair", {}, out.data(), 16385), misaligned);
+#ifdef __x86_64__
+  CHECK_CONTAINS(fault_of("loads_local_four", {}, out.data(), 1), misaligned);
+#endif
 }
 
 TEST_CASE("a write past dynamic shared memory is a fault") {

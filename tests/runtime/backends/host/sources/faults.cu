@@ -44,6 +44,22 @@ extern "C" __global__ void loads(const char* from, float4* to) {
   *to = *reinterpret_cast<const float4*>(from);  // load
 }
 
+extern "C" __global__ void loads_shared(float2* to, int offset) {
+  extern __shared__ char dynamic[];
+  *to = *reinterpret_cast<const float2*>(dynamic + offset);  // shared load
+}
+
+template <typename T>
+__device__ void load_local(T* to, int offset) {
+  alignas(16) float own[8];
+  for (int i = 0; i < 8; ++i) own[i] = threadIdx.x * 10 + i;
+  __syncthreads();  // So each thread has a stack of its own.
+  to[threadIdx.x] = *reinterpret_cast<const T*>(own + offset);  // local load
+}
+
+extern "C" __global__ void loads_local_pair(float2* to, int offset) { load_local(to, offset); }
+extern "C" __global__ void loads_local_four(float4* to, int offset) { load_local(to, offset); }
+
 extern "C" __global__ void divides(int* out, int by) { *out = 7 / by; }  // division
 
 extern "C" __global__ void fills_shared() {
