@@ -1,5 +1,6 @@
 # A static library of every source below the calling folder, but for those in the folders that
-# further arguments name. It sees only the layers it names.
+# further arguments name. It can include any header of the tree: the order of the layers is a rule
+# of docs/architecture.md, which the build does not enforce.
 function(stoker_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
   foreach(folder IN LISTS ARGN)

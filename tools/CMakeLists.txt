@@ -10,6 +10,7 @@ function(stoker_programs kind)
   endforeach()
 endfunction()
 
+add_subdirectory(common)
 add_subdirectory(check)
 add_subdirectory(cli)
 add_subdirectory(stand_ins)

@@ -12,8 +12,8 @@
 #include "tools/cli/output_files.hpp"
 #include "tools/cli/prewarm.hpp"
 #include "tools/cli/run.hpp"
-#include "tools/cli/signals.hpp"
 #include "tools/cli/tune.hpp"
+#include "tools/common/signals.hpp"
 
 namespace stoker::cli {
 namespace {

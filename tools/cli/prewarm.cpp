@@ -8,7 +8,7 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "tools/cli/format.hpp"
-#include "tools/cli/signals.hpp"
+#include "tools/common/signals.hpp"
 
 namespace stoker::cli {
 namespace {

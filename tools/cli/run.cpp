@@ -12,7 +12,7 @@
 #include "tools/cli/conversion.hpp"
 #include "tools/cli/format.hpp"
 #include "tools/cli/output_files.hpp"
-#include "tools/cli/signals.hpp"
+#include "tools/common/signals.hpp"
 
 namespace stoker::cli {
 namespace {

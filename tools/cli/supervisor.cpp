@@ -23,7 +23,7 @@
 
 #include "base/text.hpp"
 #include "tools/cli/format.hpp"
-#include "tools/cli/signals.hpp"
+#include "tools/common/signals.hpp"
 
 namespace stoker::cli {
 

@@ -9,8 +9,8 @@
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "tools/cli/format.hpp"
-#include "tools/cli/signals.hpp"
 #include "tools/cli/supervisor.hpp"
+#include "tools/common/signals.hpp"
 
 namespace stoker::cli {
 namespace {

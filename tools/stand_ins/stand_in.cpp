@@ -13,7 +13,7 @@
 #include "runtime/compile/process.hpp"
 #include "runtime/compile/programs.hpp"
 #include "runtime/compile/stand_ins.hpp"
-#include "tools/cli/signals.hpp"
+#include "tools/common/signals.hpp"
 
 namespace stoker::stand_ins {
 namespace {

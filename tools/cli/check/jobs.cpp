@@ -17,7 +17,7 @@
 #include "runtime/compile/task_pool.hpp"
 #include "templates/engine/embedded.hpp"
 #include "templates/engine/folder.hpp"
-#include "tools/cli/signals.hpp"
+#include "tools/common/signals.hpp"
 
 namespace stoker::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/cli/signals.hpp"
+#include "tools/common/signals.hpp"
 
 #include <atomic>
 #include <cerrno>

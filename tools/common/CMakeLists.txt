@@ -1,0 +1,3 @@
+add_library(stoker_tools_common STATIC signals.cpp)
+target_include_directories(stoker_tools_common PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(stoker_tools_common PUBLIC stoker)
