@@ -32,6 +32,13 @@ fs::path absolute_path(const fs::path& path) {
   return result;
 }
 
+bool has_folder(const std::vector<std::string>& folders, const std::string& folder) {
+  return std::ranges::any_of(folders, [&](const std::string& other) {
+    std::error_code ignored;
+    return other == folder || fs::equivalent(other, folder, ignored);
+  });
+}
+
 std::string read_file(const fs::path& path, std::size_t limit) {
   const auto failure = [&](const std::string& cause) {
     return InputError(fmt::format("cannot read {}: {}", path.string(), cause));

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace stoker {
 
@@ -31,6 +32,8 @@ class Descriptor {
 // From the working folder, without `.` steps or a last slash. `..` stays, since it may follow a
 // link.
 fs::path absolute_path(const fs::path& path);
+// Whether `folder` is among them, by any name.
+bool has_folder(const std::vector<std::string>& folders, const std::string& folder);
 
 // Throws InputError, which names the file and the cause, also for a file of over `limit` bytes.
 std::string read_file(const fs::path& path, std::size_t limit = std::size_t{1} << 32);

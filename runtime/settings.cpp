@@ -293,6 +293,15 @@ bool may_hold_secret(std::string_view variable) {
 
 std::string Settings::variable(std::string_view name) const { return value_in(environment, name); }
 
+std::vector<std::string> Settings::folders_in(std::string_view name) const {
+  std::vector<std::string> folders;
+  const std::string list = variable(name);
+  if (list.empty()) return folders;
+  for (const std::string_view folder : split(list, ':'))
+    folders.emplace_back(folder.empty() ? "." : folder);
+  return folders;
+}
+
 std::string Settings::spelling(std::string_view setting) const {
   const auto found = std::ranges::find(listing, setting, &SettingInfo::name);
   if (found == listing.end() || found->origin == "default")

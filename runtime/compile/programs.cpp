@@ -113,4 +113,16 @@ std::vector<std::string> split_command(std::string_view command) {
   return words;
 }
 
+void add_folders_of_variables(Recipe& recipe, const Settings& settings) {
+  // CPATH comes between -I and -isystem, and a folder that either names keeps its place.
+  std::vector<std::string> folders = settings.folders_in("CPATH");
+  std::erase_if(folders, [&](const std::string& folder) {
+    return has_folder(recipe.include_dirs, folder) ||
+           has_folder(recipe.system_include_dirs, folder);
+  });
+  append(folders, recipe.system_include_dirs);
+  append(folders, settings.folders_in("CPLUS_INCLUDE_PATH"));
+  recipe.system_include_dirs = std::move(folders);
+}
+
 }  // namespace stoker::compile

@@ -46,4 +46,8 @@ inline void append(std::vector<std::string>& command, const std::vector<std::str
 // Splits a command into words as a shell would, expanding nothing.
 std::vector<std::string> split_command(std::string_view command);
 
+// For a compiler that would search CPATH and CPLUS_INCLUDE_PATH unasked. As the recipe's folders
+// they are tracked.
+void add_folders_of_variables(Recipe& recipe, const Settings& settings);
+
 }  // namespace stoker::compile

@@ -36,9 +36,9 @@ std::vector<std::string> host_include_flag(const std::vector<std::string>& flags
       option_value(flags, last, {"-Xcompiler", "--compiler-options"}).value_or("");
   const auto words = split(value, ',');
   const bool is_option = words[0] == "-I" || words[0] == "-isystem";
-  const bool has_folder =
+  const bool ends_in_folder =
       !is_option && (words[0].starts_with("-I") || words[0].starts_with("-isystem"));
-  if (words.size() != (is_option ? 2 : has_folder ? 1 : 0)) return {};
+  if (words.size() != (is_option ? 2 : ends_in_folder ? 1 : 0)) return {};
   index = last;
   return {words.begin(), words.end()};
 }

@@ -111,12 +111,13 @@ std::vector<std::string> Workspace::define_flags() {
   return {"-include", folder() / kDefinesFile};
 }
 
-std::vector<std::string> Workspace::include_flags() {
+std::vector<std::string> Workspace::include_flags(const std::vector<std::string>& own_folders) {
   std::vector<std::string> flags;
   for (const std::string& folder : recipe_.include_dirs)
     flags.insert(flags.end(), {"-I", safe_folder(folder)});
   for (const std::string& folder : recipe_.system_include_dirs) {
-    flags.insert(flags.end(), {"-isystem", safe_folder(folder)});
+    if (!has_folder(own_folders, folder))
+      flags.insert(flags.end(), {"-isystem", safe_folder(folder)});
   }
   return flags;
 }

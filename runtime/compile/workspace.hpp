@@ -47,8 +47,10 @@ class Workspace {
   std::string include_source();
   // `-include FILE` for a header that holds the recipe's defines. Empty if there are none.
   std::vector<std::string> define_flags();
-  // `-I DIR` and `-isystem DIR` for the recipe's folders.
-  std::vector<std::string> include_flags();
+  // `-I DIR` and `-isystem DIR` for the recipe's folders. Those that are in `own_folders`, which
+  // the compiler searches anyway, keep their place there: /usr/include must stay behind the C++
+  // library.
+  std::vector<std::string> include_flags(const std::vector<std::string>& own_folders);
 
   // Runs a program here, without a shell, in its own process group and under COMPILE_TIMEOUT. It
   // gets PATH, LD_LIBRARY_PATH, HOME, a private TMPDIR, the recipe's variables and `variables`.

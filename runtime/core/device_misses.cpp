@@ -89,7 +89,9 @@ void DeviceState::load_general_kernels() {
   {
     const Lock lock(mutex_);
     kernels_.for_each([&](const LoadedKernel& kernel) {
-      if (kernel.origin == nullptr || !kernel.origin->definition.has_fallback()) return;
+      if (kernel.origin == nullptr || !kernel.origin->definition.has_fallback() ||
+          kernel.origin->generation != supplier_.generation())
+        return;
       const templates::Scope general = kernel.origin->definition.fallback(kernel.params);
       const cache::Digest id = id_of(*kernel.origin, general);
       if (kernels_.find(id) == nullptr) missing.try_emplace(id, kernel.origin, general);

@@ -1,10 +1,9 @@
 #include "runtime/core/device_state.hpp"
 
-#include <fmt/core.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/fork.hpp"
@@ -14,8 +13,9 @@
 namespace stoker::core {
 namespace {
 
-cache::Digest hash_words(const void* words, std::size_t count, std::uint64_t seed) {
-  const XXH128_hash_t hash = XXH3_128bits_withSeed(words, count * sizeof(std::uint64_t), seed);
+// It takes no seed: on short input, a small change of XXH3's seed can cancel one of the words.
+cache::Digest hash_words(const void* words, std::size_t count) {
+  const XXH128_hash_t hash = XXH3_128bits(words, count * sizeof(std::uint64_t));
   return {hash.high64, hash.low64};
 }
 
@@ -50,7 +50,7 @@ class CallWords {
   // Nothing for a call that is too long to be remembered.
   std::optional<cache::Digest> hash() const {
     if (count_ > words_.size()) return std::nullopt;
-    return hash_words(words_.data(), count_, 0);
+    return hash_words(words_.data(), count_);
   }
 
  private:
@@ -143,12 +143,15 @@ const BoundTemplate& DeviceState::bound(Name template_name) {
       backends::backend_for(info.target).dialect(info.target).section;
   const Lock lock(mutex_);
   return templates_.insert(
-      key, {definition, section, definition.scope(info.facts), next_template_id_++});
+      key, {definition, section, definition.scope(info.facts), next_template_id_++, generation});
 }
 
 cache::Digest DeviceState::id_of(const BoundTemplate& origin, const templates::Scope& scope) {
   const auto params = origin.definition.params(scope);
-  return hash_words(params.data(), params.size(), origin.id);
+  std::array<std::uint64_t, 1 + templates::Scope::kSlots> words;
+  words[0] = origin.id;
+  std::ranges::copy(params, words.begin() + 1);
+  return hash_words(words.data(), 1 + params.size());
 }
 
 const LoadedKernel* DeviceState::loaded(const cache::Digest& id) {
@@ -191,10 +194,15 @@ DeviceState::Wanted DeviceState::want(const BoundTemplate& origin, const templat
 
 DeviceState::Wanted DeviceState::want(compile::Request request,
                                       std::string_view kernel_name) const {
+  return want(std::move(request), kernel_name, supplier_.generation());
+}
+
+DeviceState::Wanted DeviceState::want(compile::Request request, std::string_view kernel_name,
+                                      std::uint64_t generation) {
   const cache::Digest id = cache::KeyBuilder("source kernel/1")
                                .add("request", request.local_key())
                                .add("kernel", kernel_name)
-                               .add("generation", std::to_string(supplier_.generation()))
+                               .add("generation", std::to_string(generation))
                                .finish();
   return {id, std::move(request), std::string(kernel_name)};
 }

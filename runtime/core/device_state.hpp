@@ -59,6 +59,8 @@ class DeviceState {
   static Wanted want(const BoundTemplate& origin, const templates::Scope& scope,
                      compile::Request request);
   Wanted want(compile::Request request, std::string_view kernel_name) const;
+  static Wanted want(compile::Request request, std::string_view kernel_name,
+                     std::uint64_t generation);
   const LoadedKernel& load(const Wanted& wanted, const Binary& binary);
 
   backends::Driver& driver;

@@ -18,6 +18,7 @@ struct BoundTemplate {
   templates::Section section;
   templates::Scope facts;
   std::uint64_t id;  // No other has it, also after a refresh.
+  std::uint64_t generation;
 
   // `scope`, which is `facts` or a kernel's params, with all that a lookup or a call adds to it.
   templates::Scope specialized(templates::Scope scope, Values values,

@@ -25,7 +25,7 @@ std::size_t batch_limit_of(const compile::Recipe& recipe, const Settings& settin
     return recipe.entry.empty()
                ? 1
                : backends::backend_for(recipe.target).find_toolchain(settings)->batch_limit();
-  } catch (const ToolchainError&) {
+  } catch (const std::exception&) {
     return 1;  // The store may still have it; if not, the compile says what is missing.
   }
 }

@@ -140,15 +140,22 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
                        const std::stop_token& stop, const OnProgress& report_progress) {
   ExpandedPlan expanded;
   std::map<std::size_t, std::map<std::pair<int, cache::Digest>, DeviceState::Wanted>> takers;
-  for (const int ordinal : ordinals) {
-    DeviceState& device = runtime.device(ordinal);
-    expand_for_device(plan, device.info, runtime, stop, expanded, [&](PlannedKernel kernel) {
-      DeviceState::Wanted wanted = wanted_by(device, std::move(kernel));
-      const std::size_t index = expanded.add(wanted.request);
-      const std::pair place(ordinal, wanted.id);
-      takers[index].emplace(place, std::move(wanted));
-    });
-  }
+  // After a refresh() in between, what the old templates rendered would pass for the new ones'.
+  std::uint64_t generation = 0;
+  do {
+    generation = runtime.supplier.generation();
+    expanded = {};
+    takers.clear();
+    for (const int ordinal : ordinals) {
+      DeviceState& device = runtime.device(ordinal);
+      expand_for_device(plan, device.info, runtime, stop, expanded, [&](PlannedKernel kernel) {
+        DeviceState::Wanted wanted = wanted_by(device, std::move(kernel));
+        const std::size_t index = expanded.add(wanted.request);
+        const std::pair place(ordinal, wanted.id);
+        takers[index].emplace(place, std::move(wanted));
+      });
+    }
+  } while (generation != runtime.supplier.generation());
 
   std::uint64_t loaded = 0;
   const auto load = [&](std::size_t index, const Binary& binary) {
@@ -158,7 +165,7 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
       for (const KernelInfo& kernel : binary.kernels) {
         if (!binary.symbol.empty() && kernel.symbol != binary.symbol) continue;
         if (binary.symbol.empty()) {
-          device.load(device.want(wanted.request, kernel.symbol), binary);
+          device.load(DeviceState::want(wanted.request, kernel.symbol, generation), binary);
         } else {
           device.load(wanted, binary);
         }

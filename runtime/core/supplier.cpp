@@ -2,10 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <exception>
-#include <iterator>
 #include <utility>
 
 #include "base/files.hpp"
@@ -33,31 +31,6 @@ compile::Request with_origin(compile::Request request, const templates::Template
   request.provenance.template_location = definition.location();
   request.provenance.inputs = definition.inputs(scope);
   return request;
-}
-
-// Every compiler here would search these unasked. As the recipe's folders they are tracked.
-void add_folders_of_variables(compile::Recipe& recipe, const Settings& settings) {
-  const auto folders_in = [&](const char* variable) {
-    std::vector<std::string> folders;
-    const std::string list = settings.variable(variable);
-    if (list.empty()) return folders;
-    for (const std::string_view folder : split(list, ':'))
-      folders.emplace_back(folder.empty() ? "." : folder);
-    return folders;
-  };
-  // CPATH comes between -I and -isystem, and a folder that either names keeps its place.
-  std::vector<std::string> folders = folders_in("CPATH");
-  std::erase_if(folders, [&](const std::string& folder) {
-    const auto is_same = [&](const std::string& other) {
-      std::error_code ignored;
-      return fs::equivalent(folder, other, ignored);
-    };
-    return std::ranges::any_of(recipe.include_dirs, is_same) ||
-           std::ranges::any_of(recipe.system_include_dirs, is_same);
-  });
-  std::ranges::copy(recipe.system_include_dirs, std::back_inserter(folders));
-  std::ranges::copy(folders_in("CPLUS_INCLUDE_PATH"), std::back_inserter(folders));
-  recipe.system_include_dirs = std::move(folders);
 }
 
 }  // namespace
@@ -98,9 +71,7 @@ compile::Request Supplier::request(const Source& source, const std::string& targ
                         .system_include_dirs = recipe.system_include_dirs,
                         .signature = recipe.signature,
                         .post_hook = recipe.post_hook};
-  for (std::string& folder : request.provenance.include_dirs) folder = absolute_path(folder);
   backends::backend_for(target).complete(recipe, settings);
-  add_folders_of_variables(recipe, settings);
   compile::normalize(recipe);
   if (recipe.signature.empty()) recipe.signature = options_.signature;
   if (recipe.post_hook.empty()) recipe.post_hook = options_.post_hook;

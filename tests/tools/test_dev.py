@@ -54,6 +54,14 @@ def test_only_missing_packages_are_named_and_installed(dev):
     assert rest == build
 
 
+def test_the_build_goes_on_where_apt_has_no_clang(stoker, dev):
+    stoker.write("toolkit/bin/apt-get", "#!/bin/sh\nexit 100\n")
+    messages, started = dev("build", missing="llvm-22-dev")
+    assert "without 'stoker check'" in messages
+    assert started[-1] == "cmake --build --preset release"
+    dev("build", missing="libfmt-dev", status=100)
+
+
 def test_a_failed_benchmark_fails_the_run_but_lets_the_others_go_on(stoker, dev):
     stoker.write("project/build/bench/cub_bench", "#!/bin/sh\nexit 1").chmod(0o755)
     stoker.write("project/build/bench/lookup_bench", '#!/bin/sh\necho "got $1"').chmod(0o755)

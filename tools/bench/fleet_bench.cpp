@@ -71,7 +71,10 @@ void benchmark(bool trial) {
   const Run alone = run_fleet(1, kernels, seconds_each);
   const Run together = run_fleet(kWorkers, kernels, seconds_each);
   print_at_least("sooner", alone.seconds / together.seconds, 6, "times");
-  print_at_most("compiled twice", static_cast<double>(together.compiled_twice), 0, "kernels");
+  if (together.compiled_twice > 0) {
+    throw std::runtime_error(
+        fmt::format("{} kernels were compiled twice", together.compiled_twice));
+  }
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "base/text.hpp"
 #include "tests/doubles/library.hpp"
 #include "tools/bench/support/bench.hpp"
+#include "tools/bench/support/warm_call.hpp"
 #include "tools/bench/support/workload.hpp"
 
 namespace stoker::bench {
@@ -81,22 +82,12 @@ class DeepGemmModel {
   std::unordered_map<std::string, std::shared_ptr<int>> loaded_;
 };
 
-// The median of several rounds, each of which goes through `calls` many times.
 template <typename Lookup>
-double nanoseconds_each(const std::vector<Call>& calls, int passes, Lookup lookup) {
-  std::array<double, 9> rounds{};
-  for (double& round : rounds) {
-    round = seconds_of([&] {
-      for (int pass = 0; pass < passes; ++pass) {
-        for (const Call& call : calls) {
-          const auto found = lookup(call);
-          asm volatile("" : : "r"(&found) : "memory");  // Keeps the optimizer from dropping it.
-        }
-      }
-    });
-  }
-  std::ranges::sort(rounds);
-  return 1e9 * rounds[rounds.size() / 2] / passes / static_cast<double>(calls.size());
+double time_lookups(const std::vector<Call>& calls, Lookup lookup) {
+  return nanoseconds_each(calls.size(), [&](std::size_t i) {
+    const auto found = lookup(calls[i]);
+    asm volatile("" : : "r"(&found) : "memory");  // Keeps the optimizer from dropping it.
+  });
 }
 
 Call choose_tiles(Runtime& runtime, Name gemm, int m, int n, int k) {
@@ -110,8 +101,7 @@ Call choose_tiles(Runtime& runtime, Name gemm, int m, int n, int k) {
 void measure(bool trial) {
   doubles::Library(doubles::kCudaStandIn).control().reset({.devices = {"h100"}});
   Workload workload = deepgemm_template();
-  const fs::path store = STOKER_BINARY_DIR "/bench/store";
-  RuntimeOptions options = workload.options(store);
+  RuntimeOptions options = workload.options(kKeptStore);
   options.settings["TEMPLATE_PATH"] = fs::path(workload.folder).parent_path();
   Runtime runtime(options);
 
@@ -131,7 +121,7 @@ void measure(bool trial) {
                                   {"sms", "132"}});
     }
   }
-  prewarm(workload, store);
+  prewarm(workload, kKeptStore);
 
   DeepGemmModel model(runtime.render("fp8_gemm", borrow(workload.kernels.front())));
   const auto with_model = [&](const Call& call) { return model.lookup(call); };
@@ -146,9 +136,8 @@ void measure(bool trial) {
   }
   if (kernels.size() != model.size()) throw std::runtime_error("the two find different kernels");
 
-  const int passes = trial ? 10 : 500;
-  const double modelled = nanoseconds_each(calls, passes, with_model);
-  const double ours = nanoseconds_each(calls, 100 * passes, with_stoker);
+  const double modelled = time_lookups(calls, with_model);
+  const double ours = time_lookups(calls, with_stoker);
   fmt::print("Warm lookup, cycling over {} calls that need {} kernels\n", calls.size(),
              kernels.size());
   print_figure("a model of DeepGEMM's format and hash", fmt::format("{:.0f} ns", modelled));

@@ -1,28 +1,17 @@
 // One more DeepGEMM kernel in a process that has compiled one, with NVRTC against nvcc.
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <stdexcept>
 
 #include "tools/bench/support/bench.hpp"
+#include "tools/bench/support/processes.hpp"
 #include "tools/bench/support/workload.hpp"
 
 namespace stoker::bench {
 namespace {
 
-// Of this process and the children that it has waited for.
-double cpu_seconds() {
-  double total = 0;
-  for (const auto who : {RUSAGE_SELF, RUSAGE_CHILDREN}) {
-    rusage usage{};
-    ::getrusage(who, &usage);
-    for (const timeval& time : {usage.ru_utime, usage.ru_stime}) {
-      total += static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
-    }
-  }
-  return total;
-}
+double cpu_seconds() { return own_cpu_seconds() + children_cpu_seconds(); }
 
 // Compiles kernels one by one, as live misses would.
 class Compiler {

@@ -13,16 +13,14 @@
 #include "tests/doubles/library.hpp"
 #include "tools/bench/peers/chart.hpp"
 #include "tools/bench/peers/contenders.hpp"
-#include "tools/bench/peers/warm_call.hpp"
 #include "tools/bench/support/bench.hpp"
+#include "tools/bench/support/warm_call.hpp"
 
 namespace stoker::bench {
 namespace {
 
 using Contenders = std::vector<std::unique_ptr<Contender>>;
 
-// Kept, so that the next run has nothing to compile for the warm cases.
-constexpr const char* kStore = STOKER_BINARY_DIR "/bench/store";
 constexpr int kRanks = 8;
 
 double lead(const Panel& panel) { return panel.best_peer().value / panel.bars.front().value; }
@@ -94,7 +92,7 @@ class Cases {
 
     const fs::path shared = headers / "deep_gemm/common/utils.cuh";
     write_file(shared, read_file(shared) + "\ninline __device__ int unused(int x) { return x; }\n");
-    print_lead(build("4", "Rebuild after a header edit", suite, all), 8);
+    print_lead(build("4", "Rebuild after an unused function is added", suite, all), 8);
   }
 
   void cub() const {
@@ -122,7 +120,7 @@ class Cases {
   void start() const {
     const Workload workload = deepgemm_kernels(trial_ ? 3 : 400);
     const Suite suite("DeepGEMM", {workload});
-    Stoker stoker(suite, kStore);
+    Stoker stoker(suite, kKeptStore);
     stoker.build();
     const DeepJit deepjit(suite);
     deepjit.seed(stoker.cubins());
@@ -150,14 +148,18 @@ class Cases {
   void call() const {
     Workload workload = deepgemm_kernels(trial_ ? 3 : 16);
     const Suite suite("DeepGEMM", {workload});
-    Stoker stoker(suite, kStore);
+    Stoker stoker(suite, kKeptStore);
     stoker.build();
     const DeepJit deepjit(suite);
     deepjit.seed(stoker.cubins());
+    std::vector<double> ours, theirs;
+    for (int round = 0; round < (trial_ ? 1 : 15); ++round) {
+      ours.push_back(time_stoker_calls(workload));
+      theirs.push_back(deepjit.nanoseconds_each_call());
+    }
     const Panel panel{"Warm call: lookup and launch",
                       "ns",
-                      {{stoker.name, time_stoker_calls(workload)},
-                       {deepjit.name, deepjit.nanoseconds_each_call()}}};
+                      {{stoker.name, median(ours)}, {deepjit.name, median(theirs)}}};
     chart.add("7", panel);
     print_lead(panel, 30);
   }
@@ -182,7 +184,7 @@ class Cases {
   // Each call starts from the shapes, as an engine's does.
   static double time_stoker_calls(const Workload& workload) {
     const doubles::Library stays_open(STOKER_BINARY_DIR "/bench/libcuda.so.1");
-    RuntimeOptions options = workload.options(kStore);
+    RuntimeOptions options = workload.options(kKeptStore);
     options.settings["TEMPLATE_PATH"] = fs::path(workload.folder).parent_path();
     Runtime runtime(options);
     std::vector<std::array<std::int64_t, 3>> shapes;

@@ -13,15 +13,13 @@
 namespace stoker::bench {
 namespace {
 
-// Kept, so that the next run has nothing to compile.
-constexpr const char* kStore = STOKER_BINARY_DIR "/bench/store";
 constexpr std::string_view kChildFlag = "--find";
 
 // The process that is timed. Each word is one kernel's values, as "m=1,n=2".
 int find_kernels(const fs::path& report, const char* headers, std::span<char* const> words) {
   Workload workload = deepgemm_template();
   workload.include_dirs = {headers};
-  Runtime runtime(workload.options(kStore));
+  Runtime runtime(workload.options(kKeptStore));
   for (const char* word : words) {
     std::vector<NamedValue> values;
     for (const std::string_view pair : split(word, ',')) {
@@ -48,7 +46,7 @@ Search search_in_new_process(const Workload& workload) {
     for (const auto& [name, value] : values) pairs.push_back(name + "=" + value);
     command.push_back(join(pairs, ","));
   }
-  const double seconds = run_commands({command}).wall_seconds;
+  const double seconds = time_command(command).wall_seconds;
   return {seconds, std::stoul(read_file(folder / "hashed"))};
 }
 
@@ -61,7 +59,7 @@ Search search_after_reinstall(Workload workload) {
 }
 
 std::size_t headers_of_first_kernel(const Workload& workload) {
-  Runtime runtime(workload.options(kStore));
+  Runtime runtime(workload.options(kKeptStore));
   const std::string key = runtime.compile(workload.folder, borrow(workload.kernels.front())).key;
   const TextValues headers = runtime.store().show(key).front().headers;
   return std::set(headers.begin(), headers.end()).size();
@@ -75,7 +73,7 @@ void measure(bool trial) {
   const std::size_t count = trial ? 3 : 400;
   const std::size_t sample = trial ? 1 : 8;
   const Workload workload = deepgemm_kernels(count);
-  prewarm(workload, kStore);
+  prewarm(workload, kKeptStore);
   const double nvcc_seconds =
       compile_each_with_nvcc(workload.slice(0, sample)).cost.cpu_seconds / sample * count;
 

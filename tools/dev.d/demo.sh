@@ -1,7 +1,7 @@
 # renders, compiles, caches and runs a kernel, then prewarms real DeepGEMM kernels
 need_python test
 need_deepgemm
-build release stoker_cli
+without_checker=1 build release stoker_cli
 
 # A new store, so that the demo shows the same each time and leaves yours alone.
 export STOKER_JIT_CACHE_DIR=build/demo-store PATH=$PWD/build/bin:$PATH

@@ -119,10 +119,7 @@ Words StandIn::system_folders() const {
     folders.push_back(item->path());
   }
   for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"}) {
-    const std::string list = settings_.variable(variable);
-    for (const std::string_view folder : split(list, ':')) {
-      if (!folder.empty()) folders.emplace_back(folder);
-    }
+    compile::append(folders, settings_.folders_in(variable));
   }
   return folders;
 }

@@ -22,19 +22,14 @@ struct Usage {
   double peak_mib;     // Without.
 };
 
-double seconds(const rusage& usage) {
-  return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-         1e-6 * static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
-}
-
 Usage in_new_process(const std::function<void()>& work) {
   auto& result = shared_with_children<Usage>();
   const pid_t child = start_child([&] {
     work();
-    rusage own{}, children{};
+    rusage own{};
     ::getrusage(RUSAGE_SELF, &own);
-    ::getrusage(RUSAGE_CHILDREN, &children);
-    result = {seconds(own) + seconds(children), static_cast<double>(own.ru_maxrss) / 1024};
+    result = {bench::own_cpu_seconds() + bench::children_cpu_seconds(),
+              static_cast<double>(own.ru_maxrss) / 1024};
   });
   if (wait_for(child) != 0) throw std::runtime_error("a run failed");
   return result;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <type_traits>
+#include <utility>
 #include <variant>
 
 #include <stoker/dtype.hpp>
@@ -26,7 +27,11 @@ class Tensor {
   Tensor(const void* data, DType dtype, List<std::int64_t> shape)
       : data_(data), dtype_(dtype), rank_(shape.size()) {
     if (rank_ > kMaxRank) throw InputError("a tensor has at most 8 dimensions");
-    std::copy(shape.begin(), shape.end(), shape_.begin());
+    // With fixed indices the compiler builds it straight in a call's list, and does not copy it
+    // there.
+    [&]<std::size_t... kAxes>(std::index_sequence<kAxes...>) {
+      ((shape_[kAxes] = kAxes < rank_ ? shape[kAxes] : 0), ...);
+    }(std::make_index_sequence<kMaxRank>());
   }
 
   const void* data() const { return data_; }

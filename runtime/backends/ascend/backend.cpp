@@ -8,6 +8,7 @@
 #include "runtime/backends/ascend/object.hpp"
 #include "runtime/backends/ascend/toolchain.hpp"
 #include "runtime/backends/ascend_types.hpp"
+#include "runtime/compile/programs.hpp"
 #include "templates/engine/embedded.hpp"
 #include "templates/include/stoker/ascend_chips.hpp"
 
@@ -73,6 +74,7 @@ class AscendBackend final : public Backend {
     }
     recipe.flags = std::move(flags);
     recipe.include_dirs.push_back(fmt::format("{}/include", templates::kEmbeddedRoot));
+    compile::add_folders_of_variables(recipe, settings);
   }
 
   std::vector<KernelInfo> inspect(std::string_view binary) const override {

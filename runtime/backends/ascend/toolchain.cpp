@@ -214,7 +214,7 @@ class Bisheng final : public compile::Toolchain {
     if (!entry.empty() && noted(probe, kNeedsSignature)) main += signature_source(entry);
     workspace.write(kMainFile, main);
     append(flags, workspace.define_flags());
-    append(flags, workspace.include_flags());
+    append(flags, workspace.include_flags(probe.search_path));
     return workspace.run_compiler(compile_command(recipe, flags, workspace), variables());
   }
 

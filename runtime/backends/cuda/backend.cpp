@@ -7,6 +7,7 @@
 #include "runtime/backends/cuda/nvcc.hpp"
 #include "runtime/backends/cuda/nvrtc/toolchain.hpp"
 #include "runtime/backends/cuda_types.hpp"
+#include "runtime/compile/programs.hpp"
 #include "templates/engine/embedded.hpp"
 
 namespace stoker::backends::cuda {
@@ -54,7 +55,8 @@ class CudaBackend final : public Backend {
       throw InputError("a CUDA kernel is not linked, so it takes no link_flags");
     settle_flags(recipe, settings);
     recipe.include_dirs.push_back(std::string(templates::kEmbeddedRoot) + "/include");
-    if (settings.use_nvrtc) nvrtc::complete(recipe);
+    if (settings.use_nvrtc) return nvrtc::complete(recipe);
+    compile::add_folders_of_variables(recipe, settings);
   }
 
   std::vector<KernelInfo> inspect(std::string_view binary) const override {

@@ -51,8 +51,9 @@ class Nvcc final : public compile::Toolchain {
       return;
     }
     const fs::path named = settings.variable("NVCC_CCBIN");  // A program or its folder.
+    std::error_code ignored;
     const auto host = named.empty() ? compile::find_program("gcc", path)
-                      : fs::is_directory(named)
+                      : fs::is_directory(named, ignored)
                           ? compile::find_program((named / "gcc").native(), path)
                           : compile::find_program(named.native(), path);
     if (!host) {
@@ -105,14 +106,14 @@ class Nvcc final : public compile::Toolchain {
   }
 
   compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
-                                 const Probe&, Workspace& workspace) const override {
+                                 const Probe& probe, Workspace& workspace) const override {
     std::string text = workspace.include_source();
     for (std::size_t i = 0; i < entries.size() && !entries[i].empty(); ++i)
       text += slot_for(i, entries[i]);
     workspace.write(kMainFile, text);
 
     Command command = nvcc_command(recipe, workspace);
-    append(command, workspace.include_flags());
+    append(command, workspace.include_flags(probe.search_path));
     // Given to the preprocessor, the defines come before cuda_runtime.h, as -D would. And nvcc's
     // own -MD would preprocess everything a second time, for the host.
     Command preprocessor_flags = workspace.define_flags();

@@ -7,6 +7,7 @@
 #include "runtime/backends/host/flags.hpp"
 #include "runtime/backends/host/flavour.hpp"
 #include "runtime/backends/host/toolchain.hpp"
+#include "runtime/compile/programs.hpp"
 #include "templates/engine/embedded.hpp"
 
 namespace stoker::backends::host {
@@ -35,6 +36,7 @@ class HostBackend final : public Backend {
     compile::normalize(recipe);  // So that the flavour sees every include folder.
     flavour_for(recipe.target).complete(recipe);
     recipe.include_dirs.push_back(std::string(templates::kEmbeddedRoot) + "/include");
+    compile::add_folders_of_variables(recipe, settings);
   }
 
   std::vector<KernelInfo> inspect(std::string_view binary) const override {

@@ -113,7 +113,7 @@ class SystemCompiler final : public compile::Toolchain {
     Command link{kLinkerFlags.begin(), kLinkerFlags.end()};
     append(link, frame_limit(probe));
     link.insert(link.end(), {"-o", "kernel.so"});
-    compile::Translation translation{.log = build(recipe, entry, link, workspace)};
+    compile::Translation translation{.log = build(recipe, entry, link, probe, workspace)};
     std::string binary = workspace.read_output("kernel.so");
     std::string symbol = read_entry_symbol(binary);
     if (!entry.empty() && symbol.empty()) {
@@ -125,16 +125,16 @@ class SystemCompiler final : public compile::Toolchain {
   }
 
   TextValues dump(const Recipe& recipe, const std::string& /*code*/, const std::string& /*binary*/,
-                  const Probe& /*probe*/, Workspace& workspace) const override {
+                  const Probe& probe, Workspace& workspace) const override {
     if (!settings_.dump_asm) return {};
-    build(recipe, recipe.entry, {"-S", "-o", "kernel.s"}, workspace);
+    build(recipe, recipe.entry, {"-S", "-o", "kernel.s"}, probe, workspace);
     return {{"s", workspace.read_output("kernel.s")}};
   }
 
  private:
   // Preprocesses, rewrites, and compiles with `output`. Returns the compiler's messages.
   std::string build(const Recipe& recipe, const std::string& entry, const Command& output,
-                    Workspace& workspace) const {
+                    const Probe& probe, Workspace& workspace) const {
     std::string main = workspace.include_source() + "\n";
     if (!entry.empty()) {
       main += fmt::format("#line 1 \"entry\"\nextern \"C\" {{ void* {} = (void*)&{}; }}\n",
@@ -142,7 +142,7 @@ class SystemCompiler final : public compile::Toolchain {
     }
     workspace.write("main.cpp", main);
     Command search = {path_};
-    append(search, workspace.include_flags());
+    append(search, workspace.include_flags(probe.search_path));
     append(search, workspace.define_flags());
     Command command = {path_, "kernel.ii"};
     append(command, recipe.flags);

@@ -24,7 +24,11 @@ class KernelFuture {
   // Waits until the deadline at most, and returns ready(). A request that is waited for goes ahead
   // of background work.
   bool wait_until(Clock::time_point deadline) const;
-  bool wait_for(Clock::duration time) const { return wait_until(Clock::now() + time); }
+  bool wait_for(Clock::duration time) const {
+    const Clock::time_point now = Clock::now();
+    return wait_until(time < Clock::time_point::max() - now ? now + time
+                                                            : Clock::time_point::max());
+  }
 
   // Throws what Runtime::kernel() would, Cancelled, or Timeout at the deadline. The work goes on
   // after a Timeout.

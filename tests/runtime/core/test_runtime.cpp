@@ -197,6 +197,29 @@ TEST_CASE("an edit is seen after refresh(), and kernels that are held stay valid
   CHECK(result_of(first) == 1);
 }
 
+TEST_CASE("specializations with small params differ between templates and across refresh()") {
+  const OnHost box;
+  for (const std::string name : {"one", "two"}) {
+    box.write(name + "/op.cuh", "template <int, int> __global__ void " + name + "() {}");
+    box.write(name + "/template.json",
+              R"({"name": "op", "params": {"p": {"type": "int"}, "q": {"type": "int"}},
+                  "cuda": {"source": "op.cuh", "entry": ")" +
+                  name + R"(<{{p}}, {{q}}>"}})");
+  }
+  Runtime runtime(box.options());
+  const auto check = [&](const char* name, int q) {
+    const std::string folder = box / name;
+    CHECK(runtime.kernel(folder, {{"p", 0}, {"q", q}}).key() ==
+          runtime.compile(folder, {{"p", 0}, {"q", q}}).key);
+  };
+  check("one", 0);
+  check("two", 1);
+  runtime.refresh();
+  check("one", 0);
+  runtime.refresh();
+  check("one", 1);
+}
+
 TEST_CASE("the sample plan reduces to its distinct kernels, in one batch") {
   const Sandbox box;
   const Plan plan = read_plan(STOKER_SOURCE_DIR "/examples/plan.json");

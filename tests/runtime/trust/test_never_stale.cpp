@@ -100,7 +100,8 @@ static void check_ways_to_a_header(const Platform& platform) {
   }
   SUBCASE("through CPATH") {
     if (platform.label == "nvrtc") return;
-    project.environment["CPATH"] = project / "elsewhere";
+    // The compilers pass over a folder that is their own already.
+    project.environment["CPATH"] = "/usr/include:" + (project / "elsewhere").string();
     project.write(changed = "elsewhere/other.h", "#define VALUE 1\n");
     text = "#include <other.h>\n";
   }

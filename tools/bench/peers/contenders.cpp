@@ -35,7 +35,10 @@ class Ccache final : public Contender {
                        "CCACHE_SLOPPINESS=include_file_mtime,include_file_ctime", "ccache"},
                       {"-c", "-MD"}),
         cores());
-    if (disk_bytes() < 4096 * suite_.items.size()) throw std::runtime_error("ccache kept nothing");
+    const fs::path log = folder_ / "statistics";
+    time_command({"sh", "-c", R"(ccache --dir "$0" --print-stats >"$1")", cache(), log});
+    if (contains(read_file(log), "\nlocal_storage_write\t0\n"))
+      throw std::runtime_error("ccache kept nothing");
     return cost;
   }
 };

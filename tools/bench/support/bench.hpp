@@ -6,6 +6,9 @@
 
 namespace stoker::bench {
 
+// Kept between runs, so that the warm cases have nothing to compile after the first.
+inline constexpr const char* kKeptStore = STOKER_BINARY_DIR "/bench/store";
+
 // A benchmark's main(). `trial` is true with --trial, which asks for sizes that only show that the
 // benchmark works. An exception, such as for a wrong result, is printed and gives status 1.
 int run(int argc, char** argv, void (*benchmark)(bool trial));

@@ -73,6 +73,12 @@ double seconds(const timeval& time) {
   return static_cast<double>(time.tv_sec) + 1e-6 * static_cast<double>(time.tv_usec);
 }
 
+double cpu_seconds_of(int who) {
+  rusage usage{};
+  ::getrusage(who, &usage);
+  return seconds(usage.ru_utime) + seconds(usage.ru_stime);
+}
+
 Cost run_and_time(const std::vector<Command>& commands, std::size_t jobs) {
   Cost cost;
   std::map<pid_t, const Command*> running;
@@ -116,6 +122,9 @@ std::string Cost::text() const {
                      peak_bytes >> 20);
 }
 
+double own_cpu_seconds() { return cpu_seconds_of(RUSAGE_SELF); }
+double children_cpu_seconds() { return cpu_seconds_of(RUSAGE_CHILDREN); }
+
 int cores() {
   cpu_set_t allowed;
   return ::sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
@@ -136,12 +145,7 @@ Cost time_command(const Command& command) { return run_and_time({command}, 1); }
 
 Cost run_with_server(const Command& server, const fs::path& ready,
                      const std::function<void()>& clients) {
-  const auto spent = [] {
-    rusage usage{};
-    ::getrusage(RUSAGE_CHILDREN, &usage);
-    return seconds(usage.ru_utime) + seconds(usage.ru_stime);
-  };
-  const double before = spent();
+  const double before = children_cpu_seconds();
   const pid_t process = start(server);
   while (!fs::exists(ready)) {
     if (::waitpid(process, nullptr, WNOHANG) != 0) {
@@ -157,7 +161,7 @@ Cost run_with_server(const Command& server, const fs::path& ready,
     throw;
   }
   ::waitpid(process, nullptr, 0);  // A client's wait may have met it already.
-  cost.cpu_seconds = spent() - before;
+  cost.cpu_seconds = children_cpu_seconds() - before;
   return cost;
 }
 

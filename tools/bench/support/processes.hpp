@@ -25,6 +25,10 @@ struct Cost {
   std::string text() const;
 };
 
+// The user and system time so far of this process, and of the children that it has waited for.
+double own_cpu_seconds();
+double children_cpu_seconds();
+
 // The cores that this process may use.
 int cores();
 

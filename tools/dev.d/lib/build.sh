@@ -13,7 +13,8 @@ configure() {
   local output options=()
   # An interpreter that was built without a sanitizer cannot load a module that has one.
   if [[ $1 == release || $1 == debug ]]; then
-    need_packages python3-dev libclang-22-dev libclang-cpp22-dev llvm-22-dev
+    need_packages python3-dev
+    [[ ${without_checker-} ]] || want_clang libclang-22-dev libclang-cpp22-dev llvm-22-dev
     need_python python
     options=(-DSTOKER_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.deps/venv/bin/python")
   fi
@@ -33,7 +34,7 @@ run_tests() {
   need_python test
   need_deepgemm
   need_packages redis-tools # It has the server. redis-server would add a system service.
-  [[ $1 != release ]] || need_packages clangd-22
+  [[ $1 != release ]] || want_clang clangd-22
   build "$1"
   ctest --preset "$@"
 }

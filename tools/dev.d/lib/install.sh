@@ -34,6 +34,12 @@ need_packages() {
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
 }
 
+# want_clang PACKAGE...: as need_packages, but all except the checker can do without them.
+want_clang() {
+  need_packages "$@" ||
+    say "Going on without 'stoker check' and its tests. Debian 12 has Clang 22 in bookworm-security."
+}
+
 pip() { "$deps/venv/bin/python" -m pip --quiet --disable-pip-version-check "$@" >&2; }
 
 need_venv() {

@@ -123,8 +123,10 @@ Output run_compilation(Library& library, Input input, std::chrono::seconds time_
   };
   const auto deadline = std::chrono::steady_clock::now() + time_limit;
   const pthread_t thread = start(job);
+  bool cancelled = false;  // Kept, since another request may take the work up while NVRTC stops.
   while (!job->stop && !ends_within(20ms)) {
-    job->stop = workspace.cancelled() || std::chrono::steady_clock::now() > deadline;
+    cancelled = workspace.cancelled();
+    job->stop = cancelled || std::chrono::steady_clock::now() > deadline;
   }
   if (ends_within(kTimeToStop)) {
     ::pthread_join(thread, nullptr);
@@ -134,7 +136,7 @@ Output run_compilation(Library& library, Input input, std::chrono::seconds time_
   }
 
   if (job->stop) {
-    if (workspace.cancelled()) throw Cancelled();
+    if (cancelled) throw Cancelled();
     throw CompileError(fmt::format(
         "NVRTC was stopped after {} s, the limit that COMPILE_TIMEOUT sets", time_limit.count()));
   }

@@ -55,13 +55,6 @@ Words files_read(const Workspace& workspace) {
   return files;
 }
 
-bool has_folder(const Words& folders, const std::string& folder) {
-  return std::ranges::any_of(folders, [&](const std::string& other) {
-    std::error_code ignored;
-    return other == folder || fs::equivalent(other, folder, ignored);
-  });
-}
-
 class Nvrtc final : public compile::Toolchain {
  public:
   explicit Nvrtc(const Settings& settings)

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/bench/peers/warm_call.hpp"
+#include "tools/bench/support/warm_call.hpp"
 
 // The CUDA runtime's answers for the idle driver's H100.
 cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
