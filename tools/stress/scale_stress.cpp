@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tools/bench/support/bench.hpp"
+#include "tools/bench/support/processes.hpp"
 #include "tools/stress/fill.hpp"
 #include "tools/stress/processes.hpp"
 

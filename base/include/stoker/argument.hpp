@@ -1,12 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <type_traits>
-#include <utility>
 #include <variant>
 
 #include <stoker/dtype.hpp>
@@ -27,12 +26,14 @@ class Tensor {
   Tensor(const void* data, DType dtype, List<std::int64_t> shape)
       : data_(data), dtype_(dtype), rank_(shape.size()) {
     if (rank_ > kMaxRank) throw InputError("a tensor has at most 8 dimensions");
-    // With fixed indices the compiler builds it straight in a call's list, and does not copy it
-    // there.
-    [&]<std::size_t... kAxes>(std::index_sequence<kAxes...>) {
-      ((shape_[kAxes] = kAxes < rank_ ? shape[kAxes] : 0), ...);
-    }(std::make_index_sequence<kMaxRank>());
+    for (std::size_t axis = 0; axis < rank_; ++axis) shape_[axis] = shape[axis];
   }
+  Tensor(const Tensor&) = default;
+  Tensor& operator=(const Tensor&) = default;
+  // Takes a temporary field by field, so that the compiler builds it straight in a call's list.
+  // A wide copy of fields that were only just written would stall the processor.
+  template <std::same_as<Tensor> T>
+  Tensor(T&& other) : Tensor(other.data_, other.dtype_, other.shape()) {}
 
   const void* data() const { return data_; }
   DType dtype() const { return dtype_; }

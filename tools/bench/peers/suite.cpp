@@ -28,7 +28,8 @@ Suite::Suite(std::string title, const std::vector<Workload>& workloads) : name(s
       for (const auto& [macro, value] : item.source.defines) {
         item.flags.push_back(fmt::format("-D{}={}", macro, value));
       }
-      item.flags.push_back("-I" + workload.folder);
+      for (const std::string& headers : item.source.include_dirs)
+        item.flags.push_back("-I" + headers);
       items.push_back(std::move(item));
     }
   }
