@@ -54,7 +54,7 @@ class PreparedCall {
   std::array<std::uint32_t, kMostArguments> sizes_{};
 };
 
-// The calling thread's latest calls, by their hashes. Each thread has its own, so none needs a lock.
+// The calling thread's latest calls, by their hashes. Being its own, they need no lock.
 class PreparedCalls {
  public:
   static PreparedCall* find(const cache::Digest& key) {

@@ -257,7 +257,9 @@ def test_a_compiler_that_is_there_but_fails_is_warned_of(stoker, fill):
     broken = stoker.write("broken", "#!/bin/sh\nexit 1\n")
     broken.chmod(0o755)
     stoker.env["STOKER_JIT_HOST_COMPILER"] = str(broken)
-    assert stoker("prewarm", "plan.json", "--check").stderr.count("whichever compiler made them") == 1
+    assert (
+        stoker("prewarm", "plan.json", "--check").stderr.count("whichever compiler made them") == 1
+    )
 
 
 @pytest.mark.parametrize("ending", ["", "static void f() { auto p = &fill<2>; }"])
