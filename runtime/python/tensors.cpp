@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <span>
