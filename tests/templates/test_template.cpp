@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "templates/engine/embedded.hpp"
 #include "tests/templates/fixture.hpp"
 

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
 #include <latch>
 #include <thread>
