@@ -122,10 +122,11 @@ std::string without_comments(std::string_view source) {
         at += 2;
         continue;
       }
-      result.append(text.substr(copied, at - copied)).push_back(' ');
+      result.append(text.substr(copied, at - copied));
       const bool block = text[at + 1] == '*';
       const std::size_t end = text.find(block ? "*/" : "\n", at + 2);
       if (end == npos && block) return result.append("/*");  // Unterminated, and so it stays wrong.
+      result.push_back(' ');
       copied = at = end == npos ? text.size() : end + (block ? 2 : 0);
     } else {
       ++at;

@@ -23,7 +23,8 @@ Target source_target() {
            "static void f() { auto p = reinterpret_cast<void*>(&k<unsigned int, 1'0>); }\n",
            "#if __has_include(\"b.h\") || __has_include_next(NAME)\n# include_\\\nnext /* */ <c>\n"
            "#define NAME <d.h>\n#endif\nauto s = R\"x(\")x\" u8\"\\\"\" '\\'';\n"
-           "extern __shared__ __align__(16) char tile[]; asm(\".incbin\");\n"},
+           "extern __shared__ __align__(16) char tile[]; asm(\".incbin\");\n",
+           "#include <e.h>\n/*"},
           run};
 }
 
