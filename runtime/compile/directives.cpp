@@ -90,6 +90,7 @@ void scan_directive(std::string_view line, Directives& found) {
 
   if (word == "include" || word == "include_next" || word == "import" || word == "embed") {
     const std::string_view name = leading_header_name(line);
+    found.includes_by_macro = found.includes_by_macro || name.empty();
     if (name.empty()) return for_each_header_like(line, add_loose);
     const Search search = word == "include_next" ? Search::next
                           : line[0] == '<'       ? Search::angled

@@ -25,6 +25,8 @@ struct Directives {
   std::vector<Header> headers;
   // Names in macros. Any file may use the macro to include the header or to probe for it.
   std::vector<std::string> loose_names;
+  // As in `#include CONFIG`, which may name any file.
+  bool includes_by_macro = false;
   // It probes for a name that macros build, so it could be asking for anything.
   bool probes_unknown_name = false;
   // It pulls in a file in a way that no compiler reports.

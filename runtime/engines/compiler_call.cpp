@@ -12,7 +12,6 @@
 #include "runtime/compile/directives.hpp"
 #include "runtime/compile/programs.hpp"
 #include "runtime/compile/recipe.hpp"
-#include "runtime/compile/source_text.hpp"
 
 namespace stoker::engines {
 namespace {
@@ -70,19 +69,6 @@ bool take_thread_count(const Words& words, std::size_t& index) {
   return true;
 }
 
-// `#include CONFIG` may name any file, by a macro from a flag or from another header.
-bool includes_by_macro(const std::string& text) {
-  const std::string code = compile::without_comments(text);
-  return std::ranges::any_of(split(code, '\n'), [](std::string_view line) {
-    line = trim(line);
-    if (!line.starts_with('#')) return false;
-    line = trim(line.substr(1));
-    constexpr std::string_view kWord = "include";
-    return line.starts_with(kWord) &&
-           !starts_with_any(trim(line.substr(kWord.size())), {"<", "\""});
-  });
-}
-
 // Throws if the folder is needed, but would then also answer one of the source's <names>.
 bool includes_a_neighbour(const std::string& text, const fs::path& folder) {
   const compile::Directives directives = compile::scan_directives(text);
@@ -93,7 +79,7 @@ bool includes_a_neighbour(const std::string& text, const fs::path& folder) {
   const auto is_neighbour = [&](const compile::Directives::Header& header) {
     return header.search == compile::Search::quoted && is_there(header.name);
   };
-  if (!directives.probes_unknown_name && !includes_by_macro(text) &&
+  if (!directives.probes_unknown_name && !directives.includes_by_macro &&
       std::ranges::none_of(directives.loose_names, is_there) &&
       std::ranges::none_of(directives.headers, is_neighbour)) {
     return false;
