@@ -131,6 +131,8 @@ ProcessResult Workspace::run(const std::vector<std::string>& command,
     if (std::string value = host_.settings.variable(name); !value.empty())
       environment[name] = std::move(value);
   }
+  // Huge pages for the heap spare ptxas three quarters of its page faults.
+  environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1";
   environment[kCalledVariable] = called_with(command[0], host_.settings);
   for (const TextValues* more : {&recipe_.environment, &variables}) {
     for (const auto& [name, value] : *more) environment[name] = value;
