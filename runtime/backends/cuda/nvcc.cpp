@@ -42,6 +42,10 @@ std::string safe_program(const fs::path& program, Workspace& workspace) {
                   program.string()));
 }
 
+std::string without_ptxas_version(const std::string& log) {
+  return log.substr(0, log.rfind("ptxas: NVIDIA (R)"));
+}
+
 class Nvcc final : public compile::Toolchain {
  public:
   explicit Nvcc(const Settings& settings) : settings_(settings), nvcc_(find_nvcc(settings)) {
@@ -120,10 +124,14 @@ class Nvcc final : public compile::Toolchain {
     append(preprocessor_flags, {"-MD", "-MF", "kernel.d"});
     append(command,
            {"-Xcompiler", join(preprocessor_flags, ","), "-ptx", kMainFile, "-o", "kernel.ptx"});
+    // nvcc ends by having ptxas check the syntax, which each kernel's own ptxas run does again.
+    // Asked for its version, ptxas reads nothing. A lone kernel keeps the check, since PTX that
+    // cannot even be cut needs ptxas to say what is wrong with it.
+    if (entries.size() > 1) command.emplace_back("-Xptxas=--version");
 
     compile::Translation translation;
     try {
-      translation.log = workspace.run_compiler(command);
+      translation.log = without_ptxas_version(workspace.run_compiler(command));
     } catch (const CompileError& error) {
       auto suspects = slots_named_in(error.what(), entries.size());
       if (suspects.empty()) throw;

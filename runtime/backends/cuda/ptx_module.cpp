@@ -32,7 +32,7 @@ std::string_view take_statement(std::string_view& text) {
   };
   bool ends_with_body = has_body(first);
   bool in_pragma = false;  // A function's heading may hold `.pragma "x";`.
-  for (int depth = 0; !text.empty() && depth >= 0;) {
+  for (int depth = 0; first[0] == '.' && !text.empty() && depth >= 0;) {
     const std::string_view token = take_ptx_token(text);
     if (token == "{") ++depth;
     if (token == "}" && --depth == 0 && ends_with_body) return taken();

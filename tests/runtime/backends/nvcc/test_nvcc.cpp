@@ -49,6 +49,32 @@ TEST_CASE("one bad specialization costs the others nothing") {
   CHECK(runtime.store().stats().entries == 3);
 }
 
+TEST_CASE("inline PTX with stray braces fails only its own kernel, in ptxas's words") {
+  for (const char* stray : {"{", "}", "} {"}) {
+    CAPTURE(stray);
+    Sandbox box;
+    const std::string text = fmt::format(R"(template <int N> __global__ void k(int* p) {{
+      if (N == 1) asm volatile("{}");
+      *p = N;
+    }})",
+                                         stray);
+    const auto report = Runtime(box.options()).prewarm(plan_of({.text = text}, instances(3)));
+    CHECK(report.compiled == 2);
+    REQUIRE(report.failures.size() == 1);
+    CHECK_CONTAINS(report.failures[0].message, "k<1>");
+    CHECK_CONTAINS(report.failures[0].message, "syntax error");
+  }
+}
+
+TEST_CASE("a batch that compiles cleanly leaves an empty log") {
+  Sandbox box;
+  Runtime runtime(box.options());
+  CHECK(runtime.prewarm(plan_of({.text = kSimple}, instances(2))).batches == 1);
+  const Binary binary = runtime.compile(Source{.text = kSimple, .entry = "k<1>"}, "sm_90a");
+  CHECK_FALSE(binary.was_compiled);
+  CHECK(binary.log == "");
+}
+
 TEST_CASE("source that is wrong for every entry is not compiled for each") {
   Sandbox box;
   const PrewarmReport report =
