@@ -59,6 +59,14 @@ std::optional<Entry> parse_entry(std::string_view text, const Digest& key) {
   return entry;
 }
 
+// Such an entry is no loss to a machine that refuses it, and so is not worth a warning.
+bool has_signed_twin(const Entry& entry, std::span<const Entry> others) {
+  return entry.signature.empty() && std::ranges::any_of(others, [&](const Entry& other) {
+           return !other.signature.empty() && other.toolchain == entry.toolchain &&
+                  other.headers == entry.headers;
+         });
+}
+
 // The value of a line of INFO, or an empty text.
 std::string_view info_value(std::string_view info, std::string_view name) {
   for (const std::string_view line : split(info, '\n')) {
@@ -87,10 +95,15 @@ std::vector<std::vector<Entry>> Remote::find(std::span<const Digest> keys) {
   const std::string source = server_->address().text();
   for (std::size_t i = 0; replies && i < keys.size(); ++i) {
     if (!server_->expect((*replies)[i], Type::list)) continue;
+    std::vector<Entry> offered;
     for (const std::string& text : (*replies)[i].list) {
       std::optional<Entry> entry = parse_entry(text, keys[i]);
       if (!entry) server_->complain(kDamagedData);
-      if (entry && trust_.admits(*entry, source)) found[i].push_back(std::move(*entry));
+      if (entry) offered.push_back(std::move(*entry));
+    }
+    for (const Entry& entry : offered) {
+      if (trust_.checks() && has_signed_twin(entry, offered)) continue;
+      if (trust_.admits(entry, source)) found[i].push_back(entry);
     }
     std::ranges::sort(found[i], std::greater{}, &Entry::created);
   }

@@ -45,6 +45,7 @@ void Cache::State::keep_fetched(std::span<const Entry> entries, const Remote::Bl
     };
     stack->store->add(entries, source, IfPresent::keep);
     stack->store_layer->refresh();
+    if (stack->shared) queue_for_publishing(entries, Origin::used);
   });
 }
 
