@@ -55,7 +55,13 @@ std::vector<Entry> Cache::find(const Digest& key) {
   };
   try_reading(state_->warnings, [&] {
     const auto stack = state_->stack(Intent::read);
-    for (const auto& layer : stack->layers) state_->search(*stack, *layer, collect);
+    for (const auto& layer : stack->layers) {
+      const std::size_t before = found.size();
+      state_->search(*stack, *layer, collect);
+      // What an earlier run left in a temporary folder must not pass for part of CACHE_DIR.
+      if (found.size() > before && layer.get() == stack->store_layer)
+        state_->warn_of_stand_in(*stack);
+    }
   });
   return found;
 }

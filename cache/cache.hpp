@@ -104,6 +104,8 @@ class Cache {
 
   std::vector<Entry> list();
   std::vector<Entry> list_notes();
+  // The entries that those two leave out for lack of a trusted signature.
+  std::uint64_t count_refused();
   StoreStats stats();
   VerifyReport verify();
   // Evicts down to `max_bytes`, and gives the space back.

@@ -142,6 +142,23 @@ std::vector<Entry> Cache::list() {
   });
 }
 
+std::uint64_t Cache::count_refused() {
+  return upkeep(state_->warnings, [&] {
+    std::uint64_t count = 0;
+    if (!state_->trust.checks()) return count;
+    const auto stack = state_->stack(Intent::read);
+    for (const auto& layer : stack->layers) {
+      Layer own(layer->place(), state_->trust, state_->warnings);
+      state_->search(*stack, own, [&](Reader& reader) {
+        reader.entries();
+        count += reader.refusals();
+        return false;
+      });
+    }
+    return count;
+  });
+}
+
 StoreStats Cache::stats() {
   return upkeep(state_->warnings, [&] {
     const auto stack = state_->stack(Intent::read);
@@ -218,6 +235,11 @@ TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry>
   return upkeep(state_->warnings, [&] {
     const fs::path destination = fs::absolute(file);
     check_replaceable(destination);
+    // A mistyped store or key must not cost the bundle that is there.
+    if (entries.empty() && size_of(destination) > 0) {
+      throw StoreError(
+          fmt::format("there is nothing to export, so {} is left as it is", file.string()));
+    }
     if (const auto reason = Folder{destination.parent_path()}.make()) throw StoreError(*reason);
     const auto stack = state_->stack(Intent::read);
     const BlobSource source = [&](const Digest& blob) { return stack->read_packed(blob); };

@@ -178,17 +178,17 @@ ExpandedPlan expand(const Plan& plan, const Strings& targets, RuntimeState& runt
   ExpandedPlan expanded;
   Walk walk(runtime.supplier, stop, expanded,
             [&](PlannedKernel kernel) { expanded.add(std::move(kernel.request)); });
-  bool has_target = plan.items.empty();
+  Strings unserved = plan.items.empty() ? Strings() : canonical(targets, runtime);
   for (const Plan::Item& item : plan.items) {
     const Strings own = targets_of(item, plan, targets, runtime);
-    has_target |= !own.empty();
+    for (const std::string& target : own) std::erase(unserved, target);
     walk.visit(item, own, [&](const std::string& target) {
       return destination_of(target, item, plan, runtime);
     });
   }
   // A check of nothing would pass.
-  if (!has_target) {
-    throw InputError(fmt::format("no item of the plan is for {}", join(targets, " or ")));
+  if (!unserved.empty()) {
+    throw InputError(fmt::format("no item of the plan is for {}", join(unserved, " or ")));
   }
   return expanded;
 }

@@ -35,6 +35,13 @@ void check_is_store(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error) throw StoreError(fmt::format("no history at {}: {}", path.string(), error.message()));
+  // `--history plan.json` reads the plan as the store.
+  if (path.extension() == ".json" || path.extension() == ".jsonl") {
+    throw InputError(
+        fmt::format("{} is no store or bundle. On a command line, put a plan before "
+                    "--history",
+                    path.string()));
+  }
   if (!fs::is_directory(status)) return;
   const cache::Listing listing = cache::list_folder(path);
   if (listing.generations.empty() && listing.bundles.empty()) {

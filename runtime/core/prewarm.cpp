@@ -44,8 +44,10 @@ class Tally {
     }
   }
 
-  // A plan that is larger than the store pushes its own first kernels out.
+  // A plan that is larger than the store pushes its own first kernels out, whether the later ones
+  // were compiled or fetched.
   void fail_evicted() {
+    if (progress.compiled == 0 && supplier_.context.remote_hits == fetched_before_) return;
     for (const auto& [index, was_compiled] : successes_) {
       const auto entries = supplier_.context.store.find(plan_.requests[index].key);
       if (std::ranges::any_of(entries, &cache::Entry::has_binary)) continue;
@@ -88,10 +90,36 @@ class Tally {
   const ExpandedPlan& plan_;
   Supplier& supplier_;
   const Use use_;
+  const std::uint64_t fetched_before_ = supplier_.context.remote_hits;
   std::map<std::size_t, bool> successes_;  // Whether each was compiled.
   std::map<std::size_t, PrewarmReport::Failure> failures_;
   std::multimap<std::size_t, PrewarmReport::Spill> spills_;
 };
+
+// One target's lack of a compiler does not stop the others. Where all lack one, the build throws.
+void fail_targets_without_compiler(const ExpandedPlan& plan, compile::Batch& misses,
+                                   Supplier& supplier, Tally& tally) {
+  const auto recipe_of = [&](std::size_t index) -> auto& { return plan.requests[index].recipe; };
+  std::map<std::string, std::size_t> first_misses;
+  for (const std::size_t index : misses) first_misses.emplace(recipe_of(index).target, index);
+  if (first_misses.size() < 2) return;
+
+  std::map<std::string, std::string> problems;
+  compile::Finder finder(supplier.context);
+  for (const auto& [target, index] : first_misses) {
+    try {
+      finder.installation(recipe_of(index));
+    } catch (const ToolchainError& error) {
+      problems[target] = error.what();
+    }
+  }
+  if (problems.size() == first_misses.size()) return;
+  std::erase_if(misses, [&](std::size_t index) {
+    const auto problem = problems.find(recipe_of(index).target);
+    if (problem != problems.end()) tally.add(index, problem->second);
+    return problem != problems.end();
+  });
+}
 
 PrewarmReport supply_all(const ExpandedPlan& plan, Supplier& supplier, const std::stop_token& stop,
                          const OnProgress& report_progress, const Use& use = {}) {
@@ -105,11 +133,12 @@ PrewarmReport supply_all(const ExpandedPlan& plan, Supplier& supplier, const std
                                       .should_stop = [&] { return stop.stop_requested(); }};
   // First, or other machines would compile what this one has.
   if (!use) supplier.catalog.share(plan.requests);
+  compile::Batch misses = supplier.look_up(plan.requests, options);
+  fail_targets_without_compiler(plan, misses, supplier, tally);
   const compile::BuildTotals totals =
-      compile::build(plan.requests, supplier.look_up(plan.requests, options), options,
-                     supplier.catalog, supplier.context);
+      compile::build(plan.requests, misses, options, supplier.catalog, supplier.context);
   if (tally.progress.fraction < 1) on_progress(1);
-  if (!use && tally.progress.compiled > 0) tally.fail_evicted();
+  if (!use) tally.fail_evicted();
 
   PrewarmReport report = tally.report();
   report.batches = totals.batches;
@@ -122,6 +151,7 @@ PrewarmReport check_all(const ExpandedPlan& plan, Supplier& supplier) {
   Tally tally(plan, supplier);
   const auto missed =
       supplier.catalog.look_up(plan.requests, false, std::bind_front(&Tally::add, &tally));
+  tally.fail_evicted();
   PrewarmReport report = tally.report();
   for (const auto& [index, reason] : missed) {
     report.missing.push_back(describe_miss(plan.requests[index], reason));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 #include <unordered_set>
 
 #include "base/text.hpp"
@@ -71,7 +72,8 @@ std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::s
   std::vector<std::string> missing;
   const core::ExpandedPlan expanded = core::expand(plan, targets, runtime);
   for (const compile::Request& request : expanded.requests) {
-    if (auto hit = finder.find(request)) {
+    // A hit does not read the details, but a bundle takes only whole entries.
+    if (auto hit = finder.find(request); hit && cache_of(&runtime).read(hit->entry.details)) {
       entries.push_back(std::move(hit->entry));
     } else {
       missing.push_back(fmt::format("{} for {}", request.name(), request.recipe.target));
@@ -86,6 +88,28 @@ std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::s
   for (const auto& [name, target, model] : expanded.tuned) {
     std::ranges::move(runtime.supplier.tunings.notes(name, target, model),
                       std::back_inserter(entries));
+  }
+  return entries;
+}
+
+// With no targets, those of all.
+std::vector<cache::Entry> entries_for(const std::vector<std::string>& targets,
+                                      core::RuntimeState& runtime) {
+  std::vector<cache::Entry> entries = entries_to_show(cache_of(&runtime));
+  std::ranges::move(cache_of(&runtime).list_notes(), std::back_inserter(entries));
+  if (targets.empty()) return entries;
+
+  std::set<std::string> wanted;
+  for (const std::string& target : targets) wanted.insert(runtime.destination(target).target);
+  std::set<std::string> held;
+  std::erase_if(entries, [&](const cache::Entry& entry) {
+    held.insert(entry.target);
+    return !wanted.contains(entry.target);
+  });
+  if (entries.empty() && !held.empty()) {
+    throw StoreError(fmt::format("the store has no kernel for {}, only for {}",
+                                 join(targets, " or "),
+                                 join(std::vector(held.begin(), held.end()), ", ")));
   }
   return entries;
 }
@@ -134,20 +158,14 @@ RemovalReport Store::collect_garbage() const {
 
 TransferReport Store::export_bundle(const std::filesystem::path& file,
                                     const ExportOptions& options) const {
-  if (options.plan) {
-    return cache_of(runtime_).export_bundle(file,
-                                            entries_for(*options.plan, options.targets, *runtime_));
-  }
-  std::vector<std::string> targets;
-  targets.reserve(options.targets.size());
-  for (const std::string& target : options.targets)
-    targets.push_back(runtime_->destination(target).target);
-  std::vector<cache::Entry> entries = entries_to_show(cache_of(runtime_));
-  std::ranges::move(cache_of(runtime_).list_notes(), std::back_inserter(entries));
-  std::erase_if(entries, [&](const cache::Entry& entry) {
-    return !targets.empty() && std::ranges::find(targets, entry.target) == targets.end();
-  });
-  return cache_of(runtime_).export_bundle(file, entries);
+  cache::Cache& store = cache_of(runtime_);
+  const auto entries = options.plan ? entries_for(*options.plan, options.targets, *runtime_)
+                                    : entries_for(options.targets, *runtime_);
+  const std::uint64_t refused = options.plan ? 0 : store.count_refused();
+  TransferReport report = store.export_bundle(file, entries);
+  report.refused = refused;
+  if (entries.empty()) runtime_->supplier.context.log(LogLevel::warning, "the bundle is empty");
+  return report;
 }
 
 TransferReport Store::import_bundle(const std::filesystem::path& file) const {

@@ -202,3 +202,30 @@ def test_only_what_a_trusted_key_signed_is_loaded_or_compiled_again(stoker, serv
     builder("cache", "export", "signed.bundle")
     offline = machine(stoker, "offline", REMOTE="", layers=["signed.bundle"], **trusting)
     assert counts(offline.json("prewarm", "--history", "signed.bundle")) == (0, 1)
+
+
+def test_fetched_kernels_reach_a_shared_folder(stoker, server, fill):
+    machine(stoker, "builder")("prewarm", fill(1, 2))
+    first = machine(stoker, "volume", CACHE_MODE="shared")
+    assert first.json("prewarm", "plan.json", "--check")["cached"] == 2
+    second = machine(stoker, "volume", CACHE_MODE="shared", REMOTE="")
+    second.env["TMPDIR"] = str(stoker.write("elsewhere/file", "").parent)
+    assert second.json("prewarm", "plan.json", "--check")["cached"] == 2
+
+
+@pytest.mark.parametrize("check", [[], ["--check"]])
+def test_a_plan_that_fetching_pushes_out_of_the_store_fails(stoker, server, fill, check):
+    machine(stoker, "builder")("prewarm", fill(1))
+    machine(stoker, "small", REMOTE="")("prewarm", fill(2))
+    small = machine(stoker, "small", CACHE_MAX_SIZE="1K")
+    [failure] = small.json("prewarm", fill(2, 1), *check, status=1)["failures"]
+    assert failure["kernel"] == "fill value=2"
+    assert "evicted" in failure["message"]
+
+
+def test_an_unsigned_twin_of_a_trusted_kernel_brings_no_warning(stoker, server, fill):
+    stoker("keygen")
+    machine(stoker, "plain")("prewarm", fill(1))
+    machine(stoker, "plain", SIGNING_KEY="stoker.key")("prewarm", "plan.json")
+    strict = machine(stoker, "strict", TRUSTED_KEYS="stoker.key.pub")
+    assert strict("prewarm", "plan.json", "--check").stderr == ""

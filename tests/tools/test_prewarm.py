@@ -1,8 +1,10 @@
 """prewarm: --check, --history, several targets and processes, and resuming."""
 
+import contextlib
 import json
 import os
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -270,3 +272,67 @@ def test_a_plan_and_a_single_request_have_the_same_key(stoker, fill, ending):
     missing = stoker.json("prewarm", fill(1, 2, 3), "--check", status=1)["missing"]
     alone = [stoker.json("why", "./fill", f"value={value}", "--target=host") for value in (1, 2, 3)]
     assert [miss["key"] for miss in missing] == [why["key"] for why in alone]
+
+
+def test_a_plans_targets_and_facts_stay_off_the_history(stoker, fill):
+    stoker("compile", "./fill", "value=1", "--target", "host")
+    fill(2, targets=["sm_80"])
+    report = stoker.json("prewarm", "plan.json", "--history", "--check", status=1)
+    assert report["cached"] == 1
+    assert [(miss["kernel"], miss["target"]) for miss in report["missing"]] == [
+        ("fill value=2", "sm_80")
+    ]
+    assert "put a plan before --history" in stoker.error("prewarm", "--history", "plan.json")
+
+
+def test_a_target_without_a_compiler_does_not_stop_the_others(stoker, fill):
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(stoker.folder / "absent")
+    fill(1, 2, targets=["sm_80", "host"])
+    report = stoker.json("prewarm", "plan.json", status=1)
+    assert counts(report) == [4, 0, 2, 2]
+    assert {failure["target"] for failure in report["failures"]} == {"sm_80"}
+    assert "absent" in report["failures"][0]["message"]
+    assert stoker.json("prewarm", "plan.json", status=1)["error_kind"] == "toolchain"
+
+
+def test_a_check_of_nothing_fails(stoker, fill):
+    for kernels in ([], [{"history": True}]):
+        stoker.write("plan.json", {"targets": ["host"], "kernels": kernels})
+        assert "nothing to check" in stoker("prewarm", "plan.json", "--check", status=1).stderr
+    stoker.write("plan.json", [{"template": "./fill", "with": {"value": 1}, "targets": ["host"]}])
+    both = ["--target", "host", "--target", "sm_80"]
+    assert "no item of the plan is for sm_80" in stoker.error("prewarm", "plan.json", *both)
+
+
+def test_an_export_of_nothing_keeps_the_bundle(stoker, fill):
+    stoker("prewarm", fill(1))
+    stoker("cache", "export", "k.bundle")
+    before = Path("k.bundle").read_bytes()
+    export = ["cache", "export", "k.bundle"]
+    assert "no kernel for sm_80, only for host" in stoker.error(*export, "--target", "sm_80")
+    assert "left as it is" in stoker.error(*export, "--cache-dir", "typo")
+    stoker("keygen")
+    stoker.env["STOKER_JIT_TRUSTED_KEYS"] = "stoker.key.pub"
+    assert "left as it is" in stoker.error(*export, "--cache-dir", "k.bundle")
+    assert Path("k.bundle").read_bytes() == before
+    report = stoker.json("cache", "export", "new.bundle", "--cache-dir", "k.bundle", status=1)
+    assert (report["entries"], report["refused"]) == (0, 1)
+
+
+def test_an_export_of_a_plan_needs_whole_entries(stoker, fill):
+    stoker("prewarm", fill(1))
+    stoker("cache", "export", "k.bundle")
+    with contextlib.closing(sqlite3.connect("k.bundle")) as bundle, bundle:
+        bundle.execute("DELETE FROM blobs WHERE digest IN (SELECT details FROM entries)")
+    export = ["cache", "export", "new.bundle", "--plan", "plan.json", "--cache-dir", "k.bundle"]
+    assert "lacks 1 of the plan's 1 kernels" in stoker.error(*export)
+    assert not Path("new.bundle").exists()
+
+
+def test_a_hit_from_a_temporary_store_is_not_taken_for_the_bundles(stoker, fill):
+    stoker("prewarm", fill(1))
+    stoker("cache", "export", "k.bundle")
+    stoker.env["STOKER_JIT_CACHE_DIR"] = "k.bundle"
+    assert stoker("prewarm", "plan.json", "--check").stderr == ""
+    stoker("prewarm", fill(2))
+    assert "CACHE_DIR names no folder" in stoker("prewarm", "plan.json", "--check").stderr

@@ -139,11 +139,23 @@ Outcome verify(const Store& store) {
   return {report, Failure{"store", "found " + count_text(report.problems.size(), "problem")}};
 }
 
-Outcome import_bundle(const Store& store, const std::string& file) {
-  const Transferred imported{store.import_bundle(file), file};
-  if (imported.report.refused == 0) return {imported};
-  return {imported, Failure{"store", fmt::format("refused {} for lack of a trusted signature",
-                                                 count_text(imported.report.refused, "kernel"))}};
+Outcome verdict_on(const Transferred& transferred) {
+  const TransferReport& report = transferred.report;
+  const bool took_none = report.entries + report.already_there == 0;
+  if (report.refused > 0 && (took_none || !transferred.exported)) {
+    return {transferred, Failure{"store", fmt::format("refused {} for lack of a trusted signature",
+                                                      count_text(report.refused, "kernel"))}};
+  }
+  if (report.damaged > 0 && took_none) {
+    return {transferred, Failure{"store", "no kernel could be read"}};
+  }
+  return {transferred};
+}
+
+Transferred import_from(const Store& store, const std::string& file) {
+  if (std::error_code ignored; std::filesystem::is_directory(file, ignored))
+    return {.report = store.import_sources(file), .file = file, .sources = true};
+  return {store.import_bundle(file), file};
 }
 
 Transferred export_bundle(Runtime& runtime, const Request& request) {
@@ -205,13 +217,9 @@ Outcome execute(const Request& request, Console& console) {
     case Command::cache_clear:
       return {runtime.store().clear()};
     case Command::cache_export:
-      return {export_bundle(runtime, request)};
+      return verdict_on(export_bundle(runtime, request));
     case Command::cache_import:
-      if (std::error_code ignored; std::filesystem::is_directory(request.file, ignored))
-        return {Transferred{.report = runtime.store().import_sources(request.file),
-                            .file = request.file,
-                            .sources = true}};
-      return import_bundle(runtime.store(), request.file);
+      return verdict_on(import_from(runtime.store(), request.file));
     case Command::none:
     case Command::help:
     case Command::version:

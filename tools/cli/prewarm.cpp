@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <map>
 
@@ -55,7 +56,16 @@ Plan read_plan_file(const fs::path& file) {
 Plan plan_of(const Request& request) {
   Plan plan = request.plan.empty() ? Plan() : read_plan_file(request.plan);
   if (!request.model.config.empty()) plan.items.emplace_back(request.model);
-  if (request.history) plan.items.emplace_back(*request.history);
+  if (request.history) {
+    // A history has its own targets and facts, so the file's pass to the items before it.
+    for (Plan::Item& item : plan.items) {
+      if (item.targets.empty() && request.targets.empty()) item.targets = plan.targets;
+      item.facts.insert(plan.facts.begin(), plan.facts.end());
+    }
+    plan.targets.clear();
+    plan.facts.clear();
+    plan.items.emplace_back(*request.history);
+  }
   for (const auto& [name, value] : request.facts) {
     plan.facts[name] = value;
     for (Plan::Item& item : plan.items) item.facts.erase(name);
@@ -89,13 +99,17 @@ Outcome prewarm(Runtime& runtime, const Request& request, const Plan& plan, Cons
 
   say_each(report.skipped, "skipped", console);
   say_each(report.failures, "failed", console);
-  if (request.history && !failure && report.distinct == 0) {
-    if (report.skipped.empty() && request.check_only) {
-      failure = {"input", "the history is empty, so there is nothing to check"};
-    } else if (report.skipped.empty()) {
-      console.say("note: the history is empty");
+  if (!failure && report.distinct == 0) {
+    const bool has_history = std::ranges::any_of(plan.items, [](const Plan::Item& item) {
+      return std::holds_alternative<Plan::History>(item);
+    });
+    const std::string subject = has_history ? "the history" : "the plan";
+    if (!report.skipped.empty()) {
+      failure = {"input", fmt::format("none of {}'s kernels can be asked for", subject)};
+    } else if (request.check_only) {
+      failure = {"input", subject + " is empty, so there is nothing to check"};
     } else {
-      failure = {"input", "none of the history's kernels can be asked for again"};
+      console.say(fmt::format("note: {} is empty", subject));
     }
   }
   const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;

@@ -240,7 +240,8 @@ std::string text(const Transferred& transferred) {
   if (report.already_there > 0) line += fmt::format(", {} already there", report.already_there);
   if (report.damaged > 0) line += fmt::format(", {} damaged and left out", report.damaged);
   if (report.refused > 0) line += fmt::format(", {} refused", report.refused);
-  if (transferred.sources) line += "\ncompile them with: stoker prewarm --history";
+  if (transferred.sources && report.entries + report.already_there > 0)
+    line += "\ncompile them with: stoker prewarm --history";
   return line + "\n";
 }
 

@@ -36,7 +36,7 @@ struct TransferReport {
   std::uint64_t already_there = 0;
   std::uint64_t damaged = 0;  // Left out.
   std::uint64_t bytes = 0;    // The bundle's size.
-  std::uint64_t refused = 0;  // Left out of an import for lack of a trusted signature.
+  std::uint64_t refused = 0;  // Left out for lack of a trusted signature.
 };
 
 // How the remote tier answers now.

@@ -44,7 +44,7 @@ TEST_CASE_FIXTURE(StoreFixture, "CACHE_MAX_SIZE evicts the least recently used k
 TEST_CASE_FIXTURE(StoreFixture, "a bundle serves a machine that has no compiler") {
   run({1, 2});
   const fs::path bundle = root / "kernels.bundle";
-  CHECK(runtime().store().export_bundle(bundle, {.targets = {"sm_90a"}}).entries == 0);
+  CHECK_THROWS_AS(runtime().store().export_bundle(bundle, {.targets = {"sm_90a"}}), StoreError);
   CHECK(runtime().store().export_bundle(bundle, {.targets = {"host"}}).entries == 2);
   const std::string before = read_file(bundle);
   fs::remove_all(folder);
