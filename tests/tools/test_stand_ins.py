@@ -487,5 +487,5 @@ def test_an_overlay_replaces_nothing_of_the_users(stoker, cann):
     assert kept.read_text() == "mine"
     assert "lies in the toolkit" in run(stoker, cann.program, "--overlay", "cann/x", status=1)
     assert "expected --overlay DIR" in run(stoker, cann.program, "--overlay", status=2)
-    report = json.loads(run(stoker, cann.program, "--overlay", "new", "--json"))
+    report = json.loads(run(stoker, cann.program, "--overlay=new", "--json"))
     assert report == {"ok": True, "overlay": str(stoker.folder / "new"), "cann": str(cann.root)}

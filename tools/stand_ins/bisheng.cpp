@@ -140,6 +140,10 @@ void stand_in_for_cann(const fs::path& program, const Words& arguments) {
 
 int overlay_command(Words arguments) {
   const bool wants_json = std::erase(arguments, "--json") > 0;
+  if (constexpr std::string_view kJoined = "--overlay=";
+      arguments.size() == 1 && arguments[0].starts_with(kJoined)) {
+    arguments = {"--overlay", arguments[0].substr(kJoined.size())};
+  }
   nlohmann::json report = {{"ok", false}};
   const auto fail = [&](const char* kind, const std::string& message) {
     report["error"] = message;
@@ -176,11 +180,13 @@ int main(int argc, char** argv) {
   const stoker::fs::path program = argv[0];
   const Words arguments(argv + 1, argv + argc);
   if (program.filename() == "stoker-bisheng") {
-    if (arguments.empty() || std::ranges::count(arguments, "--help") > 0) {
+    if (arguments.empty() || arguments == Words{"-h"} ||
+        std::ranges::count(arguments, "--help") > 0) {
       fmt::print(arguments.empty() ? stderr : stdout, "{}", kUsage);
       return arguments.empty() ? 2 : 0;
     }
-    if (std::ranges::count(arguments, "--overlay") > 0) return overlay_command(arguments);
+    const auto is_overlay = [](const std::string& word) { return word.starts_with("--overlay"); };
+    if (std::ranges::any_of(arguments, is_overlay)) return overlay_command(arguments);
   }
   return exit_status_of("stoker-bisheng", [&] { stand_in_for_cann(program, arguments); });
 }

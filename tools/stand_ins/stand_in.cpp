@@ -105,9 +105,10 @@ void StandIn::serve(const Tool& tool, const Words& arguments,
       fmt::print(stderr, "stoker: passing the call to {}: {}\n", program.string(), reason);
     become(program, arguments);
   } catch (const ToolchainError& error) {
-    const bool says_more = reason != error.what();
-    throw ToolchainError(fmt::format("the store cannot answer this call{}, and {}",
-                                     says_more ? " (" + reason + ")" : "", error.what()));
+    throw ToolchainError(
+        contains(reason, error.what())
+            ? "the store cannot answer this call: " + reason
+            : fmt::format("the store cannot answer this call ({}), and {}", reason, error.what()));
   }
 }
 
