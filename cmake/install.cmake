@@ -21,7 +21,7 @@ install(TARGETS stoker_shared EXPORT StokerShared INCLUDES DESTINATION ${CMAKE_I
 install(EXPORT StokerStatic NAMESPACE Stoker:: DESTINATION ${package_folder})
 install(EXPORT StokerShared NAMESPACE Stoker:: DESTINATION ${package_folder})
 
-write_basic_package_version_file(StokerConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(StokerConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/StokerConfig.cmake cmake/dependencies.cmake
               ${PROJECT_BINARY_DIR}/StokerConfigVersion.cmake
         DESTINATION ${package_folder})

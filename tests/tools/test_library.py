@@ -21,6 +21,13 @@ def library(stoker, monkeypatch):
 def test_it_exports_only_the_public_api_and_needs_no_driver(stoker, library):
     file = stoker.build / "lib/libstoker.so"
     names = subprocess.check_output(["nm", "-DCj", "--defined-only", file], text=True).splitlines()
+    versions = dict(name.split("@@") for name in names if "@@" in name)
+    assert set(names) - {f"{name}@@{version}" for name, version in versions.items()} == {
+        "STOKER_1",
+        "STOKER_CXX_1.0",
+    }
+    assert versions["stoker_version"] == "STOKER_1"
+    names = list(versions)
     header = (stoker.root / "runtime/include/stoker/stoker.h").read_text()
     declared = set(re.findall(r"^(?!static)\w[\w *]* (stoker_\w+)\(", header, re.M))
     assert {name for name in names if name.startswith("stoker_")} == declared
