@@ -44,6 +44,8 @@ class Backend {
   // Throws DriverError if there is no driver or no device. `target` may be empty.
   virtual std::unique_ptr<Driver> open_driver(const Settings& settings,
                                               std::string_view target) const = 0;
+  // Whether the code of that error means a device that is there, but cannot be used.
+  virtual bool is_fault(int /*code*/) const { return false; }
 };
 
 // In the order in which they are tried for a device. The last runs on the CPU.

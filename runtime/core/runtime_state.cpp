@@ -33,7 +33,7 @@ RuntimeState::RuntimeState(const RuntimeOptions& options)
 
 RuntimeState::Devices& RuntimeState::open_devices() {
   const Settings& settings = supplier.settings;
-  std::vector<std::string> passed_over;
+  std::vector<std::pair<LogLevel, std::string>> passed_over;
   {
     const Lock lock(mutex_);
     if (opened_) return *opened_;
@@ -44,7 +44,9 @@ RuntimeState::Devices& RuntimeState::open_devices() {
         all->driver = backend->open_driver(settings, settings.target);
       } catch (const DriverError& error) {
         if (backend_ != nullptr || backend == backends::all_backends().back()) throw;
-        passed_over.push_back(fmt::format("no {} device: {}", backend->name(), error.what()));
+        passed_over.emplace_back(
+            backend->is_fault(error.code()) ? LogLevel::warning : LogLevel::debug,
+            fmt::format("no {} device: {}", backend->name(), error.what()));
       }
     }
     for (int ordinal = 0; ordinal < all->driver->device_count(); ++ordinal) {
@@ -58,7 +60,7 @@ RuntimeState::Devices& RuntimeState::open_devices() {
     opened_ = std::move(all);
     devices_.store(opened_.get(), std::memory_order_release);
   }
-  for (const std::string& note : passed_over) supplier.context.log(LogLevel::debug, note);
+  for (const auto& [level, note] : passed_over) supplier.context.log(level, note);
   return *opened_;
 }
 

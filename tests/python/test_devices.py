@@ -96,3 +96,15 @@ def test_a_workspace_is_allocated_on_a_stream_that_the_library_gave(launches):
     stoker.template(pathlib.Path.cwd())(on(0)[1])
     """
     assert launches(program) == [0]
+
+
+def test_a_forked_child_warns_before_it_turns_to_the_cpu(python):
+    program = """
+    import os, stoker
+    assert stoker.Runtime().target() == "sm_90a"
+    if os.fork() == 0:
+        os._exit(stoker.Runtime().target() != "host")
+    assert os.wait()[1] == 0
+    """
+    driver = {"STOKER_JIT_BACKEND": "", "LD_LIBRARY_PATH": str(BUILD / "tests/doubles/cuda")}
+    assert "forked after CUDA had started" in python(program, **driver).stderr
