@@ -17,6 +17,10 @@ namespace {
 
 constexpr std::size_t npos = std::string::npos;
 
+// Each with a string of the same length.
+constexpr std::pair<std::string_view, std::string_view> kInfinities[] = {
+    {"Infinity", R"("inf"   )"}, {"-Infinity", R"("-inf"   )"}};
+
 // Lets the builder see how far the parser has read, which its callbacks do not say.
 struct Cursor {
   using iterator_category = std::input_iterator_tag;
@@ -145,10 +149,15 @@ class JsonBuilder {
         std::replace_if(start, start + length, [](char byte) { return byte != '\n'; }, ' ');
         continue;
       }
+      // Python writes these into models' configs.
+      for (const auto& [word, quoted] : kInfinities) {
+        if (c == word[0] && text_.compare(i, word.size(), word) == 0)
+          quoted.copy(&text_[i], quoted.size());
+      }
       if ((c == ']' || c == '}') && comma != npos) text_[comma] = ' ';
       comma = c == ',' && previous != '[' && previous != '{' ? i : npos;
       previous = c;
-      if (c == '"') i = closing_quote(i);
+      if (text_[i] == '"') i = closing_quote(i);
     }
   }
 

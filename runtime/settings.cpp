@@ -34,12 +34,6 @@ void parse(std::string_view text, bool& value) {
 // Folders are made absolute now, so that a later change of working folder does not move them.
 void parse(std::string_view text, fs::path& value) { value = absolute_path(text); }
 
-void parse(std::string_view text, std::vector<fs::path>& value) {
-  for (const std::string_view folder : split(text, ':')) {
-    if (!folder.empty()) parse(folder, value.emplace_back());
-  }
-}
-
 // `names` are in the enumeration's order.
 template <typename Enum>
 Enum parse_choice(std::string_view text, std::string_view what,
@@ -101,6 +95,19 @@ void into(Settings& settings, std::string_view text) {
   parse(text, settings.*Member);
 }
 
+// No shell has expanded a ~ that comes from a program or a container's manifest.
+template <auto Member>
+void into_folders(Settings& settings, std::string_view text) {
+  for (const std::string_view item : split(text, ':')) {
+    std::string folder(item);
+    if (folder == "~" || folder.starts_with("~/")) {
+      if (settings.variable("HOME").empty()) throw InputError("~ needs HOME, which is not set");
+      folder.replace(0, 1, settings.variable("HOME"));
+    }
+    if (!folder.empty()) parse(folder, (settings.*Member).emplace_back());
+  }
+}
+
 // A switch that turns others on, and never off.
 template <auto... Members>
 void turns_on(Settings& settings, std::string_view text) {
@@ -131,7 +138,7 @@ constexpr Definition kTable[] = {
      "Whose tuned kernels to use and keep, such as `NVIDIA H200`, or `none` for the defaults. "
      "Unset: "
      "the device's own"},
-    {"CACHE_DIR", "", into<&S::cache_dir>,
+    {"CACHE_DIR", "", into_folders<&S::cache_dir>,
      "Colon list of store folders and bundles; the first writable folder takes the writes. Unset: "
      "`stoker` in `$XDG_CACHE_HOME` or `~/.cache`"},
     {"CACHE_MAX_SIZE", "5GiB", [](S& s, Text t) { s.cache_max_size = parse_size(t); },
@@ -149,8 +156,9 @@ constexpr Definition kTable[] = {
      "Colon list of public keys and their files. A kernel from a bundle or the remote tier is "
      "refused unless one of them signed it",
      [](const S&, Text t) { return std::string(t); }},
-    {"TEMPLATE_PATH", "", into<&S::template_path>, "Colon list of folders that hold templates"},
-    {"INCLUDE_PATH", "", into<&S::include_path>,
+    {"TEMPLATE_PATH", "", into_folders<&S::template_path>,
+     "Colon list of folders that hold templates"},
+    {"INCLUDE_PATH", "", into_folders<&S::include_path>,
      "Colon list of include folders, searched after a kernel's own"},
     {"ON_MISS", "compile", into<&S::on_miss>,
      "What a request does about a kernel that is not in the store: `compile`, `warn`, `error` or "

@@ -30,6 +30,15 @@ TEST_CASE("comments and trailing commas are skipped, except in strings") {
   CHECK(root.at("list").items()[1]->place() == "f.json:4: list[1]");
 }
 
+TEST_CASE("an infinity, as Python writes it, is read as text") {
+  const JsonDocument document(R"([Infinity, -Infinity, "Infinity",])", "f.json");
+  const auto items = document.root().items();
+  REQUIRE(items.size() == 3);
+  CHECK(items[0]->text() == "inf");
+  CHECK(items[1]->text() == "-inf");
+  CHECK(items[2]->text() == "Infinity");
+}
+
 TEST_CASE("values are taken in quotes, and null is absence") {
   const JsonDocument document(R"({"a": "12", "b": 1e3, "c": "false", "d": null, "e": 0.10})", "f");
   const Json& root = document.root();

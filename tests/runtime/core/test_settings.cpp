@@ -37,6 +37,8 @@ TEST_CASE(
 }
 
 TEST_CASE("values are read as people write them") {
+  CHECK(with({{"HOME", "/home/me"}, {"DJ_JIT_CACHE_DIR", "~/a:/b/~"}}).cache_dir ==
+        std::vector<fs::path>{"/home/me/a", "/b/~"});
   CHECK(with({{"DJ_JIT_DEBUG", "Yes"}}).print_compiler_command);
   CHECK_FALSE(with({{"DJ_JIT_DEBUG", " off "}}).debug);
   CHECK(with({{"DJ_JIT_PTXAS_CHECK", "1"}, {"DJ_JIT_CHECK_NO_LOCAL_MEMORY", "0"}})
