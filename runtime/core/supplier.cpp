@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "runtime/backends/backend.hpp"
 #include "runtime/compile/post_hook.hpp"
+#include "templates/engine/folder.hpp"
 
 namespace stoker::core {
 namespace {
@@ -54,8 +55,14 @@ templates::Template Supplier::find_template(std::string_view name) {
   const Lock lock(mutex_);
   const auto known = templates_.find(name);
   if (known != templates_.end()) return known->second;
-  return templates_.emplace(name, templates::Template::find(name, settings.template_path))
-      .first->second;
+  const auto pinned = pinned_paths_.find(name);
+  const std::string manifest = templates::locate_template(
+      pinned != pinned_paths_.end() ? pinned->second : name, settings.template_path);
+  if (templates::is_template_path(name)) pinned_paths_.emplace(name, manifest);
+  // Every spelling of a template gets the same version of it.
+  if (!templates_.contains(manifest))
+    templates_.emplace(manifest, templates::Template::find(manifest, {}));
+  return templates_.emplace(name, templates_.at(manifest)).first->second;
 }
 
 compile::Request Supplier::request(const Source& source, const std::string& target) const {

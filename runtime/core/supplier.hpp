@@ -87,6 +87,8 @@ class Supplier {
   std::atomic<std::uint64_t> generation_ = 0;
   std::mutex mutex_;
   std::map<std::string, templates::Template, std::less<>> templates_;
+  // A relative path keeps its meaning through a refresh(), wherever the working folder has moved.
+  std::map<std::string, std::string, std::less<>> pinned_paths_;
   std::shared_ptr<const std::function<void(const Miss&)>> miss_hook_;
 };
 

@@ -175,12 +175,28 @@ PyMethodDef kernel_methods[] = {
     method<KernelObject, size_for_kernel>("workspace_bytes", kWorkspaceHelp),
     {}};
 
-const PyType_Slot kTemplateSlots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-                                      {Py_tp_methods, template_methods},
-                                      {}};
+PyObject* session_of_template(const TemplateObject& self) { return self.session.owner(); }
+
+template <typename Object>
+PyObject* session_of(const Object& self) {
+  return self.home.session.owner();
+}
+
+const PyType_Slot kTemplateSlots[] = {
+    {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+    {Py_tp_methods, template_methods},
+    {Py_tp_traverse, reinterpret_cast<void*>(traverse<TemplateObject, session_of_template>)},
+    {}};
 
 const PyType_Slot kKernelSlots[] = {
-    {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)}, {Py_tp_methods, kernel_methods}, {}};
+    {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+    {Py_tp_methods, kernel_methods},
+    {Py_tp_traverse, reinterpret_cast<void*>(traverse<KernelObject, session_of<KernelObject>>)},
+    {}};
+
+const PyType_Slot kFutureSlots[] = {
+    {Py_tp_traverse, reinterpret_cast<void*>(traverse<FutureObject, session_of<FutureObject>>)},
+    {}};
 
 }  // namespace
 
@@ -225,11 +241,19 @@ void bind_callables(nb::module_& module) {
                    [](const KernelObject& self) { return self.kernel.was_compiled(); })
       .def_prop_ro("is_fallback",
                    [](const KernelObject& self) { return self.kernel.is_fallback(); })
+      .def(
+          "__eq__",
+          [](const KernelObject& self, const KernelObject& other) {
+            return self.kernel == other.kernel;
+          },
+          nb::is_operator())
+      .def("__hash__",
+           [](const KernelObject& self) { return nb::hash(to_python(self.kernel.key())); })
       .def("__repr__", [](const KernelObject& self) {
         return text_to_python(fmt::format("<stoker.Kernel {}>", self.kernel.info().symbol));
       });
 
-  nb::class_<FutureObject>(module, "Future", nb::is_final(),
+  nb::class_<FutureObject>(module, "Future", nb::is_final(), nb::type_slots(kFutureSlots),
                            "A kernel that is being found, compiled and loaded in the background.")
       .def("done", [](const FutureObject& self) { return self.future.ready(); })
       .def("wait", wait, "timeout"_a = nb::none())

@@ -208,11 +208,24 @@ nb::object on_store(Session& self, const Args&... args) {
   return ask([&] { return (self.runtime.store().*kMethod)(args...); });
 }
 
+PyObject* hook_of(const Session& self) { return self.miss_hook ? self.miss_hook->ptr() : nullptr; }
+
+int drop_hook(PyObject* self) {
+  if (nb::inst_ready(self)) nb::inst_ptr<Session>(self)->miss_hook.reset();
+  return 0;
+}
+
+const PyType_Slot kSessionSlots[] = {
+    {Py_tp_traverse, reinterpret_cast<void*>(traverse<Session, hook_of>)},
+    {Py_tp_clear, reinterpret_cast<void*>(drop_hook)},
+    {}};
+
 void bind_session(nb::module_& module) {
   using std::string;
   const auto some = nb::arg();
   const auto any = nb::arg().none();
-  nb::class_<Session>(module, "Session", nb::is_final(), nb::is_weak_referenceable())
+  nb::class_<Session>(module, "Session", nb::is_final(), nb::is_weak_referenceable(),
+                      nb::type_slots(kSessionSlots))
       .def("__init__", create, some, some, some, some, any, some, some, some, some)
       .def("template", make_template)
       .def("kernel", kernel, some, some, some, some, any, some)

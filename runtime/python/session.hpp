@@ -37,10 +37,20 @@ class SessionRef {
   explicit SessionRef(Session& session) : owner_(nb::find(session)), session_(&session) {}
   Session* operator->() const { return session_; }
   Session& operator*() const { return *session_; }
+  PyObject* owner() const { return owner_.ptr(); }
 
  private:
   nb::object owner_;
   Session* session_;
 };
+
+// A tp_traverse for a type whose `kHeld` gives the one object that it holds, or null. A miss hook
+// is often a method of the engine that owns the runtime, and the collector has to see that cycle.
+template <typename Object, auto kHeld>
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (nb::inst_ready(self)) Py_VISIT(kHeld(*nb::inst_ptr<Object>(self)));
+  return 0;
+}
 
 }  // namespace stoker::python

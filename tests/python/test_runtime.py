@@ -1,10 +1,13 @@
 """The calls around a launch: compiling ahead, miss policies, reports and the store."""
 
+import gc
 import logging
 import pickle
 import runpy
+import shutil
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -185,3 +188,63 @@ def test_a_history_follows_the_librarys_new_signature(fill):
     assert not upgraded.compile(fill, value=5).was_compiled
     # A program that knows no signature keeps each entry's.
     assert stoker.Runtime().prewarm({"history": True}).cached == 2
+
+
+def test_a_relative_template_follows_the_working_folder(fill, monkeypatch, tmp_path):
+    other = shutil.copytree(fill, tmp_path / "other/fill") / "fill.cuh"
+    other.write_text(other.read_text().replace("= kValue;", "= -kValue;"))
+    runtime, y = stoker.Runtime(), np.zeros(4, np.int32)
+    first = runtime.template("./fill")
+    monkeypatch.chdir("other")
+    runtime.template("./fill")(y, value=1)
+    assert y[0] == -1
+    runtime.refresh()
+    first(y, value=1)
+    assert y[0] == 1
+
+
+def test_every_spelling_of_a_template_is_one_version(fill):
+    runtime, y = stoker.Runtime(), np.zeros(4, np.int32)
+    template = runtime.template("fill")
+    source = fill / "fill.cuh"
+    source.write_text(source.read_text().replace("= kValue;", "= -kValue;"))
+    runtime.preload([{"template": fill, "with": {"value": 1}}])
+    runtime.seal()
+    template(y, value=1)
+    assert y[0] == 1
+
+
+def test_an_engine_whose_method_is_the_hook_is_collected(fill):
+    class Engine:
+        def __init__(self):
+            self.runtime = stoker.Runtime()
+            self.held = [self.runtime.template(fill), self.runtime.request(fill, value=1)]
+            self.held.append(self.held[1].result())
+            self.runtime.seal("warn", self.on_miss)
+
+        def on_miss(self, miss):
+            pass
+
+    alive = weakref.ref(Engine())
+    gc.collect()
+    assert alive() is None
+
+
+def test_the_same_kernel_compares_equal(fill):
+    runtime = stoker.Runtime()
+    one, again, two = (runtime.kernel(fill, value=value) for value in (1, 1, 2))
+    assert one == again
+    assert len({one, again, two, None}) == 3
+
+
+def test_arguments_of_the_wrong_type_are_named(fill):
+    runtime = stoker.Runtime()
+    for words, call in {
+        "device is 'cuda:0'": lambda: runtime.kernel(fill, value=1, device="cuda:0"),
+        "hook is 3": lambda: runtime.seal("warn", 3),
+        "a logger's name": lambda: stoker.Runtime(logger=object()),
+        "defines is": lambda: runtime.compile(stoker.Source("", defines=["A"])),
+        "not a Template": lambda: runtime.kernel(runtime.template(fill), value=1),
+    }.items():
+        with pytest.raises(stoker.InputError, match=words):
+            call()

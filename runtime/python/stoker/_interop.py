@@ -122,6 +122,8 @@ def text_map(values: Mapping[str, Any]) -> dict[str, str]:
 def source_fields(source: object) -> dict[str, object]:
     if not isinstance(source, Source):
         raise InputError(f"expected a template's name or a Source, not a {type(source).__name__}")
+    if not isinstance(source.defines, Mapping):
+        raise InputError(f"defines is {source.defines!r}; expected a dict of names and values")
     fields: dict[str, object] = {"defines": list(text_map(source.defines).items())}
     for field in dataclasses.fields(source):
         if field.name not in fields:

@@ -29,7 +29,12 @@ def _stop_compilers() -> None:
 
 
 def _template_name(template: Path) -> str:
-    return template if isinstance(template, str) else os.path.abspath(template)
+    if not isinstance(template, str | os.PathLike):
+        raise InputError(f"expected a template's name or folder, not a {type(template).__name__}")
+    if not isinstance(template, str):
+        return os.path.abspath(template)
+    is_relative = template in (".", "..") or ("/" in template and not template.startswith("/"))
+    return os.path.join(os.getcwd(), template.removeprefix("./")) if is_relative else template
 
 
 def _subject(
@@ -41,14 +46,14 @@ def _subject(
                 f"a template takes its values as keywords, and no kernel name; got {kernel_name!r}"
             )
         return _template_name(what)
-    if values:
+    if values and isinstance(what, Source):
         raise InputError(f"a Source takes no values, but got {', '.join(values)}")
     return what
 
 
 def _ordinal(device: int | None) -> int:
-    if device is not None and device < 0:
-        raise InputError(f"device is {device}; expected an ordinal from 0, or None")
+    if device is not None and not (hasattr(device, "__index__") and device >= 0):
+        raise InputError(f"device is {device!r}; expected an ordinal from 0, or None")
     return -1 if device is None else device
 
 
@@ -78,6 +83,8 @@ class Runtime:
         logger: str = "stoker",
         host_tensors: bool = False,
     ) -> None:
+        if not isinstance(logger, str):
+            raise InputError(f"logger is a {type(logger).__name__}; expected a logger's name")
         self._session = _native.Session(
             prefix,
             _interop.text_map(settings or {}),
@@ -131,19 +138,19 @@ class Runtime:
 
     def render(self, template: Path, /, *, target: str = "", **values: object) -> Source:
         """The source of a specialization. With a target, this needs no device."""
-        return self._session.render(_template_name(template), values, target)
+        return self._session.render(_template_name(template), values, target or "")
 
     def compile(
         self, what: Path | Source, /, *, target: str = "", **values: object
     ) -> records.Binary:
         """A binary, from the store or the compiler. With a target, this needs no device."""
-        return self._session.compile(_subject(what, values), values, target)
+        return self._session.compile(_subject(what, values), values, target or "")
 
     def why(
         self, what: Path | Source, /, *, target: str = "", **values: object
     ) -> records.Explanation:
         """Whether the store has a kernel, and if not, what differs."""
-        return self._session.why(_subject(what, values), values, target)
+        return self._session.why(_subject(what, values), values, target or "")
 
     def layout(self, template: Path, /, **values: object) -> records.CallLayout:
         """The dtypes and shapes of a call. What `values` leave open comes from the example."""
@@ -205,6 +212,8 @@ class Runtime:
         self, policy: OnMiss = "error", hook: Callable[[records.Miss], object] | None = None
     ) -> None:
         """Ends the warm-up: `policy` replaces ON_MISS, and `hook` hears of every later miss."""
+        if hook is not None and not callable(hook):
+            raise InputError(f"hook is {hook!r}; expected a function, or None")
         self._session.seal(policy, hook)
 
     def refresh(self) -> None:
@@ -212,7 +221,7 @@ class Runtime:
         self._session.refresh()
 
     def cancel(self) -> None:
-        """Stops this runtime's compilers for good. Waiting calls raise Cancelled."""
+        """Stops this runtime's compilers for good. All but loaded kernels then raise Cancelled."""
         self._session.cancel()
 
     def synchronize(self, stream: object = 0, *, device: int | None = None) -> None:
