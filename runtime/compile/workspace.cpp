@@ -39,7 +39,8 @@ std::string shown_name(const Recipe& recipe) {
   std::error_code ignored;
   const bool same =
       fs::is_regular_file(file, ignored) && decode_text(read_file(file)) == recipe.text;
-  return same ? file.string() : recipe.name;
+  if (same) return file.string();
+  return recipe.name + (recipe.name.ends_with(".in") ? " (rendered)" : "");
 }
 
 std::string as_typed(const std::vector<std::string>& command) {

@@ -140,7 +140,7 @@ def test_a_store_is_listed_shipped_and_cleared(stoker, fill):
     assert stoker.json("cache", "gc")["removed"] == 0
 
     assert stoker.json("cache", "export", "all.bundle")["entries"] == 2
-    assert stoker.json("cache", "export", "none.bundle", "--target", "sm_90a")["entries"] == 0
+    assert stoker.json("cache", "export", "host.bundle", "--target", "host")["entries"] == 2
     assert stoker.json("cache", "export", "one.bundle", "--plan", fill(2))["entries"] == 1
     assert "fill" in stoker.error("cache", "export", "missing.bundle", "--plan", fill(3))
     assert not Path("missing.bundle").exists()
@@ -159,3 +159,9 @@ def test_verify_fails_on_a_damaged_store(stoker, fill):
         file.write_bytes(file.read_bytes().replace(zstd_magic, b"oops"))
     assert stoker.json("cache", "verify", status=1)["problems"]
     assert stoker.json("cache", "verify")["problems"] == []
+
+
+def test_an_error_in_rendered_source_says_whose_line_it_gives(stoker):
+    stoker.write("k/k.cu.in", "{% for i in range(3) %}\n// {{i}}\n{% endfor %}\noops")
+    stoker.write("k/template.json", {"cuda": {"source": "k.cu.in", "entry": "k"}})
+    assert "k.cu.in (rendered):" in stoker.error("compile", "./k", "--target", "host")

@@ -14,6 +14,10 @@
 
 namespace stoker {
 
+// A pointer to text, as opposed to a literal.
+template <typename T>
+concept CString = std::same_as<T, const char*> || std::same_as<T, char*>;
+
 // Borrowed text with its hash. A literal is hashed by the compiler, so a warm lookup that is
 // written with literals reads no text.
 class Name {
@@ -24,6 +28,8 @@ class Name {
     for (const char c : text) hash_ = (hash_ ^ static_cast<unsigned char>(c)) * 0x100000001b3;
   }
   Name(const std::string& text) : Name(std::string_view(text)) {}
+  template <CString Pointer>
+  constexpr Name(const Pointer& text) : Name(std::string_view(text)) {}
 
   constexpr std::string_view text() const { return text_; }
   constexpr std::uint64_t hash() const { return hash_; }
@@ -50,6 +56,8 @@ class Value {
   consteval Value(const char (&literal)[N]) : Value(Name(std::string_view(literal))) {}
   constexpr Value(std::string_view text) : Value(Name(text)) {}
   Value(const std::string& text) : Value(Name(text)) {}
+  template <CString Pointer>
+  constexpr Value(const Pointer& text) : Value(Name(text)) {}
 
   constexpr Kind kind() const { return kind_; }
   // With kind(), this identifies the value.

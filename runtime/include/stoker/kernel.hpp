@@ -47,7 +47,8 @@ struct LookupOptions {
 };
 
 struct CallOptions {
-  // Params, dims and scalars that the arguments do not give.
+  // Params, dims and scalars that the arguments do not give. They are borrowed: a list in braces
+  // lasts only to the end of its statement, so options in a variable need an array of their own.
   Values values;
   void* stream = nullptr;
   bool cooperative = false;

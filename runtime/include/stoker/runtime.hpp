@@ -134,8 +134,9 @@ class Runtime {
   // Makes later requests check templates, headers, toolchains and tuning again. Kernels that the
   // caller holds stay valid.
   void refresh();
-  // Stops this Runtime's compilers for good; waiting calls throw Cancelled. Finished work is kept.
-  // Safe to call in a signal handler.
+  // Stops this Runtime's compilers for good; waiting calls throw Cancelled, and so does any later
+  // request for a kernel that is not loaded. Finished work is kept. Safe to call in a signal
+  // handler.
   void cancel() noexcept;
 
   std::vector<std::string> template_names();

@@ -259,3 +259,11 @@ TEST_CASE("bad input is refused before anything is compiled or stored") {
   CHECK_CONTAINS(error_of<InputError>([&] { runtime.prewarm(plan); }), "cols");
   CHECK_FALSE(fs::exists(box / "cache"));
 }
+
+TEST_CASE("names and values may be pointers to text") {
+  Sandbox box;
+  const char* const words[] = {"rmsnorm", "dtype", "f32"};
+  Runtime runtime(box.options());
+  CHECK(runtime.render(words[0], {{words[1], words[2]}, {"cols", 8}}, "host") ==
+        runtime.render("rmsnorm", {{"dtype", "f32"}, {"cols", 8}}, "host"));
+}
