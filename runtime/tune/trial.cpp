@@ -20,6 +20,15 @@ HostTensor make_up(const TemplateInfo& info, const CallLayout::TensorSpec& spec)
   }
 }
 
+// All ones but the sign: NaN or the greatest integer, which spoils a sum and wins a maximum.
+std::string junk_for(const HostTensor& tensor) {
+  std::string bytes(tensor.bytes().size(), '\xff');
+  const std::size_t width = (bits_of(tensor.dtype()) + 7) / 8;
+  const char top = tensor.dtype() == DType::boolean ? '\x01' : '\x7f';
+  for (std::size_t at = width - 1; at < bytes.size(); at += width) bytes[at] = top;
+  return bytes;
+}
+
 }  // namespace
 
 Trial::Trial(const Device& device, TemplateInfo info, const CallLayout& layout)
@@ -81,10 +90,15 @@ std::vector<Argument> Trial::arguments_for(const CallLayout& layout) {
   return arguments;
 }
 
-Trial::Results Trial::run(const Kernel& kernel, const CallLayout& layout) {
+Trial::Results Trial::run(const Kernel& kernel, const CallLayout& layout, Outputs outputs) {
   const std::vector<Argument> arguments = arguments_for(layout);
   for (const auto& [name, tensor] : tensors_) {
-    if (tensor.access != Access::in) upload(tensor);
+    if (tensor.access == Access::out && outputs == Outputs::junk) {
+      const std::string junk = junk_for(tensor.initial);
+      device_.copy_in(tensor.memory.get(), junk.data(), junk.size());
+    } else if (tensor.access != Access::in) {
+      upload(tensor);
+    }
   }
   const std::vector<NamedValue> values = borrow(layout.values);
   kernel.call(arguments, {.values = values});

@@ -17,14 +17,16 @@ namespace stoker::tune {
 class Trial {
  public:
   using Results = std::map<std::string, HostTensor>;
+  // What the `out` tensors hold before a launch.
+  enum class Outputs { zeros, junk };
 
   Trial(const Device& device, TemplateInfo info, const CallLayout& layout);
 
   // In these two, `layout` is the kernel's own. It may differ from the first in its values and
   // workspaces.
 
-  // Launches once, on outputs that hold zeros and workspaces that hold junk.
-  Results run(const Kernel& kernel, const CallLayout& layout);
+  // Launches once, on workspaces that hold junk.
+  Results run(const Kernel& kernel, const CallLayout& layout, Outputs outputs = Outputs::zeros);
   // Each launch finds the inout tensors as the first did.
   Timing time(const Kernel& kernel, const CallLayout& layout, double seconds);
 

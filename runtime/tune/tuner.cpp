@@ -24,6 +24,7 @@ namespace stoker {
 namespace tune {
 namespace {
 
+using Outputs = Trial::Outputs;
 using Stage = TuneProgress::Stage;
 
 constexpr double kSecondsForTiming = 0.05;
@@ -171,7 +172,7 @@ class Tuner {
 
   cache::Digest journal_key() {
     const Tuning& tuning = report_.tuning;
-    cache::KeyBuilder key("tuning journal/1");
+    cache::KeyBuilder key("tuning journal/2");
     key.add("model", tuning.device_model)
         .add("default", usual().id)
         .add("era", std::to_string(supplier_.tunings.era(tuning.template_name, tuning.target)));
@@ -184,6 +185,7 @@ class Tuner {
     if (trial_) return *trial_;
     trial_.emplace(Device(device_), space_.untuned().info(), usual().layout);
     expected_ = trial_->run(*usual().kernel, usual().layout);
+    expected_on_junk_ = trial_->run(*usual().kernel, usual().layout, Outputs::junk);
     if (std::ranges::none_of(expected_, [](const auto& result) { return tells(result.second); })) {
       supplier_.context.log(
           LogLevel::warning,
@@ -206,10 +208,11 @@ class Tuner {
   }
 
   // Empty if its results agree with the default's.
-  std::string disagreement(const Candidate& candidate) {
+  std::string disagreement(const Candidate& candidate, Outputs outputs = Outputs::zeros) {
+    const Trial::Results& expected = outputs == Outputs::junk ? expected_on_junk_ : expected_;
     const double noise = noise_of(candidate.layout.tensors);
-    for (const auto& [name, result] : trial().run(*candidate.kernel, candidate.layout)) {
-      const Disagreement found = compare(result, expected_.at(name), noise);
+    for (const auto& [name, result] : trial().run(*candidate.kernel, candidate.layout, outputs)) {
+      const Disagreement found = compare(result, expected.at(name), noise);
       if (found.count > 0) return fmt::format("{} differs in {}", name, found.text);
     }
     return {};
@@ -231,6 +234,9 @@ class Tuner {
       // One that writes over its inputs is right the first time, and would spoil all after it.
       if (const std::string problem = disagreement(candidate); !problem.empty())
         return {.problem = "wrong: on a later run, " + problem};
+      // Callers pass outputs as they come from the allocator.
+      if (const std::string problem = disagreement(candidate, Outputs::junk); !problem.empty())
+        return {.problem = "wrong: on outputs that are not zeroed, " + problem};
       return {.timing = timing};
     } catch (const InputError& error) {
       return {.problem = fmt::format("does not launch: {}", error.what())};
@@ -349,6 +355,7 @@ class Tuner {
   std::vector<Candidate> candidates_;  // The default first.
   std::optional<Trial> trial_;
   Trial::Results expected_;
+  Trial::Results expected_on_junk_;
 };
 
 }  // namespace

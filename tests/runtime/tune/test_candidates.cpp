@@ -104,6 +104,28 @@ TEST_CASE_FIXTURE(Sandbox, "each kind of bad candidate is dropped with its reaso
   CHECK_THROWS_AS(runtime.tune(sum, {{"kind", 8}}), DriverError);
 }
 
+TEST_CASE_FIXTURE(Sandbox, "a candidate that needs zeros in an output is dropped") {
+  // No candidate writes y[1], and all add to `count`.
+  write("copy/copy.cuh", R"(
+    template <int kKind> __global__ void copy(float* y, int* top, int* count) {
+      y[0] = kKind == 1 ? y[0] + 3 : kKind == 2 ? y[0] * 0 + 3 : 3;
+      *top = kKind == 3 ? max(*top, 5) : 5;
+      if (kKind != 4) y[2] = 0;
+      if (++*count != 1) __trap();
+    })");
+  write("copy/template.json", R"({
+    "params": {"kind": {"type": "int", "default": 0, "tune": [1, 2, 3, 4, 5]}},
+    "args": [{"name": "y", "tensor": "f32", "shape": [3], "out": true},
+             {"name": "top", "tensor": "i32", "shape": [1], "out": true},
+             {"name": "count", "tensor": "i32", "shape": [1], "inout": true, "fill": 0}],
+    "cuda": {"source": "copy.cuh", "entry": "copy<{{kind}}>", "grid": [1], "block": [1]}})");
+  const TuneReport report =
+      Runtime(options({{"TARGET", "host"}})).tune((*this / "copy").native(), {});
+  for (const char* kind : {"1", "2", "3", "4"})
+    CHECK_CONTAINS(candidate(report, {{"kind", kind}}).problem, "on outputs that are not zeroed");
+  CHECK(candidate(report, {{"kind", "5"}}).problem.empty());
+}
+
 TEST_CASE_FIXTURE(Sandbox, "an Ascend kernel is timed with ACL's events") {
   const std::string root = doubles::cann_stand_in("9.2");
   doubles::Control& driver = doubles::Library(root + "/lib64/libascendcl.so").control();
