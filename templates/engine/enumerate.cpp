@@ -200,7 +200,7 @@ std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
     current.bound = given;
     apply_defaults(current);
     if (!winners_) return keep_if_new(current);
-    winners_->for_each_outcome(definition, current, given, std::ref(keep_if_new));
+    winners_->for_each_planned(definition, current, given, std::ref(keep_if_new));
   };
   const auto combination = [&] { return definition.symbols.with_values(current, swept); };
   const auto advance = [&] {

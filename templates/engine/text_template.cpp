@@ -353,4 +353,13 @@ std::string TextTemplate::render(const Scope& scope, const Symbols& symbols,
   return Renderer(place_, scope, symbols, dialect).run(parts_);
 }
 
+std::uint64_t TextTemplate::uses_of(const std::vector<Part>& parts) {
+  std::uint64_t slots = 0;
+  for (const Part& part : parts) {
+    for (const Expression& expression : part.expressions) slots |= expression.uses();
+    for (const std::vector<Part>& body : part.bodies) slots |= uses_of(body);
+  }
+  return slots;
+}
+
 }  // namespace stoker::templates

@@ -22,6 +22,8 @@ class TextTemplate {
 
   // Throws InputError.
   std::string render(const Scope& scope, const Symbols& symbols, const Dialect& dialect) const;
+  // The slots that its expressions name.
+  std::uint64_t uses() const { return uses_of(parts_); }
 
  private:
   struct Part {
@@ -37,6 +39,8 @@ class TextTemplate {
 
   class Parser;
   class Renderer;
+
+  static std::uint64_t uses_of(const std::vector<Part>& parts);
 
   std::vector<Part> parts_;
   std::string place_;

@@ -33,6 +33,24 @@ std::uint64_t slots_beside(const Definition& definition, std::uint64_t slots) {
   return beside;
 }
 
+// The params that reach no recipe, not even through the default of another.
+std::uint64_t unrendered_params(const Definition& definition) {
+  std::uint64_t rendered = 0;
+  for (const auto& section : definition.sections) {
+    if (!section) continue;
+    const Code& code = section->code;
+    rendered |= code.text.uses() | code.entry.uses();
+    for (const TextTemplate& flag : code.flags) rendered |= flag.uses();
+    for (const TextTemplate& flag : code.link_flags) rendered |= flag.uses();
+    for (const auto& define : code.defines) rendered |= define.second.uses();
+  }
+  const std::vector<std::size_t>& order = definition.default_order;
+  for (auto slot = order.rbegin(); slot != order.rend(); ++slot) {
+    if ((rendered & bit_of(*slot)) != 0) rendered |= definition.defaults[*slot]->uses();
+  }
+  return param_slots(definition) & ~rendered;
+}
+
 // Turns `tuned` from a copy of `usual` into the same call with the values of `choice`, and says
 // whether the template takes that. `open` are the slots to work out anew.
 Verdict substitute(const Definition& definition, const Scope& usual, std::uint64_t open,
@@ -92,6 +110,7 @@ void Winners::add(const TuningSpace& space, const TextValues& choice) {
   const Definition& definition = space.untuned().definition();
   const Point point{space.usual(), space.read(choice)};
   steered_ = steered_slots(definition);
+  unrendered_ = unrendered_params(definition);
   auto* band = const_cast<Band*>(band_of(definition, point.measured, space.given_slots()));
   if (band == nullptr) {
     const std::uint64_t open = steered_ & ~space.given_slots() & param_slots(definition);
@@ -143,6 +162,24 @@ void Winners::for_each_outcome(const Definition& definition, const Scope& usual,
     const Verdict verdict = substitute(definition, usual, steered_ & ~given, point.choice, tuned);
     if (verdict != Verdict::no) visit(tuned);
     if (verdict != Verdict::yes) visit(usual);
+  }
+}
+
+void Winners::for_each_planned(const Definition& definition, const Scope& usual,
+                               std::uint64_t given,
+                               const std::function<void(const Scope&)>& visit) const {
+  for_each_outcome(definition, usual, given, visit);
+  if ((given & steered_ & unrendered_) == 0) return;
+  visit(usual);  // Some of those calls may have no winner.
+  for (const auto& [hash, band] : bands_) {
+    Scope call = usual;
+    for (std::uint64_t slots = unrendered_; slots != 0; slots &= slots - 1) {
+      const int slot = std::countr_zero(slots);
+      assign(call, slot, band.points.front().measured.slots[slot]);
+    }
+    const std::uint64_t call_given = (given | unrendered_) & ~(band.open & unrendered_);
+    if (band_of(definition, call, call_given) == &band)
+      for_each_outcome(definition, call, call_given, visit);
   }
 }
 

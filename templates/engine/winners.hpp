@@ -34,6 +34,11 @@ class Winners {
   void for_each_outcome(const Template::Definition& definition, const Scope& usual,
                         std::uint64_t given, const std::function<void(const Scope&)>& visit,
                         bool any_dims = false) const;
+  // The same for a plan. One that gives a tuned param which is not rendered, as it must to spare
+  // itself the dims of that default, stands for all calls that differ only in such unrendered
+  // params.
+  void for_each_planned(const Template::Definition& definition, const Scope& usual,
+                        std::uint64_t given, const std::function<void(const Scope&)>& visit) const;
 
  private:
   struct Point {
@@ -52,6 +57,7 @@ class Winners {
                       std::uint64_t given) const;
 
   std::uint64_t steered_ = 0;
+  std::uint64_t unrendered_ = 0;
   std::uint64_t uses_ = 0;
   std::unordered_multimap<std::size_t, Band> bands_;  // By a hash of the specialization.
 };

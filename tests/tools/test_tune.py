@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -130,6 +131,14 @@ def test_an_interrupted_run_resumes(stoker, stop):
     first, last = stoker.json("tune", "k", "rows=1,39")["tunings"]
     assert all(one["resumed"] for one in first["candidates"])
     assert not any(one["resumed"] for one in last["candidates"])
+
+
+def test_a_model_plans_for_the_optional_tensors_that_have_winners_of_their_own(stoker):
+    config = Path(__file__).parents[2] / "examples/models/deepseek-v3.json"
+    plan = json.loads(stoker("prewarm", "--model", config, "--emit-plan").stdout)
+    values = {item["template"]: item["with"] for item in plan["kernels"]}
+    assert values["moe_combine"]["has_shared"] == [False, True]
+    assert values["moe_dispatch"]["has_rank_counts"] == [False, True]
 
 
 def test_wrong_use(stoker, fill):

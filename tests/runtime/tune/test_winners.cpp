@@ -138,6 +138,40 @@ TEST_CASE_FIXTURE(StandInFixture, "a winner travels with the kernels, and ends w
         "spread<128>");
 }
 
+TEST_CASE_FIXTURE(StandInFixture,
+                  "a model's bundle serves calls whatever params are not rendered") {
+  write("spread/template.json", R"({
+    "params": {
+      "threads": {"type": "int", "default": 64, "tune": [32, 64, 256]},
+      "splits": {"type": "int", "default": "rows < 100 ? 2 : 1", "tune": [1, 2]},
+      "biased": {"type": "bool", "default": false}
+    },
+    "dims": {"rows": {}},
+    "args": [{"name": "y", "tensor": "i32", "shape": ["rows"], "out": true}],
+    "layers": [{"kind": "norm", "with": {"splits": 1}}],
+    "cuda": {"source": "spread.cuh", "entry": "spread<{{threads}}>", "grid": ["rows", "splits"],
+             "block": ["threads"]}})");
+  const std::string config = write("config.json", R"({
+    "model_type": "llama", "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1,
+    "num_attention_heads": 1, "vocab_size": 64, "torch_dtype": "bfloat16"})");
+  const Plan model{.items = {Plan::Model{.config = config, .templates = {spread}}},
+                   .device_model = "Stand-in H100"};
+  Runtime runtime(options());
+  runtime.tune(spread, {{"rows", 4}});
+  runtime.tune(spread, {{"rows", 4096}, {"biased", true}});
+  runtime.tune(spread, {{"rows", 4}, {"splits", 1}});
+  const std::string bundle = *this / "model.bundle";
+  CHECK(runtime.store().export_bundle(bundle, {.plan = model}).entries == 3);
+
+  Runtime sealed(options({{"CACHE_DIR", *this / ("new:" + bundle)}}));
+  CHECK(sealed.preload(model).compiled == 0);
+  sealed.seal();
+  CHECK(threads_of(sealed, 4) == 32);
+  CHECK(threads_of(sealed, 4096, {{"biased", "true"}}) == 256);
+  CHECK(threads_of(sealed, 4, {{"biased", "true"}}) == 64);
+  CHECK(threads_of(sealed, 4, {{"splits", "1"}}) == 32);
+}
+
 TEST_CASE_FIXTURE(StandInFixture, "tuning resumes after a cancel and after a lost device") {
   const auto at = [](const char* warps, auto action) {
     return TuneOptions{.progress = [=](const TuneProgress& progress) {
