@@ -169,6 +169,18 @@ def test_contiguous_groups(run, dtype, alignment):
         check_groups(run, dtype, 140, 272, 5, layout, layout, alignment=alignment)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "alignment"), [("f8e4m3", 128), ("bf16", 160), ("bf16", 16), ("f32", 4)]
+)
+def test_padding_anywhere_in_a_run(run, dtype, alignment):
+    runs = np.repeat(np.c_[[0, 2, 1, 1, 0]], alignment, axis=1)
+    runs[0, 2] = runs[1, 0] = runs[2, :-1] = runs[3] = runs[4, 1::3] = -1
+    rows = runs.ravel()
+    layout = np.where((rows < 0) & (np.arange(len(rows)) % 2 == 0), 3, rows)
+    values = {"tile_m": 4} if alignment == 4 else {}
+    check_groups(run, dtype, 140, 272, 3, rows, layout, alignment=alignment, **values)
+
+
 def test_an_index_of_no_group_is_padding(run):
     layout = np.repeat([2, 3, -7, 2**31 - 1, 0], 128)
     check_groups(run, "bf16", 20, 272, 3, np.where(layout < 3, layout, -1), layout)

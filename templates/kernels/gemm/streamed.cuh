@@ -104,7 +104,7 @@ __device__ __forceinline__ void multiply_streamed(const Tile<O>& tile, char* sha
     float sum = of_warps[i];
 #pragma unroll
     for (int warp = 1; warp < kWarps; ++warp) sum += of_warps[warp * kCount + i];
-    if (i / kTileN < tile.rows && i % kTileN < tile.columns) {
+    if (i / kTileN < tile.rows && i % kTileN < tile.columns && tile.stores(i / kTileN)) {
       tile.d[static_cast<size_t>(i / kTileN) * tile.n + i % kTileN] =
           static_cast<typename O::Out>(sum);
     }

@@ -3,12 +3,13 @@
 // A block's share of a product, with or without groups.
 
 #include <stoker/dtypes.cuh>
+#include <stoker/reduce.cuh>
 
 namespace stoker {
 
 inline constexpr int kScaleBlock = 128;  // Elements of k that share a scale.
 
-// The rows of `a` come in segments, and the first rows of each belong to one group.
+// The rows of `a` come in segments, each with rows of one group and padding.
 enum class Groups {
   none,        // One segment, and all of it.
   contiguous,  // `layout` has the group of each row.
@@ -38,19 +39,28 @@ struct Operands {
 template <typename O>
 struct Tile : O {
   int rows, columns;
+  int group;
+  const int* row_groups;  // Null unless groups are contiguous.
+
+  // Padding that comes before a row of the group is multiplied with it, but is not stored.
+  __device__ bool stores(int row) const {
+    return row_groups == nullptr || row_groups[row] == group;
+  }
 };
 
-// How many of the first `rows` indices equal the first, given that those come before the others.
-__device__ __forceinline__ int leading_run(const int* indices, int rows) {
-  const int group = indices[0];
-  if (indices[rows - 1] == group) return rows;
-  int inside = 0;
-  int outside = rows - 1;
-  while (outside - inside > 1) {
-    const int middle = (inside + outside) / 2;
-    (indices[middle] == group ? inside : outside) = middle;
+// The rows up to the last that has a group, times 65,536, plus that group. Whole warps call it
+// from 16 rows up.
+template <int kTileM>
+__device__ __forceinline__ unsigned last_grouped_row(const int* indices, int rows, int groups) {
+  constexpr int kLanes = kTileM < 16 ? 1 : kWarpSize;
+  unsigned last = 0;
+#pragma unroll
+  for (int first = 0; first < kTileM; first += kLanes) {
+    const int row = first + threadIdx.x % kLanes;
+    const int group = row < rows ? indices[row] : -1;
+    if (group >= 0 && group < groups) last = (row + 1) << 16 | group;
   }
-  return outside;
+  return warp_max<kLanes>(last);
 }
 
 // The tile may have no rows. Whatever `layout` holds, it lies inside the tensors.
@@ -77,11 +87,13 @@ __device__ __forceinline__ Tile<O> find_tile(const O& all, int m, const int* lay
     group = segment;
     rows = min(rows, max(layout[group], 0) - in_segment);
   } else if constexpr (kGroups == Groups::contiguous) {
-    group = rows > 0 ? layout[row] : -1;
-    rows = group >= 0 && group < groups ? leading_run(layout + row, rows) : 0;
+    const unsigned last = last_grouped_row<kTileM>(layout + row, rows, groups);
+    group = last & 0xffff;
+    rows = last >> 16;
   }
 
-  Tile<O> tile{all, rows, min(kTileN, all.n - column)};
+  Tile<O> tile{all, rows, min(kTileN, all.n - column), group,
+               kGroups == Groups::contiguous ? layout + row : nullptr};
   tile.a += static_cast<size_t>(row) * all.k;
   tile.b += (static_cast<size_t>(group) * all.n + column) * all.k;
   tile.d += static_cast<size_t>(row) * all.n + column;

@@ -140,6 +140,7 @@ class TiledProduct {
     const bool aligned = tile_.n % 4 == 0 && aligned_for<Pack<Out, 4>>(tile_.d);
 #pragma unroll 4
     for (int row = threadIdx.x / kAcross; row < tile_.rows; row += kThreads / kAcross) {
+      if (!tile_.stores(row)) continue;
       Pack<float, 4> total = load_pack<4>(place(0, row, column));
 #pragma unroll
       for (int part = 1; part < kWarpsK; ++part) {

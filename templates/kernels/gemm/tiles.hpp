@@ -6,7 +6,7 @@
 
 namespace stoker {
 
-// The rows of `a` come in segments, and the first rows of each belong to one group.
+// The rows of `a` come in segments, each with rows of one group and padding.
 enum class Groups {
   none,        // One segment, and all of it.
   contiguous,  // `layout` has the group of each row.
@@ -50,8 +50,8 @@ struct Operands {
   }
 };
 
-// Deals the tiles that have rows to the blocks in turn, so that empty groups leave no core idle.
-// Whatever `layout` holds, the tiles lie inside the tensors.
+// Deals the tiles to the blocks in turn. An empty masked group has none, and so leaves no core
+// idle. Whatever `layout` holds, the tiles lie inside the tensors.
 template <Groups kGroups, uint32_t kTileN>
 class Tiles {
  public:
@@ -63,6 +63,18 @@ class Tiles {
   }
 
   __aicore__ inline bool next(Tile& tile) {
+    if constexpr (kGroups == Groups::contiguous) {
+      while (!take_stretch(tile)) {
+        if (!deal(rest_)) return false;
+      }
+      return true;
+    } else {
+      return deal(tile);
+    }
+  }
+
+ private:
+  __aicore__ inline bool deal(Tile& tile) {
     for (; place_ >= across_; place_ -= across_) {
       if (!next_rows()) return false;
     }
@@ -71,7 +83,6 @@ class Tiles {
     return true;
   }
 
- private:
   __aicore__ inline bool next_rows() {
     row_ += rows_;
     while (row_ == end_) {
@@ -84,34 +95,37 @@ class Tiles {
     return true;
   }
 
-  // Finds the segment's group, and returns how many of its rows belong to that.
+  // Returns how many of the segment's rows to deal.
   __aicore__ inline uint32_t open_segment(uint32_t rows) {
     if constexpr (kGroups == Groups::masked) {
       group_ = segment_;
       const int32_t count = layout_.GetValue(segment_);
       return count > 0 ? at_most(rows, count) : 0;
-    } else if constexpr (kGroups == Groups::contiguous) {
-      group_ = layout_.GetValue(row_);
-      if (group_ >= shape_.groups) return 0;
-      if (is_in_group(rows - 1)) return rows;
-      uint32_t inside = 0;
-      while (rows - inside > 1) {
-        const uint32_t middle = (inside + rows) / 2;
-        (is_in_group(middle) ? inside : rows) = middle;
-      }
     }
     return rows;
   }
 
-  __aicore__ inline bool is_in_group(uint32_t row) const {
-    return layout_.GetValue(row_ + row) == static_cast<int32_t>(group_);
+  // A copy out of L0C cannot skip rows, so padding cuts a tile into stretches of one group. Only
+  // the block that has the tile reads its indices.
+  __aicore__ inline bool take_stretch(Tile& tile) {
+    while (rest_.rows > 0) {
+      tile = {rest_.row, 1, rest_.column, rest_.columns, group_of(rest_.row)};
+      while (tile.rows < rest_.rows && group_of(tile.row + tile.rows) == tile.group) ++tile.rows;
+      rest_.row += tile.rows;
+      rest_.rows -= tile.rows;
+      if (tile.group < shape_.groups) return true;
+    }
+    return false;
   }
+
+  __aicore__ inline uint32_t group_of(uint32_t row) const { return layout_.GetValue(row); }
 
   Shape shape_;
   AscendC::GlobalTensor<int32_t> layout_;
   uint32_t across_;
   uint32_t place_;  // Of this block's next tile, counted from the first of the present rows.
   uint32_t segment_ = 0, group_ = 0, row_ = 0, rows_ = 0, end_ = 0;
+  Tile rest_ = {};  // What take_stretch() has left of the last tile that was dealt.
 };
 
 }  // namespace stoker
