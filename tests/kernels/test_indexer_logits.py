@@ -41,6 +41,19 @@ def test_each_query_scores_its_own_range(run, dtype, heads, head_dim, tile_token
     check(run, dtype, heads, head_dim, 700, [(10, 30), (600, 690)], tile_tokens=tile_tokens)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "heads", "head_dim", "tile_tokens"), [("bf16", 24, 128, 4), ("f32", 3, 50, 1)]
+)
+def test_nans_and_infinities_reach_their_logits(run, dtype, heads, head_dim, tile_tokens):
+    q, k = np.ones((2, heads, head_dim), DTYPES[dtype]), np.ones((4, head_dim), DTYPES[dtype])
+    q[1, -1, 7] = np.nan
+    k[1:, 5] = [np.nan, np.inf, -np.inf]
+    weights, logits = np.ones((2, heads), np.float32), np.full((2, 4), 7, np.float32)
+    starts, ends = np.array([[0, 0], [4, 4]], np.int32)
+    run("indexer_logits", q, k, weights, starts, ends, logits, tile_tokens=tile_tokens)
+    np.testing.assert_array_equal(logits, [[heads * head_dim, np.nan, np.inf, 0], [np.nan] * 4])
+
+
 def test_relative_columns_serve_a_batch_of_sequences(run):
     ranges = [(0, 300), (300, 301), (1000, 1900), (2000, 2600), (2590, 2700)]
     check(run, "f8e4m3", 32, 64, 2600, ranges, width=600, scale_dtype="f8e8m0")

@@ -146,9 +146,22 @@ def test_a_nan_in_a_named_key_reaches_its_token_only(run):
     keys = keys_of(FP8, 2, 8)
     keys.indices[:] = np.arange(16).reshape(2, 8)
     keys.records[3, 512] = 0xFF
-    out, lse, _ = attend(run, queries(2, 4), keys)
-    assert np.isnan(out[0]).all() and np.isnan(lse[0]).all()
-    assert np.isfinite(out[1]).all() and np.isfinite(lse[1]).all()
+    for result in attend(run, queries(2, 4), keys):
+        assert np.isnan(result[0]).all() and np.isfinite(result[1]).all()
+
+
+@pytest.mark.parametrize("splits", [1, 3])
+def test_the_greatest_score_may_be_nan_or_infinite(run, splits):
+    keys = keys_of(512, 3, 300, pages=30)
+    keys.indices[:] = np.arange(900).reshape(3, 300)
+    keys.records[[5, 305], 0] = np.inf
+    keys.records[170, 1] = np.nan
+    q = queries(3, 21)
+    q[:, :, 0] = 1
+    q[2, 9, 3] = np.nan
+    _, _, max_logits = attend(run, q, keys, splits=splits)
+    assert np.isnan(max_logits[0]).all() and (max_logits[1] == np.inf).all()
+    assert np.flatnonzero(np.isnan(max_logits[2])).tolist() == [9]
 
 
 def test_no_tokens_no_indices_and_no_pages(run):

@@ -20,6 +20,26 @@ __device__ __forceinline__ float warp_sum(float value) {
   return value;
 }
 
+// Unlike fmaxf, it gives NaN if either is one.
+__device__ __forceinline__ float max_or_nan(float a, float b) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+#else
+  return a > b || a != a ? a : b;
+#endif
+}
+
+template <int kLanes = kWarpSize>
+__device__ __forceinline__ float warp_max_or_nan(float value) {
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    value = max_or_nan(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
 // A NaN loses to any number.
 template <int kLanes = kWarpSize>
 __device__ __forceinline__ float warp_max(float value) {

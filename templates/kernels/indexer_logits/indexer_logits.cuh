@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stoker/dtypes.cuh>
+#include <stoker/reduce.cuh>
 
 #include "block_product.cuh"
 
@@ -143,7 +144,11 @@ __global__ void __launch_bounds__(128, 1)
 #pragma unroll
       for (int j = own * kSlots / 8; j < (own + 1) * kSlots / 8; ++j) {
 #pragma unroll
-        for (int e = 0; e < 4; ++e) sums[e] += fmaxf(dots[i][j][e], 0) * head_weights[j][e % 2];
+        for (int e = 0; e < 4; ++e) {
+          // The zeros of a slot without a head make a NaN of a key's infinity.
+          const bool is_head = j * 8 % kSlots + threadIdx.x % 4 * 2 + e % 2 < kHeads;
+          if (is_head) sums[e] += max_or_nan(dots[i][j][e], 0) * head_weights[j][e % 2];
+        }
       }
       const float upper = sums[0] + sums[1];
       const float lower = sums[2] + sums[3];

@@ -121,8 +121,10 @@ class HeadGroup {
     constexpr int kFirst = 2 * kHalf;
     float maximum = maximum_[kHalf];
 #pragma unroll
-    for (const auto& four : scores) maximum = fmaxf(maximum, fmaxf(four[kFirst], four[kFirst + 1]));
-    maximum = warp_max<4>(maximum);
+    for (const auto& four : scores) {
+      maximum = max_or_nan(maximum, max_or_nan(four[kFirst], four[kFirst + 1]));
+    }
+    maximum = warp_max_or_nan<4>(maximum);
     if (maximum != maximum_[kHalf]) {
       const float factor = exp2f(maximum_[kHalf] - maximum);
       maximum_[kHalf] = maximum;

@@ -61,7 +61,7 @@ __device__ __forceinline__ void merge_splits(const AttentionResults& results,
   const int lane = threadIdx.x % kWarpSize;
   const size_t first = row * splits;
   const float own = lane < splits ? partial.maxima[first + lane] : -INFINITY;
-  const float maximum = warp_max(own);
+  const float maximum = warp_max_or_nan(own);
   const float weight = exp2f(own - maximum);
   const float total = warp_sum(lane < splits ? weight * partial.totals[first + lane] : 0);
 
