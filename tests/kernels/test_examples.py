@@ -27,3 +27,14 @@ def test_the_example_compiles_without_spills(name, target, store):
     values = runtime.template(name).info.example | {"device.sm_count": 132}
     (kernel,) = runtime.compile(name, target=target, **values).kernels
     assert kernel.spills == 0
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_example_compiles_for_turing_or_says_why_not(name, store):
+    runtime = stoker.Runtime(settings={"CACHE_DIR": store})
+    values = runtime.template(name).info.example | {"device.sm_count": 40}
+    if name in ("gemm", "grouped_gemm", "indexer_logits", "sparse_attention"):
+        with pytest.raises(stoker.InputError, match="sm_80 or later"):
+            runtime.compile(name, target="sm_75", **values)
+    else:
+        runtime.compile(name, target="sm_75", **values)
