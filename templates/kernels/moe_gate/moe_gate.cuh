@@ -108,8 +108,9 @@ __device__ __forceinline__ void keep_best_groups(unsigned (&keys)[kEach], unsign
 
 }  // namespace stoker
 
+// Without the 1, ptxas spills a token of many experts to make room for more blocks.
 template <typename T, typename R, int kThreads>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 1)
     moe_gate(const T* __restrict__ logits, const float* __restrict__ bias,
              float* __restrict__ weights, int* __restrict__ expert_ids, float scale,
              unsigned tokens) {
