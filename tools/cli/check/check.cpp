@@ -134,7 +134,7 @@ fs::path folder_for_commands(const Request& request, const KernelOutline& kernel
   if (!request.file.empty()) return request.file;
   if (!request.source.empty()) return absolute_path(request.source).parent_path();
   if (names_plan(request.template_name)) return absolute_path(request.template_name).parent_path();
-  if (!templates::is_embedded(kernel.manifest)) return fs::path(kernel.manifest).parent_path();
+  if (!templates::is_embedded(kernel.manifest)) return editing_folder(kernel);
   throw InputError(fmt::format("{} is built in, and has no files to edit; name a template's folder",
                                request.template_name));
 }

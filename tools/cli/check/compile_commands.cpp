@@ -30,6 +30,13 @@ bool goes_with(const fs::path& file, const KernelOutline& kernel, bool needs_men
          (!needs_mention || contains(kernel.source.text, file.filename().string()));
 }
 
+// Whether the template names a source from outside its own folder.
+bool borrows_source(const KernelOutline& kernel, const fs::path& source) {
+  const fs::path way =
+      source.lexically_normal().lexically_relative(fs::path(kernel.manifest).parent_path());
+  return !way.empty() && *way.begin() == ".." && fs::is_regular_file(source);
+}
+
 Commands commands_for(std::span<const KernelOutline> kernels, const fs::path& headers) {
   Commands commands;
   for (const bool is_first_round : {true, false}) {
@@ -40,9 +47,14 @@ Commands commands_for(std::span<const KernelOutline> kernels, const fs::path& he
       for (const std::string& word : job.arguments)
         command.push_back(replace_all(word, templates::kEmbeddedRoot, headers.string()));
       if (templates::is_embedded(job.file)) continue;
-      if (fs::is_regular_file(job.file)) commands.try_emplace(job.file, command);
+      const fs::path source = fs::path(job.file).lexically_normal();
+      if (fs::is_regular_file(job.file)) commands.try_emplace(source, command);
       if (kernel.manifest.empty()) continue;
-      for (const auto& entry : fs::directory_iterator(fs::path(job.file).parent_path())) {
+      // Beside a borrowed source lie other kernels, which have their own flags.
+      const bool is_borrowed = borrows_source(kernel, source);
+      for (const auto& entry : fs::directory_iterator(source.parent_path())) {
+        if (is_borrowed && !contains(kernel.source.text, entry.path().filename().string()))
+          continue;
         if (goes_with(entry.path(), kernel, is_first_round))
           commands.try_emplace(entry.path(), command);
       }
@@ -73,6 +85,11 @@ JsonValue other_entries(const fs::path& database, const Commands& commands) {
 }
 
 }  // namespace
+
+fs::path editing_folder(const KernelOutline& kernel) {
+  const fs::path source = fs::path(job_for(kernel).file).lexically_normal();
+  return (borrows_source(kernel, source) ? source : fs::path(kernel.manifest)).parent_path();
+}
 
 Composed write_compile_commands(std::span<const KernelOutline> kernels, const fs::path& given) {
   const fs::path folder = absolute_path(given);

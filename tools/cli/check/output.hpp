@@ -47,5 +47,7 @@ std::string chip_picture(std::span<const check::KernelReport* const> kernels);
 
 // Writes `folder`/compile_commands.json, and beside it the headers that its commands name.
 Composed write_compile_commands(std::span<const KernelOutline> kernels, const fs::path& folder);
+// Where a template's commands go: clangd looks for them only above the source.
+fs::path editing_folder(const KernelOutline& kernel);
 
 }  // namespace stoker::cli
