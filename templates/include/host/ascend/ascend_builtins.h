@@ -74,6 +74,10 @@ struct Real {
   template <typename T, typename = std::enable_if_t<std::is_convertible_v<T, double>>>
   constexpr Real(T value) : bits(encode(static_cast<double>(value), format_of(Kind))) {}
   constexpr operator float() const { return static_cast<float>(decode(bits, format_of(Kind))); }
+  constexpr Real& operator+=(float other) { return *this = float{*this} + other; }
+  constexpr Real& operator-=(float other) { return *this = float{*this} - other; }
+  constexpr Real& operator*=(float other) { return *this = float{*this} * other; }
+  constexpr Real& operator/=(float other) { return *this = float{*this} / other; }
 
   Bits bits;
 };

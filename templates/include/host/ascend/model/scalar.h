@@ -63,6 +63,9 @@ inline int64_t GetTaskRatio() { return get_subblockdim(); }
 inline int64_t GetTaskRation() { return get_subblockdim(); }
 inline int64_t GetBlockIdx() { return get_block_idx() * get_subblockdim() + get_subblockid(); }
 constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
+#if __NPU_ARCH__ != 2201
+constexpr uint32_t GetVecLen() { return ONE_REPEAT_BYTE_SIZE; }
+#endif
 
 inline void InitSocState() {
   model::machine().set_atomic(model::Function::copy, model::Type::other);
@@ -80,6 +83,7 @@ void PRINTF(const char* format, Args... args) {
 }
 
 constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return DivCeil(a, b); }
 constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return DivCeil(a, b) * b; }
 constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b == 0 ? 0 : (a + b - 1) / b; }
 
