@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "tools/check/ascend/footprints.hpp"
 
 namespace stoker::check {
 namespace {
@@ -86,10 +87,19 @@ class Instruction {
   // A loop of constant length may have turns that a condition on run-time values never enters.
   void check_room(const SpanView& tensor, std::string_view role,
                   std::optional<std::int64_t> bytes) {
-    if (!core_.now->is_certain || !bytes || !tensor.room() || *bytes <= *tensor.room()) return;
-    core_.error(Rule::tensor, fmt::format("{} takes {} bytes of {}, which has room for {}", name_,
-                                          with_commas(*bytes), role,
-                                          with_commas(std::max<std::int64_t>(*tensor.room(), 0))));
+    if (!bytes || !tensor.room() || *bytes <= *tensor.room()) return;
+    std::string message =
+        fmt::format("{} takes {} bytes of {}, which has room for {}", name_, with_commas(*bytes),
+                    role, with_commas(std::max<std::int64_t>(*tensor.room(), 0)));
+    core_.now->is_certain ? core_.error(Rule::tensor, std::move(message))
+                          : core_.error_if_reached(Rule::tensor, std::move(message));
+  }
+
+  void check_footprint(std::string_view field, std::string_view role, unsigned alignment = 0) {
+    const SpanView tensor = tensor_in(call_[field]);
+    const Footprint footprint = footprint_of(call_, field, tensor);
+    check_alignment(tensor, role, std::max(alignment, footprint.alignment));
+    check_room(tensor, role, footprint.bytes);
   }
 
   void check_type(const std::string& operation, std::optional<Type> type) {
@@ -161,8 +171,8 @@ class Instruction {
     }
     if (!core_.issues(path->unit)) return;
     record_move(dst, src, name_of(path->pipe));
-    check_alignment(dst, "the destination");
-    check_alignment(src, "the source");
+    check_footprint("dst", "the destination");
+    check_footprint("src", "the source");
     if (call_.shape->name == "CopyCall") check_copy(dst, src);
     if (call_.shape->name == "LoadCall") check_load(src);
     if (call_.shape->name == "FixpipeCall") check_fixpipe(dst, src);
@@ -255,9 +265,9 @@ class Instruction {
     const SpanView a = tensor("a");
     const SpanView b = tensor("b");
     if (expect_in(Memory::l0c, c, "the result"))
-      check_alignment(c, "the result", ascend::kAccumulatorAlignment);
-    if (expect_in(Memory::l0a, a, "the left matrix")) check_alignment(a, "the left matrix");
-    if (expect_in(Memory::l0b, b, "the right matrix")) check_alignment(b, "the right matrix");
+      check_footprint("c", "the result", ascend::kAccumulatorAlignment);
+    if (expect_in(Memory::l0a, a, "the left matrix")) check_footprint("a", "the left matrix");
+    if (expect_in(Memory::l0b, b, "the right matrix")) check_footprint("b", "the right matrix");
     if (!tensor("bias").has_no_memory()) expect_in(Memory::bt, tensor("bias"), "the bias");
     if (skips_opaque(a.type()) || skips_opaque(b.type())) return;
     if (a.type() && b.type() && c.type() && !multiplies(chip_, *a.type(), *b.type(), *c.type())) {
@@ -310,16 +320,6 @@ class Instruction {
     return scope == Scope::pair ? "ReducePairElem" : core_.site_name();
   }
 
-  void check_elementwise(const SpanView& tensor, std::string_view role) {
-    check_alignment(tensor, role);
-    const Record lanes = call_["lanes"];
-    const bool gives_bits = as<Function>(call_["function"]) >= Function::less;
-    if (as<ascend::Lanes::Form>(lanes["form"]) == ascend::Lanes::Form::count && !gives_bits &&
-        lanes["count"].number() && tensor.type()) {
-      check_room(tensor, role, *lanes["count"].number() * size_of(*tensor.type()));
-    }
-  }
-
   // An array of Spans, of which a merge may leave out the last.
   void check_lists(const Record& lists) {
     const Shape* span = call_["dst"].shape;
@@ -345,7 +345,7 @@ class Instruction {
       if (tensor.has_no_memory() && !is_required(field.name)) continue;
       const char* role = field.name == "dst" ? "the destination" : "a source";
       if (!expect_in(Memory::ub, tensor, role)) return;
-      if (is_elementwise && field.name != "choice") check_elementwise(tensor, role);
+      check_footprint(field.name, role);
       if (field.name == "dst") result = tensor.type();
       if (field.name != "dst" && !source) source = tensor.type();
     }

@@ -1,0 +1,157 @@
+#include "tools/check/ascend/footprints.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace stoker::check {
+namespace {
+
+constexpr std::int64_t kBlock = ascend::kBlockBytes;
+constexpr std::int64_t kRepeat = ascend::kRepeatBytes;
+constexpr std::int64_t kFractal = ascend::kFractalBytes;
+constexpr std::int64_t kSortRun = 32;
+constexpr std::int64_t kSortRecordBytes = 8;
+
+class Measure {
+ public:
+  Measure(const Record& call, std::string_view field, std::int64_t size)
+      : call_(call), field_(field), is_dst_(field == "dst"), size_(size) {}
+
+  Footprint result() {
+    const std::int64_t all = bytes();
+    return {is_known_ && !is_empty_ ? std::optional(all) : std::nullopt, alignment_};
+  }
+
+ private:
+  // The limit keeps products from overflowing. No memory of a core is near so large.
+  std::int64_t number(const Record& field) {
+    constexpr std::int64_t kMost = std::int64_t{1} << 24;
+    is_known_ &= field.number().has_value();
+    return std::clamp(field.number().value_or(1), -kMost, kMost);
+  }
+  std::int64_t number(const char* name) { return number(call_[name]); }
+  // With none of these, the instruction touches nothing.
+  std::int64_t count(const Record& field) {
+    const std::int64_t value = number(field);
+    is_empty_ |= value <= 0;
+    return value;
+  }
+  std::int64_t count(const char* name) { return count(call_[name]); }
+  // Where the last of `times` pieces starts.
+  static std::int64_t last(std::int64_t times, std::int64_t stride) {
+    return (times - 1) * std::max<std::int64_t>(stride, 0);
+  }
+  template <typename Enum>
+  bool is(const Record& field, Enum value) {
+    return number(field) == static_cast<std::int64_t>(value);
+  }
+
+  std::int64_t bytes() {
+    const std::string& kind = call_.shape->name;
+    if (kind == "VectorCall") return elementwise();
+    if (kind == "ReduceCall") return reduction();
+    if (kind == "ShuffleCall") return shuffle();
+    if (kind == "NzCopyCall" && is_dst_) return nz_copy();
+    if (kind == "LoadCall") return load();
+    // Huawei's own samples pad a result past its tensor, so only the factors are measured.
+    if (kind == "MmadCall" && field_ != "c")
+      return count(field_ == "a" ? "m" : "n") * count("k") * size_;
+    if (kind == "SortCall" || kind == "ExtractCall")
+      return count("repeats") * kSortRun *
+             (is_dst_ || field_ == "records" ? kSortRecordBytes : size_);
+    return 0;
+  }
+
+  std::int64_t lanes(const Record& operand) {
+    using Form = ascend::Lanes::Form;
+    const Record lanes = call_["lanes"];
+    if (is(lanes["form"], Form::count)) return count(lanes["count"]) * size_;
+    std::int64_t used = 0;
+    if (is(lanes["form"], Form::leading)) used = count(lanes["count"]);
+    for (int half = 0; half < 2 && is(lanes["form"], Form::bits); ++half) {
+      const auto bits = lanes["bits"].cells[half].number().value_or(0);
+      if (bits != 0) used = 64 * half + std::bit_width(static_cast<std::uint64_t>(bits));
+    }
+    // More than a repeat has is a count of the counter mode, which is not followed.
+    if (used == 0 || used * size_ > kRepeat) return 0;
+    const std::int64_t end = used * size_ - 1;
+    return (last(count(lanes["repeats"]), number(operand["repeat_stride"])) +
+            last(end / kBlock + 1, number(operand["block_stride"]))) *
+               kBlock +
+           end % kBlock + 1;
+  }
+
+  std::int64_t elementwise() {
+    const bool gives_bits = number("function") >= static_cast<int>(ascend::Function::less);
+    return field_ == "choice" || (is_dst_ && gives_bits) ? 0 : lanes(call_[field_]);
+  }
+
+  std::int64_t reduction() {
+    using Result = ascend::ReduceCall::Result;
+    using Scope = ascend::ReduceCall::Scope;
+    if (field_ == "src") return lanes(call_["src"]);
+    if (!is_dst_) return 0;
+    const Record scope = call_["scope"];
+    const bool has_groups = is(scope, Scope::block) || is(scope, Scope::pair);
+    const std::int64_t one = has_groups || is(call_["result"], Result::value) ? size_
+                             : is(call_["result"], Result::index)             ? 4
+                                                                              : 2 * size_;
+    const std::int64_t each_repeat = is(scope, Scope::block)  ? kRepeat / kBlock * one
+                                     : is(scope, Scope::pair) ? kRepeat / 2
+                                                              : one;
+    alignment_ = is_known_ ? std::min(each_repeat, kBlock) : size_;
+    if (is(scope, Scope::all)) return one;
+    return last(count(call_["lanes"]["repeats"]), number("dst_stride")) * each_repeat + one;
+  }
+
+  std::int64_t shuffle() {
+    using Form = ascend::ShuffleCall::Form;
+    constexpr std::int64_t kBlocks = kRepeat / kBlock;
+    if (is(call_["form"], Form::transpose)) return kFractal;
+    if (is(call_["form"], Form::gather)) return field_ == "src" ? 0 : count("count") * size_;
+    if (!is_dst_) return count("count") * kBlocks * size_;
+    const Record dst = call_["dst"];
+    return (last(count("count"), number(dst["repeat_stride"])) +
+            last(kBlocks, number(dst["block_stride"])) + 1) *
+           kBlock;
+  }
+
+  std::int64_t nz_copy() {
+    const std::int64_t columns = (count("columns") * size_ + kBlock - 1) / kBlock;
+    return last(count("matrices"), number("dst_matrix_stride")) * size_ +
+           (last(columns, number("dst_column_stride")) +
+            last(count("rows"), number("dst_row_stride")) + 1) *
+               kBlock;
+  }
+
+  std::int64_t load() {
+    const std::int64_t rows = count("rows");
+    const std::int64_t columns = count("columns");
+    if (!is_dst_) return (number("first") + last(columns, number("src_stride")) + rows) * kFractal;
+    if (!is(call_["mover"], ascend::Mover::load_v2) || number("transpose") == 0)
+      return (last(columns, number("dst_stride")) + rows) * kFractal;
+    // The source's rows become columns, in squares of one or two fractals.
+    const std::int64_t tall = size_ == 1 ? 2 : 1;
+    const std::int64_t wide = size_ == 4 ? 2 : 1;
+    return (last(rows / tall * wide, number("dst_stride")) + columns / wide * tall) * kFractal;
+  }
+
+  const Record call_;
+  const std::string_view field_;
+  const bool is_dst_;
+  const std::int64_t size_;  // Of an element.
+  bool is_known_ = true;
+  bool is_empty_ = false;
+  unsigned alignment_ = 0;
+};
+
+}  // namespace
+
+Footprint footprint_of(const Record& call, std::string_view field, const SpanView& tensor) {
+  const ascend::Type type = tensor.type().value_or(ascend::Type::other);
+  if (type == ascend::Type::other || type == ascend::Type::fp4)
+    return {.alignment = call.shape->name == "ReduceCall" ? 1U : 0U};
+  return Measure(call, field, size_of(type)).result();
+}
+
+}  // namespace stoker::check
