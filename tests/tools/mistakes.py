@@ -131,8 +131,10 @@ __global__ void k(float* y,
 signature("wrong_instantiation", "arguments", "a tensor of bf16",
           "template <typename T> __global__ void k(T* y) { *y = y[1]; } //!", "y tensor bf16 out",
           launch={"entry": "k<{float => __nv_bfloat16}>"})
-signature("wrong_vector_element", "arguments", "parameter 'y' is 'float4 *'",
-          "__global__ void k(float4* y) { y->x = 0; } //!", "y tensor {f16 => f32} out")
+signature("wrong_vector_element", "arguments", "parameter 'y' is '__half2 *'",
+          "__global__ void k(__half2* y) { *y = y[1]; } //!", "y tensor {bf16 => f16} out")
+signature("wide_indices", "arguments", "a tensor of i32",
+          "__global__ void k(long* y) { *y = 0; } //!", "y tensor {i32 => i64} out")
 signature("narrow_scalar", "arguments", "it takes 8 bytes, not 4",
           "__global__ void k(float* y, size_t n) { y[n] = 0; } //!",
           "y tensor f32 out, n scalar {u32 => u64}")
@@ -196,6 +198,15 @@ __global__ void k(float* y) {
   extern __shared__ float sums[]; //!
   *y = *sums;
 }""", launch={"smem": "{=> 512}"})
+signature("zero_dynamic_shared", "launch", "the launch gives it none",
+          "__global__ void k(float* y) { extern __shared__ float s[]; *y = *s; } //!",
+          launch={"smem": "{0 => 4}"})
+signature("block_size", "launch", "differs from the kernel's __block_size__ (64, 2, 1)",
+          "template <int kN> __global__ void __block_size__((kN, 2, 1)) k(float* y) { *y = 0; }",
+          launch={"entry": "k<64>", "block": "{128 => 64 2}"}, at='"block"')
+signature("cluster_of_block_size", "launch", "differs from the kernel's __block_size__ (2, 1, 1)",
+          "__global__ void __block_size__((128, 1, 1), (2, 1, 1)) k(float* y) { *y = 0; }",
+          launch={"grid": "3", "cluster": "{4 => 1}"}, at='"cluster"')
 ascend("mix_blocks", "launch", "at most 24 blocks", "", "mix",
        launch={"blocks": "{48 => 24}"}, at='"blocks"')
 ascend("no_dynamic_ub", "launch", "is dynamic UB, and the launch gives it none", """
@@ -444,6 +455,31 @@ ascend("long_padded_copy", "tensor", "takes 600 bytes of the source, which has r
 DataCopyPad(global(y), local<VECOUT>(), DataCopyExtParams({2 => 1}, 300, 0, 0, 0)); //!""")
 ascend("elements_for_blocks", "tensor", "takes 8,192 bytes of the destination", """
 DataCopy(local<VECIN>(), global(x), DataCopyParams(1, {256 => 16}, 0, 0)); //!""")
+ascend("short_for_nz", "tensor", "takes 2,048 bytes of the destination", """
+DataCopy(local<A1>({512 => 1024}), global(x), Nd2NzParams(1, 32, 32, 0, 32, 32, 1, 0)); //!""",
+       "cube")
+ascend("long_load", "tensor", "LoadData takes 1,536 bytes of the source", """
+const LoadData2DParams two(0, 2, {2 => 1}, 0, 0, false, 0);
+LoadData(local<A2>(512), local<A1>(512), two); //!""", "cube")
+ascend("short_factor", "tensor", "takes 512 bytes of the right matrix", """
+Mmad(local<CO1, float>(), local<A2>(), local<B2>({128 => 256}), square()); //!""", "cube")
+ascend("long_sum", "tensor", "ReduceSum takes 1,024 bytes of a source", """
+ReduceSum(local<VECOUT>()[1], local<VECIN>(), local<VECCALC>(), {512 => 256}); //!""")
+ascend("misaligned_maxima", "tensor", "a source of WholeReduceMax is misaligned", """
+WholeReduceMax(local<VECOUT>()[2], local<VECIN>()[{3 => 16}], 64, 1, 1, 1, 8); //!""")
+ascend("misaligned_block_sums", "tensor", "not a multiple of 16 bytes", """
+BlockReduceSum(local<VECOUT>()[{4 => 8}], local<VECIN>(), 1, 128, 1, 1, 8); //!""")
+ascend("many_repeats", "tensor", "Abs takes 768 bytes of the destination", """
+Abs(local<VECOUT>(), local<VECIN>(512), 128, {3 => 2}, { 1, 1, 8, 8 }); //!""")
+ascend("long_broadcast", "tensor", "Brcb takes 768 bytes of the destination", """
+Brcb(local<VECOUT>(), local<VECIN>(), {3 => 2}, { 1, 8 }); //!""")
+ascend("short_transpose", "tensor", "Transpose takes 512 bytes of a source", """
+Transpose(local<VECOUT>(), local<VECIN>({128 => 256})); //!""")
+ascend("long_sort", "tensor", "Sort32 takes 1,280 bytes of the destination", """
+auto scores = local<VECIN, float>();
+Sort32(local<VECOUT, float>(), scores, local<VECIN, uint32_t>(), {5 => 4}); //!""")
+ascend("rounded_up_too_little", "copy-size", "rounds 208 bytes down", """
+DataCopy(local<VECIN>(), global(x), Ceil(100, {8 => 16}) * {8 => 16}); //!""")
 ascend("certain_trap", "trap", "whatever the arguments are", """
 {=> if (n % 16 == 0) return;}
 Trap(); //!""")

@@ -17,10 +17,17 @@ bool is_integer(std::string_view element) {
 
 int integer_bits(std::string_view element) { return parse_integer(element.substr(1)).value_or(0); }
 
-// C++ has no type for these, so kernels also take their bits as integers.
-bool is_narrow(DType dtype) { return dtype != DType::f32 && !is_integer(name_of(dtype)); }
-
 std::uint32_t bytes_of(DType dtype) { return (bits_of(dtype) + 7) / 8; }
+
+// Kernels load any elements as bytes or as a vector of words, and several at once as a wider
+// integer. An int64_t for indices of 32 bits is a mistake, though, and so is a float for a half.
+bool is_packed(const TypeShape& type, DType dtype) {
+  if (!is_integer(type.element))
+    return type.lanes > 1 && (type.element == "f32" || type.element == "f64");
+  const bool is_index = is_integer(name_of(dtype)) && bits_of(dtype) >= 32;
+  return type.lanes > 1 || type.element == "u8" ||
+         (!is_index && integer_bits(type.element) > static_cast<int>(bits_of(dtype)));
+}
 
 std::string describe(const Arg& arg) {
   if (arg.kind == ArgumentKind::bytes) return fmt::format("a struct of {} bytes", arg.size);
@@ -109,11 +116,9 @@ class Binding {
     if (is_raw || arg_.access == Access::workspace || compare_numbers(dtype)) return;
     if (type_.element.empty())
       return report(Severity::unchecked, "; the struct's layout is its own");
-    // Kernels load several narrow elements at once as a word, and any elements as bytes or a uint4.
-    const bool is_packed = is_integer(type_.element) && (type_.lanes > 1 || type_.element == "u8" ||
-                                                         (bits_of(dtype) <= 8 && is_narrow(dtype)));
-    is_packed ? report(Severity::unchecked, "; the kernel takes its elements as raw words")
-              : report(Severity::error);
+    is_packed(type_, dtype)
+        ? report(Severity::unchecked, "; the kernel takes its elements as raw words")
+        : report(Severity::error);
   }
 
   void check_scalar(DType dtype) {

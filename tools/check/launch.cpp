@@ -135,7 +135,14 @@ class LaunchRules {
     const bool is_empty = std::ranges::count(extent_of(launch.grid), 0) > 0;
     if (!fits("block", block, is_empty ? 0 : 1, kMaxBlock)) return;
     const std::int64_t threads = block[0] * block[1] * block[2];
-    if (signature_.max_threads != 0 && threads > signature_.max_threads) {
+    // A launch leaves the block to such a kernel by asking for one thread.
+    const Extent fixed = {signature_.block[0], signature_.block[1], signature_.block[2]};
+    if (fixed[0] != 0 && block != fixed && block != kSingle) {
+      error("block",
+            fmt::format("the block {} differs from the kernel's __block_size__ {}", text_of(block),
+                        text_of(fixed)),
+            kernel_note());
+    } else if (signature_.max_threads != 0 && threads > signature_.max_threads) {
       error("block",
             fmt::format("a block of {} threads is more than the {} that __launch_bounds__ allows",
                         threads, signature_.max_threads),
@@ -155,8 +162,9 @@ class LaunchRules {
                  : asked;
     if (asked != kSingle && asked != cluster) {
       return error("cluster",
-                   fmt::format("the cluster {} differs from the kernel's __cluster_dims__ {}",
-                               text_of(asked), text_of(cluster)),
+                   fmt::format("the cluster {} differs from the kernel's {} {}", text_of(asked),
+                               signature_.block[0] != 0 ? "__block_size__" : "__cluster_dims__",
+                               text_of(cluster)),
                    kernel_note());
     }
     note_varying("cluster", varies(launch.cluster));
@@ -182,6 +190,7 @@ class LaunchRules {
           fmt::format("a cluster of {} blocks is more than the {} that every device allows", blocks,
                       kPortableCluster));
     }
+    if (signature_.block[0] != 0) return;  // Its grid counts clusters.
     for (std::size_t axis = 0; axis < cluster.size(); ++axis) {
       if (cluster[axis] == 1) continue;
       if (launch.grid[axis].value.value_or(0) % cluster[axis] != 0) {
@@ -210,7 +219,12 @@ class LaunchRules {
 
   void check_unsized(const char* key, const char* noun) {
     const auto unsized = std::ranges::find(signature_.shared, 0, &SharedArray::bytes);
-    if (unsized == signature_.shared.end() || manifest_.has(key)) return;
+    // Of several passes, one may do without.
+    const auto gives_some = [](const KernelOutline::Launch& launch) {
+      return launch.shared_bytes.varies || launch.shared_bytes.value != 0;
+    };
+    if (unsized == signature_.shared.end() || std::ranges::any_of(kernel_.launches, gives_some))
+      return;
     findings_.error(Rule::launch, unsized->place,
                     fmt::format("'{}' is {}, and the launch gives it none", unsized->name, noun),
                     {{manifest_.field(key), fmt::format("give its size as \"{}\" here", key)}});

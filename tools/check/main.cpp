@@ -68,7 +68,7 @@ class Checker {
             ? check_cuda(kernel, manifest, report, findings)
             : check_ascend(kernel, index, manifest, compiles, earlier.empty(), report, findings);
       } else if (!job_.lists_kernels) {
-        report_pattern(report.signature, findings);
+        report_pattern(report.signature, earlier.empty(), findings);
       }
     } else if (has_entry && parsed.signature) {
       findings.error(
@@ -88,12 +88,13 @@ class Checker {
     return report;
   }
 
-  // It is an error if that leaves nothing to check.
-  void report_pattern(const Signature& signature, Findings& findings) const {
+  // It is an error if that leaves nothing to check, unless Clang may have lost an instantiation.
+  void report_pattern(const Signature& signature, bool is_whole, Findings& findings) const {
     const bool has_others = std::ranges::any_of(parsed_->kernels, [](const ParsedKernel& other) {
       return other.signature && !other.signature->is_pattern;
     });
-    findings.add({has_others ? Severity::unchecked : Severity::error, Rule::entry, signature.place,
+    findings.add({has_others || !is_whole ? Severity::unchecked : Severity::error, Rule::entry,
+                  signature.place,
                   fmt::format("nothing instantiates this template; name an entry such as '{}<...>'",
                               signature.name)});
   }

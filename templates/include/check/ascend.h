@@ -7,6 +7,7 @@
 
 #include "../host/ascend/kernel_operator.h"
 #include "keywords.h"
+#include "unmodelled.h"
 
 #define __schedmode__(mode)
 

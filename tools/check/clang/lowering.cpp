@@ -214,7 +214,10 @@ const Node* BodyLowering::lost(const Stmt& where, std::string what) {
   Node* node = make(Kind::lost);
   node->site = site(where.getBeginLoc(), {});
   node->text = std::move(what);
-  return node;
+  Nodes steps;
+  forget_writes(&where, steps);
+  steps.push_back(node);
+  return sequence(std::move(steps));
 }
 
 const Node* BodyLowering::slot(std::uint32_t cells) {
@@ -412,7 +415,13 @@ const Node* BodyLowering::statement(const Stmt* node) {
   if (const auto* block = dyn_cast<CompoundStmt>(node)) {
     return scoped([&] {
       Nodes steps;
-      for (const Stmt* part : block->body()) steps.push_back(statement(part));
+      SourceLocation last = block->getLBracLoc();
+      for (const Stmt* part : block->body()) {
+        forget_assigned(last, part->getBeginLoc(), steps);
+        steps.push_back(statement(part));
+        last = isa<Expr, DeclStmt>(part) ? part->getEndLoc() : part->getBeginLoc();
+      }
+      forget_assigned(last, block->getRBracLoc(), steps);
       return steps;
     });
   }

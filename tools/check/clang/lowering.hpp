@@ -39,6 +39,7 @@ class Lowering {
   clang::ASTContext& ast;
   Sources& sources;
   Program& program;
+  std::vector<LostAssignment> lost_assignments;
 
  private:
   const Shape& shape_of(const clang::CXXRecordDecl& record);
@@ -76,6 +77,7 @@ class BodyLowering {
   const Node* offset(const Node* address, std::int64_t cells);
   const Node* member(const Node* object, const clang::FieldDecl& field);
   const Node* compute(Operator op, const Node* a, const Node* b, IntegerType type = {});
+  // What the code may write is unknown afterwards.
   const Node* lost(const clang::Stmt& where, std::string what);
   const Node* slot(std::uint32_t cells = 1);
   const CallSite* site(clang::SourceLocation location, std::string callee);
@@ -114,6 +116,11 @@ class BodyLowering {
   const Node* modify(const clang::Expr& target, bool gives_old, const Change& change);
   const Node* forget(const Node* pointer, clang::QualType pointee);
   std::optional<IntegerType> integer_type(clang::QualType type) const;
+
+  // forgetting.cpp. Each adds to `steps`.
+  void forget_numbers(const Node* object, clang::QualType type, Nodes& steps);
+  void forget_writes(const clang::Stmt* code, Nodes& steps);
+  void forget_assigned(clang::SourceLocation after, clang::SourceLocation before, Nodes& steps);
 
   // Objects and calls, in objects.cpp.
   const Node* initialize(const Node* to, clang::QualType type, const clang::Expr* value);

@@ -21,6 +21,14 @@ bool is_named(const NamedDecl& declaration, llvm::StringRef name) {
   return declaration.getIdentifier() != nullptr && declaration.getName() == name;
 }
 
+// Null unless it can be followed.
+const FunctionDecl* definition_of(const FunctionDecl& callee) {
+  const FunctionDecl* definition = nullptr;
+  const bool is_sound = callee.hasBody(definition) && definition->getBody() != nullptr &&
+                        !definition->isInvalidDecl() && !definition->isVariadic();
+  return is_sound ? definition : nullptr;
+}
+
 }  // namespace
 
 const Node* BodyLowering::initialize(const Node* to, QualType type, const Expr* value) {
@@ -92,7 +100,7 @@ const Node* BodyLowering::construct(const Node* to, const CXXConstructExpr& cons
 const Node* BodyLowering::aggregate(const Node* to, const Expr* value) {
   const QualType type = value->getType();
   if (value->isInstantiationDependent() || value->containsErrors())
-    return lost(*value, "code that does not compile");
+    return sequence({fill(to, type, {}), lost(*value, "code that does not compile")});
   if (const auto* whole = dyn_cast<ExprWithCleanups>(value)) return with_cleanups(*whole, to);
   if (isa<StringLiteral>(value)) return fill(to, type, {});
   if (value->isGLValue()) return make(Kind::copy, {to, expression(value)}, cells_of(type));
@@ -162,11 +170,16 @@ const Node* BodyLowering::with_cleanups(const ExprWithCleanups& whole, const Nod
 
 const Node* BodyLowering::invoke(const FunctionDecl& callee, const Node* object, const Node* result,
                                  Nodes arguments, const CallSite* site) {
-  const FunctionDecl* definition = nullptr;
-  if (!callee.hasBody(definition) || definition->isInvalidDecl() || definition->isVariadic()) {
+  const FunctionDecl* definition = definition_of(callee);
+  if (definition == nullptr) {
+    const bool is_lacked = lowering_.sources.origin_of(callee.getLocation()) == Origin::model &&
+                           !callee.isInvalidDecl();
     Node* node = make(Kind::lost);
     node->site = site;
-    node->text = callee.getNameAsString() + ", which has no body here";
+    node->text = callee.getNameAsString() + (is_lacked ? ", which Stoker's Ascend C headers lack"
+                                             : callee.isInvalidDecl()
+                                                 ? ", whose body has code that does not compile"
+                                                 : ", which has no body here");
     arguments.push_back(node);
     return sequence(std::move(arguments));
   }
@@ -272,7 +285,12 @@ const Node* BodyLowering::call(const CallExpr& call, const Node* result) {
   if (is_assignment)
     return make(Kind::copy, {self, arguments.front()}, cells_of(given.front()->getType()));
   if (method != nullptr && method->isTrivial()) return self;  // A destructor.
-  return invoke(*callee, self, result, std::move(arguments), site_of(call, *callee));
+  Nodes steps = {invoke(*callee, self, result, std::move(arguments), site_of(call, *callee))};
+  if (definition_of(*callee) != nullptr) return steps.front();
+  forget_writes(&call, steps);
+  if (result != nullptr) steps.push_back(fill(result, call.getType(), {}));
+  steps.push_back(unknown());
+  return sequence(std::move(steps));
 }
 
 }  // namespace stoker::check

@@ -267,6 +267,10 @@ void Signatures::read_attributes(const FunctionDecl& function, Signature& signat
                          number_of(cluster->getZ(), ast_, 1)};
   }
   for (const AnnotateAttr* annotation : function.specific_attrs<AnnotateAttr>()) {
+    if (annotation->getAnnotation() == "stoker.block_size") {
+      for (const auto& [i, size] : llvm::enumerate(annotation->args()))
+        (i < 3 ? signature.block : signature.cluster)[i % 3] = number_of(size, ast_);
+    }
     if (annotation->getAnnotation() != "stoker.traits") continue;
     for (const Expr* traits : annotation->args()) read_traits(*traits, ast_, signature);
     for (const Expr* traits : annotation->delayedArgs())

@@ -58,7 +58,10 @@ Place Sources::place_of(SourceLocation location) const {
               manager_.getSpellingColumnNumber(location),
               Lexer::MeasureTokenLength(location, manager_, language_)};
   const auto [file, offset] = manager_.getDecomposedLoc(location);
-  const llvm::StringRef rest = manager_.getBufferData(file).substr(offset - (place.column - 1));
+  const std::string* original = files_.original_of(place.file);
+  const llvm::StringRef rest =
+      (original ? llvm::StringRef(*original) : manager_.getBufferData(file))
+          .substr(offset - (place.column - 1));
   place.text = rest.substr(0, rest.find_first_of("\r\n"));
   return place;
 }

@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 
+#include "tools/check/clang/files.hpp"
 #include "tools/check/common/job.hpp"
 
 namespace stoker::check {
@@ -24,11 +25,18 @@ enum class Origin : std::uint8_t {
   model,    // Stoker's CUDA or Ascend C.
 };
 
+// An assignment that Clang could not read, and the variable that it starts with.
+struct LostAssignment {
+  clang::SourceLocation location;
+  std::string name;
+};
+
 // Places in a parse, as findings show them.
 class Sources {
  public:
-  Sources(const Job& job, const clang::SourceManager& manager, const clang::LangOptions& language)
-      : job_(job), manager_(manager), language_(language) {}
+  Sources(const Job& job, const Files& files, const clang::SourceManager& manager,
+          const clang::LangOptions& language)
+      : job_(job), files_(files), manager_(manager), language_(language) {}
 
   Origin origin_of(clang::SourceLocation location);
   // Of the token there, or of the use of the macro that it comes from.
@@ -43,12 +51,13 @@ class Sources {
   Origin classify(clang::SourceLocation location) const;
 
   const Job& job_;
+  const Files& files_;
   const clang::SourceManager& manager_;
   const clang::LangOptions& language_;
   std::map<clang::FileID, Origin> origins_;
 };
 
-// Stoker's headers turn keywords into these: "stoker.kernel", "stoker.shared", "stoker.device".
+// Stoker's headers turn keywords into these: "stoker.kernel", "stoker.shared" and so on.
 bool is_annotated(const clang::Decl& declaration, std::string_view annotation);
 bool is_kernel(const clang::FunctionDecl& function);
 

@@ -45,7 +45,7 @@ constexpr std::string_view kUnmodelled =
     // The high-level API.
     "Acos Acosh AdjustSoftMaxRes AntiQuantize* Arange ArithProgression AscendAntiQuant* "
     "AscendDeQuant* AscendDequant AscendQuant* Asin Asinh Atan* BatchNorm* Bitwise* BroadCast* "
-    "Broadcast* CFG_MDL CFG_NORM Ceil Clamp* Conv3d* ConvBackprop* Cos CosAlgo CosConfig Cosh "
+    "Broadcast* CFG_MDL CFG_NORM Clamp* Conv3d* ConvBackprop* Cos CosAlgo CosConfig Cosh "
     "CubeFormat CumSum* DeepNorm* Dequant* Digamma DropOut* Erf* FasterGelu* Floor Fma* Fmod* "
     "Frac GeGLU Gelu GetBasicConfig GetMDLConfig GetMMConfig GetMatmulApiTiling GetMmDstType "
     "GetNormalConfig GroupNorm* Hccl* Hypot IsFinite* IsInf* IsNan* LayerNorm* Lgamma Log Log10 "
@@ -62,13 +62,16 @@ constexpr std::string_view kUnmodelled =
     "V_MTE1 "
     // Namespaces, types, keywords, intrinsics and macros.
     "ASCENDC_* COPY_TILING_* EXTERN_IMPL_BUFPOOL GET_TILING_* KERNEL_TASK_TYPE MicroAPI Pattern "
-    "REGISTER_* REGIST_* Reg Simt TILING_KEY_* Te __BLOCK_LOCAL__ __aicpu__ __fbuf__ __simd_* "
-    "__simt_* __ssbuf__ asc_* complex32 complex64 copy_cbuf_* copy_gm_* copy_matrix_* copy_ubuf_* "
-    "fp4x2_e1m2_t int4b_t load_cbuf_* load_gm_* matmul set_ffts_base_addr tiling "
+    "REGISTER_* REGIST_* Reg Simt TILING_KEY_* Te __BLOCK_LOCAL__ __aicpu__ __simd_* __simt_* "
+    "acl* asc_* complex32 complex64 copy_cbuf_* copy_gm_* copy_matrix_* copy_ubuf_* dim3 float2 "
+    "float4 fp4x2_e1m2_t g_* half2 int4b_t load_cbuf_* load_gm_* matmul set_ffts_base_addr tiling "
+    "vabs vadd* vand vaxpy vcadd vcmax vcmin vconv* vcopy vdiv vexp vgather* vln vmax* vmin* "
+    "vmul* vnot vor vrec vrelu vsel vsqrt vsub "
     // Headers.
-    "acl/* adv_api/* aicpu_api/* basic_api/* c_api/* kernel_basic_intf.h kernel_operator_* "
-    "kernel_tiling/* lib/* simt_api/* tensor_api/* tiling/* utils/base/* utils/debug/* "
-    "utils/std/*";
+    "acl/* adv_api/* aicpu_api/* ascendc/* basic_api/* c_api/* impl/* kernel_basic_intf.h "
+    "kernel_common.h kernel_event.h kernel_macros.h kernel_operator_* kernel_tensor.h "
+    "kernel_tiling/* kernel_tpipe.h kernel_utils.h lib/* simt_api/* tensor_api/* tiling/* "
+    "utils/base/* utils/debug/* utils/std/*";
 
 }  // namespace
 

@@ -4,8 +4,8 @@
 
 namespace stoker::check {
 
-// Whether Ascend C has this name or header, though Stoker's headers do not. That tells a kernel
-// which cannot be checked from one which does not compile.
+// Whether Ascend C is known to have this name or header, though Stoker's headers do not. Such a
+// name is never taken for a misspelling of the user's own.
 bool is_unmodelled(std::string_view name);
 
 }  // namespace stoker::check

@@ -32,7 +32,7 @@ void fields(auto& a, TemplateParameter& x) {
 void fields(auto& a, SharedArray& x) { a(x.name, x.bytes, x.alignment, x.place); }
 void fields(auto& a, Signature& x) {
   a(x.name, x.place, x.is_pattern, x.template_parameters, x.parameters, x.max_threads,
-    x.max_threads_parameter, x.max_cluster_blocks, x.cluster, x.shared, x.cores);
+    x.max_threads_parameter, x.max_cluster_blocks, x.block, x.cluster, x.shared, x.cores);
 }
 void fields(auto& a, KernelReport& x) { a(x.name, x.target, x.signature, x.flow, x.findings); }
 void fields(auto& a, Source& x) { a(x.text, x.entry, x.flags, x.include_dirs); }

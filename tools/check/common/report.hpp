@@ -173,6 +173,7 @@ struct Signature {
   std::uint32_t max_threads = 0;
   std::string max_threads_parameter;  // In a pattern, the template parameter that gives it.
   std::uint32_t max_cluster_blocks = 0;
+  std::array<std::uint32_t, 3> block = {};  // Of __block_size__.
   std::array<std::uint32_t, 3> cluster = {};
   std::vector<SharedArray> shared;
   std::uint32_t cores = 0;  // As stoker::ascend::trait::kCores.

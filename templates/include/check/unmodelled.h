@@ -1,0 +1,47 @@
+#pragma once
+
+// Declarations without bodies, with which Clang can read the code around calls that Stoker's
+// Ascend C headers lack. The checker reports each such call as not checked.
+
+namespace stoker::ascend {
+
+// What such a call gives: any number or any address.
+struct Unmodelled {
+  operator int64_t() const { return number; }
+  template <typename T>
+  operator T*() const {
+    return reinterpret_cast<T*>(number);
+  }
+
+  int64_t number;
+};
+
+}  // namespace stoker::ascend
+
+// One declaration for each usual mix of types and values as template arguments.
+#define STOKER_UNMODELLED_FORM(Name, ...)  \
+  template <__VA_ARGS__, typename... Args> \
+  ::stoker::ascend::Unmodelled Name(Args&&...);
+#define STOKER_UNMODELLED(Name)                                   \
+  namespace AscendC {                                             \
+  STOKER_UNMODELLED_FORM(Name, typename...)                       \
+  STOKER_UNMODELLED_FORM(Name, auto, auto...)                     \
+  STOKER_UNMODELLED_FORM(Name, typename, auto, auto...)           \
+  STOKER_UNMODELLED_FORM(Name, typename, typename, auto, auto...) \
+  }
+
+// Address spaces of raw pointers, which are not followed.
+#define __fbuf__
+#define __local_mem__
+#define __ssbuf__
+
+// These functions work on registers and move no tensor, so `stoker check` skips their bodies.
+#if __NPU_ARCH__ != 2201
+#define __simd_vf__ __attribute__((annotate("stoker.registers")))
+#define __simd_callee__ __simd_vf__
+#define __simt_vf__ __simd_vf__
+#define __simt_callee__ __simd_vf__
+
+template <auto Function, typename... Args>
+void asc_vf_call(Args...);
+#endif
