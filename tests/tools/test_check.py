@@ -180,6 +180,8 @@ def test_a_diagnostic_has_its_line_a_caret_and_the_calls_that_lead_to_it(stoker)
         ),
         ("AscendC::Novel<half> one = 1; one += 2;", "compile", "unless CANN has more"),
         ("auto* p = (float*)novel_intrinsic(0); *p = NOVEL_SIZE;", "flow", "novel_intrinsic"),
+        ("DataCopyParams p(1, Novel(n), 0, 0);", "compile", "Novel"),
+        ("struct S { int a; } s{1}; int S::*m = &S::a; n = s.*m;", "flow", "cannot follow"),
         ("pipe.Novel<half>();", "compile", "no member named 'Novel'"),
         ("auto t = local<VECIN>(); t = t + t;", "compile", "invalid operands"),
         ("auto t = local<VECIN>(); Exp<half, 15>(t, t, t, 8);", "compile", "no matching function"),

@@ -6,6 +6,18 @@ namespace stoker::check {
 
 using namespace clang;
 
+namespace {
+
+// Whether it compiles, and does nothing that must not happen twice.
+bool can_lower_again(const Expr* value, const ASTContext& ast) {
+  return value && !value->isInstantiationDependent() && !value->containsErrors() &&
+         !value->getType().isNull() && !value->hasPlaceholderType() && !isa<InitListExpr>(value) &&
+         !value->HasSideEffects(ast, /*IncludePossibleEffects=*/true) &&
+         !isa<CallExpr>(value->IgnoreImplicit());
+}
+
+}  // namespace
+
 // Tensors, queues and pointers stay: few calls change them, and most checks need them.
 void BodyLowering::forget_numbers(const Node* object, QualType type, Nodes& steps) {
   if (type.isConstQualified() || type->isPointerType() || type->isReferenceType() ||
@@ -25,30 +37,26 @@ void BodyLowering::forget_numbers(const Node* object, QualType type, Nodes& step
 }
 
 void BodyLowering::forget_writes(const Stmt* code, Nodes& steps) {
-  if (code == nullptr || isa<LambdaExpr>(code)) return;
-  const auto is_sound = [&](const Expr* value) {
-    return value && !value->isInstantiationDependent() && !value->containsErrors() &&
-           !value->getType().isNull() && !value->hasPlaceholderType() &&
-           !isa<InitListExpr>(value) && !value->HasSideEffects(ast_, false) &&
-           !isa<CallExpr>(value->IgnoreImplicit());
-  };
-  if (const auto* value = dyn_cast<Expr>(code); is_sound(value)) {
-    const QualType type = value->getType();
-    if (type->isPointerType()) {
-      const Node* pointer = expression(value);
-      forget_numbers(value->isGLValue() ? load(pointer) : pointer, type->getPointeeType(), steps);
-    } else if (value->isLValue()) {
-      forget_numbers(expression(value), type, steps);
-    }
-    return;
+  const auto* value = dyn_cast_or_null<Expr>(code);
+  if (!can_lower_again(value, ast_)) return forget_writes_within(code, steps);
+  const QualType type = value->getType();
+  if (type->isPointerType()) {
+    const Node* pointer = expression(value);
+    forget_numbers(value->isGLValue() ? load(pointer) : pointer, type->getPointeeType(), steps);
+  } else if (value->isLValue()) {
+    forget_numbers(expression(value), type, steps);
   }
+}
 
+// It never lowers `code` itself, so lost() can call it.
+void BodyLowering::forget_writes_within(const Stmt* code, Nodes& steps) {
+  if (code == nullptr || isa<LambdaExpr>(code)) return;
   const Expr* assigned = nullptr;
   if (const auto* each = dyn_cast<BinaryOperator>(code); each && each->isAssignmentOp())
     assigned = each->getLHS();
   if (const auto* each = dyn_cast<CXXOperatorCallExpr>(code); each && each->isAssignmentOp())
     assigned = each->getArg(0);
-  const bool is_whole = is_sound(assigned) && assigned->isLValue();
+  const bool is_whole = can_lower_again(assigned, ast_) && assigned->isLValue();
   if (is_whole) steps.push_back(fill(expression(assigned), assigned->getType(), {}));
   for (const Stmt* child : code->children()) {
     if (!is_whole || child != assigned) forget_writes(child, steps);

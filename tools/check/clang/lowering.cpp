@@ -215,7 +215,7 @@ const Node* BodyLowering::lost(const Stmt& where, std::string what) {
   node->site = site(where.getBeginLoc(), {});
   node->text = std::move(what);
   Nodes steps;
-  forget_writes(&where, steps);
+  forget_writes_within(&where, steps);
   steps.push_back(node);
   return sequence(std::move(steps));
 }

@@ -120,6 +120,7 @@ class BodyLowering {
   // forgetting.cpp. Each adds to `steps`.
   void forget_numbers(const Node* object, clang::QualType type, Nodes& steps);
   void forget_writes(const clang::Stmt* code, Nodes& steps);
+  void forget_writes_within(const clang::Stmt* code, Nodes& steps);
   void forget_assigned(clang::SourceLocation after, clang::SourceLocation before, Nodes& steps);
 
   // Objects and calls, in objects.cpp.

@@ -32,7 +32,10 @@ const FunctionDecl* definition_of(const FunctionDecl& callee) {
 }  // namespace
 
 const Node* BodyLowering::initialize(const Node* to, QualType type, const Expr* value) {
-  return is_aggregate(type) ? aggregate(to, value) : store(to, expression(value));
+  if (!is_aggregate(type)) return store(to, expression(value));
+  // An initializer that does not compile may have another type, or none.
+  if (value->containsErrors()) return sequence({fill(to, type, {}), aggregate(to, value)});
+  return aggregate(to, value);
 }
 
 const Node* BodyLowering::initialize(const Node* object, const FieldDecl& field,
@@ -99,8 +102,10 @@ const Node* BodyLowering::construct(const Node* to, const CXXConstructExpr& cons
 
 const Node* BodyLowering::aggregate(const Node* to, const Expr* value) {
   const QualType type = value->getType();
-  if (value->isInstantiationDependent() || value->containsErrors())
-    return sequence({fill(to, type, {}), lost(*value, "code that does not compile")});
+  if (value->isInstantiationDependent() || value->containsErrors()) {
+    const Node* report = lost(*value, "code that does not compile");
+    return type.isNull() ? report : sequence({fill(to, type, {}), report});
+  }
   if (const auto* whole = dyn_cast<ExprWithCleanups>(value)) return with_cleanups(*whole, to);
   if (isa<StringLiteral>(value)) return fill(to, type, {});
   if (value->isGLValue()) return make(Kind::copy, {to, expression(value)}, cells_of(type));
