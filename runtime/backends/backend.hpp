@@ -41,11 +41,9 @@ class Backend {
   // Starts no program. Throws ToolchainError, which says where it looked. `settings` outlives the
   // result.
   virtual std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) const = 0;
-  // Throws DriverError if there is no driver or no device. `target` may be empty.
+  // Throws NoDevice, or DriverError if the driver is there but fails. `target` may be empty.
   virtual std::unique_ptr<Driver> open_driver(const Settings& settings,
                                               std::string_view target) const = 0;
-  // Whether the code of that error means a device that is there, but cannot be used.
-  virtual bool is_fault(int /*code*/) const { return false; }
 };
 
 // In the order in which they are tried for a device. The last runs on the CPU.

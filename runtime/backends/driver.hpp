@@ -9,9 +9,16 @@
 
 #include <stoker/argument.hpp>
 #include <stoker/device.hpp>
+#include <stoker/error.hpp>
 #include <stoker/kernel.hpp>
 
 namespace stoker::backends {
+
+// The machine has no such driver or device, as opposed to one that fails.
+class NoDevice : public DriverError {
+ public:
+  using DriverError::DriverError;
+};
 
 // A kernel that is loaded on one device. It owns whatever of the binary it still needs.
 class Function {

@@ -44,9 +44,9 @@ RuntimeState::Devices& RuntimeState::open_devices() {
         all->driver = backend->open_driver(settings, settings.target);
       } catch (const DriverError& error) {
         if (backend_ != nullptr || backend == backends::all_backends().back()) throw;
-        passed_over.emplace_back(
-            backend->is_fault(error.code()) ? LogLevel::warning : LogLevel::debug,
-            fmt::format("no {} device: {}", backend->name(), error.what()));
+        const bool is_absent = dynamic_cast<const backends::NoDevice*>(&error) != nullptr;
+        passed_over.emplace_back(is_absent ? LogLevel::debug : LogLevel::warning,
+                                 fmt::format("no {} device: {}", backend->name(), error.what()));
       }
     }
     for (int ordinal = 0; ordinal < all->driver->device_count(); ++ordinal) {

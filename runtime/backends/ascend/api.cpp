@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "runtime/backends/ascend/toolkit.hpp"
+#include "runtime/backends/driver.hpp"
 
 namespace stoker::backends::ascend {
 namespace {
@@ -74,7 +75,7 @@ void* open_library(const Settings& settings) {
     problem = ::dlerror();
     break;
   }
-  throw DriverError(fmt::format(
+  throw NoDevice(fmt::format(
       "no Ascend runtime: {}. CANN's set_env.sh sets ASCEND_HOME_PATH and LD_LIBRARY_PATH",
       problem));
 }
@@ -102,9 +103,10 @@ void Api::fail(Status status, std::string_view action) const {
   const char* recent = aclGetRecentErrMsg();
   const std::string_view message = trim(recent != nullptr ? recent : "");
   const int code = static_cast<int>(status);
-  throw DriverError(fmt::format("cannot {}: {} ({}){}{}", action, name_of(status), code,
-                                message.empty() ? "" : ": ", message),
-                    code);
+  const std::string text = fmt::format("cannot {}: {} ({}){}{}", action, name_of(status), code,
+                                       message.empty() ? "" : ": ", message);
+  if (status == Status::no_device) throw NoDevice(text, code);
+  throw DriverError(text, code);
 }
 
 std::string Api::version() const {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "runtime/backends/ascend/api.hpp"
 #include "runtime/backends/ascend/driver.hpp"
 #include "runtime/backends/ascend/object.hpp"
 #include "runtime/backends/ascend/toolchain.hpp"
@@ -90,10 +89,6 @@ class AscendBackend final : public Backend {
   std::unique_ptr<Driver> open_driver(const Settings& settings,
                                       std::string_view /*target*/) const override {
     return ascend::open_driver(settings);
-  }
-
-  bool is_fault(int code) const override {
-    return code != 0 && static_cast<Status>(code) != Status::no_device;
   }
 };
 

@@ -5,6 +5,8 @@
 
 #include <stoker/error.hpp>
 
+#include "runtime/backends/driver.hpp"
+
 namespace stoker::backends::cuda {
 namespace {
 
@@ -46,12 +48,11 @@ Pointer exported(void* library, const char* name) {
 int read_version(void* library) {
   int version = 0;
   const Status status = exported<Status (*)(int*)>(library, "cuDriverGetVersion")(&version);
-  if (status != Status::success) {
-    throw DriverError(
-        fmt::format("cannot use {}: {}", kLibrary,
-                    status == Status::stub_library ? kStubAdvice : "it reports no version"),
-        static_cast<int>(status));
-  }
+  const int code = static_cast<int>(status);
+  if (status == Status::stub_library)
+    throw NoDevice(fmt::format("cannot use {}: {}", kLibrary, kStubAdvice), code);
+  if (status != Status::success)
+    throw DriverError(fmt::format("cannot use {}: it reports no version", kLibrary), code);
   if (version < kOldestDriver) {
     throw DriverError(fmt::format(
         "the NVIDIA driver is for CUDA {}; Stoker needs one for CUDA {} or later (release 525)",
@@ -65,7 +66,7 @@ int read_version(void* library) {
 Api::Api() {
   // Never closed: the driver has threads of its own, and kernels outlive a Runtime in graphs.
   void* library = ::dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw DriverError(fmt::format("no NVIDIA driver: {}", ::dlerror()));
+  if (library == nullptr) throw NoDevice(fmt::format("no NVIDIA driver: {}", ::dlerror()));
   version = read_version(library);
 
   // dlsym() would give each function's oldest signature.
@@ -95,9 +96,11 @@ void Api::fail(Status status, std::string_view action) const {
   };
   const int code = static_cast<int>(status);
   const std::string next = advice(status, version);
-  throw DriverError(fmt::format("cannot {}: {} ({}): {}{}{}", action, ask(cuGetErrorName), code,
-                                ask(cuGetErrorString), next.empty() ? "" : ". ", next),
-                    code);
+  const std::string message =
+      fmt::format("cannot {}: {} ({}): {}{}{}", action, ask(cuGetErrorName), code,
+                  ask(cuGetErrorString), next.empty() ? "" : ". ", next);
+  if (status == Status::no_device) throw NoDevice(message, code);
+  throw DriverError(message, code);
 }
 
 std::string version_text(int version) {

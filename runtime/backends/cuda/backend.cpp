@@ -1,7 +1,6 @@
 #include "runtime/backends/cuda/backend.hpp"
 
 #include "base/text.hpp"
-#include "runtime/backends/cuda/api.hpp"
 #include "runtime/backends/cuda/cubin.hpp"
 #include "runtime/backends/cuda/driver.hpp"
 #include "runtime/backends/cuda/flags.hpp"
@@ -70,11 +69,6 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<Driver> open_driver(const Settings& settings, std::string_view) const override {
     return cuda::open_driver(settings);
-  }
-
-  bool is_fault(int code) const override {
-    const auto status = static_cast<Status>(code);
-    return code != 0 && status != Status::no_device && status != Status::stub_library;
   }
 };
 
