@@ -235,11 +235,6 @@ TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry>
   return upkeep(state_->warnings, [&] {
     const fs::path destination = fs::absolute(file);
     check_replaceable(destination);
-    // A mistyped store or key must not cost the bundle that is there.
-    if (entries.empty() && size_of(destination) > 0) {
-      throw StoreError(
-          fmt::format("there is nothing to export, so {} is left as it is", file.string()));
-    }
     if (const auto reason = Folder{destination.parent_path()}.make()) throw StoreError(*reason);
     const auto stack = state_->stack(Intent::read);
     const BlobSource source = [&](const Digest& blob) { return stack->read_packed(blob); };
@@ -253,9 +248,15 @@ TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry>
                            "signed, unless TRUSTED_KEYS vouches for them");
     }
     TransferReport report;
-    const std::uint64_t bytes =
-        write_bundle(destination, destination.parent_path(),
-                     [&](Writer& writer) { report = writer.add(copies, source, IfPresent::keep); });
+    const auto fill = [&](Writer& writer) {
+      report = writer.add(copies, source, IfPresent::keep);
+      // A mistyped or damaged store must not cost the bundle that is there.
+      if (report.damaged == copies.size() && size_of(destination) > 0) {
+        throw StoreError(
+            fmt::format("there is nothing to export, so {} is left as it is", file.string()));
+      }
+    };
+    const std::uint64_t bytes = write_bundle(destination, destination.parent_path(), fill);
     return TransferReport{.entries = report.entries, .damaged = report.damaged, .bytes = bytes};
   });
 }

@@ -52,7 +52,8 @@ class Tally {
       const auto entries = supplier_.context.store.find(plan_.requests[index].key);
       if (std::ranges::any_of(entries, &cache::Entry::has_binary)) continue;
       --(was_compiled ? progress.compiled : progress.cached);
-      fail(index, fmt::format("it was evicted to make room for later kernels; raise {}",
+      fail(index, fmt::format("it was evicted to make room for later kernels{}; raise {}",
+                              was_compiled ? "" : ", or could not be stored",
                               supplier_.settings.spelling("CACHE_MAX_SIZE")));
     }
   }

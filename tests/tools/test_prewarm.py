@@ -327,6 +327,9 @@ def test_an_export_of_a_plan_needs_whole_entries(stoker, fill):
     export = ["cache", "export", "new.bundle", "--plan", "plan.json", "--cache-dir", "k.bundle"]
     assert "lacks 1 of the plan's 1 kernels" in stoker.error(*export)
     assert not Path("new.bundle").exists()
+    stoker("cache", "export", "new.bundle")
+    whole_store = ["cache", "export", "new.bundle", "--cache-dir", "k.bundle"]
+    assert "left as it is" in stoker.error(*whole_store)
 
 
 def test_a_hit_from_a_temporary_store_is_not_taken_for_the_bundles(stoker, fill):

@@ -33,8 +33,10 @@ def _template_name(template: Path) -> str:
         raise InputError(f"expected a template's name or folder, not a {type(template).__name__}")
     if not isinstance(template, str):
         return os.path.abspath(template)
-    is_relative = template in (".", "..") or ("/" in template and not template.startswith("/"))
-    return os.path.join(os.getcwd(), template.removeprefix("./")) if is_relative else template
+    is_path = "/" in template or template in (".", "..") or template.endswith(".json")
+    if not is_path or template.startswith("/"):
+        return template
+    return os.path.join(os.getcwd(), template.removeprefix("./"))
 
 
 def _subject(
