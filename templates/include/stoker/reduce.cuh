@@ -8,16 +8,21 @@ namespace stoker {
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kAllLanes = 0xffffffff;
 
+template <int kLanes, typename T, typename Combine>
+__device__ __forceinline__ T across_lanes(T value, Combine combine) {
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
 template <int kLanes = kWarpSize>
 __device__ __forceinline__ float warp_sum(float value) {
 #ifdef __STOKER_HOST__
   if constexpr (kLanes == kWarpSize) return stoker_host::butterfly_sum(value);
 #endif
-#pragma unroll
-  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(kAllLanes, value, distance);
-  }
-  return value;
+  return across_lanes<kLanes>(value, [](float a, float b) { return a + b; });
 }
 
 // Unlike fmaxf, it gives NaN if either is one.
@@ -33,21 +38,13 @@ __device__ __forceinline__ float max_or_nan(float a, float b) {
 
 template <int kLanes = kWarpSize>
 __device__ __forceinline__ float warp_max_or_nan(float value) {
-#pragma unroll
-  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    value = max_or_nan(value, __shfl_xor_sync(kAllLanes, value, distance));
-  }
-  return value;
+  return across_lanes<kLanes>(value, [](float a, float b) { return max_or_nan(a, b); });
 }
 
 // A NaN loses to any number.
 template <int kLanes = kWarpSize>
 __device__ __forceinline__ float warp_max(float value) {
-#pragma unroll
-  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
-  }
-  return value;
+  return across_lanes<kLanes>(value, [](float a, float b) { return fmaxf(a, b); });
 }
 
 template <int kLanes = kWarpSize>
@@ -60,11 +57,7 @@ __device__ __forceinline__ unsigned warp_max(unsigned value) {
     return max(value, __shfl_xor_sync(kAllLanes, value, kLanes / 2));
 #endif
   } else {
-#pragma unroll
-    for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-      value = max(value, __shfl_xor_sync(kAllLanes, value, distance));
-    }
-    return value;
+    return across_lanes<kLanes>(value, [](unsigned a, unsigned b) { return max(a, b); });
   }
 }
 
