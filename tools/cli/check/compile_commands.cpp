@@ -30,10 +30,9 @@ bool goes_with(const fs::path& file, const KernelOutline& kernel, bool needs_men
          (!needs_mention || contains(kernel.source.text, file.filename().string()));
 }
 
-// Whether the template names a source from outside its own folder.
+// Whether the template names a source from outside its own folder. `source` is in normal form.
 bool borrows_source(const KernelOutline& kernel, const fs::path& source) {
-  const fs::path way =
-      source.lexically_normal().lexically_relative(fs::path(kernel.manifest).parent_path());
+  const fs::path way = source.lexically_relative(fs::path(kernel.manifest).parent_path());
   return !way.empty() && *way.begin() == ".." && fs::is_regular_file(source);
 }
 
