@@ -36,9 +36,7 @@ Strings targets_of(const Plan::Item& item, const Plan& plan, const Strings& aske
   return own;
 }
 
-Destination destination_of(const std::string& target, const Plan::Item& item, const Plan& plan,
-                           RuntimeState& runtime) {
-  Destination destination = runtime.destination(target);
+Destination as_planned(Destination destination, const Plan::Item& item, const Plan& plan) {
   for (const Facts* facts : {&plan.facts, &item.facts}) {
     for (const auto& [fact, value] : *facts) destination.facts[fact] = value;
   }
@@ -152,7 +150,8 @@ std::vector<Plan::Item> sweeps_of(const Plan::Item& item, const Plan& plan, cons
   std::vector<Plan::Item> items;
   std::vector<PrewarmReport::Failure> unserved;
   for (const std::string& target : targets) {
-    for (Plan::Sweep& sweep : model.sweeps(destination_of(target, item, plan, runtime), unserved)) {
+    const Destination destination = as_planned(runtime.destination(target), item, plan);
+    for (Plan::Sweep& sweep : model.sweeps(destination, unserved)) {
       const auto known = std::ranges::find_if(items, [&](const Plan::Item& other) {
         const auto& held = std::get<Plan::Sweep>(other);
         return held.template_name == sweep.template_name && held.with == sweep.with;
@@ -173,8 +172,18 @@ std::size_t ExpandedPlan::add(compile::Request request) {
   return place->second;
 }
 
+std::optional<Destination> own_destination(const Plan& plan, const Strings& targets,
+                                           RuntimeState& runtime) {
+  const auto goes_there = [](const Plan::Item& item) {
+    return item.targets.empty() && !std::holds_alternative<Plan::History>(item);
+  };
+  if (!targets.empty() || !plan.targets.empty() || std::ranges::none_of(plan.items, goes_there))
+    return std::nullopt;
+  return runtime.destination({});
+}
+
 ExpandedPlan expand(const Plan& plan, const Strings& targets, RuntimeState& runtime,
-                    const std::stop_token& stop) {
+                    const std::stop_token& stop, const std::optional<Destination>& here) {
   ExpandedPlan expanded;
   Walk walk(runtime.supplier, stop, expanded,
             [&](PlannedKernel kernel) { expanded.add(std::move(kernel.request)); });
@@ -183,7 +192,7 @@ ExpandedPlan expand(const Plan& plan, const Strings& targets, RuntimeState& runt
     const Strings own = targets_of(item, plan, targets, runtime);
     for (const std::string& target : own) std::erase(unserved, target);
     walk.visit(item, own, [&](const std::string& target) {
-      return destination_of(target, item, plan, runtime);
+      return as_planned(target.empty() && here ? *here : runtime.destination(target), item, plan);
     });
   }
   // A check of nothing would pass.

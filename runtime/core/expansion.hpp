@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <set>
 #include <stop_token>
 #include <string>
@@ -34,9 +35,16 @@ struct ExpandedPlan {
   std::set<std::array<std::string, 3>> tuned;
 };
 
-// `targets` replace the plan's own.
+// Where the items without a target go, if there are any. That may be the calling thread's device.
+std::optional<Destination> own_destination(const Plan& plan,
+                                           const std::vector<std::string>& targets,
+                                           RuntimeState& runtime);
+
+// `targets` replace the plan's own. When it works for another thread, `here` is that thread's
+// own_destination().
 ExpandedPlan expand(const Plan& plan, const std::vector<std::string>& targets,
-                    RuntimeState& runtime, const std::stop_token& stop = {});
+                    RuntimeState& runtime, const std::stop_token& stop = {},
+                    const std::optional<Destination>& here = {});
 
 // With the device's target and facts in place of the plan's. `on_kernel` adds to `expanded`.
 void expand_for_device(const Plan& plan, const DeviceInfo& device, RuntimeState& runtime,

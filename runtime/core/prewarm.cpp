@@ -212,9 +212,10 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
 }  // namespace
 
 PrewarmReport prewarm(const Plan& plan, const PrewarmOptions& options, RuntimeState& runtime) {
+  const std::optional<Destination> here = own_destination(plan, options.targets, runtime);
   PrewarmReport report;
   runtime.supplier.may_wait([&](const std::stop_token& stop) {
-    const ExpandedPlan expanded = expand(plan, options.targets, runtime, stop);
+    const ExpandedPlan expanded = expand(plan, options.targets, runtime, stop, here);
     report = options.check ? check_all(expanded, runtime.supplier)
                            : supply_all(expanded, runtime.supplier, stop, options.progress);
   });

@@ -108,3 +108,19 @@ def test_a_forked_child_warns_before_it_turns_to_the_cpu(python):
     """
     driver = {"STOKER_JIT_BACKEND": "", "LD_LIBRARY_PATH": str(BUILD / "tests/doubles/cuda")}
     assert "forked after CUDA had started" in python(program, **driver).stderr
+
+
+def test_a_plan_without_targets_is_for_the_callers_device(python):
+    program = """
+    cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    assert cuda.cuInit(0) == 0 and cuda.cuCtxCreate_v2(ctypes.byref(context), 0, 1) == 0
+    plan = [{"template": "rmsnorm", "with": {"dtype": "f32", "cols": 8}}]
+    print(*(miss.target for miss in stoker.Runtime().prewarm(plan, check=True).missing))
+    """
+    result = python(
+        START + program,
+        STOKER_JIT_BACKEND="cuda",
+        LD_LIBRARY_PATH=str(BUILD / "tests/doubles/cuda"),
+        STAND_IN_CUDA_DEVICES="a100,h100",
+    )
+    assert result.stdout == "sm_90a\n"
