@@ -9,6 +9,7 @@
 #include <string>
 
 #include <stoker/error.hpp>
+#include <stoker/tuning.hpp>
 
 namespace stoker::capi {
 namespace {
@@ -54,6 +55,8 @@ stoker_status report_exception() noexcept {
     return remember(STOKER_TOOLCHAIN_ERROR, error.what());
   } catch (const CompileError& error) {
     return remember(STOKER_COMPILE_ERROR, error.what());
+  } catch (const DeviceLost& error) {
+    return remember(STOKER_DEVICE_LOST, error.what(), error.code());
   } catch (const DriverError& error) {
     return remember(STOKER_DRIVER_ERROR, error.what(), error.code());
   } catch (const StoreError& error) {
@@ -104,9 +107,9 @@ const char* stoker_status_name(stoker_status status) {
   static constexpr std::array kNames = {
       "ok",           "input error",   "toolchain error", "compile error",
       "driver error", "store error",   "miss error",      "timeout",
-      "cancelled",    "out of memory", "other error"};
-  static_assert(kNames.size() == STOKER_OTHER_ERROR + 1);
-  return status >= 0 && status <= STOKER_OTHER_ERROR ? kNames[status] : "unknown status";
+      "cancelled",    "out of memory", "other error", "device lost"};
+  static_assert(kNames.size() == STOKER_DEVICE_LOST + 1);
+  return status >= 0 && status <= STOKER_DEVICE_LOST ? kNames[status] : "unknown status";
 }
 
 const char* stoker_last_error() { return stoker::capi::last_error.text; }

@@ -34,7 +34,8 @@ enum {
   STOKER_TIMEOUT = 7,
   STOKER_CANCELLED = 8,
   STOKER_OUT_OF_MEMORY = 9, /* Of the host. */
-  STOKER_OTHER_ERROR = 10
+  STOKER_OTHER_ERROR = 10,
+  STOKER_DEVICE_LOST = 11 /* A candidate of stoker_tune() has left the device unusable. */
 };
 
 /* "input error" and so on. */
@@ -544,8 +545,8 @@ typedef struct stoker_tune_options {
 } stoker_tune_options;
 
 /* Finds the fastest of a template's `tune` candidates for one shape, and keeps it in the store for
- * later requests and plans. `report` may be null. A winner that cannot be kept is an error. After a
- * STOKER_DRIVER_ERROR the device may be lost; the same call in a new process then goes on. */
+ * later requests and plans. `report` may be null. A winner that cannot be kept is an error. After
+ * STOKER_DEVICE_LOST, the same call in a new process goes on. */
 stoker_status stoker_tune(stoker_runtime* runtime, const char* template_name,
                           const stoker_named_value* values, size_t value_count,
                           const stoker_tune_options* options, stoker_tune_report** report);

@@ -36,7 +36,7 @@ static_assert(offsetof(stoker_tune_candidate, is_resumed) == 52);
 static_assert(offsetof(stoker_counters, load_seconds) == 168);
 
 // The last of each enumeration.
-static_assert(STOKER_OTHER_ERROR == 10);
+static_assert(STOKER_DEVICE_LOST == 11);
 static_assert(STOKER_BOOL == 13);
 static_assert(STOKER_KIND_BYTES == 7);
 static_assert(STOKER_LOG_WARNING == 2);

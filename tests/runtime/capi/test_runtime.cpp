@@ -11,7 +11,7 @@ TEST_CASE("names of statuses, dtypes and the version") {
   CHECK(std::string(stoker_status_name(STOKER_MISS_ERROR)) == "miss error");
   CHECK(std::string(stoker_status_name(STOKER_OTHER_ERROR)) == "other error");
   CHECK(std::string(stoker_status_name(-1)) == "unknown status");
-  CHECK(std::string(stoker_status_name(STOKER_OTHER_ERROR + 1)) == "unknown status");
+  CHECK(std::string(stoker_status_name(STOKER_DEVICE_LOST + 1)) == "unknown status");
   CHECK(stoker_version() == version());
 
   const std::pair<const char*, stoker_dtype> dtypes[] = {

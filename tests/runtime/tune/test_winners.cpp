@@ -239,5 +239,14 @@ TEST_CASE_FIXTURE(StandInFixture, "tuning resumes after a cancel and after a los
             device, [](void*) -> stoker_status { return STOKER_OK; }, nullptr, &seconds) ==
         STOKER_OK);
   CHECK(seconds == 0);
+
+  const auto fault_after_default = [](void* user, double) {
+    auto& control = *static_cast<doubles::Control*>(user);
+    if (!control.take_launches().empty()) control.fault_next_launch(700);
+  };
+  const stoker_tune_options faulty{sizeof faulty, nullptr, fault_after_default, &driver};
+  driver.take_launches();
+  CHECK(stoker_tune(handle, spread.c_str(), &rows, 1, &faulty, nullptr) == STOKER_DEVICE_LOST);
+  CHECK(stoker_last_driver_code() == 700);
   stoker_runtime_destroy(handle);
 }
