@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -13,6 +14,11 @@
 #include <stoker/kernel.hpp>
 
 namespace stoker::backends {
+
+// Every fact that some driver reports.
+inline constexpr std::array kDeviceFacts = {
+    "device.arch",     "device.sm_count",   "device.max_shared_bytes", "device.max_threads_per_sm",
+    "device.l2_bytes", "device.cube_cores", "device.vector_cores"};
 
 // The machine has no such driver or device, as opposed to one that fails.
 class NoDevice : public DriverError {

@@ -44,6 +44,23 @@ Destination as_planned(Destination destination, const Plan::Item& item, const Pl
   return destination;
 }
 
+// The device's own value, or a history's, would silently take the place of a misspelt fact. It is no
+// error, since a template may have facts of its own.
+void warn_of_misspelt_facts(const Plan& plan, compile::Context& context) {
+  Facts given = plan.facts;
+  for (const Plan::Item& item : plan.items) given.insert(item.facts.begin(), item.facts.end());
+  const auto bare = [](const std::string& fact) { return fact.substr(fact.find('.') + 1); };
+  Strings absent;
+  for (const char* fact : backends::kDeviceFacts) {
+    if (given.erase(fact) == 0) absent.push_back(bare(fact));
+  }
+  for (const auto& [fact, value] : given) {
+    if (const std::string hint = did_you_mean(bare(fact), absent); !hint.empty()) {
+      context.log(LogLevel::warning, fmt::format("no device has a fact '{}'{}", bare(fact), hint));
+    }
+  }
+}
+
 // Visits the kernels of one item for each of its targets.
 class Walk {
  public:
@@ -184,6 +201,7 @@ std::optional<Destination> own_destination(const Plan& plan, const Strings& targ
 
 ExpandedPlan expand(const Plan& plan, const Strings& targets, RuntimeState& runtime,
                     const std::stop_token& stop, const std::optional<Destination>& here) {
+  warn_of_misspelt_facts(plan, runtime.supplier.context);
   ExpandedPlan expanded;
   Walk walk(runtime.supplier, stop, expanded,
             [&](PlannedKernel kernel) { expanded.add(std::move(kernel.request)); });
@@ -214,6 +232,7 @@ void expand_for_device(const Plan& plan, const DeviceInfo& device, RuntimeState&
 }
 
 Plan derive_plan(const Plan& plan, const Strings& targets, RuntimeState& runtime) {
+  warn_of_misspelt_facts(plan, runtime.supplier.context);
   Plan derived{.targets = canonical(targets.empty() ? plan.targets : targets, runtime),
                .facts = plan.facts,
                .device_model = runtime.supplier.tunings.model_for(plan.device_model)};

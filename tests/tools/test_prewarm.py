@@ -339,3 +339,13 @@ def test_a_hit_from_a_temporary_store_is_not_taken_for_the_bundles(stoker, fill)
     assert stoker("prewarm", "plan.json", "--check").stderr == ""
     stoker("prewarm", fill(2))
     assert "CACHE_DIR names no folder" in stoker("prewarm", "plan.json", "--check").stderr
+
+
+def test_a_misspelt_fact_gets_a_warning(stoker, fill):
+    def warnings(*facts):
+        words = [f"--device={fact}=1" for fact in facts]
+        return stoker("prewarm", fill(1), "--check", *words, status=1).stderr
+
+    assert "no device has a fact 'sm_cuont' (did you mean 'sm_count'?)" in warnings("sm_cuont")
+    assert "fact" not in warnings("sm_count", "nvlinks")
+    assert "fact" not in warnings("l1_bytes", "l2_bytes")
