@@ -107,7 +107,7 @@ const char* stoker_status_name(stoker_status status) {
   static constexpr std::array kNames = {
       "ok",           "input error",   "toolchain error", "compile error",
       "driver error", "store error",   "miss error",      "timeout",
-      "cancelled",    "out of memory", "other error", "device lost"};
+      "cancelled",    "out of memory", "other error",     "device lost"};
   static_assert(kNames.size() == STOKER_DEVICE_LOST + 1);
   return status >= 0 && status <= STOKER_DEVICE_LOST ? kNames[status] : "unknown status";
 }

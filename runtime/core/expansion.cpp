@@ -44,8 +44,8 @@ Destination as_planned(Destination destination, const Plan::Item& item, const Pl
   return destination;
 }
 
-// The device's own value, or a history's, would silently take the place of a misspelt fact. It is no
-// error, since a template may have facts of its own.
+// The device's own value, or a history's, would silently take the place of a misspelt fact. It is
+// no error, since a template may have facts of its own.
 void warn_of_misspelt_facts(const Plan& plan, compile::Context& context) {
   Facts given = plan.facts;
   for (const Plan::Item& item : plan.items) given.insert(item.facts.begin(), item.facts.end());
