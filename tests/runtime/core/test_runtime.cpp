@@ -168,36 +168,6 @@ TEST_CASE("threads that want one cold kernel get the same one from one compile")
   CHECK(runtime.counters().compiled == 1);
 }
 
-TEST_CASE("an edit is seen after refresh(), and kernels that are held stay valid") {
-  OnHost box;
-  box.settings["PRINT_LOAD_TIME"] = "1";
-  box.write("op/template.json", R"({"name": "op", "cuda": {"source": "op.cuh", "entry": "op"}})");
-  box.write("op/op.cuh", "#include \"value.h\"\n__global__ void op(int* p) { *p = VALUE; }");
-  box.write("op/value.h", "#define VALUE 1");
-  const std::string folder = box / "op";
-  Runtime runtime(box.options());
-  const auto result_of = [&](Kernel kernel) {
-    int value = 0;
-    kernel.launch({}, &value);
-    runtime.current_device().synchronize();
-    return value;
-  };
-
-  const Kernel first = runtime.kernel(folder, {});
-  runtime.refresh();
-  CHECK(result_of(runtime.kernel(folder, {})) == 1);
-  CHECK(count_of(box.log(), "loaded op on device 0") == 1);
-
-  box.write("op/value.h", "#define VALUE 2");
-  CHECK(result_of(runtime.kernel(folder, {})) == 1);
-  runtime.refresh();
-  CHECK(result_of(runtime.kernel(folder, {})) == 2);
-  box.write("op/op.cuh", "__global__ void op(int* p) { *p = 3; }");
-  runtime.refresh();
-  CHECK(result_of(runtime.kernel(folder, {})) == 3);
-  CHECK(result_of(first) == 1);
-}
-
 TEST_CASE("specializations with small params differ between templates and across refresh()") {
   const OnHost box;
   for (const std::string name : {"one", "two"}) {

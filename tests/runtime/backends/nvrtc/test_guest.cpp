@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "runtime/backends/cuda/nvrtc/compilation.hpp"
 #include "runtime/backends/cuda/nvrtc/package.hpp"
 #include "tests/doubles/library.hpp"
 #include "tests/runtime/backends/nvrtc/fixture.hpp"
@@ -57,6 +58,19 @@ TEST_CASE_FIXTURE(HeldBox, "NVRTC leaves the stack limit alone, and stops when i
   runtime.cancel();
   compiling.join();
   CHECK(fs::is_empty(*this / "tmp"));
+}
+
+TEST_CASE_FIXTURE(HeldBox, "a cancel that is taken back while NVRTC stops is no timeout") {
+  namespace nvrtc = backends::cuda::nvrtc;
+  const Settings chosen(options());
+  int polls = 0;  // The first comes before NVRTC starts.
+  const compile::Workspace::Host host{chosen, [&] { return ++polls == 2; }, [](auto&) {}};
+  const compile::Recipe recipe;
+  const compile::Workspace workspace(host, recipe);
+  nvrtc::Library library(nvrtc::find_package(chosen));
+  const nvrtc::Input input{held.text, "kernel.cu", "", {"-I" + (*this / "far").string()}};
+  CHECK_THROWS_AS(nvrtc::run_compilation(library, input, std::chrono::hours(1), workspace),
+                  Cancelled);
 }
 
 TEST_CASE_FIXTURE(HeldBox, "an NVRTC that hangs meets COMPILE_TIMEOUT, and later compiles work") {
