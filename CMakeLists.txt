@@ -29,6 +29,7 @@ endif()
 find_package(nlohmann_json 3.11 REQUIRED)
 include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
+include(cmake/embed.cmake)
 
 add_subdirectory(base)
 add_subdirectory(cache)
@@ -40,7 +41,7 @@ if(STOKER_BUILD_TOOLS OR STOKER_BUILD_TESTS)
 endif()
 
 if(STOKER_BUILD_PYTHON)
-  add_subdirectory(runtime/python)
+  add_subdirectory(runtime/api/python)
 endif()
 
 if(STOKER_INSTALL)

@@ -1,3 +1,3 @@
 stoker_layer(stoker_base)
-target_include_directories(stoker_base PUBLIC include)
-target_link_libraries(stoker_base PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(stoker_base PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
+target_link_libraries(stoker_base PRIVATE stoker_embedded PkgConfig::xxhash)

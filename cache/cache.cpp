@@ -7,8 +7,8 @@
 #include <exception>
 #include <unordered_map>
 
-#include "cache/file_names.hpp"
-#include "cache/lock_file.hpp"
+#include "cache/local/file_names.hpp"
+#include "cache/locks/lock_file.hpp"
 #include "cache/state.hpp"
 
 namespace stoker::cache {

@@ -14,11 +14,11 @@
 
 #include <stoker/store_reports.hpp>
 
-#include "cache/claims.hpp"
-#include "cache/digest.hpp"
+#include "cache/locks/claims.hpp"
+#include "base/digest.hpp"
 #include "cache/entry.hpp"
-#include "cache/keys.hpp"
-#include "cache/remote_address.hpp"
+#include "cache/signing/keys.hpp"
+#include "cache/remote/address.hpp"
 
 namespace stoker::cache {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "cache/digest.hpp"
+#include "base/digest.hpp"
 
 namespace stoker::cache {
 

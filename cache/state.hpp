@@ -12,14 +12,14 @@
 #include <vector>
 
 #include "base/fork.hpp"
-#include "cache/backlog.hpp"
+#include "cache/local/deferred_writes.hpp"
 #include "cache/cache.hpp"
-#include "cache/layer.hpp"
-#include "cache/layout.hpp"
-#include "cache/remote.hpp"
-#include "cache/shared_folder.hpp"
-#include "cache/store.hpp"
-#include "cache/trust.hpp"
+#include "cache/read_tier.hpp"
+#include "cache/locations.hpp"
+#include "cache/remote/remote.hpp"
+#include "cache/bundle/shared_directory.hpp"
+#include "cache/local/store.hpp"
+#include "cache/signing/trust.hpp"
 #include "cache/warnings.hpp"
 
 namespace stoker::cache {

@@ -10,7 +10,7 @@ endif()
 if(TARGET stoker_check)
   install(TARGETS stoker_check)
 endif()
-install(DIRECTORY base/include/ runtime/include/ TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 # Apart, because only the static library needs the development files of its dependencies.

@@ -4,7 +4,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(stoker_test_support STATIC ${support})
 # It has to be the first to include doctest.
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_include_directories(stoker_test_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
+target_include_directories(stoker_test_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(stoker_test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS
   STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
@@ -36,8 +36,24 @@ function(stoker_pytest prefix)
   endforeach()
 endfunction()
 
+# Each NAME_KIND.cpp in the calling folder becomes build/KIND/NAME_KIND, which `tools/dev KIND NAME`
+# builds and runs. KIND is bench or stress.
+function(stoker_programs kind)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${kind})
+  file(GLOB sources CONFIGURE_DEPENDS *_${kind}.cpp)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE stoker_bench_support)
+  endforeach()
+endfunction()
+
+add_subdirectory(bench EXCLUDE_FROM_ALL)
+add_subdirectory(stress EXCLUDE_FROM_ALL)
+
 file(GLOB_RECURSE suites CONFIGURE_DEPENDS */CMakeLists.txt)
 list(REMOVE_ITEM suites ${CMAKE_CURRENT_LIST_FILE})
+list(FILTER suites EXCLUDE REGEX "/tests/(bench|stress)/(peers/)?CMakeLists.txt$")
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})

@@ -11,9 +11,9 @@
 
 #include "runtime/backends/driver.hpp"
 #include "runtime/compile/recipe.hpp"
-#include "runtime/compile/toolchain.hpp"
-#include "runtime/settings.hpp"
-#include "templates/engine/template.hpp"
+#include "runtime/compile/toolchain/toolchain.hpp"
+#include "runtime/settings/settings.hpp"
+#include "templates/manifest/template.hpp"
 
 namespace stoker::backends {
 

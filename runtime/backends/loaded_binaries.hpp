@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/fork.hpp"
-#include "cache/digest.hpp"
+#include "base/digest.hpp"
 
 namespace stoker::backends {
 

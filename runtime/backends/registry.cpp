@@ -6,7 +6,7 @@
 #include "runtime/backends/ascend/backend.hpp"
 #include "runtime/backends/backend.hpp"
 #include "runtime/backends/cuda/backend.hpp"
-#include "runtime/backends/host/backend.hpp"
+#include "runtime/backends/cpu/backend.hpp"
 
 namespace stoker::backends {
 

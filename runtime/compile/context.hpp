@@ -13,12 +13,12 @@
 
 #include "base/fork.hpp"
 #include "cache/cache.hpp"
-#include "runtime/compile/file_view.hpp"
-#include "runtime/compile/toolchain.hpp"
-#include "runtime/compile/trace.hpp"
-#include "runtime/compile/warm_folders.hpp"
-#include "runtime/compile/workspace.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/action/file_view.hpp"
+#include "runtime/compile/toolchain/toolchain.hpp"
+#include "runtime/action/trace.hpp"
+#include "runtime/compile/toolchain/warm_directories.hpp"
+#include "runtime/compile/toolchain/compile_dir.hpp"
+#include "runtime/settings/settings.hpp"
 
 namespace stoker::compile {
 

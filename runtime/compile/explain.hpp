@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/compile/context.hpp"
-#include "runtime/compile/finder.hpp"
+#include "runtime/compile/freshness.hpp"
 #include "runtime/compile/request.hpp"
 
 namespace stoker::compile {

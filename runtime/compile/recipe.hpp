@@ -9,7 +9,7 @@
 #include <stoker/source.hpp>
 #include <stoker/value.hpp>
 
-#include "cache/digest.hpp"
+#include "base/digest.hpp"
 
 namespace stoker::compile {
 

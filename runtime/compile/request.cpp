@@ -1,6 +1,6 @@
 #include "runtime/compile/request.hpp"
 
-#include "runtime/compile/fields.hpp"
+#include "runtime/action/fields.hpp"
 
 namespace stoker::compile {
 namespace {

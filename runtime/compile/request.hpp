@@ -6,7 +6,7 @@
 
 #include <stoker/value.hpp>
 
-#include "cache/digest.hpp"
+#include "base/digest.hpp"
 #include "runtime/compile/recipe.hpp"
 
 namespace stoker::compile {

@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "base/text.hpp"
-#include "runtime/compile/fields.hpp"
-#include "runtime/compile/header_scan.hpp"
-#include "runtime/compile/inspection.hpp"
-#include "runtime/compile/post_hook.hpp"
+#include "runtime/action/fields.hpp"
+#include "runtime/compile/headers/header_scan.hpp"
+#include "runtime/compile/dumps.hpp"
+#include "runtime/compile/toolchain/post_hook.hpp"
 
 namespace stoker::compile {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "runtime/compile/context.hpp"
-#include "runtime/compile/finder.hpp"
+#include "runtime/compile/freshness.hpp"
 #include "runtime/compile/request.hpp"
-#include "runtime/compile/toolchain.hpp"
+#include "runtime/compile/toolchain/toolchain.hpp"
 
 // The two steps from recipes to stored binaries. When they run, and on which thread, is up to
 // Build.

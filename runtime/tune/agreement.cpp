@@ -6,7 +6,7 @@
 #include <cmath>
 #include <vector>
 
-#include "base/float_format.hpp"
+#include "base/numeric/float_format.hpp"
 #include "base/text.hpp"
 
 namespace stoker::tune {

@@ -6,7 +6,7 @@
 
 #include <stoker/template_info.hpp>
 
-#include "base/host_tensor.hpp"
+#include "base/numeric/host_tensor.hpp"
 
 namespace stoker::tune {
 

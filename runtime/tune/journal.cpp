@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/numbers.hpp"
-#include "runtime/compile/fields.hpp"
+#include "runtime/action/fields.hpp"
 
 namespace stoker::tune {
 namespace {

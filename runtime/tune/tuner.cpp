@@ -15,7 +15,7 @@
 #include <stoker/runtime.hpp>
 
 #include "base/text.hpp"
-#include "runtime/core/runtime_state.hpp"
+#include "runtime/launch/runtime_state.hpp"
 #include "runtime/tune/agreement.hpp"
 #include "runtime/tune/journal.hpp"
 #include "runtime/tune/trial.hpp"

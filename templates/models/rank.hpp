@@ -9,7 +9,7 @@
 #include <stoker/plan.hpp>
 
 #include "base/json.hpp"
-#include "templates/engine/layer.hpp"
+#include "templates/manifest/layer.hpp"
 
 namespace stoker::templates {
 

@@ -1,4 +1,4 @@
-#include "cache/packing.hpp"
+#include "cache/compression.hpp"
 #include "tests/cache/fixture.hpp"
 
 namespace stoker::test {

@@ -5,7 +5,7 @@
 #include <list>
 #include <thread>
 
-#include "cache/write_lock.hpp"
+#include "cache/locks/write_lock.hpp"
 #include "tests/cache/fixture.hpp"
 #include "tests/support/forked.hpp"
 

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <list>
 
-#include "cache/shared_folder.hpp"
+#include "cache/bundle/shared_directory.hpp"
 #include "tests/cache/damage.hpp"
 #include "tests/cache/faults.hpp"
 #include "tests/cache/fixture.hpp"

@@ -20,7 +20,7 @@ target_include_directories(stand_in_cann_tool PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(stand_in_cann_tool PRIVATE
   STAND_IN_CXX="${CMAKE_CXX_COMPILER}"
   STAND_IN_HOST_FOLDER="${host_folder}"
-  STAND_IN_MODEL="${PROJECT_SOURCE_DIR}/templates/include")
+  STAND_IN_MODEL="${STOKER_EMBEDDED_TREE}/include")
 set_target_properties(stand_in_cann_tool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(stand_in_acl_objects OBJECT ascend/acl/functions.cpp ascend/acl/kernels.cpp ascend/acl/state.cpp)

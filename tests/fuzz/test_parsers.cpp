@@ -1,4 +1,4 @@
-// The targets of tools/fuzz, on a fixed series of mutations of their seeds.
+// The targets of tests/fuzz/targets, on a fixed series of mutations of their seeds.
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 
 #include "tests/support/check.hpp"
 #include "tests/support/sandbox.hpp"
-#include "tools/fuzz/target.hpp"
+#include "tests/fuzz/targets/target.hpp"
 
 using namespace stoker;
 using namespace stoker::fuzz;

@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "tests/runtime/backends/host/fixture.hpp"
+#include "tests/runtime/backends/cpu/cuda/fixture.hpp"
 
 namespace stoker::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "templates/engine/template.hpp"
+#include "templates/manifest/template.hpp"
 #include "tests/support/check.hpp"
 
 namespace stoker::test {

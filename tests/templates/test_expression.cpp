@@ -3,7 +3,7 @@
 #include <optional>
 #include <random>
 
-#include "templates/engine/expression.hpp"
+#include "templates/expression/expression.hpp"
 #include "tests/templates/fixture.hpp"
 
 namespace stoker::test {

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "templates/engine/layer.hpp"
-#include "templates/engine/tuning_space.hpp"
+#include "templates/manifest/layer.hpp"
+#include "templates/manifest/tuning_space.hpp"
 #include "tests/templates/fixture.hpp"
 
 namespace stoker::test {

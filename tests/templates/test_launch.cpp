@@ -2,7 +2,7 @@
 #include <cstring>
 #include <limits>
 
-#include "templates/engine/scalar.hpp"
+#include "templates/expression/scalar.hpp"
 #include "tests/support/allocations.hpp"
 #include "tests/templates/fixture.hpp"
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "templates/engine/embedded.hpp"
+#include "base/embedded.hpp"
 #include "tests/templates/fixture.hpp"
 
 namespace stoker::test {

@@ -11,6 +11,8 @@ import pytest
 def dev(stoker):
     """Runs tools/dev. Returns its messages and the commands that it started."""
     shutil.copytree(stoker.root / "tools", "project/tools")
+    for kind in ("bench", "fuzz", "stress"):
+        shutil.copytree(stoker.root / "tests" / kind, f"project/tests/{kind}")
     record = f'echo "${{0##*/}} $*" >>"{stoker.folder}/started"'
     programs = {
         "dpkg-query": 'case " $MISSING " in *" $4 "*) exit 1 ;; esac; echo installed',

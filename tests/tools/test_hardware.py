@@ -27,7 +27,7 @@ def test_one_cpu_target_is_held_against_another(stoker):
 
 
 def test_every_case_fits_its_template(stoker):
-    text = (stoker.root / "tools/hardware/cases.json").read_text()
+    text = (stoker.root / "tests/hardware/cases.json").read_text()
     cases = json.loads(re.sub("//.*", "", text))
     built_ins = {one["name"] for one in stoker.json("templates")["templates"]}
     assert {case["template"] for case in cases} == built_ins
@@ -57,7 +57,7 @@ def test_a_packed_tree_runs_elsewhere_with_no_build_tools(stoker, nvcc):
     assert dev("here", "--pack", "--prebuilt", stoker.build).returncode == 0
     assert list(Path("here/build-device/spare-libraries").glob("libsqlite3*"))
     Path("here").rename("there")
-    stoker.write("there/tools/hardware/cases.json", "[]")
+    stoker.write("there/tests/hardware/cases.json", "[]")
     result = dev("there", "rmsnorm")
     report = Path("there/build/gpu-report.txt").read_text()
     assert "Status: SUCCESS!" in report, report
@@ -68,7 +68,7 @@ def test_a_packed_tree_runs_elsewhere_with_no_build_tools(stoker, nvcc):
 
 
 def test_the_declarations_of_cublas_are_the_toolkits(stoker, nvcc):
-    source = stoker.root / "tests/tools/cublas_declarations.cc"
+    source = stoker.root / "tests/hardware/cublas_declarations.cc"
     command = [nvcc, "-std=c++20", "-c", "-I", stoker.root, source]
     result = subprocess.run(command, text=True, capture_output=True, check=False)
     if "cublasLt.h: No such file" in result.stderr:

@@ -28,7 +28,7 @@ def test_it_exports_only_the_public_api_and_needs_no_driver(stoker, library):
     }
     assert versions["stoker_version"] == "STOKER_1"
     names = list(versions)
-    header = (stoker.root / "runtime/include/stoker/stoker.h").read_text()
+    header = (stoker.root / "include/stoker/stoker.h").read_text()
     declared = set(re.findall(r"^(?!static)\w[\w *]* (stoker_\w+)\(", header, re.M))
     assert {name for name in names if name.startswith("stoker_")} == declared
     public = (

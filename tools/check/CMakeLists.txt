@@ -2,7 +2,7 @@
 file(GLOB common CONFIGURE_DEPENDS common/*.cpp)
 add_library(stoker_check_common STATIC ${common})
 target_include_directories(stoker_check_common
-  PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/templates/include)
+  PUBLIC ${PROJECT_SOURCE_DIR} ${STOKER_EMBEDDED_TREE}/include)
 target_compile_definitions(stoker_check_common PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stoker_check_common PRIVATE stoker_base)
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "templates/engine/folder.hpp"
-#include "templates/engine/limits.hpp"
+#include "templates/manifest/directory.hpp"
+#include "templates/expression/limits.hpp"
 
 namespace stoker::check {
 

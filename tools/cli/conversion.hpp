@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/host_tensor.hpp"
+#include "base/numeric/host_tensor.hpp"
 #include "tools/cli/npy.hpp"
 
 // Between NumPy's arrays and tensors. A dtype that NumPy has takes that dtype alone. One that it

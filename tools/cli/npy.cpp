@@ -10,7 +10,7 @@
 #include <stoker/error.hpp>
 
 #include "base/files.hpp"
-#include "base/host_tensor.hpp"
+#include "base/numeric/host_tensor.hpp"
 #include "base/text.hpp"
 
 namespace stoker::cli::npy {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/settings.hpp"
+#include "runtime/settings/settings.hpp"
 
 // Stoker's own declarations of what it uses in libascendcl.so, all of which CANN 8.5 has.
 

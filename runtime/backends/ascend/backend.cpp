@@ -8,8 +8,8 @@
 #include "runtime/backends/ascend/object.hpp"
 #include "runtime/backends/ascend/toolchain.hpp"
 #include "runtime/backends/ascend_types.hpp"
-#include "runtime/compile/programs.hpp"
-#include "templates/engine/embedded.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
+#include "base/embedded.hpp"
 #include "templates/include/stoker/ascend_chips.hpp"
 
 namespace stoker::backends::ascend {

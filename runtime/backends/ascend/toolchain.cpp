@@ -9,7 +9,7 @@
 #include "runtime/backends/ascend/entry.hpp"
 #include "runtime/backends/ascend/object.hpp"
 #include "runtime/backends/ascend/toolkit.hpp"
-#include "runtime/compile/programs.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 
 namespace stoker::backends::ascend {
 namespace {

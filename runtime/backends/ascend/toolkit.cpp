@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "base/text.hpp"
-#include "runtime/compile/programs.hpp"
-#include "runtime/compile/stand_ins.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
+#include "runtime/action/wrappers.hpp"
 
 namespace stoker::backends::ascend {
 namespace {

@@ -7,8 +7,8 @@
 #include "runtime/backends/cuda/nvcc.hpp"
 #include "runtime/backends/cuda/nvrtc/toolchain.hpp"
 #include "runtime/backends/cuda_types.hpp"
-#include "runtime/compile/programs.hpp"
-#include "templates/engine/embedded.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
+#include "base/embedded.hpp"
 
 namespace stoker::backends::cuda {
 namespace {

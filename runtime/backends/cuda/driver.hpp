@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "runtime/backends/driver.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/settings/settings.hpp"
 
 namespace stoker::backends::cuda {
 

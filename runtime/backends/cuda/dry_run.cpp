@@ -8,7 +8,7 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
-#include "runtime/compile/programs.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 
 namespace stoker::backends::cuda {
 namespace {

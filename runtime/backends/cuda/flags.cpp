@@ -7,8 +7,8 @@
 #include <stoker/error.hpp>
 
 #include "base/text.hpp"
-#include "runtime/backends/cuda/spellings.hpp"
-#include "runtime/compile/programs.hpp"
+#include "runtime/backends/cuda/nvcc_options.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 
 namespace stoker::backends::cuda {
 namespace {

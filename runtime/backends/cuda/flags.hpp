@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/compile/recipe.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/settings/settings.hpp"
 
 namespace stoker::backends::cuda {
 

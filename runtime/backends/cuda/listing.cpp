@@ -1,6 +1,6 @@
 #include "runtime/backends/cuda/listing.hpp"
 
-#include "runtime/compile/programs.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 
 namespace stoker::backends::cuda {
 

@@ -4,8 +4,8 @@
 
 #include <stoker/value.hpp>
 
-#include "runtime/compile/workspace.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/compile/toolchain/compile_dir.hpp"
+#include "runtime/settings/settings.hpp"
 
 namespace stoker::backends::cuda {
 

@@ -9,9 +9,9 @@
 #include "runtime/backends/cuda/listing.hpp"
 #include "runtime/backends/cuda/ptx_cutter.hpp"
 #include "runtime/backends/cuda/toolkit.hpp"
-#include "runtime/compile/file_view.hpp"
-#include "runtime/compile/programs.hpp"
-#include "runtime/compile/scratch.hpp"
+#include "runtime/action/file_view.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
+#include "runtime/action/scratch.hpp"
 
 namespace stoker::backends::cuda {
 namespace {

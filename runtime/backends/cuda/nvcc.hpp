@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "runtime/compile/toolchain.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/compile/toolchain/toolchain.hpp"
+#include "runtime/settings/settings.hpp"
 
 namespace stoker::backends::cuda {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/backends/cuda/dynamic_shared.hpp"
-#include "runtime/compile/toolchain.hpp"
+#include "runtime/compile/toolchain/toolchain.hpp"
 
 // From the PTX of a batch to one PTX file a kernel, such that ptxas makes of each the machine code
 // that `nvcc -cubin` makes of that kernel alone.

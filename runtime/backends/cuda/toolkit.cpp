@@ -10,8 +10,8 @@
 #include <stoker/error.hpp>
 
 #include "base/text.hpp"
-#include "runtime/compile/programs.hpp"
-#include "runtime/compile/stand_ins.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
+#include "runtime/action/wrappers.hpp"
 
 namespace stoker::backends::cuda {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <thread>
 
-#include "cache/redis.hpp"
+#include "cache/remote/redis/connection.hpp"
 #include "tests/cache/fixture.hpp"
 #include "tests/support/redis_server.hpp"
 

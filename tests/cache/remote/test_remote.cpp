@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "base/text.hpp"
-#include "cache/packing.hpp"
+#include "cache/compression.hpp"
 #include "tests/cache/remote/fixture.hpp"
 #include "tests/support/forked.hpp"
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/text.hpp"
-#include "cache/bundle.hpp"
-#include "cache/packing.hpp"
-#include "cache/trust.hpp"
+#include "cache/bundle/bundle.hpp"
+#include "cache/compression.hpp"
+#include "cache/signing/trust.hpp"
 #include "tests/cache/remote/fixture.hpp"
 
 namespace stoker::test {

@@ -1,9 +1,9 @@
 #include <csignal>
 #include <thread>
 
-#include "runtime/compile/job_budget.hpp"
-#include "runtime/compile/process.hpp"
-#include "runtime/compile/scratch.hpp"
+#include "runtime/action/job_budget.hpp"
+#include "base/process.hpp"
+#include "runtime/action/scratch.hpp"
 #include "tests/support/check.hpp"
 #include "tests/support/forked.hpp"
 #include "tests/support/sandbox.hpp"

@@ -1,4 +1,4 @@
-#include "runtime/compile/batching.hpp"
+#include "runtime/compile/scheduler/batching.hpp"
 #include "runtime/compile/recipe.hpp"
 #include "runtime/compile/request.hpp"
 #include "runtime/compile/source_text.hpp"

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "base/text.hpp"
-#include "templates/engine/embedded.hpp"
+#include "base/embedded.hpp"
 #include "tools/check/clang/words.hpp"
 
 namespace stoker::check {

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "templates/engine/embedded.hpp"
+#include "base/embedded.hpp"
 
 namespace stoker::check {
 namespace {

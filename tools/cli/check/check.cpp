@@ -1,5 +1,5 @@
 #include "tools/cli/check/check.hpp"
-#include "templates/engine/limits.hpp"
+#include "templates/expression/limits.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/json.hpp"
-#include "templates/engine/folder.hpp"
+#include "templates/manifest/directory.hpp"
 #include "tools/cli/check/jobs.hpp"
 #include "tools/cli/check/output.hpp"
 #include "tools/cli/format.hpp"

@@ -5,8 +5,8 @@
 
 #include "base/encoding.hpp"
 #include "base/text.hpp"
-#include "templates/engine/embedded.hpp"
-#include "templates/engine/folder.hpp"
+#include "base/embedded.hpp"
+#include "templates/manifest/directory.hpp"
 #include "tools/cli/check/jobs.hpp"
 #include "tools/cli/check/json.hpp"
 #include "tools/cli/check/output.hpp"

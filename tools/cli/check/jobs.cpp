@@ -10,13 +10,13 @@
 
 #include "base/text.hpp"
 #include "runtime/backends/backend.hpp"
-#include "runtime/backends/host/flags.hpp"
-#include "runtime/compile/job_budget.hpp"
-#include "runtime/compile/process.hpp"
-#include "runtime/compile/programs.hpp"
-#include "runtime/compile/task_pool.hpp"
-#include "templates/engine/embedded.hpp"
-#include "templates/engine/folder.hpp"
+#include "runtime/backends/cpu/common/flags.hpp"
+#include "runtime/action/job_budget.hpp"
+#include "base/process.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
+#include "base/task_pool.hpp"
+#include "base/embedded.hpp"
+#include "templates/manifest/directory.hpp"
 #include "tools/common/signals.hpp"
 
 namespace stoker::cli {

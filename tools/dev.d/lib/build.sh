@@ -40,13 +40,13 @@ run_tests() {
 }
 
 # pick_programs KIND [NAME...] [-OPTION...]: sorts the words into `names` and `options`. Without a
-# name, it takes every tools/KIND/NAME_KIND.*.
+# name, it takes every tests/KIND/NAME_KIND.*.
 pick_programs() {
   local kind=$1 word known=()
   shift
   names=() options=()
-  for word in "tools/$kind"/*_"$kind".*; do
-    known+=("$(basename "${word%_*}")")
+  for word in "tests/$kind"/{,targets/}*_"$kind".*; do
+    [[ ! -f $word ]] || known+=("$(basename "${word%_*}")")
   done
   for word; do
     if [[ $word == -* ]]; then
@@ -61,7 +61,7 @@ pick_programs() {
   ((${#names[@]})) || names=("${known[@]}")
 }
 
-# run_programs KIND [NAME...] [--OPTION...]: builds tools/KIND/NAME_KIND.cpp or .py, by default
+# run_programs KIND [NAME...] [--OPTION...]: builds tests/KIND/NAME_KIND.cpp or .py, by default
 # all of them, and runs each with the options. One that fails does not stop the others.
 run_programs() {
   local kind=$1 word names options failed=()
@@ -74,9 +74,9 @@ run_programs() {
   for word in "${names[@]}"; do
     say "$kind $word"
     local program=("build/$kind/${word}_$kind")
-    if [[ -f tools/$kind/${word}_$kind.py ]]; then
+    if [[ -f tests/$kind/${word}_$kind.py ]]; then
       need_torch
-      program=(env PYTHONPATH=build/python .deps/torch/bin/python -B "tools/$kind/${word}_$kind.py")
+      program=(env PYTHONPATH=build/python .deps/torch/bin/python -B "tests/$kind/${word}_$kind.py")
     fi
     "${program[@]}" "${options[@]}" || failed+=("$word")
   done

@@ -121,7 +121,7 @@ check_device() {
   check env CONFORMANCE_SUBJECT="$1" CONFORMANCE_KERNELS="$PWD/tests/conformance/kernels" \
     timeout 600 "$tree/tests/bin/test_conformance"
   check env STOKER_JIT_BACKEND="$1" \
-    device_test tools/hardware/cases.json "${templates[@]}" "${options[@]}"
+    device_test tests/hardware/cases.json "${templates[@]}" "${options[@]}"
 }
 
 finish_report() {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runtime/backends/cuda/nvrtc/library.hpp"
-#include "runtime/compile/workspace.hpp"
+#include "runtime/compile/toolchain/compile_dir.hpp"
 
 namespace stoker::backends::cuda::nvrtc {
 

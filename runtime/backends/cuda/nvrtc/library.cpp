@@ -13,7 +13,7 @@
 #include <stoker/error.hpp>
 
 #include "base/fork.hpp"
-#include "runtime/compile/file_view.hpp"
+#include "runtime/action/file_view.hpp"
 
 namespace stoker::backends::cuda::nvrtc {
 

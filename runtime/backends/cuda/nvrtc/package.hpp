@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/settings/settings.hpp"
 
 namespace stoker::backends::cuda::nvrtc {
 

@@ -8,7 +8,7 @@
 #include "runtime/backends/cuda/listing.hpp"
 #include "runtime/backends/cuda/nvrtc/compilation.hpp"
 #include "runtime/backends/cuda/nvrtc/options.hpp"
-#include "templates/engine/embedded.hpp"
+#include "base/embedded.hpp"
 
 namespace stoker::backends::cuda::nvrtc {
 namespace {

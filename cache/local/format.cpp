@@ -1,0 +1,112 @@
+#include "cache/local/format.hpp"
+
+#include <endian.h>
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstring>
+#include <string>
+
+namespace stoker::cache {
+namespace {
+
+constexpr std::uint32_t kApplicationId = 0x53544b52;  // "STKR"
+// A new version also takes new file names (see file_names.hpp), so that both can share a folder.
+constexpr std::uint32_t kVersion = 1;
+
+// The indexes tell whether a blob is still needed.
+constexpr std::string_view kTables = R"(
+CREATE TABLE blobs(id INTEGER PRIMARY KEY, digest BLOB, size INTEGER, data BLOB);
+CREATE TABLE entries(id INTEGER PRIMARY KEY, key BLOB, toolchain BLOB, headers BLOB, binary BLOB,
+  details BLOB, symbol TEXT, name TEXT, target TEXT, binary_bytes INTEGER, created INTEGER,
+  used INTEGER, checksum BLOB, signature BLOB, imported INTEGER);
+CREATE TABLE memos(id INTEGER PRIMARY KEY, key BLOB, used INTEGER, checksum BLOB, size INTEGER,
+  data BLOB);
+CREATE INDEX by_headers ON entries(headers);
+CREATE INDEX by_binary ON entries(binary);
+CREATE INDEX by_details ON entries(details);
+)";
+
+constexpr std::uint64_t kVariantBits = 0xffff'ffff;
+
+void require_version(const Connection& connection, std::int64_t version) {
+  if (version == kVersion) return;
+  throw ForeignFile(fmt::format("{} has {} format ({}; this version of Stoker reads {})",
+                                connection.file().string(),
+                                version > kVersion ? "a newer" : "an unknown", version, kVersion));
+}
+
+// The hash of 64-bit words, big-endian. It runs on every hit, so unlike KeyBuilder it allocates
+// nothing.
+template <typename... Words>
+Digest hash_words(Words... words) {
+  const std::array<std::uint64_t, sizeof...(Words)> bytes{htobe64(words)...};
+  return digest_of({reinterpret_cast<const char*>(bytes.data()), sizeof bytes});
+}
+
+}  // namespace
+
+void create_tables(Connection& connection) {
+  // auto_vacuum only takes effect before the first table.
+  connection.run_script(
+      fmt::format("PRAGMA page_size = {}; PRAGMA auto_vacuum = INCREMENTAL; "
+                  "BEGIN; PRAGMA application_id = {}; PRAGMA user_version = {}; {} COMMIT;",
+                  kPageBytes, kApplicationId, kVersion, kTables));
+}
+
+Kind check_header(const Connection& connection) {
+  const std::string header = connection.peek(100);
+  const auto number_at = [&](std::size_t offset) {
+    std::uint32_t number = 0;
+    std::memcpy(&number, &header[offset], sizeof number);
+    return be32toh(number);
+  };
+  const std::string& file = connection.file().native();
+  if (!header.starts_with("SQLite format 3")) {
+    throw Damage(fmt::format("{} is damaged, or is not a Stoker store or bundle", file));
+  }
+  if (number_at(68) != kApplicationId) {
+    throw ForeignFile(fmt::format("{} is another program's database", file));
+  }
+  require_version(connection, number_at(60));
+  const char journal = header[18];
+  if (journal != header[19] || (journal != 1 && journal != 2)) {
+    throw Damage(fmt::format("{} is damaged (its header names no journal mode)", file));
+  }
+  return journal == 2 ? Kind::store : Kind::bundle;
+}
+
+void check_version(Connection& connection) {
+  require_version(connection, connection.integer("PRAGMA user_version"));
+}
+
+std::int64_t row_id(const Entry& entry) {
+  const Digest variant = hash_words(entry.key.high, entry.key.low, entry.toolchain.high,
+                                    entry.toolchain.low, entry.headers.high, entry.headers.low);
+  return static_cast<std::int64_t>((entry.key.low & ~kVariantBits) | (variant.low & kVariantBits));
+}
+
+std::pair<std::int64_t, std::int64_t> row_ids_of_key(const Digest& key) {
+  return {static_cast<std::int64_t>(key.low & ~kVariantBits),
+          static_cast<std::int64_t>(key.low | kVariantBits)};
+}
+
+Digest checksum_of(const Entry& entry) {
+  return hash_words(entry.key.high, entry.key.low, entry.toolchain.high, entry.toolchain.low,
+                    entry.headers.high, entry.headers.low, entry.binary.high, entry.binary.low,
+                    entry.details.high, entry.details.low, digest_of(entry.symbol).low,
+                    digest_of(entry.name).low, digest_of(entry.target).low, entry.binary_bytes,
+                    entry.created);
+}
+
+Digest checksum_of_memo(const Digest& key, std::string_view value) {
+  const Digest content = digest_of(value);
+  return hash_words(key.high, key.low, content.high, content.low);
+}
+
+std::int64_t now_in_microseconds() {
+  using namespace std::chrono;
+  return duration_cast<microseconds>(system_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace stoker::cache

@@ -1,0 +1,324 @@
+#include "cache/local/reader.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <limits>
+#include <unordered_set>
+
+#include "base/fork.hpp"
+#include "base/text.hpp"
+#include "cache/local/file_names.hpp"
+#include "cache/signing/trust.hpp"
+
+namespace stoker::cache {
+namespace {
+
+// A reader meets a lock only while the first process to open a store indexes its log.
+constexpr std::chrono::milliseconds kPatience{2000};
+
+constexpr std::string_view kBlobById = "SELECT id, digest, size, data FROM blobs WHERE id = ?";
+constexpr std::string_view kMemoById =
+    "SELECT id, key, checksum, size, data FROM memos WHERE id = ?";
+constexpr std::string_view kEntriesBetween =
+    "SELECT id, key, toolchain, headers, binary, details, symbol, name, target, binary_bytes, "
+    "created, used, checksum, signature, imported FROM entries WHERE id BETWEEN ? AND ?";
+// In the order of Table.
+constexpr std::string_view kIdsFrom[] = {"SELECT id FROM blobs WHERE id >= ? ORDER BY id",
+                                         "SELECT id FROM entries WHERE id >= ? ORDER BY id",
+                                         "SELECT id FROM memos WHERE id >= ? ORDER BY id"};
+
+constexpr std::int64_t kFirstId = std::numeric_limits<std::int64_t>::min();
+constexpr std::int64_t kLastId = std::numeric_limits<std::int64_t>::max();
+
+}  // namespace
+
+std::uint64_t size_of(const fs::path& file) {
+  struct stat status{};
+  return ::stat(file.c_str(), &status) == 0 ? status.st_size : 0;
+}
+
+std::uint64_t bytes_on_disk(const fs::path& file) { return size_of(file) + size_of(log_of(file)); }
+
+bool is_foreign(const fs::path& file) {
+  const ForkGuard guard;
+  try {
+    const Reader reader(file, Access::snapshot);
+    return false;
+  } catch (const Damage&) {
+    return false;
+  } catch (const StoreError&) {
+    return true;
+  }
+}
+
+Reader::Identity Reader::identity_of(const fs::path& file) {
+  struct stat status{};
+  const bool found = ::stat(file.c_str(), &status) == 0;
+  // Opening a pipe would wait for ever.
+  if (!found || !S_ISREG(status.st_mode)) {
+    throw StoreError(fmt::format("cannot use {}: {}", file.string(),
+                                 found ? "it is not a regular file" : error_text(errno)));
+  }
+  return {status.st_dev, status.st_ino,
+          status.st_ctim.tv_sec * kMicrosecondsPerSecond + status.st_ctim.tv_nsec / 1000};
+}
+
+Reader::Reader(const fs::path& file, std::string_view parameters, Kind kind)
+    : identity_(identity_of(file)),
+      connection_(file, parameters),
+      kind_(kind),
+      follows_writers_(true) {}
+
+Reader::Reader(const fs::path& file, Access access)
+    : identity_(identity_of(file)),
+      connection_(file, "mode=ro&immutable=1"),
+      kind_(check_header(connection_)),
+      salvaging_(access == Access::salvage) {
+  if (kind_ == Kind::store) open_store(access);
+  if (salvaging_) connection_.tolerate_damage();
+  // The check walks all of a page as it is loaded, which slows a hit in a large store. It
+  // is for files that a stranger may have crafted; rows have their checksums.
+  if (access != Access::owner || kind_ != Kind::store) {
+    connection_.run("PRAGMA cell_size_check = ON");
+  }
+}
+
+void Reader::open_store(Access access) {
+  const fs::path path = file();
+  const auto reopen = [&](const char* parameters) { connection_ = Connection(path, parameters); };
+  std::error_code ignored;
+  // SQLite puts the log beside the real file, not beside a link to it.
+  const fs::path real = access == Access::owner ? path : fs::canonical(path, ignored);
+  if (access == Access::owner || (access == Access::guest && fs::exists(log_of(real), ignored) &&
+                                  fs::exists(log_index_of(real), ignored))) {
+    try {
+      reopen("mode=ro");
+      connection_.wait_for_locks(kPatience);
+      check_version(connection_);
+      follows_writers_ = true;
+      return;
+    } catch (const Damage&) {
+      throw;
+    } catch (const ForeignFile&) {
+      throw;
+    } catch (const StoreError&) {
+      // A full disk has no room for the log's index, or a stopped process holds its lock.
+      reopen("mode=ro&immutable=1");
+    }
+  }
+  if (size_of(log_of(real)) == 0) return;
+  // `immutable` would ignore the log. In exclusive mode SQLite indexes it in private memory.
+  reopen("mode=ro&vfs=unix-none");
+  if (salvaging_) connection_.tolerate_damage();
+  connection_.run("PRAGMA locking_mode = EXCLUSIVE");
+  check_version(connection_);
+}
+
+bool Reader::outdated() const {
+  if (kind_ == Kind::store && !follows_writers_) return true;
+  try {
+    const Identity now = identity_of(file());
+    return now.device != identity_.device || now.inode != identity_.inode ||
+           (!follows_writers_ && now.modified != identity_.modified);
+  } catch (const StoreError&) {
+    return true;
+  }
+}
+
+void Reader::screen(Trust& trust, bool is_own) {
+  trust_ = &trust;
+  is_own_ = is_own && kind_ == Kind::store;
+}
+
+bool Reader::admits(Entry& entry) {
+  if (trust_ == nullptr) return true;
+  entry.imported |= !is_own_;
+  if (!entry.imported || trust_->admits(entry, file().native())) return true;
+  ++refusals_;
+  return false;
+}
+
+bool Reader::admits(const Digest& blob, std::string_view bytes) const {
+  return trust_ == nullptr || trust_->admits(blob, bytes, is_own_, file().native());
+}
+
+std::optional<Entry> Reader::checked_entry(const Query& row) {
+  Entry entry{.key = row.digest(1),
+              .toolchain = row.digest(2),
+              .headers = row.digest(3),
+              .binary = row.digest(4),
+              .details = row.digest(5),
+              .symbol = std::string(row.bytes(6)),
+              .name = std::string(row.bytes(7)),
+              .target = std::string(row.bytes(8)),
+              .binary_bytes = static_cast<std::uint64_t>(row.integer(9)),
+              .created = row.integer(10),
+              .used = row.integer(11) / kMicrosecondsPerSecond,
+              .signature = std::string(row.bytes(13)),
+              .imported = kind_ == Kind::bundle || row.integer(14) != 0};
+  if (row.digest(12) == checksum_of(entry) && row.integer(0) == row_id(entry)) return entry;
+  flaws_.push_back({Table::entries, row.integer(0)});
+  return std::nullopt;
+}
+
+std::optional<std::string> Reader::checked_blob(const Query& row) {
+  const Digest digest = row.digest(1);
+  std::optional<std::string> bytes = unpacker_.unpack(row.bytes(3), row.integer(2));
+  if (bytes && digest_of(*bytes) == digest && row.integer(0) == row_id(digest)) return bytes;
+  flaws_.push_back({Table::blobs, row.integer(0)});
+  return std::nullopt;
+}
+
+std::optional<std::string> Reader::checked_memo(const Query& row) {
+  const Digest key = row.digest(1);
+  std::optional<std::string> value = unpacker_.unpack(row.bytes(4), row.integer(3));
+  if (value && checksum_of_memo(key, *value) == row.digest(2) && row.integer(0) == row_id(key)) {
+    return value;
+  }
+  flaws_.push_back({Table::memos, row.integer(0)});
+  return std::nullopt;
+}
+
+std::vector<Entry> Reader::find(const Digest& key) {
+  const auto [first, last] = row_ids_of_key(key);
+  std::vector<Entry> found;
+  // Within one second, the finer time of use tells which is newer.
+  std::vector<std::pair<std::int64_t, std::int64_t>> ages;
+  for (Query row = connection_.query(kEntriesBetween, first, last); row.step();) {
+    std::optional<Entry> entry = checked_entry(row);
+    if (!entry || entry->key != key || !admits(*entry)) continue;
+    if (follows_writers_ && found.empty()) read_ahead(entry->binary);
+    const std::pair age(entry->created, row.integer(11));
+    const auto place = std::ranges::upper_bound(ages, age, std::greater{});
+    found.insert(found.begin() + (place - ages.begin()), std::move(*entry));
+    ages.insert(place, age);
+  }
+  return found;
+}
+
+void Reader::read_ahead(const Digest& blob) {
+  Query row = connection_.query(kBlobById, row_id(blob));
+  if (row.step()) read_ahead_ = {row.digest(1), row.integer(2), std::string(row.bytes(3))};
+}
+
+std::optional<std::string> Reader::read(const Digest& blob) {
+  if (read_ahead_ && read_ahead_->digest == blob) {
+    std::optional<std::string> bytes = unpacker_.unpack(read_ahead_->data, read_ahead_->size);
+    read_ahead_.reset();
+    if (bytes && digest_of(*bytes) == blob && admits(blob, *bytes)) return bytes;
+  }
+  Query row = connection_.query(kBlobById, row_id(blob));
+  if (!row.step()) return std::nullopt;
+  std::optional<std::string> bytes = checked_blob(row);
+  if (!bytes || row.digest(1) != blob || !admits(blob, *bytes)) return std::nullopt;
+  return bytes;
+}
+
+std::optional<PackedBlob> Reader::read_packed(const Digest& blob) {
+  try {
+    Query row = connection_.query(kBlobById, row_id(blob));
+    const auto bytes = row.step() ? checked_blob(row) : std::nullopt;
+    if (!bytes || row.digest(1) != blob || !admits(blob, *bytes)) return std::nullopt;
+    return PackedBlob{blob, row.integer(2), std::string(row.bytes(3))};
+  } catch (const Damage&) {
+    if (!salvaging_) throw;
+    return std::nullopt;
+  }
+}
+
+std::optional<std::string> Reader::recall(const Digest& key) {
+  Query row = connection_.query(kMemoById, row_id(key));
+  if (!row.step()) return std::nullopt;
+  std::optional<std::string> value = checked_memo(row);
+  if (row.digest(1) != key) return std::nullopt;
+  return value;
+}
+
+std::optional<Entry> Reader::entry_at(std::int64_t id) {
+  Query row = connection_.query(kEntriesBetween, id, id);
+  return row.step() ? checked_entry(row) : std::nullopt;
+}
+
+bool Reader::is_flawed(const Row& row) {
+  const std::size_t before = flaws_.size();
+  if (row.table == Table::entries) {
+    entry_at(row.id);
+  } else if (row.table == Table::blobs) {
+    if (Query blob = connection_.query(kBlobById, row.id); blob.step()) checked_blob(blob);
+  } else if (Query memo = connection_.query(kMemoById, row.id); memo.step()) {
+    checked_memo(memo);
+  }
+  return flaws_.size() > before;
+}
+
+std::vector<std::int64_t> Reader::ids_in(Table table) {
+  std::vector<std::int64_t> ids;
+  // A damaged page hides a range of ids. Ever longer strides find where the table goes on.
+  constexpr std::int64_t kFirstStride = std::int64_t{1} << 32;
+  std::int64_t from = kFirstId;
+  for (std::int64_t stride = kFirstStride;; stride += stride / 8) {
+    try {
+      for (Query row = connection_.query(kIdsFrom[static_cast<int>(table)], from); row.step();) {
+        if (!ids.empty() && row.integer(0) == ids.back()) continue;
+        ids.push_back(row.integer(0));
+        from = std::max(from, ids.back());
+        stride = kFirstStride;
+      }
+      return ids;
+    } catch (const Damage&) {
+      if (!salvaging_) throw;
+      if (from > kLastId - stride) return ids;
+      from += stride;
+      stride = std::min(stride, kLastId / 256);
+    }
+  }
+}
+
+std::vector<Entry> Reader::entries() {
+  std::vector<Entry> all;
+  if (!salvaging_) {
+    for (Query row = connection_.query(kEntriesBetween, kFirstId, kLastId); row.step();) {
+      std::optional<Entry> entry = checked_entry(row);
+      if (entry && admits(*entry)) all.push_back(std::move(*entry));
+    }
+    return all;
+  }
+  for (const std::int64_t id : ids_in(Table::entries)) {
+    try {
+      std::optional<Entry> entry = entry_at(id);
+      if (entry && admits(*entry)) all.push_back(std::move(*entry));
+    } catch (const Damage&) {
+      flaws_.push_back({Table::entries, id});
+    }
+  }
+  return all;
+}
+
+std::uint64_t Reader::verify() {
+  // While this query is open, the others see the file as it was when it began.
+  Query structure = connection_.query("PRAGMA integrity_check(1)");
+  if (structure.step() && structure.bytes(0) != "ok") {
+    throw Damage(
+        fmt::format("{} is damaged ({})", file().string(), split(structure.bytes(0), '\n').back()));
+  }
+  std::unordered_set<Digest> blobs;
+  for (const std::int64_t id : ids_in(Table::blobs)) {
+    Query row = connection_.query(kBlobById, id);
+    if (row.step() && checked_blob(row)) blobs.insert(row.digest(1));
+  }
+  for (const std::int64_t id : ids_in(Table::memos)) is_flawed({Table::memos, id});
+  std::uint64_t sound = 0;
+  for (const Entry& entry : entries()) {
+    if (std::ranges::all_of(blobs_of(entry), [&](auto& blob) { return blobs.contains(blob); })) {
+      sound += entry.is_note() ? 0 : 1;
+    } else {
+      flaws_.push_back({Table::entries, row_id(entry)});
+    }
+  }
+  return sound;
+}
+
+}  // namespace stoker::cache

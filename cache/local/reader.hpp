@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cache/entry.hpp"
+#include "cache/local/format.hpp"
+#include "cache/compression.hpp"
+#include "cache/local/sqlite.hpp"
+
+namespace stoker::cache {
+
+class Trust;
+
+enum class Table { blobs, entries, memos };
+
+struct Row {
+  Table table;
+  std::int64_t id;
+  friend auto operator<=>(const Row&, const Row&) = default;
+};
+
+// A blob as it is stored.
+struct PackedBlob {
+  Digest digest;
+  std::int64_t size = 0;
+  std::string data;
+};
+
+// How to open a store. A bundle is always read without locks.
+enum class Access {
+  owner,     // Follows writers, and makes the -wal and -shm files if they are missing.
+  guest,     // Follows writers if those files are there, and is otherwise a snapshot.
+  snapshot,  // Takes no lock and maps nothing, so it is safe on any file system.
+  salvage,   // A snapshot that steps over damaged pages.
+};
+
+// Reads one store or bundle, and checks every row. A row that fails reads as absent and is noted as
+// a flaw; damage to the file's structure throws Damage. The rules of Connection apply.
+class Reader {
+ public:
+  // Also throws ForeignFile.
+  Reader(const fs::path& file, Access access);
+
+  // From here on, what `trust` refuses reads as absent. `is_own` is for a store of this machine; in
+  // any other file, every entry counts as imported.
+  void screen(Trust& trust, bool is_own);
+  // The entries that were refused so far.
+  std::uint64_t refusals() const { return refusals_; }
+
+  // The newest first.
+  std::vector<Entry> find(const Digest& key);
+  std::optional<std::string> read(const Digest& blob);
+  std::optional<PackedBlob> read_packed(const Digest& blob);
+  std::optional<std::string> recall(const Digest& key);
+  std::vector<Entry> entries();
+  std::vector<Row> take_flaws() { return std::exchange(flaws_, {}); }
+
+  // Checks the whole file, and returns the number of sound entries. An entry that lacks a blob is
+  // a flaw too.
+  std::uint64_t verify();
+
+  const fs::path& file() const { return connection_.file(); }
+  Kind kind() const { return kind_; }
+  // Whether it takes part in SQLite's locking. If not, a writer can make a store seem damaged.
+  bool follows_writers() const { return follows_writers_; }
+  // Whether opening the path again could show something else.
+  bool outdated() const;
+
+ protected:
+  Reader(const fs::path& file, std::string_view parameters, Kind kind);
+
+  Connection& connection() { return connection_; }
+  std::optional<Entry> entry_at(std::int64_t id);
+  bool is_flawed(const Row& row);
+
+ private:
+  struct Identity {
+    std::uint64_t device = 0;
+    std::uint64_t inode = 0;
+    std::int64_t modified = 0;
+  };
+
+  static Identity identity_of(const fs::path& file);
+  void open_store(Access access);
+  void read_ahead(const Digest& blob);
+  std::vector<std::int64_t> ids_in(Table table);
+  bool admits(Entry& entry);
+  bool admits(const Digest& blob, std::string_view bytes) const;
+  std::optional<Entry> checked_entry(const Query& row);
+  std::optional<std::string> checked_blob(const Query& row);
+  std::optional<std::string> checked_memo(const Query& row);
+
+  Identity identity_;
+  Connection connection_;
+  Kind kind_;
+  bool follows_writers_ = false;
+  bool salvaging_ = false;
+  Trust* trust_ = nullptr;
+  bool is_own_ = false;
+  std::uint64_t refusals_ = 0;
+  Unpacker unpacker_;
+  std::vector<Row> flaws_;
+  // The binary of the entry found last, not checked yet. Fetching it in the same transaction saves
+  // the read that nearly always follows from taking SQLite's locks again.
+  std::optional<PackedBlob> read_ahead_;
+};
+
+// Whether the file is another program's or another version's, or cannot be read to find out.
+bool is_foreign(const fs::path& file);
+// The size of a database and its log.
+std::uint64_t bytes_on_disk(const fs::path& file);
+// 0 if there is no such file.
+std::uint64_t size_of(const fs::path& file);
+
+}  // namespace stoker::cache

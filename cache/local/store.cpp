@@ -1,0 +1,308 @@
+#include "cache/local/store.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cache/local/atomic_file.hpp"
+#include "cache/local/file_names.hpp"
+#include "cache/local/salvage.hpp"
+
+namespace stoker::cache {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kNoWait{0};
+// Long enough for reads that are under way to finish.
+constexpr milliseconds kWaitForReaders{250};
+// The first process to open a store reads its whole log.
+constexpr std::uint64_t kMaxLogBytes = std::uint64_t{1} << 20;
+// Emptying the log waits for the disk, so one of only use times and memos is left behind while it
+// has at most this size, or a quarter of the store's.
+constexpr std::uint64_t kSmallLogBytes = std::uint64_t{128} << 10;
+// Eviction goes this far below the limit, or a tenth of it, so that it is not needed at every
+// write.
+constexpr std::uint64_t kMaxHeadroom = std::uint64_t{32} << 20;
+// The most that is evicted in one turn of the write lock.
+constexpr std::uint64_t kEvictionStep = std::uint64_t{64} << 20;
+
+std::uint64_t remove_database(const fs::path& file) {
+  remove_file(log_index_of(file));
+  return remove_file(file) + remove_file(log_of(file));
+}
+
+std::uint64_t count_entries(const fs::path& file) {
+  try {
+    return Reader(file, Access::salvage).entries().size();
+  } catch (const Damage&) {
+    return 0;
+  }
+}
+
+}  // namespace
+
+Store::Store(const Folder& folder, const Config& config, Backlog& backlog, Warnings& warnings)
+    : folder_(folder.path),
+      is_private_(folder.must_be_private),
+      max_bytes_(config.max_bytes),
+      patience_(config.write_patience),
+      backlog_(backlog),
+      warnings_(warnings),
+      write_lock_(folder, config.write_patience),
+      hook_({.before = [this] { writer_.reset(); }}) {}
+
+Store::~Store() {
+  const ForkGuard guard;
+  writer_.reset();
+}
+
+std::optional<fs::path> Store::newest_file() const {
+  const Listing listing = list_folder(folder_);
+  if (listing.generations.empty()) return std::nullopt;
+  return folder_ / store_name(listing.generations.back());
+}
+
+Writer& Store::open(milliseconds patience) {
+  const std::optional<fs::path> file = newest_file();
+  if (writer_ && (writer_->file() != file || writer_->outdated())) writer_.reset();
+  try {
+    if (writer_) {
+      writer_->resume(patience);
+      return *writer_;
+    }
+    if (file) return writer_.emplace(Writer::open(*file, patience));
+  } catch (const ForeignFile& foreign) {
+    warnings_.add(Warnings::Kind::foreign,
+                  fmt::format("{}, and is left untouched", foreign.what()));
+  }
+  start_generation({});
+  return writer_.emplace(Writer::open(newest_file().value_or(folder_), patience));
+}
+
+// Returns the number of entries salvaged.
+std::uint64_t Store::start_generation(const fs::path& salvage_from) {
+  writer_.reset();
+  const Listing listing = list_folder(folder_);
+  const Draft draft(folder_);
+  std::uint64_t kept = 0;
+  {
+    Writer fresh = Writer::create(draft.path());
+    if (!salvage_from.empty()) kept = salvage(salvage_from, fresh);
+    fresh.turn_on_log();
+  }
+  const fs::path file =
+      folder_ / store_name(listing.generations.empty() ? 1 : listing.generations.back() + 1);
+  if (std::error_code ignored; is_private_) {
+    fs::permissions(draft.path(), fs::perms::group_write | fs::perms::others_write,
+                    fs::perm_options::remove, ignored);
+  }
+  remove_database(file);  // The log of a deleted store must not be laid over the new one.
+  draft.install(file);
+  return kept;
+}
+
+std::string Store::rebuild(const std::string& damage) {
+  const fs::path damaged = newest_file().value_or("");
+  const fs::path aside = folder_ / kDamagedName;
+  remove_leftovers();
+  std::uint64_t kept = 0;
+  try {
+    kept = start_generation(damaged);
+  } catch (const StoreError&) {
+    start_generation({});  // Nothing can be read, or there is no room for a copy.
+  }
+  std::error_code ignored;
+  fs::rename(damaged, aside, ignored);
+  if (size_of(log_of(damaged)) > 0) fs::rename(log_of(damaged), log_of(aside), ignored);
+  remove_database(damaged);
+  return fmt::format("{}; it was set aside as {}, and {} sound {} kept", damage, kDamagedName, kept,
+                     kept == 1 ? "entry was" : "entries were");
+}
+
+void Store::commit(const Change& change, milliseconds patience) {
+  Writer& writer = open(patience);
+  const Backlog::Batch batch = backlog_.waiting();
+  writer.transact([&] {
+    batch.write(writer);
+    change(writer);
+  });
+  backlog_.written(batch);
+  bytes_ = writer.bytes();
+  const std::uint64_t log_bytes = size_of(log_of(writer.file()));
+  if (log_bytes > std::max(kSmallLogBytes, bytes_ / 4)) wants_checkpoint_ = true;
+  if (log_bytes > kMaxLogBytes || bytes_ + log_bytes > max_bytes_) checkpoint(kNoWait);
+}
+
+void Store::commit_or_rebuild(const Change& change) {
+  try {
+    commit(change, patience_);
+  } catch (const Damage& damage) {
+    warnings_.add(Warnings::Kind::damaged, rebuild(damage.what()));
+    commit(change, patience_);
+  }
+}
+
+void Store::checkpoint(milliseconds patience) {
+  try {
+    writer_->checkpoint(patience);
+    wants_checkpoint_ = false;
+  } catch (const StoreError&) {
+    // The disk is full. What was committed is safe in the log, and a later write tries again.
+    wants_checkpoint_ = true;
+  }
+}
+
+TransferReport Store::add(std::span<const Entry> entries, const BlobSource& source,
+                          IfPresent if_present) {
+  TransferReport report;
+  write_lock_.hold([&] {
+    const Lock lock(mutex_);
+    wants_checkpoint_ = true;
+    commit_or_rebuild([&](Writer& writer) {
+      report = writer.add(entries, source, if_present, now_in_microseconds());
+    });
+  });
+  if (bytes_ > max_bytes_) {
+    std::set<Row> spared;
+    for (const Entry& entry : entries) spared.insert({Table::entries, row_id(entry)});
+    try {
+      shrink(max_bytes_, max_bytes_ - std::min(max_bytes_ / 10, kMaxHeadroom), spared);
+    } catch (const StoreError& error) {
+      warnings_.add(Warnings::Kind::not_stored, fmt::format("cannot evict: {}", error.what()));
+    }
+  }
+  return report;
+}
+
+// If the store is over `limit`, brings it down to `goal`. Returns the number of entries evicted.
+std::uint64_t Store::shrink(std::uint64_t limit, std::uint64_t goal, const std::set<Row>& spared) {
+  std::uint64_t total = 0;
+  for (bool more = true; more; limit = goal) {
+    write_lock_.hold([&] {
+      const Lock lock(mutex_);
+      std::uint64_t before = 0;
+      std::uint64_t evicted = 0;
+      commit_or_rebuild([&](Writer& writer) {
+        before = writer.bytes();
+        if (before <= limit) return;
+        evicted = writer.evict(std::max(goal, before - std::min(before, kEvictionStep)), spared);
+      });
+      checkpoint(kWaitForReaders);
+      total += evicted;
+      more = bytes_ > goal && bytes_ < before;
+    });
+  }
+  return total;
+}
+
+void Store::flush() {
+  const Backlog::Batch batch = backlog_.waiting();
+  // Hits in other layers are no reason to make a store.
+  if (batch.memos.empty() && (batch.uses.empty() || !newest_file())) return;
+  write_lock_.try_hold([&] {
+    const Lock lock(mutex_);
+    commit(
+        [&](Writer& writer) {
+          // Memos alone must not outgrow the limit, nor push out what was put last.
+          if (writer.bytes() > max_bytes_) writer.trim_memos(max_bytes_);
+        },
+        kNoWait);
+  });
+}
+
+void Store::settle() {
+  flush();
+  if (!wants_checkpoint_) return;
+  write_lock_.try_hold([&] {
+    const Lock lock(mutex_);
+    if (!newest_file()) return;
+    open(kNoWait);
+    checkpoint(kNoWait);
+  });
+}
+
+std::string Store::repair(const Injury& injury) {
+  std::string outcome = fmt::format("{} was damaged, and has been replaced", injury.file.string());
+  write_lock_.hold([&] {
+    const Lock lock(mutex_);
+    if (newest_file() != injury.file) return;
+    if (!injury.structure.empty()) {
+      outcome = rebuild(injury.structure);
+      return;
+    }
+    try {
+      commit(
+          [&](Writer& writer) {
+            for (const Row& row : injury.rows) writer.mend(row);
+          },
+          patience_);
+      wants_checkpoint_ = true;
+      outcome = fmt::format("{} held damaged data, which was removed", injury.file.string());
+    } catch (const Damage& damage) {
+      outcome = rebuild(damage.what());
+    }
+  });
+  return outcome;
+}
+
+// Removes the store that was set aside, and what a crash left behind.
+std::uint64_t Store::remove_leftovers() const {
+  const Listing listing = list_folder(folder_);
+  std::uint64_t bytes = remove_database(folder_ / kDamagedName);
+  for (const fs::path& draft : listing.drafts) {
+    if (has_settled(draft)) bytes += remove_file(draft);
+  }
+  for (const std::int64_t generation : listing.generations) {
+    const fs::path file = folder_ / store_name(generation);
+    if (generation != listing.generations.back() && !is_foreign(file)) {
+      bytes += remove_database(file);
+    }
+  }
+  return bytes;
+}
+
+// Removes leftovers, runs `remove`, which returns a number of entries, and adds up the space freed.
+RemovalReport Store::clean(const std::function<std::uint64_t(const fs::path&)>& remove) {
+  const std::optional<fs::path> file = newest_file();
+  if (!file) return {};
+  const std::uint64_t before = bytes_on_disk(*file);
+  RemovalReport report;
+  write_lock_.hold([&] { report.bytes = remove_leftovers(); });
+  report.entries = remove(*file);
+  report.bytes += before - std::min(before, bytes_on_disk(newest_file().value_or("")));
+  return report;
+}
+
+RemovalReport Store::collect_garbage(std::uint64_t max_bytes) {
+  return clean([&](const fs::path& /*file*/) {
+    write_lock_.hold([&] {
+      const Lock lock(mutex_);
+      commit_or_rebuild([](Writer& writer) { writer.remove_unused_blobs(); });
+    });
+    return shrink(max_bytes, max_bytes, {});
+  });
+}
+
+RemovalReport Store::clear() {
+  return clean([&](const fs::path& file) {
+    std::uint64_t entries = 0;
+    write_lock_.hold([&] {
+      const Lock lock(mutex_);
+      try {
+        commit([&](Writer& writer) { entries = writer.clear(); }, patience_);
+        checkpoint(kWaitForReaders);
+      } catch (const StoreError&) {
+        // Deleting rows takes a sound file and some free space. Deleting the file takes neither.
+        writer_.reset();
+        if (is_foreign(file)) throw;
+        entries = count_entries(file);
+        remove_database(file);
+        if (fs::exists(file)) throw;
+      }
+    });
+    return entries;
+  });
+}
+
+}  // namespace stoker::cache

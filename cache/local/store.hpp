@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+
+#include "base/fork.hpp"
+#include "cache/local/deferred_writes.hpp"
+#include "cache/local/directory.hpp"
+#include "cache/read_tier.hpp"
+#include "cache/warnings.hpp"
+#include "cache/locks/write_lock.hpp"
+#include "cache/local/writer.hpp"
+
+namespace stoker::cache {
+
+// The writing side of a store: it makes the file, keeps it within its size, and replaces it when it
+// is damaged. Hits go through a Layer and share no lock with it. Thread-safe; throws StoreError.
+class Store {
+ public:
+  Store(const Folder& folder, const Config& config, Backlog& backlog, Warnings& warnings);
+  ~Store();
+
+  // Evicts others to make room.
+  TransferReport add(std::span<const Entry> entries, const BlobSource& source,
+                     IfPresent if_present);
+  // Writes the backlog unless that would mean a wait.
+  void flush();
+  // Like flush(), and also empties the log if entries went into it or it has grown large.
+  void settle();
+
+  // Returns what was done, in words.
+  std::string repair(const Injury& injury);
+  RemovalReport collect_garbage(std::uint64_t max_bytes);
+  RemovalReport clear();
+
+ private:
+  using Change = std::function<void(Writer&)>;
+
+  // These need the write lock.
+  Writer& open(std::chrono::milliseconds patience);
+  void commit(const Change& change, std::chrono::milliseconds patience);
+  void commit_or_rebuild(const Change& change);
+  std::uint64_t start_generation(const fs::path& salvage_from);
+  std::string rebuild(const std::string& damage);
+  void checkpoint(std::chrono::milliseconds patience);
+
+  std::uint64_t shrink(std::uint64_t limit, std::uint64_t goal, const std::set<Row>& spared);
+  RemovalReport clean(const std::function<std::uint64_t(const fs::path&)>& remove);
+  std::optional<fs::path> newest_file() const;
+  std::uint64_t remove_leftovers() const;
+
+  const fs::path folder_;
+  const bool is_private_;
+  const std::uint64_t max_bytes_;
+  const std::chrono::milliseconds patience_;
+  Backlog& backlog_;
+  Warnings& warnings_;
+  WriteLock write_lock_;
+  std::atomic<std::uint64_t> bytes_{0};  // As of this object's last write.
+  std::atomic<bool> wants_checkpoint_{false};
+  // The write lock alone would do, if nobody ever deleted its file.
+  std::mutex mutex_;
+  std::optional<Writer> writer_;
+  ForkHook hook_;
+};
+
+}  // namespace stoker::cache

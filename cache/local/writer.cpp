@@ -1,0 +1,214 @@
+#include "cache/local/writer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace stoker::cache {
+namespace {
+
+// Else a copy that gets refused would keep a good one out for ever.
+bool supersedes(const Entry& entry, const Entry& old) {
+  return old.imported && !entry.signature.empty() &&
+         (entry.signature != old.signature || checksum_of(entry) != checksum_of(old));
+}
+
+}  // namespace
+
+Writer Writer::open(const fs::path& file, std::chrono::milliseconds patience) {
+  Writer writer(file, "mode=rw", Kind::store);
+  writer.resume(patience);
+  // A crash of the machine can lose the last writes, but not break the file. Debian's default of
+  // zeroing deleted pages would send each of them through the log.
+  writer.connection().run_script(
+      "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF; PRAGMA cell_size_check = ON; "
+      "PRAGMA temp_store = MEMORY");
+  return writer;
+}
+
+Writer Writer::create(const fs::path& file) {
+  write_file(file, "");  // Unlike SQLite, this lets the umask allow a group to write.
+  Writer writer(file, "mode=rw&vfs=unix-none", Kind::bundle);
+  writer.connection().run_script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
+  create_tables(writer.connection());
+  return writer;
+}
+
+void Writer::turn_on_log() {
+  // Without shared memory, SQLite allows WAL only in exclusive mode.
+  connection().run("PRAGMA locking_mode = EXCLUSIVE");
+  Query answer = connection().query("PRAGMA journal_mode = WAL");
+  if (!answer.step() || answer.bytes(0) != "wal" || answer.step()) {
+    throw StoreError(fmt::format("cannot use {}: SQLite refuses WAL mode", file().string()));
+  }
+}
+
+void Writer::resume(std::chrono::milliseconds patience) {
+  // Readers take a file in rollback mode for a bundle, which never changes.
+  if (check_header(connection()) != Kind::store) {
+    throw Damage(fmt::format("{} is damaged (it is not in WAL mode)", file().string()));
+  }
+  connection().wait_for_locks(patience);
+  check_version(connection());
+}
+
+TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& source,
+                           IfPresent if_present, std::optional<std::int64_t> used) {
+  std::unordered_map<Digest, bool> secured;
+  const auto secure = [&](const Digest& digest) {
+    const auto [known, is_new] = secured.emplace(digest, true);
+    if (!is_new || read(digest)) return known->second;
+    const std::optional<PackedBlob> blob = source(digest);
+    if (!blob) return known->second = false;
+    connection().run("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?)", row_id(digest), digest,
+                     blob->size, Bytes{blob->data});
+    return true;
+  };
+
+  TransferReport report;
+  std::vector<Digest> maybe_unused;
+  const auto let_go = [&](const Entry& entry) {
+    std::ranges::copy(blobs_of(entry), std::back_inserter(maybe_unused));
+  };
+  for (const Entry& entry : entries) {
+    const std::int64_t id = row_id(entry);
+    const std::optional<Entry> old = entry_at(id);
+    if (old && if_present == IfPresent::keep && !supersedes(entry, *old) &&
+        std::ranges::all_of(blobs_of(*old), secure)) {
+      report.already_there += entry.is_note() ? 0 : 1;
+      if (used) note_use({Table::entries, id}, (*used)++);
+      continue;
+    }
+    if (!std::ranges::all_of(blobs_of(entry), secure)) {
+      ++report.damaged;
+      let_go(entry);
+      continue;
+    }
+    connection().run(
+        "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id,
+        entry.key, entry.toolchain, entry.headers, entry.binary, entry.details, entry.symbol,
+        entry.name, entry.target, static_cast<std::int64_t>(entry.binary_bytes), entry.created,
+        used ? (*used)++ : entry.used * kMicrosecondsPerSecond, checksum_of(entry),
+        Bytes{entry.signature}, std::int64_t{entry.imported});
+    report.entries += entry.is_note() ? 0 : 1;
+    if (old) let_go(*old);
+  }
+  for (const Digest& blob : maybe_unused) release(blob);
+  take_flaws();  // They have been written over.
+  return report;
+}
+
+void Writer::add(const Memo& memo, std::int64_t used) {
+  connection().run("INSERT OR REPLACE INTO memos VALUES (?, ?, ?, ?, ?, ?)", row_id(memo.key),
+                   memo.key, used, memo.checksum, memo.size, Bytes{memo.data});
+}
+
+void Writer::note_use(const Row& row, std::int64_t used) {
+  connection().run(row.table == Table::entries
+                       ? "UPDATE entries SET used = ?1 WHERE id = ?2 AND used < ?1"
+                       : "UPDATE memos SET used = ?1 WHERE id = ?2 AND used < ?1",
+                   used, row.id);
+}
+
+void Writer::mend(const Row& flaw) {
+  if (flaw.table == Table::entries) {
+    const std::optional<Entry> entry = entry_at(flaw.id);
+    const auto is_sound = [&](const Digest& blob) { return read(blob).has_value(); };
+    if (!entry || !std::ranges::all_of(blobs_of(*entry), is_sound)) remove_entry(flaw.id);
+  } else if (flaw.table == Table::memos) {
+    if (is_flawed(flaw)) connection().run("DELETE FROM memos WHERE id = ?", flaw.id);
+  } else if (is_flawed(flaw)) {
+    connection().run("DELETE FROM blobs WHERE id = ?", flaw.id);
+    // Entries that only lack their header list stay: the next compile writes the same list again,
+    // and so brings back all of them. The row's own digest may be the damaged part.
+    std::vector<std::int64_t> orphans;
+    for (Query row = connection().query("SELECT id, binary, details FROM entries"); row.step();) {
+      if (row_id(row.digest(1)) == flaw.id || row_id(row.digest(2)) == flaw.id) {
+        orphans.push_back(row.integer(0));
+      }
+    }
+    for (const std::int64_t id : orphans) remove_entry(id);
+  }
+  take_flaws();
+}
+
+void Writer::remove_entry(std::int64_t id) {
+  std::vector<Digest> blobs;
+  if (Query row =
+          connection().query("SELECT headers, binary, details FROM entries WHERE id = ?", id);
+      row.step()) {
+    blobs = {row.digest(0), row.digest(1), row.digest(2)};
+  }
+  connection().run("DELETE FROM entries WHERE id = ?", id);
+  for (const Digest& blob : blobs) release(blob);
+}
+
+void Writer::release(const Digest& blob) {
+  connection().run(
+      "DELETE FROM blobs WHERE id = ?1 AND digest = ?2 AND NOT EXISTS "
+      "(SELECT 1 FROM entries WHERE headers = ?2 OR binary = ?2 OR details = ?2)",
+      row_id(blob), blob);
+}
+
+void Writer::remove_unused_blobs() {
+  connection().run(
+      "DELETE FROM blobs WHERE NOT EXISTS "
+      "(SELECT 1 FROM entries WHERE headers = digest OR binary = digest OR details = digest)");
+  give_space_back();
+}
+
+std::uint64_t Writer::evict(std::uint64_t goal, const std::set<Row>& spared) {
+  std::vector<Row> oldest_first;
+  for (Query row = connection().query("SELECT id, used, 1 FROM entries UNION ALL "
+                                      "SELECT id, used, 0 FROM memos ORDER BY used");
+       row.step();) {
+    oldest_first.push_back({row.integer(2) != 0 ? Table::entries : Table::memos, row.integer(0)});
+  }
+  std::uint64_t removed = 0;
+  for (const Row& row : oldest_first) {
+    if (bytes_in_use() <= goal) break;
+    if (spared.contains(row)) continue;
+    if (row.table == Table::entries) {
+      remove_entry(row.id);
+      ++removed;
+    } else {
+      connection().run("DELETE FROM memos WHERE id = ?", row.id);
+    }
+  }
+  give_space_back();
+  return removed;
+}
+
+void Writer::trim_memos(std::uint64_t goal) {
+  while (bytes_in_use() > goal && connection().integer("SELECT 1 FROM memos") != 0) {
+    connection().run("DELETE FROM memos WHERE id IN (SELECT id FROM memos ORDER BY used LIMIT 4)");
+  }
+  give_space_back();
+}
+
+std::uint64_t Writer::clear() {
+  const std::int64_t entries =
+      connection().integer("SELECT count(*) FROM entries WHERE symbol IS NOT ?", kNoteSymbol);
+  connection().run_script("DELETE FROM entries; DELETE FROM blobs; DELETE FROM memos");
+  give_space_back();
+  return entries;
+}
+
+void Writer::give_space_back() { connection().run_script("PRAGMA incremental_vacuum"); }
+
+std::uint64_t Writer::bytes() {
+  return connection().integer("PRAGMA page_count") * connection().integer("PRAGMA page_size");
+}
+
+std::uint64_t Writer::bytes_in_use() {
+  return bytes() -
+         connection().integer("PRAGMA freelist_count") * connection().integer("PRAGMA page_size");
+}
+
+void Writer::checkpoint(std::chrono::milliseconds patience) {
+  connection().wait_for_locks(patience);
+  connection().checkpoint();
+}
+
+}  // namespace stoker::cache

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <span>
+
+#include <stoker/store_reports.hpp>
+
+#include "cache/local/reader.hpp"
+
+namespace stoker::cache {
+
+// Nothing for a blob that is missing or damaged.
+using BlobSource = std::function<std::optional<PackedBlob>(const Digest&)>;
+
+// `keep` still lets a signed entry replace another that came from elsewhere.
+enum class IfPresent { keep, replace };
+
+struct Memo {
+  Digest key;
+  Digest checksum;
+  std::int64_t size = 0;
+  std::string data;
+};
+
+// Changes a store, whose write lock the caller holds, or a file that nobody else knows of yet.
+class Writer : public Reader {
+ public:
+  // Throws Damage or ForeignFile.
+  static Writer open(const fs::path& file, std::chrono::milliseconds patience);
+  // Makes a new file, with neither locks nor a journal.
+  static Writer create(const fs::path& file);
+  // The last step in making a store.
+  void turn_on_log();
+  // Throws what opening the file afresh would throw.
+  void resume(std::chrono::milliseconds patience);
+  void transact(const std::function<void()>& body) { connection().transact(body); }
+
+  // These belong in a transaction.
+
+  // Asks `source` only for blobs that are not here or not sound. The entries count as used from
+  // `used` on, in their order; without it they keep their own times.
+  TransferReport add(std::span<const Entry> entries, const BlobSource& source, IfPresent if_present,
+                     std::optional<std::int64_t> used = std::nullopt);
+  void add(const Memo& memo, std::int64_t used);
+  void note_use(const Row& row, std::int64_t used);
+  // Removes the row if it is still damaged or incomplete.
+  void mend(const Row& flaw);
+  // Removes the least recently used until the file has at most `goal` bytes, or only `spared` are
+  // left. Returns the number of entries removed.
+  std::uint64_t evict(std::uint64_t goal, const std::set<Row>& spared);
+  // Like evict(), but spares all entries.
+  void trim_memos(std::uint64_t goal);
+  std::uint64_t clear();
+  void remove_unused_blobs();
+
+  // The size that the file has after a checkpoint.
+  std::uint64_t bytes();
+  void checkpoint(std::chrono::milliseconds patience);
+
+ private:
+  Writer(const fs::path& file, std::string_view parameters, Kind kind)
+      : Reader(file, parameters, kind) {}
+
+  void remove_entry(std::int64_t id);
+  void release(const Digest& blob);
+  std::uint64_t bytes_in_use();
+  void give_space_back();
+};
+
+}  // namespace stoker::cache

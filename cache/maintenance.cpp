@@ -1,0 +1,309 @@
+// The parts of Cache that look after whole files.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+#include <unordered_set>
+
+#include "cache/bundle/bundle.hpp"
+#include "cache/cache.hpp"
+#include "cache/local/file_names.hpp"
+#include "cache/state.hpp"
+
+namespace stoker::cache {
+namespace {
+
+// The most that an import copies in one turn of the write lock, before compression.
+constexpr std::uint64_t kImportStep = std::uint64_t{32} << 20;
+
+// Runs an upkeep call, so that its warnings arrive and its errors are all StoreError.
+template <typename Call>
+auto upkeep(Warnings& warnings, const Call& call) {
+  try {
+    auto result = call();
+    warnings.deliver();
+    return result;
+  } catch (const fs::filesystem_error& error) {
+    warnings.deliver();
+    throw StoreError(error.what());
+  } catch (const StoreError&) {
+    warnings.deliver();
+    throw;
+  }
+}
+
+std::vector<Entry> without_repeats(std::vector<Entry> entries) {
+  std::unordered_set<std::int64_t> seen;
+  std::erase_if(entries, [&](const Entry& entry) { return !seen.insert(row_id(entry)).second; });
+  return entries;
+}
+
+std::string describe_flaws(const fs::path& file, const std::vector<Row>& flaws) {
+  const auto count = [&](Table table) { return std::ranges::count(flaws, table, &Row::table); };
+  return fmt::format("{} has damaged rows (entries: {}, blobs: {}, memos: {})", file.string(),
+                     count(Table::entries), count(Table::blobs), count(Table::memos));
+}
+
+// Checks one file, and repairs it where it is Stoker's to change.
+void verify_file(Stack& stack, const Layer& layer, const fs::path& file, VerifyReport& report) {
+  Injury injury{.file = file};
+  std::uint64_t sound = 0;
+  try {
+    const ForkGuard guard;
+    const auto reader = layer.open(file);
+    sound = reader->verify();
+    injury.rows = reader->take_flaws();
+    if (reader->refusals() > 0) {
+      report.problems.push_back(
+          fmt::format("{} has entries without a trusted signature ({}); they are refused",
+                      file.string(), reader->refusals()));
+    }
+  } catch (const Damage& damage) {
+    injury.structure = damage.what();
+  } catch (const StoreError& error) {
+    report.problems.push_back(fmt::format("{}; it is left untouched", error.what()));
+    return;
+  }
+  report.sound += sound;
+  if (injury.rows.empty() && injury.structure.empty()) return;
+
+  std::string problem = injury.rows.empty() ? injury.structure : describe_flaws(file, injury.rows);
+  if (&layer == stack.store_layer && file.extension() != ".bundle") {
+    const std::string outcome = stack.store->repair(injury);
+    if (injury.rows.empty()) {
+      problem = outcome;
+      const ForkGuard guard;
+      report.sound += Reader(layer.list().at(0), Access::owner).verify();
+    } else {
+      problem += "; they were removed";
+    }
+  } else if (&layer == stack.shared_layer && is_published(file) && stack.shared->merge({file})) {
+    problem += "; a bundle of its sound entries took its place";
+  } else {
+    problem += "; it is read-only, so the damage is skipped";
+  }
+  report.problems.push_back(problem);
+}
+
+// A bundle may replace a bundle or an empty file, but not a store or a file of the user's.
+void check_replaceable(const fs::path& file) {
+  if (!fs::exists(file) || (fs::is_regular_file(file) && fs::is_empty(file))) return;
+  std::string reason = fmt::format("{} is a store", file.string());
+  try {
+    const ForkGuard guard;
+    if (Reader(file, Access::salvage).kind() == Kind::bundle) return;
+  } catch (const StoreError& error) {
+    reason = error.what();
+  }
+  throw StoreError(fmt::format(
+      "{}; an export replaces only a bundle, so remove it or pick another name", reason));
+}
+
+}  // namespace
+
+std::vector<Entry> Cache::State::entries_in(Stack& stack, Layer& layer, bool notes) {
+  // A layer of its own, so that hits do not wait for the listing.
+  Layer own(layer.place(), trust, warnings);
+  std::vector<Entry> entries;
+  search(stack, own, [&](Reader& reader) {
+    std::ranges::move(reader.entries(), std::back_inserter(entries));
+    return false;
+  });
+  layer.refresh();
+  std::erase_if(entries, [&](const Entry& entry) { return entry.is_note() != notes; });
+  return without_repeats(std::move(entries));
+}
+
+std::vector<Entry> Cache::list_notes() {
+  return upkeep(state_->warnings, [&] {
+    const auto stack = state_->stack(Intent::read);
+    std::vector<Entry> notes;
+    for (const auto& layer : stack->layers) {
+      std::ranges::move(state_->entries_in(*stack, *layer, true), std::back_inserter(notes));
+    }
+    return without_repeats(std::move(notes));
+  });
+}
+
+std::vector<Entry> Cache::list() {
+  return upkeep(state_->warnings, [&] {
+    const auto stack = state_->stack(Intent::read);
+    std::vector<Entry> entries;
+    for (const auto& layer : stack->layers) {
+      std::ranges::move(state_->entries_in(*stack, *layer), std::back_inserter(entries));
+    }
+    entries = without_repeats(std::move(entries));
+    std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
+      return std::tie(b.created, a.name, a.target, a.key) <
+             std::tie(a.created, b.name, b.target, b.key);
+    });
+    return entries;
+  });
+}
+
+std::uint64_t Cache::count_refused() {
+  return upkeep(state_->warnings, [&] {
+    std::uint64_t count = 0;
+    if (!state_->trust.checks()) return count;
+    const auto stack = state_->stack(Intent::read);
+    for (const auto& layer : stack->layers) {
+      Layer own(layer->place(), state_->trust, state_->warnings);
+      state_->search(*stack, own, [&](Reader& reader) {
+        reader.entries();
+        count += reader.refusals();
+        return false;
+      });
+    }
+    return count;
+  });
+}
+
+StoreStats Cache::stats() {
+  return upkeep(state_->warnings, [&] {
+    const auto stack = state_->stack(Intent::read);
+    StoreStats stats{.max_bytes = state_->config.max_bytes};
+    std::unordered_set<std::int64_t> seen;
+    for (const auto& layer : stack->layers) {
+      const fs::path& path = layer->place().location.path;
+      std::vector<Entry> entries = state_->entries_in(*stack, *layer);
+      std::erase_if(entries, [](const Entry& entry) { return !entry.has_binary(); });
+      for (const Entry& entry : entries) {
+        if (seen.insert(row_id(entry)).second) stats.binary_bytes += entry.binary_bytes;
+      }
+      StoreStats::Layer summary{path, "read-only store", entries.size()};
+      for (const fs::path& file : layer->list()) {
+        summary.bytes += bytes_on_disk(file);
+        if (file == path) summary.kind = "bundle";
+      }
+      if (layer.get() == stack->store_layer) summary.kind = "store";
+      if (layer.get() == stack->shared_layer) summary.kind = "shared folder";
+      stats.bytes += summary.bytes;
+      stats.layers.push_back(std::move(summary));
+    }
+    stats.entries = seen.size();
+    return stats;
+  });
+}
+
+VerifyReport Cache::verify() {
+  return upkeep(state_->warnings, [&] {
+    const auto stack = state_->stack(Intent::read);
+    VerifyReport report;
+    for (const auto& layer : stack->layers) {
+      for (const fs::path& file : layer->list()) verify_file(*stack, *layer, file, report);
+    }
+    stack->refresh();
+    return report;
+  });
+}
+
+RemovalReport Cache::State::remove(const std::function<RemovalReport(Store&)>& from_store,
+                                   std::uint64_t shared_bytes) {
+  const auto stack = this->stack(Intent::read);
+  warn_of_stand_in(*stack);
+  if (!stack->store) return {};
+  // An entry can be in the store and in the shared folder, and is gone once it is in neither.
+  const auto count = [&] {
+    std::vector<Entry> entries = entries_in(*stack, *stack->store_layer);
+    std::ranges::move(entries_in(*stack, *stack->shared_layer), std::back_inserter(entries));
+    return without_repeats(std::move(entries)).size();
+  };
+  const std::size_t before = stack->shared ? count() : 0;
+  RemovalReport report = from_store(*stack->store);
+  if (stack->shared) {
+    report.bytes += stack->shared->tidy(shared_bytes);
+    report.entries = before - std::min(before, count());
+  }
+  stack->refresh();
+  return report;
+}
+
+RemovalReport Cache::collect_garbage(std::uint64_t max_bytes) {
+  return upkeep(state_->warnings, [&] {
+    return state_->remove([&](Store& store) { return store.collect_garbage(max_bytes); },
+                          max_bytes);
+  });
+}
+
+RemovalReport Cache::clear() {
+  return upkeep(state_->warnings,
+                [&] { return state_->remove([](Store& store) { return store.clear(); }, 0); });
+}
+
+TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry> entries) {
+  return upkeep(state_->warnings, [&] {
+    const fs::path destination = fs::absolute(file);
+    check_replaceable(destination);
+    if (const auto reason = Folder{destination.parent_path()}.make()) throw StoreError(*reason);
+    const auto stack = state_->stack(Intent::read);
+    const BlobSource source = [&](const Digest& blob) { return stack->read_packed(blob); };
+    // Unlike publishing, an export also signs what others have: that is how a key is replaced.
+    std::vector<Entry> copies(entries.begin(), entries.end());
+    for (Entry& entry : copies) {
+      state_->trust.sign(entry, [&](const Digest& blob) { return read(blob); });
+      if (!state_->trust.signs() || state_->trust.may_sign(entry)) continue;
+      state_->warnings.add(Warnings::Kind::untrusted,
+                           "kernels that were compiled elsewhere are exported as they are, and not "
+                           "signed, unless TRUSTED_KEYS vouches for them");
+    }
+    TransferReport report;
+    const auto fill = [&](Writer& writer) {
+      report = writer.add(copies, source, IfPresent::keep);
+      // A mistyped or damaged store must not cost the bundle that is there.
+      if (report.damaged == copies.size() && size_of(destination) > 0) {
+        throw StoreError(
+            fmt::format("there is nothing to export, so {} is left as it is", file.string()));
+      }
+    };
+    const std::uint64_t bytes = write_bundle(destination, destination.parent_path(), fill);
+    return TransferReport{.entries = report.entries, .damaged = report.damaged, .bytes = bytes};
+  });
+}
+
+TransferReport Cache::import_bundle(const fs::path& file) {
+  return upkeep(state_->warnings, [&] {
+    TransferReport report{.bytes = bytes_on_disk(file)};
+    std::vector<Entry> entries;
+    {
+      const ForkGuard guard;
+      Reader reader(file, Access::guest);
+      reader.screen(state_->trust, false);
+      entries = reader.entries();
+      report.refused = reader.refusals();
+      report.damaged = reader.take_flaws().size();
+    }
+    if (report.bytes > state_->config.max_bytes) {
+      throw StoreError(fmt::format(
+          "cannot import {}: its {} bytes are over CACHE_MAX_SIZE ({}). Raise that, or list the "
+          "bundle in CACHE_DIR",
+          file.string(), report.bytes, state_->config.max_bytes));
+    }
+    const auto stack = state_->stack(Intent::write);
+    if (!stack->layout.complaint.empty()) {
+      throw StoreError(fmt::format("cannot import {}: {}", file.string(), stack->layout.complaint));
+    }
+
+    Layer bundle({{fs::absolute(file)}, Access::guest}, state_->trust, state_->warnings);
+    const BlobSource source = [&](const Digest& blob) { return bundle.read_packed(blob); };
+    for (std::span<const Entry> rest = entries; !rest.empty();) {
+      std::size_t count = 0;
+      for (std::uint64_t bytes = 0; count < rest.size() && bytes < kImportStep; ++count) {
+        bytes += std::max<std::uint64_t>(rest[count].binary_bytes, 16 << 10);
+      }
+      const TransferReport step = stack->store->add(rest.first(count), source, IfPresent::keep);
+      report.entries += step.entries;
+      report.already_there += step.already_there;
+      report.damaged += step.damaged;
+      rest = rest.subspan(count);
+    }
+    stack->store_layer->refresh();
+    if (stack->shared) {
+      state_->queue_for_publishing(entries, State::Origin::used);
+      state_->publish(*stack);
+    }
+    return report;
+  });
+}
+
+}  // namespace stoker::cache

@@ -1,0 +1,143 @@
+#include "cache/read_tier.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cache/local/file_names.hpp"
+
+namespace stoker::cache {
+
+Layer::Layer(Layout::Place place, Trust& trust, Warnings& warnings)
+    : place_(std::move(place)),
+      trust_(trust),
+      warnings_(warnings),
+      hook_({.before = [this] { close_all(); }}) {}
+
+Layer::~Layer() {
+  const ForkGuard guard;
+  files_.clear();
+}
+
+void Layer::close_all() {
+  for (File& file : files_) file.reader.reset();
+}
+
+void Layer::refresh() {
+  const Lock lock(mutex_);
+  scanned_ = false;
+}
+
+std::vector<fs::path> Layer::list() const {
+  const fs::path& path = place_.location.path;
+  if (!place_.location.exists() && path.extension() != ".bundle") return {};
+  // Someone else may have made the folder since the layout was decided.
+  if (const auto reason = place_.location.why_untrusted()) throw StoreError(*reason);
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) return {path};
+  Listing listing = list_folder(path);
+  if (!listing.generations.empty()) {
+    listing.bundles.insert(listing.bundles.begin(), path / store_name(listing.generations.back()));
+  }
+  return listing.bundles;
+}
+
+std::unique_ptr<Reader> Layer::open(const fs::path& file) const {
+  auto reader = std::make_unique<Reader>(file, place_.access);
+  // By its place and not by its header, which says whatever its maker likes.
+  const bool is_local_store = place_.access != Access::snapshot && file != place_.location.path &&
+                              file.extension() != ".bundle";
+  reader->screen(trust_, is_local_store);
+  return reader;
+}
+
+void Layer::scan() {
+  std::vector<File> files;
+  for (fs::path& path : list()) {
+    const auto known = std::ranges::find(files_, path, &File::path);
+    const bool keep = known != files_.end() && known->reader && !known->reader->outdated();
+    files.push_back({std::move(path), keep ? std::move(known->reader) : nullptr});
+  }
+  files_ = std::move(files);
+}
+
+bool Layer::search(const Visitor& visit, std::optional<Injury>& injury) {
+  const Lock lock(mutex_);
+  // A file that fails may just have been merged into another, or be a stale handle on a network.
+  for (const bool last_try : {false, true}) {
+    bool again = false;
+    try {
+      // The store appears with anyone's first write.
+      if (!std::exchange(scanned_, true) || last_try ||
+          (files_.empty() && place_.access == Access::owner)) {
+        scan();
+      }
+    } catch (const StoreError& error) {
+      if (last_try) warnings_.add(Warnings::Kind::unreadable, error.what());
+      again = true;
+    }
+    for (File& file : files_) {
+      const Outcome outcome = search_file(file, visit, last_try, injury);
+      if (outcome == Outcome::found) return true;
+      again |= outcome == Outcome::try_again;
+    }
+    if (!again) break;
+  }
+  return false;
+}
+
+std::optional<PackedBlob> Layer::read_packed(const Digest& blob) {
+  std::optional<PackedBlob> packed;
+  std::optional<Injury> ignored;
+  search([&](Reader& reader) { return (packed = reader.read_packed(blob)).has_value(); }, ignored);
+  return packed;
+}
+
+Layer::Outcome Layer::search_file(File& file, const Visitor& visit, bool last_try,
+                                  std::optional<Injury>& injury) {
+  if (file.failed) return Outcome::not_found;
+  const auto is_repairable = [&] {
+    // A snapshot of a store that is being written can look damaged when it is not.
+    const bool snapshot =
+        file.reader && file.reader->kind() == Kind::store && !file.reader->follows_writers();
+    return place_.access == Access::owner && file.path.extension() != ".bundle" && !snapshot;
+  };
+  const auto warn_of_damage = [&](std::string_view damage) {
+    warnings_.add(Warnings::Kind::damaged,
+                  fmt::format("{}; what cannot be read from it is compiled again", damage));
+  };
+
+  try {
+    if (!file.reader) file.reader = open(file.path);
+    const bool found = visit(*file.reader);
+    if (std::vector<Row> flaws = file.reader->take_flaws(); !flaws.empty()) {
+      if (is_repairable()) {
+        injury = Injury{.file = file.path, .rows = std::move(flaws)};
+      } else {
+        warn_of_damage(fmt::format("{} holds damaged data", file.path.string()));
+      }
+    }
+    return found ? Outcome::found : Outcome::not_found;
+  } catch (const Damage& damage) {
+    if (is_repairable()) {
+      injury = Injury{.file = file.path, .structure = damage.what()};
+    } else if (!last_try) {
+      file.reader.reset();
+      return Outcome::try_again;
+    } else {
+      warn_of_damage(damage.what());
+      if (file.reader) return Outcome::not_found;  // Its other pages may still serve.
+    }
+  } catch (const ForeignFile& foreign) {
+    warnings_.add(Warnings::Kind::foreign,
+                  fmt::format("{}, and is left untouched", foreign.what()));
+  } catch (const StoreError& error) {
+    file.reader.reset();
+    if (!last_try) return Outcome::try_again;
+    warnings_.add(Warnings::Kind::unreadable, error.what());
+  }
+  file.reader.reset();
+  file.failed = true;
+  return Outcome::not_found;
+}
+
+}  // namespace stoker::cache

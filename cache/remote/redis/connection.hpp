@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cache/remote/redis/socket.hpp"
+
+namespace stoker::cache {
+
+// Commands that go to the server together, and are answered in one round trip.
+class Pipeline {
+ public:
+  void add(std::initializer_list<std::string_view> words);
+
+  std::size_t size() const { return size_; }
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string bytes_;
+  std::size_t size_ = 0;
+};
+
+struct Reply {
+  enum class Type { nil, integer, text, status, error, list };
+
+  // Whether it is the error whose first word is `code`.
+  bool is_error(std::string_view code) const {
+    return type == Type::error && text.starts_with(code);
+  }
+
+  Type type = Type::nil;
+  std::int64_t integer = 0;
+  std::string text;
+  std::vector<std::string> list;
+};
+
+// One connection to Valkey or Redis, for one thread at a time. It takes the server's answers for
+// hostile input. It throws RemoteError, and is of no use after that.
+class RedisConnection {
+ public:
+  // Also logs in and selects the database.
+  RedisConnection(const RemoteAddress& address, Deadline deadline);
+
+  // One reply for each command.
+  std::vector<Reply> exchange(const Pipeline& commands, Deadline deadline);
+
+ private:
+  Socket socket_;
+};
+
+}  // namespace stoker::cache

@@ -1,0 +1,70 @@
+#pragma once
+
+// The format of the remote tier, version 1. leases.hpp has the rest of its keys.
+//
+//   stoker:1:blob:DIGEST   One zstd frame.
+//   stoker:1:entries:KEY   A hash with a field for each toolchain, header list and signer.
+//
+// A field's value is these, each after its length in decimal and a line feed, with digests in hex:
+//
+//   key, toolchain, headers, binary, details, symbol, name, target, binary_bytes, created,
+//   checksum, signature
+//
+// The server may drop any key at any time: an entry that lacks a blob is a miss. A later version
+// takes another number in its keys, so that both can share a server.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <stoker/store_reports.hpp>
+
+#include "cache/entry.hpp"
+#include "cache/remote/redis/client.hpp"
+#include "cache/signing/trust.hpp"
+#include "cache/local/writer.hpp"
+
+namespace stoker::cache {
+
+// A larger blob stays on its machine.
+inline constexpr std::uint64_t kMaxRemoteBytes = std::uint64_t{64} << 20;
+
+// Entries and blobs on the server. Whatever it returns has been checked. Each call is one or two
+// round trips, so callers keep them small. Thread-safe; trouble is a warning, and then a miss.
+class Remote {
+ public:
+  struct Blob {
+    std::string bytes;
+    PackedBlob packed;
+  };
+  using Blobs = std::unordered_map<Digest, Blob>;
+
+  Remote(std::shared_ptr<Server> server, Trust& trust)
+      : server_(std::move(server)), trust_(trust) {}
+
+  // Each key's entries, the newest first.
+  std::vector<std::vector<Entry>> find(std::span<const Digest> keys);
+  // Adds those of `digests` that `blobs` lacks and the server has.
+  void read(std::span<const Digest> digests, std::uint64_t expected_bytes, Blobs& blobs);
+
+  // The entries that the server lacks, or has only in part. None while it is in trouble.
+  std::vector<Entry> lacking(std::span<const Entry> entries);
+  // Writes over what is there, since that may be damaged. Returns how many the server took.
+  std::size_t write(std::span<const Entry> entries, const BlobSource& source);
+
+  const std::shared_ptr<Server>& server() const { return server_; }
+  // Asks on a connection of its own, whatever has happened before.
+  RemoteStatus status() const;
+
+ private:
+  std::string field_of(const Entry& entry) const;
+
+  std::shared_ptr<Server> server_;
+  Trust& trust_;
+};
+
+}  // namespace stoker::cache

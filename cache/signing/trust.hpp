@@ -1,0 +1,78 @@
+#pragma once
+
+// An entry's signature, version 1:
+//
+//   signature = signer hash(headers) hash(binary) hash(details) proof
+//
+// `signer` is an Ed25519 public key, each hash is the BLAKE2b-256 of a blob's content, and `proof`
+// is Ed25519's 64 bytes over these, each after its length in decimal and a line feed:
+//
+//   "stoker entry 1", all of the above but the proof, key, toolchain, the three blobs' digests (in
+//   hex), symbol, name, target, binary_bytes
+//
+// So it covers what is loaded (binary, symbol), when (key, toolchain, header list), and the recipe
+// that would be compiled again (details). Digests are XXH3, which an attacker can collide, so they
+// only locate a blob: its content is held against the signed hash whenever it is read.
+// `created` is not covered, and only orders the entries of a key.
+//
+// It has 192 bytes. A later version takes another length, which this one refuses.
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "cache/entry.hpp"
+#include "cache/signing/keys.hpp"
+#include "cache/warnings.hpp"
+
+namespace stoker::cache {
+
+// Signs what leaves this machine, and judges what comes from others. Thread-safe.
+class Trust {
+ public:
+  using Blobs = std::function<std::optional<std::string>(const Digest&)>;
+
+  Trust(Keys keys, Warnings& warnings);
+
+  // Without trusted keys, everything is admitted.
+  bool checks() const { return !keys_.trusted.empty(); }
+  // Whether an entry that was not compiled here may be used. A refusal is counted, and is a warning
+  // that names `source`.
+  bool admits(const Entry& entry, std::string_view source);
+  // Whether a blob is what an admitted entry was signed with. One that no such entry names is
+  // admitted only if it `is_own`.
+  bool admits(const Digest& blob, std::string_view bytes, bool is_own, std::string_view source);
+  // The distinct entries and blobs that were refused.
+  std::uint64_t refusals() const { return refusals_; }
+
+  bool signs() const { return keys_.signing.has_value(); }
+  // Whether this machine answers for the entry: it compiled it, or has checked its signature.
+  bool may_sign(const Entry& entry) const { return signs() && (!entry.imported || checks()); }
+  // Replaces the signature if may_sign() holds and the blobs can be read.
+  void sign(Entry& entry, const Blobs& blobs) const;
+  // The signer's key, or an empty text. An entry that was compiled here has the one it will get.
+  std::string signer_of(const Entry& entry) const;
+
+ private:
+  using Hash = std::array<unsigned char, 32>;
+
+  static Hash hash_of(std::string_view bytes);
+  std::optional<std::string> objection_to(const Entry& entry) const;
+  void refuse(const Digest& identity, std::string_view source, std::string_view what);
+
+  Keys keys_;
+  Warnings& warnings_;
+  std::atomic<std::uint64_t> refusals_ = 0;
+  std::mutex mutex_;
+  std::unordered_map<Digest, Hash> signed_blobs_;
+  std::unordered_set<Digest> refused_;
+};
+
+}  // namespace stoker::cache

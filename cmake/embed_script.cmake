@@ -1,0 +1,13 @@
+# Writes OUTPUT, a source file that holds each of FILES (relative to ROOT) as a byte string.
+set(text "#include \"base/embedded.hpp\"\n\nnamespace stoker {\n\n")
+string(APPEND text "std::span<const EmbeddedFile> embedded_files() {\n")
+string(APPEND text "  static constexpr EmbeddedFile files[] = {\n")
+list(SORT FILES)
+foreach(file IN LISTS FILES)
+  file(READ "${ROOT}/${file}" hex HEX)
+  file(SIZE "${ROOT}/${file}" size)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+  string(APPEND text "      {\"${file}\", {\"${escaped}\", ${size}}},\n")
+endforeach()
+string(APPEND text "  };\n  return files;\n}\n\n}  // namespace stoker\n")
+file(WRITE "${OUTPUT}" "${text}")

@@ -1,0 +1,2 @@
+stoker_layer(stoker_action)
+target_link_libraries(stoker_action PUBLIC stoker_settings)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/files.hpp"
+#include "base/embedded.hpp"
+
+namespace stoker::compile {
+
+// "include/a.h" for "/<stoker>/kernels/../include/a.h". Nothing for a path on a disk.
+inline std::optional<std::string> embedded_name(std::string_view path) {
+  if (!path.starts_with(templates::kEmbeddedRoot)) return std::nullopt;
+  path.remove_prefix(templates::kEmbeddedRoot.size());
+  return fs::path(path).lexically_normal().relative_path();
+}
+
+}  // namespace stoker::compile

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/files.hpp"
+#include "runtime/settings/settings.hpp"
+
+// stoker-nvcc and stoker-bisheng are found where compilers are looked for, so every search has to
+// pass over them. That ends loops, and gives a toolchain one identity whoever uses it.
+
+namespace stoker::compile {
+
+// A colon list of the programs that Stoker has started on the way to this process. It tells of
+// wrapper scripts that lead back to a stand-in.
+inline constexpr const char* kCalledVariable = "STOKER_COMPILERS_CALLED";
+
+// That variable's value for a process that runs `program`.
+std::string called_with(const fs::path& program, const Settings& settings);
+
+// Whether it is a stand-in, a link to one, or a program that has led to this process.
+bool leads_to_stand_in(const fs::path& program, const Settings& settings);
+
+// As find_program(), passing over those.
+std::optional<fs::path> find_compiler(std::string_view name, std::string_view search_path,
+                                      const Settings& settings);
+
+}  // namespace stoker::compile

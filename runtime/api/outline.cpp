@@ -1,0 +1,109 @@
+// Runtime::outline().
+
+#include <set>
+
+#include <stoker/outline.hpp>
+#include <stoker/runtime.hpp>
+
+#include "base/encoding.hpp"
+#include "runtime/launch/runtime_state.hpp"
+
+namespace stoker {
+namespace {
+
+// The distinct kernels of one target.
+class Outlines {
+ public:
+  Outlines(core::RuntimeState& runtime, std::string_view target)
+      : destination(runtime.destination(target)),
+        supplier_(runtime.supplier),
+        backend_(backends::backend_for(destination.target)),
+        dialect_(backend_.dialect(destination.target)) {
+    try {
+      compiler_ = backend_.find_toolchain(supplier_.settings)->programs().front();
+    } catch (const ToolchainError&) {
+      compiler_.clear();  // Reading source needs none.
+    }
+  }
+
+  void add(const Source& source) { add({}, source, supplier_.request(source, destination.target)); }
+
+  void add(const templates::Template& definition, const templates::Scope& specialized,
+           const templates::Scope& given) {
+    for (const bool is_general : {false, true}) {
+      if (is_general && (supplier_.policy() != OnMiss::fallback || !definition.has_fallback()))
+        break;
+      const templates::Scope scope = is_general ? definition.fallback(specialized) : specialized;
+      add(definition.outline(specialized, given, dialect_.section, is_general),
+          definition.render(scope, dialect_),
+          supplier_.request(definition, scope, destination.target));
+    }
+  }
+
+  core::Destination destination;
+  std::vector<KernelOutline> all;
+
+ private:
+  void add(KernelOutline outline, const Source& written, const compile::Request& request) {
+    // Two specializations may share their code, and differ in their launch.
+    outline.name = request.name();
+    if (!seen_.emplace(request.local_key(), outline.name).second) return;
+    outline.target = destination.target;
+    outline.section = dialect_.section == templates::Section::cuda ? "cuda" : "ascend";
+    outline.facts = backend_.facts(destination.target);
+    outline.compiler = compiler_;
+    outline.source = static_cast<const Source&>(request.recipe);
+    outline.source.text = decode_text(written.text);
+    for (const std::string& folder : request.recipe.system_include_dirs)
+      outline.source.flags.insert(outline.source.flags.end(), {"-isystem", folder});
+    all.push_back(std::move(outline));
+  }
+
+  core::Supplier& supplier_;
+  const backends::Backend& backend_;
+  const templates::Dialect dialect_;
+  std::string compiler_;
+  std::set<std::pair<cache::Digest, std::string>> seen_;
+};
+
+}  // namespace
+
+std::vector<KernelOutline> Runtime::outline(Name template_name, Values values,
+                                            std::string_view target) {
+  const templates::Template definition = state_->supplier.find_template(template_name.text());
+  Outlines outlines(*state_, target);
+  templates::Scope given = definition.scope(outlines.destination.facts);
+  definition.bind(given, values);
+  templates::Scope scope = given;
+  definition.bind_example(scope);
+  definition.specialize(scope);
+  outlines.add(definition, scope, given);
+  return std::move(outlines.all);
+}
+
+std::vector<KernelOutline> Runtime::outline(const Plan& plan, std::string_view target) {
+  Outlines outlines(*state_, target);
+  for (const auto& [fact, value] : plan.facts) outlines.destination.facts[fact] = value;
+  Plan here = plan;
+  here.facts = outlines.destination.facts;
+  for (const Plan::Item& item : derive_plan(here, {outlines.destination.target}).items) {
+    if (std::holds_alternative<Plan::History>(item)) {
+      throw InputError("a history cannot be outlined; name its templates or sources in the plan");
+    }
+    const auto* sweep = std::get_if<Plan::Sweep>(&item);
+    if (sweep == nullptr) {
+      outlines.add(std::get<Source>(item));
+      continue;
+    }
+    Facts facts = item.facts;
+    facts.insert(here.facts.begin(), here.facts.end());
+    const templates::Template definition = state_->supplier.find_template(sweep->template_name);
+    const templates::Scope given = definition.scope(facts);
+    definition.enumerate(*sweep, facts, [&](const templates::Scope& scope) {
+      outlines.add(definition, scope, given);
+    });
+  }
+  return std::move(outlines.all);
+}
+
+}  // namespace stoker

@@ -1,0 +1,47 @@
+#include "runtime/api/python/session.hpp"
+
+#include <fmt/core.h>
+
+namespace stoker::python {
+
+Device Session::device(int ordinal) {
+  if (!is_driver_open) {
+    blocking([&] { runtime.device_count(); });  // Opening it can take seconds.
+    is_driver_open = true;
+  }
+  return ordinal < 0 ? runtime.current_device() : runtime.device(ordinal);
+}
+
+Device Session::device_for(const TensorReader& tensors) {
+  try {
+    const Device chosen = device(tensors.ordinal());
+    check_reach(chosen.info(), tensors);
+    return chosen;
+  } catch (const InputError&) {
+    if (tensors.ordinal() < runtime.device_count()) throw;
+    Slot{tensors.on_device()}.refuse(fmt::format("is on device {}, but the runtime has only {}",
+                                                 tensors.ordinal(), runtime.device_count()));
+  }
+}
+
+void Session::check_reach(const DeviceInfo& device, const TensorReader& tensors) const {
+  if (!tensors.on_device().empty()) {
+    if (device.is_cpu) {
+      Slot{tensors.on_device()}.refuse(
+          "is in a device's memory, but the runtime runs kernels on the CPU; `stoker doctor` says "
+          "which drivers it finds");
+    }
+    if (tensors.ordinal() != device.ordinal) {
+      Slot{tensors.on_device()}.refuse(fmt::format(
+          "is on device {}, but the kernel is on device {}", tensors.ordinal(), device.ordinal));
+    }
+  }
+  if (!tensors.on_host().empty() && !device.is_cpu && !host_tensors) {
+    Slot{tensors.on_host()}.refuse(fmt::format(
+        "is in host memory, but the kernel runs on device {} ({}); move it there, or run on the "
+        "CPU with the setting BACKEND=host",
+        device.ordinal, device.name));
+  }
+}
+
+}  // namespace stoker::python

@@ -1,0 +1,230 @@
+#include <stoker/runtime.hpp>
+
+#include "base/encoding.hpp"
+#include "base/files.hpp"
+#include "runtime/compile/explain.hpp"
+#include "runtime/api/diagnose.hpp"
+#include "runtime/plan/expansion.hpp"
+#include "runtime/plan/prewarm.hpp"
+#include "runtime/launch/runtime_state.hpp"
+#include "templates/expression/limits.hpp"
+
+namespace stoker {
+namespace {
+
+struct Specialization {
+  templates::Template definition;
+  templates::Scope scope;
+  std::string target;
+};
+
+Specialization specialize(core::RuntimeState& runtime, Name template_name, Values values,
+                          std::string_view target) {
+  core::Destination destination = runtime.destination(target);
+  const templates::Template definition =
+      runtime.supplier.tunings.tuned(template_name.text(), destination.target, destination.model);
+  templates::Scope scope = definition.scope(destination.facts);
+  definition.bind(scope, values);
+  definition.specialize(scope);
+  return {definition, scope, std::move(destination.target)};
+}
+
+compile::Request request_for(core::RuntimeState& runtime, Name template_name, Values values,
+                             std::string_view target) {
+  const Specialization wanted = specialize(runtime, template_name, values, target);
+  return runtime.supplier.request(wanted.definition, wanted.scope, wanted.target);
+}
+
+compile::Request request_for(core::RuntimeState& runtime, const Source& source,
+                             std::string_view target) {
+  return runtime.supplier.request(source, runtime.destination(target).target);
+}
+
+Binary obtain(const compile::Request& request, core::Supplier& supplier) {
+  compile::Outcome result;
+  supplier.may_wait([&](const std::stop_token& stop) {
+    const compile::BuildOptions options{
+        .with_log = true,
+        .on_outcome = [&](std::size_t, compile::Outcome outcome) { result = std::move(outcome); },
+        .should_stop = [&] { return stop.stop_requested(); },
+        .is_urgent = [] { return true; }};
+    const compile::Batch misses = supplier.look_up({&request, 1}, options);
+    if (misses.empty()) return;
+    const compile::Span span(supplier.context.trace, "wait", request.name(),
+                             &supplier.context.wait_seconds);
+    compile::build({&request, 1}, misses, options, supplier.catalog, supplier.context);
+  });
+  return supplier.accept(request, std::move(result));
+}
+
+Explanation explain(const compile::Request& request, core::Supplier& supplier) {
+  compile::Finder finder(supplier.context);
+  if (finder.find(request)) return {request.key.hex(), true, {}};
+  const auto missed = supplier.catalog.fetch({&request, 1}, {{0, compile::MissReason::unknown_key}},
+                                             false, [](std::size_t, const auto&) {});
+  if (missed.empty()) return {request.key.hex(), true, {}};
+  Explanation why{request.key.hex(), false,
+                  compile::explain_miss(request, finder, supplier.context)};
+  if (missed.front().reason != compile::MissReason::unknown_key) {
+    why.reasons.emplace_back("the remote tier has it only for another toolchain or other headers");
+  }
+  return why;
+}
+
+}  // namespace
+
+Runtime::Runtime(const RuntimeOptions& options)
+    : state_(std::make_unique<core::RuntimeState>(options)) {}
+Runtime::Runtime(Runtime&&) noexcept = default;
+Runtime& Runtime::operator=(Runtime&&) noexcept = default;
+Runtime::~Runtime() = default;
+
+Kernel Runtime::kernel(Name template_name, Values values, const LookupOptions& options) {
+  return Kernel(state_->current_device().kernel(template_name, values, options));
+}
+
+Kernel Runtime::kernel(const Source& source, std::string_view kernel_name,
+                       const LookupOptions& options) {
+  return current_device().kernel(source, kernel_name, options);
+}
+
+KernelFuture Runtime::request(Name template_name, Values values) {
+  return current_device().request(template_name, values);
+}
+
+KernelFuture Runtime::request(const Source& source, std::string_view kernel_name) {
+  return current_device().request(source, kernel_name);
+}
+
+PrewarmReport Runtime::preload(const Plan& plan, const PreloadOptions& options) {
+  return core::preload(plan, options, *state_);
+}
+
+void Runtime::seal(OnMiss policy, std::function<void(const Miss&)> hook) {
+  if (policy == OnMiss::fallback) {
+    for (core::DeviceState* device : state_->opened_devices()) device->load_general_kernels();
+  }
+  state_->supplier.seal(policy, std::move(hook));
+}
+
+Fit Runtime::probe() { return core::probe(*state_); }
+
+void Runtime::call(Name template_name, List<Argument> arguments, const CallOptions& options) {
+  state_->current_device().call(template_name, arguments, options);
+}
+
+std::vector<std::size_t> Runtime::workspace_bytes(Name template_name, List<Argument> arguments,
+                                                  Values values) {
+  return state_->current_device().workspace_bytes(template_name, arguments, values);
+}
+
+int Runtime::device_count() { return state_->device_count(); }
+Device Runtime::device(int ordinal) { return Device(state_->device(ordinal)); }
+Device Runtime::current_device() { return Device(state_->current_device()); }
+std::string Runtime::target() { return state_->destination({}).target; }
+
+Source Runtime::render(Name template_name, Values values, std::string_view target) {
+  const Specialization wanted = specialize(*state_, template_name, values, target);
+  return wanted.definition.render(wanted.scope,
+                                  backends::backend_for(wanted.target).dialect(wanted.target));
+}
+
+Binary Runtime::compile(Name template_name, Values values, std::string_view target) {
+  return obtain(request_for(*state_, template_name, values, target), state_->supplier);
+}
+
+Binary Runtime::compile(const Source& source, std::string_view target) {
+  return obtain(request_for(*state_, source, target), state_->supplier);
+}
+
+Explanation Runtime::why(Name template_name, Values values, std::string_view target) {
+  return explain(request_for(*state_, template_name, values, target), state_->supplier);
+}
+
+Explanation Runtime::why(const Source& source, std::string_view target) {
+  return explain(request_for(*state_, source, target), state_->supplier);
+}
+
+PrewarmReport Runtime::prewarm(const Plan& plan, const PrewarmOptions& options) {
+  return core::prewarm(plan, options, *state_);
+}
+
+Plan Runtime::derive_plan(const Plan& plan, const std::vector<std::string>& targets) {
+  return core::derive_plan(plan, targets, *state_);
+}
+
+void Runtime::refresh() { state_->supplier.refresh(); }
+void Runtime::cancel() noexcept { state_->supplier.context.cancelled = true; }
+
+std::vector<std::string> Runtime::template_names() {
+  return templates::Template::names(state_->supplier.settings.template_path);
+}
+
+TemplateInfo Runtime::describe(Name template_name) {
+  return state_->supplier.find_template(template_name.text()).info();
+}
+
+CallLayout Runtime::layout(Name template_name, Values values,
+                           std::span<const NamedTensor> tensors) {
+  core::DeviceState& device = state_->current_device();
+  return device.bound(template_name).definition.layout(device.info.facts, values, tensors);
+}
+
+Store Runtime::store() { return Store(*state_); }
+
+std::vector<SettingInfo> Runtime::settings() const { return state_->supplier.settings.listing; }
+
+std::vector<BackendStatus> Runtime::diagnose() {
+  std::vector<BackendStatus> statuses;
+  for (const backends::Backend* backend : backends::all_backends())
+    statuses.push_back(core::diagnose(*backend, state_->supplier));
+  return statuses;
+}
+
+Counters Runtime::counters() const {
+  const compile::Context& context = state_->supplier.context;
+  const auto misses = [&](compile::MissReason reason) {
+    return context.misses[static_cast<std::size_t>(reason)].load();
+  };
+  using enum compile::MissReason;
+  std::uint64_t memory_hits = 0;
+  for (const core::DeviceState* device : state_->opened_devices())
+    memory_hits += device->memory_hits.total();
+  const cache::Cache::Counts shared = context.store.counts();
+  return {.memory_hits = memory_hits,
+          .store_hits = context.store_hits,
+          .bundle_hits = context.bundle_hits,
+          .remote_hits = context.remote_hits,
+          .misses_new = misses(unknown_key),
+          .misses_headers = misses(headers),
+          .misses_toolchain = misses(toolchain),
+          .misses_damaged = misses(damaged),
+          .fallbacks = context.fallbacks,
+          .compiled = context.compiled,
+          .failed = context.failed,
+          .loaded = context.loaded,
+          .batches = context.batches,
+          .assembled = context.assembled,
+          .files_hashed = context.stamps.files_hashed(),
+          .remote_uploads = shared.uploads,
+          .remote_errors = shared.remote_errors,
+          .refused = shared.refused,
+          .compile_seconds = context.compile_seconds,
+          .wait_seconds = context.wait_seconds,
+          .load_seconds = context.load_seconds};
+}
+
+Plan read_plan(const std::filesystem::path& file) { return templates::read_plan(file); }
+Plan parse_plan(std::string_view text) { return templates::parse_plan(text); }
+std::string plan_to_json(const Plan& plan) { return templates::plan_to_json(plan); }
+
+Source read_source(const std::filesystem::path& file) {
+  const fs::path path = absolute_path(file);
+  return {.text = read_text(file, templates::limits::kSourceBytes),
+          .include_dirs = {path.parent_path()},
+          .name = path.filename()};
+}
+
+std::string_view version() { return STOKER_VERSION; }
+
+}  // namespace stoker

@@ -1,0 +1,209 @@
+#include <stoker/store.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+#include <unordered_set>
+
+#include "base/text.hpp"
+#include "runtime/compile/headers/header_list.hpp"
+#include "runtime/plan/expansion.hpp"
+#include "runtime/launch/runtime_state.hpp"
+#include "runtime/jits/cache_directory.hpp"
+
+namespace stoker {
+namespace {
+
+cache::Cache& cache_of(core::RuntimeState* runtime) { return runtime->supplier.context.store; }
+
+StoredKernel summary_of(const cache::Entry& entry) {
+  return {entry.key.hex(),    entry.name,    entry.target, entry.symbol,
+          entry.binary_bytes, entry.created, entry.used};
+}
+
+StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
+  const auto blob = [&](const cache::Digest& digest) {
+    auto bytes = store.read(digest);
+    if (!bytes)
+      throw StoreError(fmt::format(
+          "the entry {} is damaged; it will be compiled again when it is needed", entry.key.hex()));
+    return std::move(*bytes);
+  };
+  const compile::Details details = compile::Details::parse(blob(entry.details));
+  const compile::Request& request = details.request;
+  StoredDetails shown{.summary = summary_of(entry),
+                      .template_name = request.template_name,
+                      .values = request.values,
+                      .source = static_cast<const Source&>(request.recipe),
+                      .environment = request.recipe.environment,
+                      .toolchain = details.toolchain,
+                      .log = details.log,
+                      .versions = details.versions};
+  if (!entry.has_binary()) return shown;
+  shown.kernels = backends::backend_for(entry.target).inspect(blob(entry.binary));
+  const compile::HeaderList headers =
+      compile::HeaderList::parse(blob(entry.headers)).value_or(compile::HeaderList());
+  for (const auto& lookup : headers.lookups) {
+    if (lookup.outcome == compile::HeaderList::Outcome::read)
+      shown.headers.emplace_back(lookup.name, lookup.digest.hex());
+  }
+  return shown;
+}
+
+// Imported source is shown only until it has been compiled.
+std::vector<cache::Entry> entries_to_show(cache::Cache& store) {
+  std::vector<cache::Entry> entries = store.list();
+  std::unordered_set<cache::Digest> compiled;
+  for (const cache::Entry& entry : entries) {
+    if (entry.has_binary()) compiled.insert(entry.key);
+  }
+  std::erase_if(entries, [&](const cache::Entry& entry) {
+    return !entry.has_binary() && compiled.contains(entry.key);
+  });
+  return entries;
+}
+
+std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::string>& targets,
+                                      core::RuntimeState& runtime) {
+  compile::Finder finder(runtime.supplier.context);
+  std::vector<cache::Entry> entries;
+  std::vector<std::string> missing;
+  const core::ExpandedPlan expanded = core::expand(plan, targets, runtime);
+  for (const compile::Request& request : expanded.requests) {
+    // A hit does not read the details, but a bundle takes only whole entries.
+    if (auto hit = finder.find(request); hit && cache_of(&runtime).read(hit->entry.details)) {
+      entries.push_back(std::move(hit->entry));
+    } else {
+      missing.push_back(fmt::format("{} for {}", request.name(), request.recipe.target));
+    }
+  }
+  if (!missing.empty()) {
+    throw StoreError(fmt::format(
+        "the store lacks {} of the plan's {} kernels, such as {}; prewarm the plan first",
+        missing.size(), missing.size() + entries.size(), missing.front()));
+  }
+  // Without its winners, a call would not ask for the tuned kernels.
+  for (const auto& [name, target, model] : expanded.tuned) {
+    std::ranges::move(runtime.supplier.tunings.notes(name, target, model),
+                      std::back_inserter(entries));
+  }
+  return entries;
+}
+
+// With no targets, those of all.
+std::vector<cache::Entry> entries_for(const std::vector<std::string>& targets,
+                                      core::RuntimeState& runtime) {
+  std::vector<cache::Entry> entries = entries_to_show(cache_of(&runtime));
+  std::ranges::move(cache_of(&runtime).list_notes(), std::back_inserter(entries));
+  if (targets.empty()) return entries;
+
+  std::set<std::string> wanted;
+  for (const std::string& target : targets) wanted.insert(runtime.destination(target).target);
+  std::set<std::string> held;
+  std::erase_if(entries, [&](const cache::Entry& entry) {
+    held.insert(entry.target);
+    return !wanted.contains(entry.target);
+  });
+  if (entries.empty() && !held.empty()) {
+    throw StoreError(fmt::format("the store has no kernel for {}, only for {}",
+                                 join(targets, " or "),
+                                 join(std::vector(held.begin(), held.end()), ", ")));
+  }
+  return entries;
+}
+
+}  // namespace
+
+std::vector<StoredKernel> Store::list() const {
+  std::vector<StoredKernel> kernels;
+  for (const cache::Entry& entry : entries_to_show(cache_of(runtime_)))
+    kernels.push_back(summary_of(entry));
+  return kernels;
+}
+
+std::vector<StoredDetails> Store::show(std::string_view key) const {
+  const std::string start = to_lower(trim(key));
+  std::vector<cache::Entry> entries = entries_to_show(cache_of(runtime_));
+  std::erase_if(entries,
+                [&](const cache::Entry& entry) { return !entry.key.hex().starts_with(start); });
+  if (entries.empty())
+    throw InputError(fmt::format("the store has no key that starts with '{}'", key));
+  std::vector<StoredDetails> shown;
+  for (const cache::Entry& entry : entries) {
+    if (entry.key != entries.front().key) {
+      throw InputError(fmt::format("several keys start with '{}', such as {} and {}", key,
+                                   entries.front().key.hex(), entry.key.hex()));
+    }
+    shown.push_back(details_of(entry, cache_of(runtime_)));
+  }
+  return shown;
+}
+
+std::vector<Tuning> Store::tunings() const { return runtime_->supplier.tunings.list(); }
+
+std::uint64_t Store::forget_tunings(std::string_view template_name) const {
+  return runtime_->supplier.tunings.forget(template_name);
+}
+
+StoreStats Store::stats() const { return cache_of(runtime_).stats(); }
+std::optional<RemoteStatus> Store::remote() const { return cache_of(runtime_).remote_status(); }
+VerifyReport Store::verify() const { return cache_of(runtime_).verify(); }
+RemovalReport Store::clear() const { return cache_of(runtime_).clear(); }
+
+RemovalReport Store::collect_garbage() const {
+  return cache_of(runtime_).collect_garbage(runtime_->supplier.settings.cache_max_size);
+}
+
+TransferReport Store::export_bundle(const std::filesystem::path& file,
+                                    const ExportOptions& options) const {
+  cache::Cache& store = cache_of(runtime_);
+  const auto entries = options.plan ? entries_for(*options.plan, options.targets, *runtime_)
+                                    : entries_for(options.targets, *runtime_);
+  const std::uint64_t refused = options.plan ? 0 : store.count_refused();
+  TransferReport report = store.export_bundle(file, entries);
+  report.refused = refused;
+  if (entries.empty()) runtime_->supplier.context.log(LogLevel::warning, "the bundle is empty");
+  return report;
+}
+
+TransferReport Store::import_bundle(const std::filesystem::path& file) const {
+  return cache_of(runtime_).import_bundle(file);
+}
+
+TransferReport Store::import_sources(const std::filesystem::path& folder) const {
+  core::Supplier& supplier = runtime_->supplier;
+  cache::Cache& store = cache_of(runtime_);
+  std::unordered_set<cache::Digest> known;
+  for (const cache::Entry& entry : store.list()) known.insert(entry.key);
+
+  TransferReport report;
+  std::vector<cache::Record> records;
+  for (const fs::path& kernel : engines::kernels_in(folder)) {
+    try {
+      const engines::CompilerCall call = engines::read_kernel(kernel, supplier.settings.target);
+      const compile::Request request = supplier.request(call.source, call.target);
+      report.bytes += call.source.text.size();
+      if (!known.insert(request.key).second) {
+        ++report.already_there;
+        continue;
+      }
+      records.push_back({.key = request.key,
+                         .details = compile::Details{request}.serialize(),
+                         .name = request.name(),
+                         .target = call.target});
+    } catch (const InputError& error) {
+      ++report.damaged;
+      supplier.context.log(LogLevel::warning,
+                           fmt::format("{} is left out: {}", kernel.string(), error.what()));
+    }
+  }
+  if (!store.put(records))
+    throw StoreError(fmt::format("cannot import {}: the store cannot be written", folder.string()));
+  store.publish();
+  report.entries = records.size();
+  return report;
+}
+
+}  // namespace stoker

@@ -1,0 +1,255 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "runtime/backends/cpu/ascend/fault.hpp"
+#include "runtime/backends/cpu/ascend/instruction.hpp"
+#include "runtime/backends/cpu/ascend/numbers.hpp"
+#include "runtime/backends/cpu/ascend/operations.hpp"
+
+namespace stoker::ascend {
+namespace {
+
+constexpr std::int64_t kMaxPieces = 4095;
+constexpr std::int64_t kMaxPieceBlocks = 65535;
+constexpr std::int64_t kMaxPieceBytes = 2097151;
+constexpr std::int64_t kMaxGap = std::int64_t{1} << 40;
+
+void fill(std::byte* to, std::int64_t bytes, const void* element, unsigned size) {
+  for (std::int64_t at = 0; at < bytes; at += size) std::memcpy(to + at, element, size);
+}
+
+// The unit of a DataCopy's length, and of its gap in the destination.
+std::int64_t unit_of(const Chip& chip, Memory to) {
+  if (to == Memory::bt) return chip.bias_block_bytes;
+  return to == Memory::fb ? 2 * chip.bias_block_bytes : kBlockBytes;
+}
+
+void copy_blocks(const Chip& chip, Instruction& instruction, const CopyCall& call) {
+  const std::int64_t unit = unit_of(chip, call.dst.memory);
+  const std::int64_t bytes =
+      call.length_in_bytes ? call.length / kBlockBytes * kBlockBytes : call.length * unit;
+  check_range("the length in blocks", bytes / unit, 0, kMaxPieceBlocks);
+  const Type from = call.src.type;
+  const Type to = call.dst.type;
+  const bool widens =
+      call.dst.memory == Memory::bt && to == Type::f32 && (from == Type::f16 || from == Type::bf16);
+  if (from != to && !widens) {
+    refuse("a copy cannot change the dtype {} to {}", name_of(from), name_of(to));
+  }
+
+  const std::int64_t dst_bytes = widens ? 2 * bytes : bytes;
+  for (std::int64_t i = 0; i < call.count && bytes > 0; ++i) {
+    const std::byte* data =
+        instruction.read(call.src, i * (bytes + call.src_gap * kBlockBytes), bytes);
+    const std::int64_t offset = i * (dst_bytes + call.dst_gap * unit);
+    if (!widens) {
+      instruction.store(call.dst, offset, data, bytes);
+      continue;
+    }
+    std::byte* wide = instruction.write(call.dst, offset, dst_bytes);
+    for (std::int64_t at = 0; at < bytes; at += 2) {
+      convert(to, wide + 2 * at, from, data + at, Rounding::none);
+    }
+  }
+}
+
+void copy_in_padded(const Core& core, Instruction& instruction, const CopyCall& call,
+                    unsigned size) {
+  const std::int64_t left = call.left * size;
+  const std::int64_t right = call.right * size;
+  check_range("the left padding in bytes", left, 0, kBlockBytes);
+  check_range("the right padding in bytes", right, 0, kBlockBytes);
+  const void* padding = call.padding == nullptr && core.padding ? &*core.padding : call.padding;
+  const std::int64_t row = round_up(left + call.length + right, kBlockBytes);
+  for (std::int64_t i = 0; i < call.count; ++i) {
+    const std::byte* from =
+        instruction.read(call.src, i * (call.length + call.src_gap), call.length);
+    std::byte* to = instruction.write(call.dst, i * (row + call.dst_gap * kBlockBytes), row);
+    // With no padding asked for, the rest of the block repeats the first element.
+    const void* filler = left + right == 0 ? from : padding;
+    if (filler != nullptr) {
+      fill(to, left, filler, size);
+      fill(to + left + call.length, row - left - call.length, filler, size);
+    } else {
+      std::fill_n(to, row, kGarbage);
+    }
+    std::memcpy(to + left, from, call.length);
+  }
+}
+
+void copy_out_exact(Instruction& instruction, const CopyCall& call) {
+  const std::int64_t pitch = round_up(call.length, kBlockBytes) + call.src_gap * kBlockBytes;
+  for (std::int64_t i = 0; i < call.count; ++i) {
+    instruction.store(call.dst, i * (call.length + call.dst_gap),
+                      instruction.read(call.src, i * pitch, call.length), call.length);
+  }
+}
+
+// One matrix, row by row, with each row filled up to whole blocks with zeros.
+std::vector<std::byte> read_matrix(Instruction& instruction, const NzCopyCall& call,
+                                   std::int64_t first, std::int64_t row_bytes) {
+  const unsigned size = size_of(call.src.type);
+  std::vector<std::byte> matrix(call.rows * row_bytes);
+  const bool by_rows = call.mover == Mover::nd_to_nz;
+  const std::int64_t length = by_rows ? call.columns : call.rows;
+  for (std::int64_t line = 0; line < (by_rows ? call.rows : call.columns); ++line) {
+    const std::byte* from =
+        instruction.read(call.src, (first + line * call.src_pitch) * size, length * size);
+    if (by_rows) {
+      std::memcpy(&matrix[line * row_bytes], from, length * size);
+      continue;
+    }
+    for (std::int64_t row = 0; row < length; ++row) {
+      std::memcpy(&matrix[row * row_bytes + line * size], from + row * size, size);
+    }
+  }
+  return matrix;
+}
+
+// The fractals of the smallest square: one for 16-bit elements, two above each other for 8-bit
+// ones, and two side by side for 32-bit ones.
+struct Square {
+  std::int64_t first;
+  std::int64_t step;
+};
+
+void transpose(Instruction& instruction, const LoadCall& call, Square dst, Square src) {
+  const unsigned size = size_of(call.src.type);
+  const unsigned width = kBlockBytes / size;
+  std::array<const std::byte*, 2> from = {};
+  std::array<std::byte*, 2> to = {};
+  for (int part = 0; part < (size == 2 ? 1 : 2); ++part) {
+    from[part] =
+        instruction.read(call.src, (src.first + part * src.step) * kFractalBytes, kFractalBytes);
+    to[part] =
+        instruction.write(call.dst, (dst.first + part * dst.step) * kFractalBytes, kFractalBytes);
+  }
+  const auto at = [&](const auto& parts, unsigned row, unsigned column) {
+    return parts[row / kFractalRows + column / width] + row % kFractalRows * kBlockBytes +
+           column % width * size;
+  };
+  const unsigned side = std::max(width, kFractalRows);
+  for (unsigned row = 0; row < side; ++row) {
+    for (unsigned column = 0; column < side; ++column) {
+      std::memcpy(at(to, column, row), at(from, row, column), size);
+    }
+  }
+}
+
+// The source's rows of fractals become the destination's columns.
+void transpose_matrix(Instruction& instruction, const LoadCall& call) {
+  const unsigned size = size_of(call.src.type);
+  const int tall = size == 1 ? 2 : 1;
+  const int wide = size == 4 ? 2 : 1;
+  check_multiple("mStep", call.rows, tall);
+  check_multiple("kStep", call.columns, wide);
+  for (std::int64_t i = 0; i < call.rows / tall; ++i) {
+    for (std::int64_t j = 0; j < call.columns / wide; ++j) {
+      transpose(
+          instruction, call,
+          {i * wide * call.dst_stride + j * tall, wide == 2 ? call.dst_stride : 1},
+          {call.first + j * wide * call.src_stride + i * tall, wide == 2 ? call.src_stride : 1});
+    }
+  }
+}
+
+}  // namespace
+
+void execute(Core& core, const Site& site, const CopyCall& call) {
+  const Path* path = core.path(call.mover, call.dst, call.src);
+  if (path == nullptr) return;
+  check_range("blockCount", call.count, 0, kMaxPieces);
+  Instruction instruction(core, path->pipe, site);
+  if (call.mover == Mover::copy_l1_to_ub) instruction.ub_owner = call.sub_block;
+  if (call.mover != Mover::copy_pad) return copy_blocks(core.setup.chip, instruction, call);
+
+  const unsigned size = size_of(call.src.type);
+  check_range("blockLen", call.length, 0, kMaxPieceBytes);
+  check_multiple("blockLen", call.length, size);
+  check_range("srcStride", call.src_gap, -kMaxGap, kMaxGap);
+  check_range("dstStride", call.dst_gap, -kMaxGap, kMaxGap);
+  if (call.length == 0) return;
+  call.src.memory == Memory::gm ? copy_in_padded(core, instruction, call, size)
+                                : copy_out_exact(instruction, call);
+}
+
+void execute(Core& core, const Site& site, const NzCopyCall& call) {
+  const Path* path = core.path(call.mover, call.dst, call.src);
+  if (path == nullptr) return;
+  if (call.src.type == Type::fp4) refuse("this form of copy is not modelled for 4-bit elements");
+  check_range("ndNum", call.matrices, 0, kMaxPieces);
+  check_range("nValue", call.rows, 0, 16384);
+  check_range("srcDValue", call.src_pitch, 0, kMaxGap);
+  check_range("srcNdMatrixStride", call.src_matrix_stride, 0, kMaxGap);
+  const unsigned size = size_of(call.src.type);
+  const std::int64_t row_bytes = round_up(call.columns * size, kBlockBytes);
+  if (call.rows * row_bytes == 0) return;
+  core.place(call.dst.memory, 0, call.rows * row_bytes);  // Before so much is read.
+
+  Instruction instruction(core, path->pipe, site);
+  const std::int64_t run = call.dst_row_stride == 1 ? call.rows : 1;  // Of adjacent rows.
+  for (std::int64_t m = 0; m < call.matrices; ++m) {
+    const auto matrix = read_matrix(instruction, call, m * call.src_matrix_stride, row_bytes);
+    for (std::int64_t column = 0; column < row_bytes / kBlockBytes; ++column) {
+      for (std::int64_t row = 0; row < call.rows; row += run) {
+        const std::int64_t block = column * call.dst_column_stride + row * call.dst_row_stride;
+        std::byte* to = instruction.write(
+            call.dst, m * call.dst_matrix_stride * size + block * kBlockBytes, run * kBlockBytes);
+        for (std::int64_t i = 0; i < run; ++i) {
+          std::memcpy(to + i * kBlockBytes, &matrix[(row + i) * row_bytes + column * kBlockBytes],
+                      kBlockBytes);
+        }
+      }
+    }
+  }
+}
+
+void execute(Core& core, const Site& site, const LoadCall& call) {
+  const Path* path = core.path(call.mover, call.dst, call.src);
+  if (path == nullptr) return;
+  check_range("mStep", call.rows, 0, 255);
+  check_range("kStep", call.columns, 0, 255);
+  const Type type = call.src.type;
+  if (size_of(type) > 4 || type == Type::other || (call.transpose && type == Type::fp4)) {
+    refuse("the dtype {} is not supported here", name_of(type));
+  }
+  if (call.transpose && call.src.memory != Memory::l1) refuse("only a load from L1 can transpose");
+  if (call.transpose && call.mover == Mover::load && size_of(type) != 2) {
+    refuse("LoadData2DParams transposes only 16-bit types, not the dtype {}", name_of(type));
+  }
+
+  Instruction instruction(core, path->pipe, site);
+  if (call.transpose && call.mover == Mover::load_v2) return transpose_matrix(instruction, call);
+  const std::int64_t bytes = call.rows * kFractalBytes;
+  for (std::int64_t column = 0; column < call.columns && bytes > 0; ++column) {
+    const std::int64_t from = call.first + column * call.src_stride;
+    const std::int64_t to = column * call.dst_stride;
+    if (call.transpose) {
+      transpose(instruction, call, {to, call.dst_part_stride}, {from, call.src_part_stride});
+    } else {
+      instruction.store(call.dst, to * kFractalBytes,
+                        instruction.read(call.src, from * kFractalBytes, bytes), bytes);
+    }
+  }
+}
+
+void execute(Core& core, const Site& site, const FillCall& call) {
+  if (!core.issues(Unit::cube)) return;
+  const Memory memory = call.dst.memory;
+  const bool in_l0 = memory == Memory::l0a || memory == Memory::l0b;
+  check_tensor("the destination", call.dst, in_l0 ? memory : Memory::l1);
+  core.check_type("Fill", call.dst.type);
+  const std::int64_t unit = in_l0 ? kFractalBytes : kBlockBytes;
+  // The chips that dropped the path from GM to L0 dropped this with it.
+  if (in_l0 && find_path(Memory::gm, memory)->movers[core.setup.chip.column].empty()) {
+    refuse("{} has no data path that fills {}", core.setup.chip.target, name_of(memory));
+  }
+  Instruction instruction(core, in_l0 ? Pipe::mte1 : Pipe::mte2, site);
+  for (std::int64_t i = 0; i < call.count; ++i) {
+    fill(instruction.write(call.dst, i * (call.length + call.gap) * unit, call.length * unit),
+         call.length * unit, call.value, size_of(call.dst.type));
+  }
+}
+
+}  // namespace stoker::ascend

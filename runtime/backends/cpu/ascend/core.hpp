@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/backends/cpu/common/allocations.hpp"
+#include "runtime/backends/cpu/ascend/history.hpp"
+#include "runtime/backends/cpu/ascend/pipeline.hpp"
+
+namespace stoker::ascend {
+
+// What memory holds before it is written. It is a NaN in every format, so it shows in results.
+constexpr std::byte kGarbage{0xff};
+
+// What all cores of a launch share.
+struct Setup {
+  // A cube core and two vector cores, whether or not the kernel uses them.
+  static constexpr CoreId kIdsPerBlock = 3;
+
+  static CoreId id_of(std::int64_t block, Unit unit, unsigned sub_block = 0) {
+    return block * kIdsPerBlock + (unit == Unit::cube ? 0 : 1 + sub_block);
+  }
+
+  bool is_declared() const { return (traits & trait::kCores) != 0; }
+  // Of a block. A kernel that does not say what it is counts as a vector kernel here.
+  unsigned cores(Unit unit) const;
+  bool is_mix() const { return cores(Unit::cube) > 0 && cores(Unit::vector) > 0; }
+  // How many blocks the chip runs at once.
+  unsigned resident_blocks() const { return chip.cube_cores * (cores(Unit::cube) > 0 ? 1 : 2); }
+  std::uint64_t capacity(Memory memory) const;
+  // "block 3", or "vector core 1 of block 3".
+  std::string describe(CoreId core) const;
+
+  const Chip& chip;
+  unsigned traits;
+  std::int64_t blocks;
+  const backends::host::Allocations& allocations;
+  History gm = {};
+};
+
+struct Storage {
+  std::vector<std::byte> bytes;  // Empty until it is first used.
+  History history;
+};
+
+// The memories of one block, which its cores can reach across on some paths.
+struct BlockMemories {
+  std::array<Storage, kMemories> of_cube;
+  std::array<Storage, 2> ub;
+};
+
+// Calls throw Fault.
+class Core {
+ public:
+  Core(Setup& setup, BlockMemories& memories, std::int64_t block, Unit unit, unsigned sub_block);
+
+  // Whether an instruction of `wanted` cores runs here. A mix kernel skips those of the other kind,
+  // as CANN's library does. In a kernel that does not say what it is, the first one decides.
+  bool issues(Unit wanted);
+  bool issues(Pipe pipe);
+  bool has_begun() const { return begun_; }
+  Unit unit() const { return unit_; }
+
+  // A new tensor.
+  Span place(Memory memory, std::uint64_t address, std::uint64_t bytes) const;
+  Storage& storage(Memory memory, unsigned ub_owner);
+  // `operation` is a name in the chips' table.
+  void check_type(const char* operation, Type type) const;
+  // The path, if the chip has it for this mover and this core issues it.
+  const Path* path(Mover mover, const Span& dst, const Span& src);
+
+  Setup& setup;
+  const std::int64_t block;
+  const unsigned sub_block;
+  const CoreId id;
+  Pipeline pipeline{id};
+
+  // Registers.
+  std::array<std::uint64_t, 2> mask = {~std::uint64_t{0}, ~std::uint64_t{0}};  // Low word first.
+  bool mask_counts = false;
+  std::optional<std::uint64_t> padding;
+  Function atomic = Function::copy;
+  Type atomic_type = Type::other;
+  std::array<std::uint16_t, 4> merged = {};
+  Clock product_ready;  // These two are the unit flags of L0C.
+  Clock product_taken;
+
+  // For spotting a loop that waits for GM to change.
+  std::uint64_t polled_address = 0;
+  std::uint32_t polls = 0;
+
+ private:
+  BlockMemories& memories_;
+  Unit unit_;
+  bool begun_ = false;
+};
+
+// `role` names the tensor in the message. Throws Fault unless the tensor is set, in `memory` and
+// aligned: to `alignment` if that is given, else as the memory asks.
+void check_tensor(const char* role, const Span& tensor, Memory memory, unsigned alignment = 0);
+
+}  // namespace stoker::ascend

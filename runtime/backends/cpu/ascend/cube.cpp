@@ -1,0 +1,246 @@
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "runtime/backends/cpu/ascend/fault.hpp"
+#include "runtime/backends/cpu/ascend/instruction.hpp"
+#include "runtime/backends/cpu/ascend/numbers.hpp"
+#include "runtime/backends/cpu/ascend/operations.hpp"
+
+namespace stoker::ascend {
+namespace {
+
+using Conversion = FixpipeCall::Conversion;
+using Order = FixpipeCall::Order;
+
+constexpr std::int64_t kMaxSide = 4095;
+constexpr std::int64_t kSumBytes = 4;
+constexpr std::int64_t kSumRowBytes = kFractalRows * kSumBytes;  // Of a fractal in L0C.
+// A product of so many fractals takes long enough for the next to find its sums complete.
+constexpr std::int64_t kSelfOrderedFractals = 10;
+constexpr unsigned kLastUnitFlag = 3;
+
+void check_unit_flag(unsigned flag) {
+  if (flag == 1 || flag > kLastUnitFlag) refuse("unitFlag is {}, and must be 0, 2 or 3", flag);
+}
+
+// `rows` rows of `depth` elements from fractals, row by row. Zn is Nz of the transpose, so this
+// reads B too. `across` is the number of fractals along the depth.
+std::vector<double> read_fractals(Instruction& instruction, const Span& tensor, Layout layout,
+                                  std::int64_t rows, std::int64_t depth, std::int64_t across) {
+  const unsigned size = size_of(tensor.type);
+  const std::int64_t width = kBlockBytes / size;
+  const std::int64_t down = rows / kFractalRows;
+  const std::byte* data = instruction.read(tensor, 0, down * across * kFractalBytes);
+  std::vector<double> values(rows * depth);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t k = 0; k < depth; ++k) {
+      const std::int64_t fractal = layout == Layout::zz ? row / kFractalRows * across + k / width
+                                                        : k / width * down + row / kFractalRows;
+      values[row * depth + k] =
+          value_of(tensor.type, data + fractal * kFractalBytes + row % kFractalRows * kBlockBytes +
+                                    k % width * size);
+    }
+  }
+  return values;
+}
+
+std::vector<double> read_line(Instruction& instruction, const Span& tensor, std::int64_t count) {
+  const unsigned size = size_of(tensor.type);
+  const std::byte* data = instruction.read(tensor, 0, count * size);
+  std::vector<double> values(count);
+  for (std::int64_t i = 0; i < count; ++i) values[i] = value_of(tensor.type, data + i * size);
+  return values;
+}
+
+// Without a tensor, the bias is at the start of BT.
+std::vector<double> read_bias(Core& core, Instruction& instruction, const MmadCall& call) {
+  Span bias = call.bias;
+  if (!bias.valid) {
+    bias = core.place(Memory::bt, 0, call.n * kSumBytes);
+    bias.type = call.c.type;
+  }
+  check_tensor("the bias", bias, Memory::bt);
+  if (bias.type != call.c.type) {
+    refuse("the bias has the dtype {}, and must have {}", name_of(bias.type), name_of(call.c.type));
+  }
+  return read_line(instruction, bias, call.n);
+}
+
+void check_conversion(const FixpipeCall& call) {
+  const int mode = static_cast<int>(call.conversion);
+  check_range("quantPre", mode, 0, std::size(table::kFixpipeModes) - 1);
+  if (!fixpipe_converts(mode, call.src.type, call.dst.type)) {
+    refuse("quantPre {} does not turn the dtype {} into {}", table::kFixpipeModes[mode].name,
+           name_of(call.src.type), name_of(call.dst.type));
+  }
+}
+
+void check_shape(const FixpipeCall& call) {
+  const bool to_ub = call.dst.memory == Memory::ub;
+  if (call.to_ub != to_ub) {
+    refuse("the destination is in {}, so FixpipeConfig::isToUB must be {}",
+           name_of(call.dst.memory), to_ub);
+  }
+  check_range("nSize", call.n, 0, kMaxSide);
+  check_range("dstStride", call.dst_stride, 1, std::int64_t{1} << 40);
+  const unsigned size = size_of(call.dst.type);
+  if (call.split_channels && (call.order != Order::nz || call.dst.type != Type::f32)) {
+    refuse("isChannelSplit needs a float result in the NZ layout");
+  }
+  if (call.order == Order::nz) {
+    check_multiple("nSize", call.n, call.split_channels ? kFractalRows / 2 : kFractalRows);
+  } else if (call.dst.memory != Memory::gm) {
+    check_multiple("a line's length in bytes",
+                   (call.order == Order::row_major ? call.n : call.m) * size, kBlockBytes);
+  }
+  if (call.dst.memory != Memory::gm) {
+    check_multiple("dstStride in bytes", call.dst_stride * size, kBlockBytes);
+  }
+  if (call.dual == 0) return;
+  check_range("dualDstCtl", call.dual, 0, 2);
+  if (!to_ub || call.conversion != Conversion::none || call.relu ||
+      call.order == Order::column_major) {
+    refuse("dualDstCtl needs a destination in UB, and no conversion, ReLU or column-major layout");
+  }
+  call.dual == 1 ? check_multiple("mSize", call.m, 2) : check_multiple("nSize", call.n, 32);
+}
+
+// A part of a matrix in L0C.
+struct Tile {
+  std::int64_t row, column, rows, columns;
+};
+
+// The tile's converted elements, row by row.
+std::vector<std::byte> read_tile(Instruction& instruction, const FixpipeCall& call,
+                                 std::int64_t first, const Tile& tile) {
+  // The scale is a float that keeps 10 bits of its fraction.
+  const double scale =
+      call.conversion == Conversion::scale_i32_to_f16
+          ? std::bit_cast<float>(static_cast<std::uint32_t>(call.scale) & 0xffffe000)
+          : 1;
+  const unsigned size = size_of(call.dst.type);
+  const std::int64_t pitch = call.src_row_step * kSumRowBytes;
+  std::vector<std::byte> result(tile.rows * tile.columns * size);
+  for (std::int64_t column = 0; column < tile.columns; column += kFractalRows) {
+    const std::int64_t strip = first + (tile.column + column) / kFractalRows * call.src_stride;
+    const std::byte* from = instruction.read(call.src, strip * kSumBytes + tile.row * pitch,
+                                             (tile.rows - 1) * pitch + kSumRowBytes);
+    const std::int64_t width = std::min<std::int64_t>(kFractalRows, tile.columns - column);
+    for (std::int64_t row = 0; row < tile.rows; ++row) {
+      for (std::int64_t i = 0; i < width; ++i) {
+        const double value = value_of(call.src.type, from + row * pitch + i * kSumBytes) * scale;
+        set_value(call.dst.type, &result[(row * tile.columns + column + i) * size],
+                  call.relu && value <= 0 ? 0 : value);
+      }
+    }
+  }
+  return result;
+}
+
+void write_tile(Instruction& instruction, const FixpipeCall& call, std::int64_t first,
+                const Tile& tile, const std::vector<std::byte>& elements) {
+  const unsigned size = size_of(call.dst.type);
+  const std::int64_t row_bytes = tile.columns * size;
+  const auto store = [&](std::int64_t line, const std::byte* data, std::int64_t bytes) {
+    instruction.store(call.dst, (first + line * call.dst_stride) * size, data, bytes);
+  };
+  if (call.order == Order::row_major) {
+    for (std::int64_t row = 0; row < tile.rows; ++row) {
+      store(row, &elements[row * row_bytes], row_bytes);
+    }
+    return;
+  }
+  // Column-major is NZ with strips of one column.
+  const std::int64_t width =
+      call.order == Order::column_major ? 1 : kFractalRows / (call.split_channels ? 2 : 1);
+  const std::int64_t width_bytes = width * size;
+  std::vector<std::byte> strip(tile.rows * width_bytes);
+  for (std::int64_t line = 0; line < tile.columns / width; ++line) {
+    for (std::int64_t row = 0; row < tile.rows; ++row) {
+      std::memcpy(&strip[row * width_bytes], &elements[row * row_bytes + line * width_bytes],
+                  width_bytes);
+    }
+    store(line, strip.data(), std::ssize(strip));
+  }
+}
+
+}  // namespace
+
+void execute(Core& core, const Site& site, const MmadCall& call) {
+  if (!core.issues(Unit::cube)) return;
+  const Chip& chip = core.setup.chip;
+  check_tensor("the result", call.c, Memory::l0c, kAccumulatorAlignment);
+  check_tensor("the left matrix", call.a, Memory::l0a);
+  check_tensor("the right matrix", call.b, Memory::l0b);
+  if (!multiplies(chip, call.a.type, call.b.type, call.c.type)) {
+    refuse("{} does not support the dtypes {} times {} giving {}", chip.target,
+           name_of(call.a.type), name_of(call.b.type), name_of(call.c.type));
+  }
+  check_range("m", call.m, 0, kMaxSide);
+  check_range("n", call.n, 0, kMaxSide);
+  check_range("k", call.k, 0, kMaxSide);
+  check_unit_flag(call.unit_flag);
+  if (call.m * call.n * call.k == 0) return;
+
+  // The cube works on whole fractals, so it also fills the rows and columns past m and n.
+  const std::int64_t rows = round_up(call.m, kFractalRows);
+  const std::int64_t columns = round_up(call.n, kFractalRows);
+  const std::int64_t width = kBlockBytes / size_of(call.a.type);
+  const std::int64_t across = ceil_div(call.k, width);
+  if (call.unit_flag != 0) core.pipeline.await(Pipe::m, core.product_taken);
+  Instruction instruction(core, Pipe::m, site);
+  if (rows * columns >= kSelfOrderedFractals * kFractalRows * kFractalRows) {
+    instruction.overtakes = false;
+  }
+
+  const bool gemv = call.gemv && call.m == 1;
+  const std::vector<double> a =
+      gemv ? read_line(instruction, call.a, call.k)
+           : read_fractals(instruction, call.a, chip.l0a_layout, rows, call.k,
+                           call.align_k && width < kFractalRows ? round_up(across, 2) : across);
+  const auto b = read_fractals(instruction, call.b, Layout::nz, columns, call.k, across);
+  std::vector<double> bias;
+  if (call.start == MmadCall::Start::bias) bias = read_bias(core, instruction, call);
+  bias.resize(columns);
+
+  std::byte* c = instruction.write(call.c, 0, rows * columns * kSumBytes);
+  for (std::int64_t row = 0; row < (gemv ? 1 : rows); ++row) {
+    const double* left = &a[row * call.k];
+    for (std::int64_t column = 0; column < columns; ++column) {
+      std::byte* sum = c + (column / kFractalRows * rows + row) * kSumRowBytes +
+                       column % kFractalRows * kSumBytes;
+      const double start =
+          call.start == MmadCall::Start::accumulator ? value_of(call.c.type, sum) : bias[column];
+      set_value(call.c.type, sum,
+                std::inner_product(left, left + call.k, &b[column * call.k], start));
+    }
+  }
+  if (call.unit_flag == kLastUnitFlag) core.product_ready = core.pipeline.signal(Pipe::m);
+}
+
+void execute(Core& core, const Site& site, const FixpipeCall& call) {
+  const Path* path = core.path(call.mover, call.dst, call.src);
+  if (path == nullptr) return;
+  check_conversion(call);
+  check_unit_flag(call.unit_flag);
+  if (call.m * call.n == 0) return;
+  check_shape(call);
+
+  if (call.unit_flag != 0) core.pipeline.await(Pipe::fix, core.product_ready);
+  Instruction instruction(core, path->pipe, site);
+  const std::int64_t rows = call.dual == 1 ? call.m / 2 : call.m;
+  const std::int64_t columns = call.dual == 2 ? call.n / 2 : call.n;
+  for (std::int64_t matrix = 0; matrix < call.matrices; ++matrix) {
+    for (unsigned part = 0; part < (call.dual != 0 ? 2 : 1); ++part) {
+      const Tile tile{part * (call.m - rows), part * (call.n - columns), rows, columns};
+      instruction.ub_owner = call.dual != 0 ? part : call.sub_block;
+      write_tile(instruction, call, matrix * call.dst_matrix_stride, tile,
+                 read_tile(instruction, call, matrix * call.src_matrix_stride, tile));
+    }
+  }
+  if (call.unit_flag == kLastUnitFlag) core.product_taken = core.pipeline.signal(Pipe::fix);
+}
+
+}  // namespace stoker::ascend

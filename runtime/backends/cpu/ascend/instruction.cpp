@@ -1,0 +1,133 @@
+#include "runtime/backends/cpu/ascend/instruction.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/backends/cpu/ascend/fault.hpp"
+#include "runtime/backends/cpu/ascend/numbers.hpp"
+
+namespace stoker::ascend {
+namespace {
+
+// No other core runs while one loops, so a loop that waits for GM to change would never end.
+constexpr std::uint32_t kMaxPolls = 1 << 18;
+
+void count_poll(Core& core, std::uint64_t address, bool writes) {
+  core.polls = !writes && address == core.polled_address ? core.polls + 1 : 0;
+  core.polled_address = address;
+  if (core.polls == kMaxPolls) {
+    refuse(
+        "deadlock: the core polls one address in GM, which the model does not let another core "
+        "change meanwhile; use a cross-core flag");
+  }
+}
+
+}  // namespace
+
+Instruction::Instruction(Core& core, Pipe pipe, const Site& site)
+    : ub_owner(core.sub_block),
+      overtakes((core.setup.traits & trait::kManualSync) != 0 &&
+                (pipe == Pipe::mte2 || pipe == Pipe::mte3 || pipe == Pipe::m ||
+                 (pipe == Pipe::v && !core.setup.chip.orders_vector_pipe))),
+      core_(core),
+      stamp_(core.pipeline.issue(pipe)),
+      site_(site) {}
+
+const std::byte* Instruction::read(const Span& tensor, std::int64_t offset, std::int64_t bytes) {
+  return touch(tensor, offset, bytes, false, nullptr);
+}
+
+std::byte* Instruction::write(const Span& tensor, std::int64_t offset, std::int64_t bytes) {
+  return touch(tensor, offset, bytes, true, nullptr);
+}
+
+void Instruction::store(const Span& tensor, std::int64_t offset, const std::byte* data,
+                        std::int64_t bytes) {
+  std::byte* to = touch(tensor, offset, bytes, true, data);
+  if (tensor.memory != Memory::gm || core_.atomic == Function::copy) {
+    std::memmove(to, data, bytes);
+    return;
+  }
+  const Type type = core_.atomic_type;
+  core_.check_type("SetAtomicAdd", type);
+  for (std::int64_t at = 0; at + size_of(type) <= bytes; at += size_of(type)) {
+    compute(core_.atomic, type, to + at, type, to + at, data + at, to + at);
+  }
+}
+
+std::byte* Instruction::locate(const Span& tensor, std::int64_t offset, std::int64_t bytes,
+                               bool writes) {
+  const std::uint64_t address = tensor.address + offset;
+  const auto check_within = [&](std::uint64_t begin, std::uint64_t end, const char* what) {
+    if (address >= begin && address <= end && std::uint64_t(bytes) <= end - address) return;
+    const auto first = static_cast<std::int64_t>(address - begin);
+    refuse("out of bounds: it {} bytes {} to {} of {} of {} bytes in {}",
+           writes ? "writes" : "reads", first, address - begin + bytes, what, end - begin,
+           name_of(tensor.memory));
+  };
+  if (tensor.end != Span::kEndless) check_within(tensor.begin, tensor.end, "a buffer");
+  if (tensor.memory != Memory::gm) {
+    return core_.storage(tensor.memory, ub_owner).bytes.data() + address;
+  }
+
+  if (tensor.begin == 0) refuse("out of bounds: the tensor's pointer to GM is null");
+  if (const auto allocation = core_.setup.allocations.find(tensor.begin)) {
+    check_within(allocation->begin, allocation->end, "an allocation");
+  }
+  count_poll(core_, address, writes);
+  return reinterpret_cast<std::byte*>(address);
+}
+
+std::byte* Instruction::touch(const Span& tensor, std::int64_t offset, std::int64_t bytes,
+                              bool writes, const std::byte* data) {
+  std::byte* place = locate(tensor, offset, bytes, writes);
+  if (bytes == 0) return place;
+  const bool global = tensor.memory == Memory::gm;
+  const bool atomic = global && data != nullptr && core_.atomic != Function::copy;
+  const std::uint64_t address = tensor.address + offset;
+  const auto check = [&](const Access& earlier, std::uint64_t begin, std::uint64_t end) {
+    if (comes_after(earlier)) return;
+    // The order of two copies does not matter if they bring the same bytes. Kernels count on that
+    // where they cover a ragged tail, or where both vector cores fill L1.
+    const std::uint64_t skip = begin - address;
+    const bool shared = global || earlier.stamp.core != stamp_.core;
+    if (shared && data != nullptr && earlier.writes && !atomic && !earlier.atomic &&
+        std::memcmp(place + skip, data + skip, end - begin) == 0) {
+      return;
+    }
+    refuse_race(earlier, tensor.memory, writes);
+  };
+  History& history = global ? core_.setup.gm : core_.storage(tensor.memory, ub_owner).history;
+  history.record(address, address + bytes, {stamp_, site_, writes, atomic}, std::ref(check));
+  return place;
+}
+
+bool Instruction::comes_after(const Access& earlier) const {
+  if (earlier.stamp.core == stamp_.core) {
+    if (earlier.stamp.pipe == stamp_.pipe && (!overtakes || earlier.stamp == stamp_)) return true;
+    // The scalar unit has the value before it issues anything later.
+    if (earlier.stamp.pipe == Pipe::s && !earlier.writes) return true;
+  }
+  return core_.pipeline.follows(stamp_.pipe, earlier.stamp);
+}
+
+void Instruction::refuse_race(const Access& earlier, Memory memory, bool writes) const {
+  const char* their_pipe = name_of(earlier.stamp.pipe);
+  const char* our_pipe = name_of(stamp_.pipe);
+  std::string where;
+  std::string cure =
+      fmt::format("a queue, or SetFlag and WaitFlag with HardEvent::{}_{}", their_pipe, our_pipe);
+  if (earlier.stamp.core != stamp_.core) {
+    where = " of " + core_.setup.describe(earlier.stamp.core);
+    cure = "CrossCoreSetFlag and CrossCoreWaitFlag, or SyncAll";
+  } else if (earlier.stamp.pipe == stamp_.pipe) {
+    cure = fmt::format("PipeBarrier<PIPE_{}>", our_pipe);
+  }
+  refuse(
+      "unsynchronized: pipe {} {} bytes of {} that {} at {} {} on pipe {}{}, and no queue or "
+      "flag orders the two; use {}",
+      our_pipe, writes ? "writes" : "reads", name_of(memory), earlier.site.what,
+      place_of(earlier.site), earlier.writes ? "writes" : "reads", their_pipe, where, cure);
+}
+
+}  // namespace stoker::ascend

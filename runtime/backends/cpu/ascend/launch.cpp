@@ -1,0 +1,376 @@
+#include "runtime/backends/cpu/ascend/launch.hpp"
+
+#include <algorithm>
+#include <list>
+#include <memory>
+#include <optional>
+
+#include <stoker/error.hpp>
+
+#include "base/text.hpp"
+#include "runtime/backends/cpu/ascend/cross_core.hpp"
+#include "runtime/backends/cpu/ascend/fault.hpp"
+#include "runtime/backends/cpu/ascend/instruction.hpp"
+#include "runtime/backends/cpu/ascend/operations.hpp"
+#include "runtime/backends/cpu/ascend/queues.hpp"
+#include "runtime/backends/cpu/common/fiber.hpp"
+
+namespace stoker::ascend {
+namespace {
+
+using backends::host::Fiber;
+using backends::host::Grid;
+
+constexpr std::size_t kListedWaits = 6;
+constexpr std::uint32_t kMaxSpins = 1 << 24;  // With no other call to the model between.
+
+// A core that has started and not ended.
+struct Task {
+  Task(Setup& setup, std::shared_ptr<BlockMemories> of_block, std::int64_t block, Unit unit,
+       unsigned sub_block)
+      : memories(std::move(of_block)), core(setup, *memories, block, unit, sub_block) {}
+
+  std::shared_ptr<BlockMemories> memories;
+  Core core;
+  Queues queues{core};
+  std::unique_ptr<Fiber> fiber;
+  std::optional<CrossCoreFlags::Wait> wait;
+  Site wait_site = {};
+  std::vector<std::byte> dynamic_ub;  // Its bytes while another core runs.
+};
+
+// A binary binds `extern __ubuf__` arrays once for each thread, so the running core's bytes are
+// always at one address.
+std::byte* running_dynamic_ub() {
+  struct alignas(kBlockBytes) Block {
+    std::byte bytes[kBlockBytes];
+  };
+  constexpr unsigned kBytes = std::ranges::max(kChips, {}, &Chip::dynamic_ub).dynamic_ub;
+  thread_local const auto memory = std::make_unique_for_overwrite<Block[]>(kBytes / kBlockBytes);
+  return reinterpret_cast<std::byte*>(memory.get());
+}
+
+// Each core is a fiber, which runs until it ends or waits for another core. A fiber that faults or
+// is left waiting is dropped with its stack, so no frame on it may own anything at that point.
+class Scheduler final : public Machine {
+ public:
+  Scheduler(const Chip& chip, unsigned traits, Grid& grid,
+            const backends::host::Allocations& allocations)
+      : Machine(), grid_(grid), setup_{chip, traits, grid.config.grid.x, allocations} {
+    shared = running_dynamic_ub();
+    shared_bytes = grid.config.shared_bytes;
+    fail = [](Block* block, const Site* site) { static_cast<Scheduler*>(block)->abort(*site); };
+    is_local = [](Block* block, const void* address) {
+      return static_cast<Scheduler*>(block)->running_->fiber->holds(address);
+    };
+  }
+
+  // Returns the cores that the kernel's body asked for, if the launch has to start again.
+  std::optional<unsigned> run_blocks() {
+    grid_.descriptor.enter(this);
+    for (std::int64_t block = 0; block < setup_.blocks && !stopped_; ++block) {
+      const auto memories = std::make_shared<BlockMemories>();
+      for (const Unit unit : {Unit::cube, Unit::vector}) {
+        for (unsigned i = 0; i < setup_.cores(unit); ++i) {
+          tasks_.emplace_back(setup_, memories, block, unit, i);
+        }
+      }
+      run_ready();
+    }
+    if (!stopped_) finish();
+    return redeclared_;
+  }
+
+  Identity identity() override {
+    const Unit unit = setup_.is_declared() ? core().unit() : Unit::vector;
+    return {core().block, setup_.blocks, core().sub_block, setup_.cores(unit)};
+  }
+
+  bool is_unit(const Site& site, Unit unit) override {
+    return guarded(site, [&] {
+      if (!setup_.is_declared())
+        refuse("the kernel must say __vector__, __cube__ or __mix__(c, v)");
+      return core().unit() == unit;
+    });
+  }
+
+  STOKER_FIBER_FRAME void declare(const Site& site, unsigned cores) override {
+    if (cores == (setup_.traits & trait::kCores)) return;
+    guarded(site, [&] {
+      if (setup_.is_declared()) refuse("the kernel is declared as another kind already");
+      if (core().block != 0 || core().has_begun()) refuse("this must open the kernel's body");
+    });
+    redeclared_ = cores;
+    stop();
+  }
+
+  STOKER_FIBER_FRAME void spin(const Site& site) override {
+    if (++spins_ < kMaxSpins) return;
+    report(site,
+           "deadlock: it waits for memory to change, and the model runs no other core "
+           "meanwhile; use a cross-core flag");
+    stop();
+  }
+
+  Span place(const Site& site, Memory memory, uint64_t address, uint64_t bytes) override {
+    return guarded(site, [&] { return core().place(memory, address, bytes); });
+  }
+
+  void* element(const Site& site, const Span& tensor, uint64_t offset, unsigned bytes,
+                Use use) override {
+    return guarded(site, [&]() -> void* {
+      const Memory memory = tensor.valid && tensor.memory == Memory::gm ? Memory::gm : Memory::ub;
+      check_tensor("the tensor", tensor, memory, std::min(bytes & -bytes, size_of(tensor.type)));
+      if (memory == Memory::ub && !core().issues(Unit::vector)) {
+        skipped_element_.assign(bytes, std::byte{});
+        return skipped_element_.data();
+      }
+      Instruction instruction(core(), Pipe::s, site);
+      const auto at = static_cast<std::int64_t>(offset);
+      if (use == Use::write) return instruction.write(tensor, at, bytes);
+      return const_cast<std::byte*>(instruction.read(tensor, at, bytes));
+    });
+  }
+
+  void* pointer(const Site& site, const Span& tensor) override {
+    return guarded(site, [&] {
+      check_tensor("the tensor", tensor, tensor.memory, 1);
+      core().place(tensor.memory, tensor.address, 0);
+      return core().storage(tensor.memory, core().sub_block).bytes.data() + tensor.address;
+    });
+  }
+
+  void open_pipe(const Site& site, void* pipe) override {
+    guarded(site, [&] { queues().open(pipe); });
+  }
+  void reset_pipe(const Site& site, bool close) override {
+    guarded(site, [&] { queues().reset(close); });
+  }
+  void* pipe(const Site& site) override {
+    return guarded(site, [&] { return queues().pipe(); });
+  }
+  Span add_buffer(const Site& site, Memory memory, uint64_t bytes) override {
+    return guarded(site, [&] { return queues().add_buffer(memory, bytes); });
+  }
+  int add_queue(const Site& site, int position, Route route, int depth, unsigned buffers,
+                uint64_t bytes) override {
+    return guarded(site,
+                   [&] { return queues().add_queue(position, route, depth, buffers, bytes); });
+  }
+  Span allocate(const Site& site, int queue) override {
+    return guarded(site, [&] { return queues().allocate(site, queue); });
+  }
+  void enqueue(const Site& site, int queue, const Span& tensor, const Route* instead) override {
+    guarded(site, [&] { queues().enqueue(site, queue, tensor, instead); });
+  }
+  Span dequeue(const Site& site, int queue) override {
+    return guarded(site, [&] { return queues().dequeue(site, queue); });
+  }
+  void release(const Site& site, int queue, const Span& tensor) override {
+    guarded(site, [&] { queues().release(site, queue, tensor); });
+  }
+  QueueCounts counts(const Site& site, int queue) override {
+    return guarded(site, [&] { return queues().counts(queue); });
+  }
+  int find_event(const Site& site, Pipe from, Pipe to, bool keep) override {
+    return guarded(site, [&] { return queues().find_event(from, to, keep); });
+  }
+  void release_event(const Site& site, Pipe from, Pipe to, int id) override {
+    guarded(site, [&] { queues().release_event(from, to, id); });
+  }
+
+  void set_flag(const Site& site, Pipe from, Pipe to, int id) override {
+    guarded(site, [&] {
+      if (core().issues(from) && core().issues(to)) core().pipeline.set_flag(site, from, to, id);
+    });
+  }
+  void wait_flag(const Site& site, Pipe from, Pipe to, int id) override {
+    guarded(site, [&] {
+      if (core().issues(from) && core().issues(to)) core().pipeline.wait_flag(from, to, id);
+    });
+  }
+  void drain(const Site& site, Pipe pipe) override {
+    guarded(site, [&] { core().pipeline.drain(pipe); });
+  }
+  void drain_all(const Site& site) override {
+    guarded(site, [&] { core().pipeline.drain_all(); });
+  }
+
+  void set_cross_core(const Site& site, unsigned mode, Pipe pipe, unsigned id) override {
+    guarded(site, [&] { cross_core_.set(core(), site, mode, pipe, id); });
+  }
+  STOKER_FIBER_FRAME void wait_cross_core(const Site& site, unsigned mode, Pipe pipe,
+                                          unsigned id) override {
+    wait_for(site, guarded(site, [&] { return cross_core_.prepare_wait(core(), mode, pipe, id); }));
+  }
+  STOKER_FIBER_FRAME void sync_all(const Site& site, bool vector_only) override {
+    wait_for(site, guarded(site, [&] {
+               return cross_core_.arrive_at_barrier(core(), site, vector_only);
+             }));
+  }
+
+  void set_mask(uint64_t high, uint64_t low) override { core().mask = {low, high}; }
+  void set_mask_counts(bool counts) override { core().mask_counts = counts; }
+  void set_padding(uint64_t bits) override { core().padding = bits; }
+  void set_atomic(Function function, Type type) override {
+    core().atomic = function;
+    core().atomic_type = type;
+  }
+  const uint16_t* merged() override { return core().merged.data(); }
+
+  void run(const Site& site, const VectorCall& call) override { issue(site, call); }
+  void run(const Site& site, const ShuffleCall& call) override { issue(site, call); }
+  void run(const Site& site, const ReduceCall& call) override { issue(site, call); }
+  void run(const Site& site, const SortCall& call) override { issue(site, call); }
+  void run(const Site& site, const MergeCall& call) override { issue(site, call); }
+  void run(const Site& site, const ExtractCall& call) override { issue(site, call); }
+  void run(const Site& site, const CopyCall& call) override { issue(site, call); }
+  void run(const Site& site, const NzCopyCall& call) override { issue(site, call); }
+  void run(const Site& site, const LoadCall& call) override { issue(site, call); }
+  void run(const Site& site, const FillCall& call) override { issue(site, call); }
+  void run(const Site& site, const MmadCall& call) override { issue(site, call); }
+  void run(const Site& site, const FixpipeCall& call) override { issue(site, call); }
+  void run(const Site& site, const CompactCall& call) override { issue(site, call); }
+
+ private:
+  Core& core() { return running_->core; }
+  Queues& queues() { return running_->queues; }
+
+  template <typename Call>
+  void issue(const Site& site, const Call& call) {
+    guarded(site, [&] { execute(core(), site, call); });
+  }
+
+  // No exception passes through the kernel's frames.
+  template <typename Action>
+  STOKER_FIBER_FRAME auto guarded(const Site& site, const Action& action) -> decltype(action()) {
+    spins_ = 0;
+    try {
+      return action();
+    } catch (const Fault& fault) {
+      report(fault.site.value_or(site), fault.what());
+    } catch (const std::exception& error) {
+      report(site, error.what());
+    }
+    stop();
+  }
+
+  void report(const Site& site, std::string_view problem) {
+    std::string text = site.file != nullptr ? place_of(site) + ": " : "";
+    text += site.what;
+    if (running_ != nullptr) text += " in " + setup_.describe(core().id);
+    grid_.fail(problem.empty() ? text : fmt::format("{}: {}", text, problem));
+  }
+
+  STOKER_FIBER_FRAME void abort(const Site& site) {
+    report(site, {});
+    stop();
+  }
+
+  [[noreturn]] STOKER_FIBER_FRAME void stop() {
+    stopped_ = true;
+    running_->fiber->switch_to(home_);
+    __builtin_unreachable();
+  }
+
+  STOKER_FIBER_FRAME void wait_for(const Site& site,
+                                   const std::optional<CrossCoreFlags::Wait>& wait) {
+    if (!wait) return;
+    if (!cross_core_.is_ready(*wait)) {
+      running_->wait = wait;
+      running_->wait_site = site;
+      running_->fiber->switch_to(home_);
+    }
+    guarded(site, [&] { cross_core_.take(core(), *wait); });
+  }
+
+  STOKER_FIBER_FRAME static void run_core(void* scheduler) {
+    Scheduler& self = *static_cast<Scheduler*>(scheduler);
+    self.grid_.descriptor.invoke(self.grid_.function, self.grid_.arguments);
+    self.guarded({"the kernel's end", nullptr, 0}, [&] {
+      self.queues().check_drained();
+      self.core().pipeline.check_flags_taken();
+    });
+    self.running_->fiber->switch_to(self.home_);
+  }
+
+  // Until every core has ended, or waits for a flag that is not set.
+  void run_ready() {
+    while (!stopped_) {
+      const auto task = std::ranges::find_if(
+          tasks_, [&](const Task& t) { return !t.wait || cross_core_.is_ready(*t.wait); });
+      if (task == tasks_.end()) return;
+      if (!task->fiber) {
+        task->fiber = spare_ ? std::move(spare_) : std::make_unique<Fiber>(task->core.id);
+        task->fiber->reset(run_core, this);
+        task->dynamic_ub.assign(shared_bytes, kGarbage);
+      }
+      task->wait.reset();
+      running_ = &*task;
+      std::ranges::copy(task->dynamic_ub, running_dynamic_ub());
+      home_.switch_to(*task->fiber);
+      std::copy_n(running_dynamic_ub(), shared_bytes, task->dynamic_ub.begin());
+      running_ = nullptr;
+      if (task->wait) continue;
+      spare_ = std::move(task->fiber);
+      tasks_.erase(task);
+    }
+  }
+
+  void finish() {
+    if (!tasks_.empty()) return report_deadlock();
+    try {
+      cross_core_.check_all_taken();
+    } catch (const Fault& fault) {
+      report(*fault.site, fault.what());
+    }
+  }
+
+  void report_deadlock() {
+    std::vector<std::string> waits;
+    for (const Task& task : tasks_) {
+      if (waits.size() == kListedWaits) {
+        waits.push_back(fmt::format("and {} more", tasks_.size() - kListedWaits));
+        break;
+      }
+      const std::string what =
+          task.wait->at_barrier ? "the others" : fmt::format("flag {}", task.wait->counter.id);
+      waits.push_back(fmt::format("{} waits for {} at {}", setup_.describe(task.core.id), what,
+                                  place_of(task.wait_site)));
+    }
+    report(tasks_.front().wait_site,
+           "deadlock: no core is left to set an unmatched cross-core flag; " + join(waits, ", "));
+  }
+
+  Grid& grid_;
+  Setup setup_;
+  CrossCoreFlags cross_core_{setup_};
+  Fiber home_;
+  std::unique_ptr<Fiber> spare_;
+  std::list<Task> tasks_;
+  Task* running_ = nullptr;
+  bool stopped_ = false;
+  std::uint32_t spins_ = 0;
+  std::optional<unsigned> redeclared_;
+  std::vector<std::byte> skipped_element_;  // What a cube core finds in place of UB.
+};
+
+}  // namespace
+
+void launch(const Chip& chip, Grid& grid, const backends::host::Allocations& allocations) {
+  unsigned traits = grid.descriptor.traits.flavour;
+  for (;;) {
+    const bool mix = (traits & trait::kCubeCore) != 0 && (traits & trait::kVectorCores) != 0;
+    if (mix && grid.config.grid.x > chip.cube_cores) {
+      throw InputError(
+          fmt::format("a mix kernel has at most {} blocks on {}, one for each cube "
+                      "core, not {}",
+                      chip.cube_cores, chip.target, grid.config.grid.x));
+    }
+    const auto cores = Scheduler(chip, traits, grid, allocations).run_blocks();
+    if (!cores) return;
+    traits |= *cores;
+  }
+}
+
+}  // namespace stoker::ascend

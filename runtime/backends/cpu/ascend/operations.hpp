@@ -1,0 +1,34 @@
+#pragma once
+
+#include "runtime/backends/cpu/ascend/core.hpp"
+
+// The instructions that move or compute data. Each throws Fault.
+
+namespace stoker::ascend {
+
+// vector.cpp
+void execute(Core& core, const Site& site, const VectorCall& call);
+void execute(Core& core, const Site& site, const ShuffleCall& call);
+
+// compaction.cpp
+void execute(Core& core, const Site& site, const CompactCall& call);
+
+// reductions.cpp
+void execute(Core& core, const Site& site, const ReduceCall& call);
+
+// sorts.cpp
+void execute(Core& core, const Site& site, const SortCall& call);
+void execute(Core& core, const Site& site, const MergeCall& call);
+void execute(Core& core, const Site& site, const ExtractCall& call);
+
+// copies.cpp
+void execute(Core& core, const Site& site, const CopyCall& call);
+void execute(Core& core, const Site& site, const NzCopyCall& call);
+void execute(Core& core, const Site& site, const LoadCall& call);
+void execute(Core& core, const Site& site, const FillCall& call);
+
+// cube.cpp
+void execute(Core& core, const Site& site, const MmadCall& call);
+void execute(Core& core, const Site& site, const FixpipeCall& call);
+
+}  // namespace stoker::ascend

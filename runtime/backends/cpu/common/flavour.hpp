@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/argument.hpp>
+#include <stoker/kernel.hpp>
+#include <stoker/plan.hpp>
+
+#include "runtime/compile/recipe.hpp"
+#include "templates/manifest/template.hpp"
+#include <host/abi.h>
+
+namespace stoker::backends::host {
+
+class Allocations;
+class Grid;
+
+// What differs between the source languages that run on the CPU. It has no state.
+class Flavour {
+ public:
+  virtual ~Flavour() = default;
+
+  virtual std::vector<std::string> targets() const = 0;
+  virtual templates::Dialect dialect(std::string_view target) const = 0;
+  virtual Facts target_facts(std::string_view target) const = 0;
+  virtual Facts device_facts(std::string_view target, unsigned cores) const = 0;
+
+  // The bits of Traits::flavour that a device compiler's flags set in every kernel.
+  virtual unsigned traits_of(const std::vector<std::string>& /*flags*/) const { return 0; }
+  // Adds the folder of the language's headers, and the target's defines. The flags have been
+  // reduced to those that mean something to any C++ compiler.
+  virtual void complete(compile::Recipe& recipe) const = 0;
+  // The header that goes before the source, which must include host/kernel.h. If there are more,
+  // each is tried when the source does not compile with the one before.
+  virtual std::vector<std::string> preludes() const = 0;
+
+  // The grid, block and shared bytes to run for a launch. Throws InputError for one that the
+  // modelled device would refuse.
+  virtual LaunchConfig shape(std::string_view target, const LaunchConfig& config,
+                             const KernelInfo& kernel, const stoker_host::Traits& traits) const = 0;
+  // A language whose blocks are not made of threads runs the launch itself, and returns true.
+  virtual bool run(std::string_view /*target*/, Grid& /*grid*/,
+                   const Allocations& /*allocations*/) const {
+    return false;
+  }
+};
+
+const Flavour& cuda_flavour();
+const Flavour& ascend_flavour();
+
+// Every flavour's targets.
+std::vector<std::string> all_targets();
+// Throws InputError for a target that is not among them.
+const Flavour& flavour_for(std::string_view target);
+
+}  // namespace stoker::backends::host

@@ -1,0 +1,196 @@
+#include "runtime/backends/cpu/common/toolchain.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "runtime/backends/cpu/common/binary.hpp"
+#include "runtime/backends/cpu/common/flavour.hpp"
+#include "runtime/backends/cpu/cuda/rewrite.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
+#include "base/embedded.hpp"
+
+namespace stoker::backends::host {
+namespace {
+
+using compile::append;
+using compile::Probe;
+using compile::Recipe;
+using compile::Workspace;
+using Command = std::vector<std::string>;
+
+constexpr std::array kCompilerFlags = {
+    "-O2",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-ffp-contract=off",     // The same results on every processor.
+    "-fno-math-errno",       // A device has no errno.
+    "-fno-strict-aliasing",  // Kernels read memory as whatever type loads best.
+    "-fno-stack-protector",
+    "-fsanitize=alignment,null,integer-divide-by-zero",  // host/kernel.h makes these faults.
+    "-Wno-attributes",
+    "-Wno-narrowing",
+    "-Wno-psabi",
+};
+
+// Without the default libraries, since they would bring the sanitizer's. Finding every symbol now
+// makes a missing function a compile error.
+constexpr std::array kLinkerFlags = {
+    "-shared",
+    "-nodefaultlibs",
+    "-Wl,-z,defs,--as-needed,--wrap=abort,--wrap=__assert_fail",
+    "-Wl,--wrap=__ubsan_handle_type_mismatch_v1",
+    "-Wl,--wrap=__ubsan_handle_divrem_overflow",
+    "-lstdc++",
+    "-lm",
+    "-lc",
+    "-lgcc",
+    "-lgcc_s",
+};
+
+// A fiber's stack has room for the largest frame that a device allows, and no more.
+Command frame_limit(const Probe& probe) {
+  const std::string warning = fmt::format("frame-larger-than={}", stoker_host::kMaxLocalBytes);
+  if (probe.version.starts_with("clang")) return {"-W" + warning, "-Werror=frame-larger-than"};
+  return {"-Werror=" + warning};
+}
+
+// "gcc 12.2.0 for x86_64-linux-gnu" from the output of -v.
+std::string read_version(std::string_view output) {
+  std::string version = compile::read_compiler_version(output);
+  for (const std::string_view line : split(output, '\n')) {
+    if (!version.empty() && line.starts_with("Target: "))
+      return fmt::format("{} for {}", version, trim(line.substr(line.find(' '))));
+  }
+  return version;
+}
+
+// The binary names files in its fault messages. A folder of this compile alone would make equal
+// kernels differ.
+std::string without_scratch_paths(std::string_view text, Workspace& workspace) {
+  const std::string embedded = std::string(templates::kEmbeddedRoot) + "/include";
+  const fs::path written = workspace.safe_folder(embedded);
+  return replace_all(text, written.parent_path().native(), templates::kEmbeddedRoot);
+}
+
+class SystemCompiler final : public compile::Toolchain {
+ public:
+  SystemCompiler(const Settings& settings, const fs::path& path)
+      : settings_(settings), path_(path) {}
+
+  std::vector<std::string> programs() const override { return {path_}; }
+
+  Probe probe(const Recipe& recipe, Workspace& workspace) const override {
+    workspace.write("empty.cpp", "");
+    Command command = {path_, "-E", "-v", "empty.cpp", "-o", "empty.ii"};
+    append(command, compile::marker_flags(workspace));
+    const auto result = workspace.run(command);
+    Probe probe{.version = read_version(result.output), .programs = {{"compiler", path_}}};
+    if (!result.succeeded || probe.version.empty()) {
+      throw ToolchainError(fmt::format("{} does not work as gcc or clang do; set {} to one.\n{}",
+                                       path_, settings_.spelling("HOST_COMPILER"), result.output));
+    }
+    const auto add_program = [&](const char* role, std::string_view name) {
+      if (const auto found = compile::find_program(name, compile::program_path(settings_))) {
+        probe.programs.emplace_back(role, *found);
+      }
+    };
+    add_program("front end", compile::read_front_end(result.output));
+    for (const char* tool : {"as", "ld"}) {
+      add_program(tool,
+                  trim(workspace.run({path_, fmt::format("-print-prog-name={}", tool)}).output));
+    }
+    probe.search_path = compile::read_search_path(result.output, workspace);
+    probe.implicit_headers = flavour_for(recipe.target).preludes();
+    return probe;
+  }
+
+  compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
+                                 const Probe& probe, Workspace& workspace) const override {
+    const std::string& entry = entries.front();
+    Command link{kLinkerFlags.begin(), kLinkerFlags.end()};
+    append(link, frame_limit(probe));
+    link.insert(link.end(), {"-o", "kernel.so"});
+    compile::Translation translation{.log = build(recipe, entry, link, probe, workspace)};
+    std::string binary = workspace.read_output("kernel.so");
+    std::string symbol = read_entry_symbol(binary);
+    if (!entry.empty() && symbol.empty()) {
+      throw CompileError(fmt::format("the entry {} is not a __global__ function", entry));
+    }
+    translation.parts.push_back({std::move(symbol), std::move(binary)});
+    translation.files_read = workspace.read_dependencies("kernel.d");
+    return translation;
+  }
+
+  TextValues dump(const Recipe& recipe, const std::string& /*code*/, const std::string& /*binary*/,
+                  const Probe& probe, Workspace& workspace) const override {
+    if (!settings_.dump_asm) return {};
+    build(recipe, recipe.entry, {"-S", "-o", "kernel.s"}, probe, workspace);
+    return {{"s", workspace.read_output("kernel.s")}};
+  }
+
+ private:
+  // Preprocesses, rewrites, and compiles with `output`. Returns the compiler's messages.
+  std::string build(const Recipe& recipe, const std::string& entry, const Command& output,
+                    const Probe& probe, Workspace& workspace) const {
+    std::string main = workspace.include_source() + "\n";
+    if (!entry.empty()) {
+      main += fmt::format("#line 1 \"entry\"\nextern \"C\" {{ void* {} = (void*)&{}; }}\n",
+                          kEntrySlot, entry);
+    }
+    workspace.write("main.cpp", main);
+    Command search = {path_};
+    append(search, workspace.include_flags(probe.search_path));
+    append(search, workspace.define_flags());
+    Command command = {path_, "kernel.ii"};
+    append(command, recipe.flags);
+    append(command, output);
+    const std::vector<std::string> preludes = flavour_for(recipe.target).preludes();
+
+    for (std::size_t attempt = 0;; ++attempt) {
+      Command preprocess = search;
+      preprocess.insert(preprocess.end(), {"-include", preludes[attempt]});
+      append(preprocess, recipe.flags);
+      append(preprocess, {"-E", "-MD", "-MF", "kernel.d", "main.cpp", "-o", "main.ii"});
+      const std::string log = workspace.run_compiler(preprocess);
+      workspace.write("kernel.ii",
+                      rewrite(without_scratch_paths(workspace.read_output("main.ii"), workspace)));
+      if (attempt + 1 == preludes.size()) return log + workspace.run_compiler(command);
+      if (const auto result = workspace.run(command); result.succeeded) return log + result.output;
+    }
+  }
+
+  const Settings& settings_;
+  std::string path_;
+};
+
+}  // namespace
+
+void add_compiler_flags(Recipe& recipe, const Settings& settings) {
+  Command flags{kCompilerFlags.begin(), kCompilerFlags.end()};
+  flags.push_back(fmt::format("-std=c++{}", settings.cpp_standard));
+  if (settings.kernel_debug_info || settings.with_lineinfo) flags.emplace_back("-g");
+  recipe.flags.insert(recipe.flags.begin(), flags.begin(), flags.end());
+  recipe.link_flags.clear();  // They are for a device's linker.
+}
+
+std::unique_ptr<compile::Toolchain> find_system_compiler(const Settings& settings) {
+  if (!settings.host_compiler.empty()) {
+    return std::make_unique<SystemCompiler>(
+        settings, compile::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler));
+  }
+  const std::string search_path = compile::program_path(settings);
+  for (const char* name : {"c++", "g++", "clang++"}) {
+    if (const auto path = compile::find_program(name, search_path)) {
+      return std::make_unique<SystemCompiler>(settings, *path);
+    }
+  }
+  throw ToolchainError(
+      fmt::format("no C++ compiler to run kernels on the CPU: c++, g++ and clang++ are not in PATH "
+                  "({}). Install g++, or set {}.",
+                  search_path, settings.spelling("HOST_COMPILER")));
+}
+
+}  // namespace stoker::backends::host

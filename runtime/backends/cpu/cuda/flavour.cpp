@@ -1,0 +1,91 @@
+#include <fmt/core.h>
+
+#include "runtime/backends/cuda_types.hpp"
+#include "runtime/backends/cpu/common/flavour.hpp"
+#include "base/embedded.hpp"
+
+namespace stoker::backends::host {
+namespace {
+
+using stoker_host::kMaxSharedBytes;
+using stoker_host::kMaxThreads;
+
+// The limits of every device since sm_80, so that a launch that runs here is not refused there.
+constexpr Dim3 kMaxGrid{0x7fffffff, 65535, 65535};
+constexpr Dim3 kMaxBlock{1024, 1024, 64};
+
+// Nominal, so that a default which follows it does not differ between like machines.
+constexpr std::int64_t kCacheBytesPerCore = 1 << 20;
+
+void check_extent(std::string_view what, const Dim3& size, const Dim3& limit) {
+  if (size.x == 0 || size.y == 0 || size.z == 0 || size.x > limit.x || size.y > limit.y ||
+      size.z > limit.z) {
+    throw InputError(fmt::format("the {} ({}, {}, {}) is not within (1, 1, 1) to ({}, {}, {})",
+                                 what, size.x, size.y, size.z, limit.x, limit.y, limit.z));
+  }
+}
+
+class CudaFlavour final : public Flavour {
+ public:
+  std::vector<std::string> targets() const override { return {"host"}; }
+  templates::Dialect dialect(std::string_view /*target*/) const override {
+    return {templates::Section::cuda, cuda_type};
+  }
+  Facts target_facts(std::string_view /*target*/) const override {
+    return {{"target.arch", 0},
+            {"target.warp_size", stoker_host::kWarpSize},
+            {"target.max_shared_bytes", kMaxSharedBytes}};
+  }
+  Facts device_facts(std::string_view /*target*/, unsigned cores) const override {
+    return {{"device.arch", 0},
+            {"device.sm_count", cores},
+            {"device.max_shared_bytes", kMaxSharedBytes},
+            {"device.max_threads_per_sm", kMaxThreads},
+            {"device.l2_bytes", cores * kCacheBytesPerCore}};
+  }
+
+  // Only the source's own folder comes earlier, since a toolkit's headers may be among the others.
+  void complete(compile::Recipe& recipe) const override {
+    auto& folders = recipe.include_dirs;
+    folders.insert(folders.begin() + (folders.empty() ? 0 : 1),
+                   std::string(templates::kEmbeddedRoot) + "/include/host/cuda");
+  }
+  // nvcc includes much of the C++ library unasked. That would treble the time of a compile, so only
+  // source that counts on it gets it.
+  std::vector<std::string> preludes() const override {
+    return {"cuda_runtime.h", "model/standard_library.h"};
+  }
+
+  LaunchConfig shape(std::string_view /*target*/, const LaunchConfig& config,
+                     const KernelInfo& kernel,
+                     const stoker_host::Traits& /*traits*/) const override {
+    check_extent("grid", config.grid, kMaxGrid);
+    check_extent("block", config.block, kMaxBlock);
+    const bool bounded = kernel.max_threads != 0 && kernel.max_threads < kMaxThreads;
+    if (const unsigned limit = bounded ? kernel.max_threads : kMaxThreads;
+        config.block.volume() > limit) {
+      throw InputError(fmt::format(
+          "a block of {} threads is more than the {} that {} for {}", config.block.volume(), limit,
+          bounded ? "__launch_bounds__ allows" : "a device allows", kernel.symbol));
+    }
+    if (std::uint64_t{config.shared_bytes} + kernel.static_shared_bytes > kMaxSharedBytes) {
+      throw InputError(
+          fmt::format("{} dynamic and {} static bytes of shared memory are more than a block's {}",
+                      config.shared_bytes, kernel.static_shared_bytes, kMaxSharedBytes));
+    }
+    if (config.cluster != Dim3{} || kernel.cluster.value_or(Dim3{}) != Dim3{}) {
+      throw InputError(fmt::format("{} asks for a cluster of blocks, which the CPU does not model",
+                                   kernel.symbol));
+    }
+    return config;
+  }
+};
+
+}  // namespace
+
+const Flavour& cuda_flavour() {
+  static const CudaFlavour instance;
+  return instance;
+}
+
+}  // namespace stoker::backends::host

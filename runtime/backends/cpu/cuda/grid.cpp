@@ -1,0 +1,59 @@
+#include "runtime/backends/cpu/cuda/grid.hpp"
+
+#include <algorithm>
+
+namespace stoker::backends::host {
+namespace {
+
+// Enough claims to even out the workers, and few enough that they do not contend.
+constexpr std::uint64_t kClaimsPerWorker = 16;
+
+}  // namespace
+
+Grid::Grid(const stoker_host::Descriptor& descriptor, void* function, const void* const* arguments,
+           const LaunchConfig& config, unsigned workers, std::chrono::seconds time_limit)
+    : descriptor(descriptor),
+      function(function),
+      arguments(arguments),
+      config(config),
+      blocks_(config.grid.volume()),
+      stride_(std::max<std::uint64_t>(1, blocks_ / (workers * kClaimsPerWorker))),
+      time_limit_(time_limit) {}
+
+std::optional<Grid::Range> Grid::claim() {
+  const std::uint64_t begin = next_.fetch_add(stride_, std::memory_order_relaxed);
+  if (begin >= blocks_ || failed()) return std::nullopt;
+  return Range{begin, std::min(begin + stride_, blocks_)};
+}
+
+bool Grid::synchronize() {
+  std::unique_lock lock(mutex_);
+  const std::uint64_t round = round_;
+  if (++arrived_ == blocks_) {
+    arrived_ = 0;
+    ++round_;
+    changed_.notify_all();
+  }
+  changed_.wait(lock, [&] { return round_ != round || one_left_ || failed(); });
+  return round_ != round;
+}
+
+void Grid::leave() {
+  const std::lock_guard lock(mutex_);
+  one_left_ = true;
+  changed_.notify_all();
+}
+
+void Grid::check_time() {
+  if (time_limit_.count() == 0 || std::chrono::steady_clock::now() - start_ < time_limit_) return;
+  fail("a thread still spins after " + std::to_string(time_limit_.count()) +
+       " s, the LAUNCH_TIMEOUT");
+}
+
+void Grid::fail(const std::string& message) {
+  const std::lock_guard lock(mutex_);
+  if (!failed_.exchange(true)) failure_ = message;
+  changed_.notify_all();
+}
+
+}  // namespace stoker::backends::host

@@ -1,0 +1,2 @@
+stoker_layer(stoker_compile)
+target_link_libraries(stoker_compile PUBLIC stoker_action stoker_templates)

@@ -1,0 +1,167 @@
+#include "runtime/compile/binary_lookup.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+#include <unordered_set>
+
+#include "base/fork.hpp"
+#include "base/text.hpp"
+#include "runtime/compile/explain.hpp"
+#include "runtime/compile/dumps.hpp"
+
+namespace stoker::compile {
+
+std::vector<Catalog::Missed> Catalog::look_up(
+    std::span<const Request> requests, bool with_log,
+    const std::function<void(std::size_t, Artifact)>& on_hit) {
+  if (requests.empty()) return {};
+  const Span span(context_.trace, "look up", name_of(requests.front(), requests.size()));
+  std::vector<Missed> misses(requests.size());
+  for (std::size_t i = 0; i < misses.size(); ++i) misses[i].index = i;
+  const auto is_hit = [&](Missed& miss) {
+    if (context_.cancelled) throw Cancelled();
+    auto result = find(requests[miss.index], with_log);
+    if (const auto* reason = std::get_if<MissReason>(&result)) {
+      miss.reason = *reason;
+      return false;
+    }
+    log_lookup(requests[miss.index], true);
+    on_hit(miss.index, std::get<Artifact>(std::move(result)));
+    return true;
+  };
+  std::erase_if(misses, is_hit);
+  if (misses.empty()) return misses;
+
+  // What was seen earlier may be out of date: a bundle published since, a header put back since.
+  context_.store.refresh();
+  if (std::ranges::any_of(
+          misses, [](const Missed& miss) { return miss.reason != MissReason::unknown_key; }))
+    look_again();
+  std::erase_if(misses, is_hit);
+  misses = fetch(requests, std::move(misses), with_log, [&](std::size_t index, Artifact artifact) {
+    log_lookup(requests[index], true);
+    on_hit(index, std::move(artifact));
+  });
+  for (const Missed& miss : misses) {
+    ++context_.misses[static_cast<std::size_t>(miss.reason)];
+    log_lookup(requests[miss.index], false);
+  }
+  return misses;
+}
+
+std::variant<Artifact, MissReason> Catalog::find(const Request& request, bool with_log) {
+  MissReason reason = MissReason::unknown_key;
+  // A dump needs the front end's output, which is not stored.
+  if (auto hit = finder()->find(request, &reason);
+      hit && !lacks_dump(request, hit->binary, context_.settings)) {
+    ++(hit->entry.in_bundle ? context_.bundle_hits : context_.store_hits);
+    context_.store.touch(hit->entry);
+    Artifact artifact{.binary = std::move(hit->binary), .symbol = std::move(hit->entry.symbol)};
+    if (with_log)
+      artifact.log = Details::parse(context_.store.read(hit->entry.details).value_or("")).log;
+    return artifact;
+  }
+  const Lock lock(mutex_);
+  const auto kept = kept_.empty() ? kept_.end() : kept_.find(request.local_key());
+  if (kept == kept_.end()) return reason;
+  return kept->second;
+}
+
+std::vector<Catalog::Missed> Catalog::fetch(
+    std::span<const Request> requests, std::vector<Missed> misses, bool with_log,
+    const std::function<void(std::size_t, Artifact)>& on_hit) {
+  if (misses.empty() || !context_.store.has_remote()) return misses;
+  const Span span(context_.trace, "fetch", name_of(requests[misses.front().index], misses.size()));
+  std::vector<cache::Digest> keys;
+  keys.reserve(misses.size());
+  for (const Missed& miss : misses) keys.push_back(requests[miss.index].key);
+
+  const auto seen = finder();
+  std::vector<bool> chosen(misses.size());
+  std::set<std::tuple<std::size_t, cache::Digest, cache::Digest>> tried;
+  std::unordered_set<std::size_t> hits;
+  const auto wants = [&](std::size_t i, const cache::Entry& entry, std::string_view headers) {
+    if (context_.cancelled) throw Cancelled();
+    if (chosen[i] || hits.contains(misses[i].index)) return false;
+    const auto obstacle = seen->obstacle(requests[misses[i].index], entry, headers);
+    if (obstacle) misses[i].reason = std::max(misses[i].reason, *obstacle);
+    chosen[i] = !obstacle && tried.emplace(i, entry.binary, entry.details).second;
+    return static_cast<bool>(chosen[i]);
+  };
+  const auto take = [&](std::size_t i, const cache::Entry& entry, std::string_view binary,
+                        std::string_view details) {
+    if (context_.cancelled) throw Cancelled();
+    if (lacks_dump(requests[misses[i].index], binary, context_.settings)) return;
+    ++context_.remote_hits;
+    hits.insert(misses[i].index);
+    on_hit(misses[i].index, {.binary = std::string(binary),
+                             .symbol = entry.symbol,
+                             .log = with_log ? Details::parse(details).log : ""});
+  };
+  // The server may have evicted a part of one entry, and still hold another whole.
+  std::size_t tried_before = 0;
+  do {
+    tried_before = tried.size();
+    chosen.assign(misses.size(), false);
+    context_.store.fetch(keys, {wants, take});
+  } while (tried.size() > tried_before && tried.size() > hits.size());
+  std::erase_if(misses, [&](const Missed& miss) { return hits.contains(miss.index); });
+  return misses;
+}
+
+void Catalog::share(std::span<const Request> requests) {
+  if (requests.empty() || !context_.store.has_remote()) return;
+  const Span span(context_.trace, "share", name_of(requests.front(), requests.size()));
+  const auto seen = finder();
+  std::vector<cache::Entry> entries;
+  try {
+    // Tuned winners, without which other machines would ask for other kernels.
+    entries = context_.store.list_notes();
+  } catch (const StoreError&) {  // NOLINT(bugprone-empty-catch): the look-ups will warn of it.
+  }
+  for (const Request& request : requests) {
+    if (context_.cancelled) throw Cancelled();
+    std::vector<cache::Entry> stored = context_.store.find(request.key);
+    const auto fresh = std::ranges::find_if(
+        stored, [&](const cache::Entry& entry) { return !seen->obstacle(request, entry); });
+    if (fresh != stored.end()) entries.push_back(std::move(*fresh));
+  }
+  context_.store.share(entries);
+}
+
+void Catalog::log_lookup(const Request& request, bool hit) {
+  if (!context_.settings.debug) return;
+  const std::string reasons =
+      hit ? "" : ": " + join(explain_miss(request, *finder(), context_), "; ");
+  context_.log(LogLevel::debug,
+               fmt::format("{} {} for {}, key {}{}", hit ? "hit" : "miss", request.name(),
+                           request.recipe.target, request.key.hex(), reasons));
+}
+
+std::shared_ptr<Finder> Catalog::finder() {
+  const Lock lock(mutex_);
+  return finder_;
+}
+
+void Catalog::look_again() {
+  auto fresh = std::make_shared<Finder>(context_);
+  const Lock lock(mutex_);
+  finder_.swap(fresh);
+}
+
+void Catalog::keep(const Request& request, const Artifact& artifact, std::uint64_t epoch) {
+  const Lock lock(mutex_);
+  if (epoch != epoch_) return;
+  (kept_[request.local_key()] = artifact).was_compiled = false;
+}
+
+void Catalog::forget_kept() {
+  const Lock lock(mutex_);
+  kept_.clear();
+  ++epoch_;
+}
+
+}  // namespace stoker::compile

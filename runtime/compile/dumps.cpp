@@ -1,0 +1,94 @@
+#include "runtime/compile/dumps.hpp"
+
+#include <fmt/core.h>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "runtime/action/scratch.hpp"
+
+namespace stoker::compile {
+namespace {
+
+std::string source_listing(const Recipe& recipe) {
+  // What follows the text does not shift the line numbers that the compiler gave.
+  std::string listing = recipe.text;
+  const auto note = [&](std::string_view label, std::string_view text) {
+    if (!text.empty()) listing += fmt::format("\n// {}: {}", label, replace_all(text, "\n", " "));
+  };
+  note("entry", recipe.entry);
+  note("target", recipe.target);
+  note("flags", join(recipe.flags, " "));
+  for (const auto& [name, value] : recipe.defines) note("define", name + "=" + value);
+  for (const std::string& folder : recipe.include_dirs) note("include folder", folder);
+  return listing + "\n";
+}
+
+std::string listing_name(const Recipe& recipe) {
+  const fs::path name = fs::path(recipe.name).filename();
+  return !name.has_extension() ? "kernel.txt" : name.extension() == ".in" ? name.stem() : name;
+}
+
+fs::path dump_root(const Settings& settings) {
+  if (!settings.dump_dir.empty()) return settings.dump_dir;
+  std::error_code ignored;
+  for (const fs::path& location : settings.cache_dir) {
+    if (!fs::is_regular_file(location, ignored)) return location / "dumps";
+  }
+  const fs::path home = settings.default_cache_dir();
+  return home.empty() ? absolute_path("stoker-dumps") : home / "dumps";
+}
+
+// A dump of the PTX alone does not answer a later wish for SASS, so the folder names what was
+// asked.
+fs::path dump_folder(const Request& request, std::string_view binary, const Settings& settings) {
+  const char* kind = settings.dump_asm     ? "asm"
+                     : !settings.dump_sass ? "ptx"
+                     : settings.dump_ptx   ? "asm"
+                                           : "sass";
+  return dump_root(settings) / fmt::format("{}-{}-{}", request.key.hex(),
+                                           cache::digest_of(binary).hex().substr(0, 8), kind);
+}
+
+}  // namespace
+
+std::string describe_failure(const Request& request, const std::string& compiler_words,
+                             const Settings& settings) {
+  std::string message = fmt::format("cannot compile {} for {}:\n{}", request.name(),
+                                    request.recipe.target, trim(compiler_words));
+  try {
+    TempFolder folder(scratch_folder(settings), kFailurePrefix);
+    const fs::path file = folder / listing_name(request.recipe);
+    write_file(file, source_listing(request.recipe));
+    folder.keep();
+    return fmt::format("{}\nThe source is kept in {}", message, file.string());
+  } catch (const Error&) {
+    return message;  // The compiler's words matter more than the copy.
+  }
+}
+
+bool lacks_dump(const Request& request, std::string_view binary, const Settings& settings) {
+  std::error_code ignored;
+  return (settings.dump_asm || settings.dump_ptx || settings.dump_sass) &&
+         !fs::exists(dump_folder(request, binary, settings), ignored);
+}
+
+void write_dump(const Request& request, const std::string& code, const std::string& binary,
+                const Installation& installation, Context& context) {
+  if (!lacks_dump(request, binary, context.settings)) return;
+  const fs::path folder = dump_folder(request, binary, context.settings);
+  try {
+    write_file(folder / listing_name(request.recipe), source_listing(request.recipe));
+    Workspace workspace(context.host, request.recipe);
+    for (const auto& [extension, text] : installation.toolchain->dump(
+             request.recipe, code, binary, installation.probe, workspace)) {
+      write_file((folder / "kernel").replace_extension(extension), text);
+    }
+    context.log(LogLevel::info, fmt::format("dumped {} to {}", request.name(), folder.string()));
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error& error) {
+    context.log(LogLevel::warning, fmt::format("cannot dump {}: {}", request.name(), error.what()));
+  }
+}
+
+}  // namespace stoker::compile

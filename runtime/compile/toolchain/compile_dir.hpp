@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.hpp"
+#include "base/process.hpp"
+#include "runtime/compile/recipe.hpp"
+#include "runtime/settings/settings.hpp"
+
+namespace stoker::compile {
+
+// A private folder in which one step of a compile runs its programs. The names that it hands out
+// hold only letters, digits and `_./+-`, so they are safe even where a compiler starts a shell.
+class Workspace {
+ public:
+  struct Host {
+    const Settings& settings;
+    std::function<bool()> cancelled;
+    std::function<void(const std::string&)> print;
+  };
+
+  // What one workspace can hand on to another.
+  struct Folder {
+    explicit Folder(const Settings& settings);
+
+    TempFolder files;
+    Descriptor in_use;
+    TextValues aliases;  // Safe name, original path.
+  };
+
+  // In a new folder, unless it is given one.
+  Workspace(const Host& host, const Recipe& recipe, std::shared_ptr<Folder> folder = nullptr);
+
+  const fs::path& folder() const { return folder_->files.path(); }
+  void write(const std::string& name, std::string_view bytes) const;
+  // Throws CompileError if the file is missing or empty, whatever the compiler's exit status was.
+  std::string read_output(const std::string& name) const;
+
+  // A safe name for a folder: its own path if that is plain, else a link to it. A folder below
+  // templates::kEmbeddedRoot is written out first.
+  std::string safe_folder(const std::string& folder);
+  // Writes the recipe's text, and returns the line with which a main file includes it.
+  std::string include_source();
+  // `-include FILE` for a header that holds the recipe's defines. Empty if there are none.
+  std::vector<std::string> define_flags();
+  // `-I DIR` and `-isystem DIR` for the recipe's folders. Those that are in `own_folders`, which
+  // the compiler searches anyway, keep their place there: /usr/include must stay behind the C++
+  // library.
+  std::vector<std::string> include_flags(const std::vector<std::string>& own_folders);
+
+  // Runs a program here, without a shell, in its own process group and under COMPILE_TIMEOUT. It
+  // gets PATH, LD_LIBRARY_PATH, HOME, a private TMPDIR, the recipe's variables and `variables`.
+  // Throws ToolchainError if it cannot start, CompileError if time runs out, and Cancelled.
+  ProcessResult run(const std::vector<std::string>& command,
+                    const TextValues& variables = {}) const;
+  // Returns the output, with the user's own paths in place of the safe names. Throws it as a
+  // CompileError if the program fails.
+  std::string run_compiler(const std::vector<std::string>& command,
+                           const TextValues& variables = {}) const;
+
+  // The parts of run_compiler(), for a compiler that runs in this process.
+  bool cancelled() const { return host_.cancelled(); }
+  void announce(const std::vector<std::string>& command) const;
+  std::string with_original_paths(std::string output) const;
+
+  // The path behind a name that a compiler printed. Empty for a file that was written here.
+  std::string original_path(const std::string& name) const;
+  // The original paths in a Makefile rule as -MD writes it, without the files that were written
+  // here.
+  std::vector<std::string> read_dependencies(const std::string& name) const;
+
+ private:
+  const Host& host_;
+  const Recipe& recipe_;
+  std::shared_ptr<Folder> folder_;
+};
+
+}  // namespace stoker::compile

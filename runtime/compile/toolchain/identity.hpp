@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <stoker/value.hpp>
+
+#include "cache/cache.hpp"
+#include "runtime/action/file_view.hpp"
+#include "runtime/compile/toolchain/toolchain.hpp"
+
+namespace stoker::compile {
+
+// A toolchain as it is on this machine now, under one set of flags.
+struct Installation {
+  const Toolchain* toolchain = nullptr;
+  Probe probe;
+  cache::Digest identity;                    // Of contents, not of places.
+  TextValues fingerprints;                   // Each program's role and hash.
+  std::vector<std::optional<Stamp>> stamps;  // Each program's.
+
+  // The path of a program that has been changed since, or an empty text.
+  std::string changed_program() const;
+};
+
+// Equal for recipes that one Installation serves.
+cache::Digest installation_key_of(const Recipe& recipe);
+
+// Asks the compiler only if the store has no answer that still holds. Throws as Toolchain::probe().
+Installation examine(const Toolchain& toolchain, const Recipe& recipe, const Workspace::Host& host,
+                     cache::Cache& store, StampCache& stamps);
+
+}  // namespace stoker::compile

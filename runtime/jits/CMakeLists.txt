@@ -1,0 +1,2 @@
+stoker_layer(stoker_jits)
+target_link_libraries(stoker_jits PUBLIC stoker_backends)

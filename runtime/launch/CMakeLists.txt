@@ -1,0 +1,2 @@
+stoker_layer(stoker_launch)
+target_link_libraries(stoker_launch PUBLIC stoker_backends)

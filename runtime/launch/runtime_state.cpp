@@ -1,0 +1,98 @@
+#include "runtime/launch/runtime_state.hpp"
+
+#include <fmt/core.h>
+
+#include "base/fork.hpp"
+#include "base/text.hpp"
+
+namespace stoker::core {
+namespace {
+
+const backends::Backend* chosen_backend(const Settings& settings) {
+  const backends::Backend* chosen = nullptr;
+  std::vector<std::string> names;
+  for (const backends::Backend* backend : backends::all_backends()) {
+    if (names.emplace_back(backend->name()) == settings.backend) chosen = backend;
+  }
+  if (chosen == nullptr && !settings.backend.empty()) {
+    throw InputError(fmt::format("{}: {}", settings.spelling("BACKEND"),
+                                 unknown_name("back end", settings.backend, names)));
+  }
+  if (settings.target.empty()) return chosen;
+  try {
+    return &backends::backend_for(settings.target);  // The more exact of the two wins.
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", settings.spelling("TARGET"), error.what()));
+  }
+}
+
+}  // namespace
+
+RuntimeState::RuntimeState(const RuntimeOptions& options)
+    : supplier(options), backend_(chosen_backend(supplier.settings)) {}
+
+RuntimeState::Devices& RuntimeState::open_devices() {
+  const Settings& settings = supplier.settings;
+  std::vector<std::pair<LogLevel, std::string>> passed_over;
+  {
+    const Lock lock(mutex_);
+    if (opened_) return *opened_;
+    auto all = std::make_unique<Devices>();
+    for (const backends::Backend* backend : backends::all_backends()) {
+      if (all->driver || (backend_ != nullptr && backend != backend_)) continue;
+      try {
+        all->driver = backend->open_driver(settings, settings.target);
+      } catch (const DriverError& error) {
+        if (backend_ != nullptr || backend == backends::all_backends().back()) throw;
+        const bool is_absent = dynamic_cast<const backends::NoDevice*>(&error) != nullptr;
+        passed_over.emplace_back(is_absent ? LogLevel::debug : LogLevel::warning,
+                                 fmt::format("no {} device: {}", backend->name(), error.what()));
+      }
+    }
+    for (int ordinal = 0; ordinal < all->driver->device_count(); ++ordinal) {
+      auto& state = all->states.emplace_back();
+      if (!settings.target.empty() && !all->driver->runs(ordinal, settings.target)) continue;
+      DeviceInfo info = all->driver->describe(ordinal);
+      if (!settings.target.empty()) info.target = settings.target;
+      info.facts.merge(backends::backend_for(info.target).facts(info.target));
+      state = std::make_unique<DeviceState>(supplier, queue_, *all->driver, std::move(info));
+    }
+    opened_ = std::move(all);
+    devices_.store(opened_.get(), std::memory_order_release);
+  }
+  for (const auto& [level, note] : passed_over) supplier.context.log(level, note);
+  return *opened_;
+}
+
+DeviceState& RuntimeState::device(int ordinal) {
+  if (ordinal < 0 || ordinal >= device_count()) {
+    throw InputError(
+        fmt::format("there is no device {}; the devices are 0 to {}", ordinal, device_count() - 1));
+  }
+  return usable(devices(), ordinal);
+}
+
+void RuntimeState::refuse_device(const Devices& all, int ordinal) const {
+  const DeviceInfo info = all.driver->describe(ordinal);
+  throw DriverError(fmt::format("kernels for {} do not run on device {} ({}), whose target is {}",
+                                supplier.settings.target, ordinal, info.name, info.target));
+}
+
+std::vector<DeviceState*> RuntimeState::opened_devices() const {
+  std::vector<DeviceState*> usable;
+  const Devices* all = devices_.load(std::memory_order_acquire);
+  if (all == nullptr) return usable;
+  for (const auto& state : all->states) {
+    if (state) usable.push_back(state.get());
+  }
+  return usable;
+}
+
+Destination RuntimeState::destination(std::string_view target) {
+  const std::string name = target.empty() ? supplier.settings.target : to_lower(trim(target));
+  if (!name.empty()) return {name, backends::backend_for(name).facts(name)};
+  const DeviceInfo& info = current_device().info;
+  return {info.target, info.facts, info.name};
+}
+
+}  // namespace stoker::core

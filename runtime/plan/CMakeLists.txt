@@ -1,0 +1,2 @@
+stoker_layer(stoker_plan)
+target_link_libraries(stoker_plan PUBLIC stoker_launch)

@@ -1,0 +1,203 @@
+#include "runtime/plan/history.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <unordered_set>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "cache/local/file_names.hpp"
+#include "templates/manifest/directory.hpp"
+
+namespace stoker::core {
+namespace {
+
+using Answer = std::variant<std::vector<PlannedKernel>, std::string>;
+
+std::vector<compile::Request> requests_in(cache::Cache& store) {
+  std::vector<compile::Request> requests;
+  std::unordered_set<cache::Digest> seen;
+  // The newest comes first, and knows best where its headers are.
+  for (const cache::Entry& entry : store.list()) {
+    if (seen.contains(entry.key)) continue;
+    const auto details = store.read(entry.details);
+    if (!details) continue;  // The store has warned of the damage.
+    seen.insert(entry.key);
+    requests.push_back(compile::Details::parse(*details).request);
+  }
+  return requests;
+}
+
+// A mistyped path must not pass for a store that has seen nothing.
+void check_is_store(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) throw StoreError(fmt::format("no history at {}: {}", path.string(), error.message()));
+  // `--history plan.json` reads the plan as the store.
+  if (path.extension() == ".json" || path.extension() == ".jsonl") {
+    throw InputError(
+        fmt::format("{} is no store or bundle. On a command line, put a plan before "
+                    "--history",
+                    path.string()));
+  }
+  if (!fs::is_directory(status)) return;
+  const cache::Listing listing = cache::list_folder(path);
+  if (listing.generations.empty() && listing.bundles.empty()) {
+    throw StoreError(
+        fmt::format("no history at {}: the folder holds no store and no bundle", path.string()));
+  }
+}
+
+// Today's folders come first, since an upgrade may have left the old headers in place. Those that
+// are gone would only keep kernels from sharing a batch.
+void add_folders(const compile::Provenance& earlier, const Settings& settings, Source& source) {
+  const auto is_there = [](const std::string& folder) {
+    std::error_code ignored;
+    return templates::is_embedded(folder) || fs::is_directory(folder, ignored);
+  };
+  std::vector<std::string>& folders = source.include_dirs;
+  folders.insert(folders.end(), settings.include_path.begin(), settings.include_path.end());
+  std::ranges::copy_if(earlier.include_dirs, std::back_inserter(folders), is_there);
+}
+
+// What the caller gave stays. What its library added gives way to what this one would add.
+void add_signature_and_hook(const compile::Request& earlier, const RuntimeOptions& today,
+                            Source& source) {
+  source.signature =
+      today.signature.empty() ? earlier.recipe.signature : earlier.provenance.signature;
+  source.post_hook =
+      today.post_hook.empty() ? earlier.recipe.post_hook : earlier.provenance.post_hook;
+}
+
+// An engine's own command line names its target, as "-arch=sm_90a" or in two words.
+std::vector<std::string> without_target(const std::vector<std::string>& flags,
+                                        const std::string& target) {
+  std::vector<std::string> kept;
+  for (const std::string& flag : flags) {
+    if (flag == target && !kept.empty()) {
+      kept.pop_back();
+    } else if (!flag.ends_with("=" + target) && !flag.ends_with(" " + target)) {
+      kept.push_back(flag);
+    }
+  }
+  return kept;
+}
+
+templates::Section section_of(const std::string& target) {
+  return backends::backend_for(target).dialect(target).section;
+}
+
+Answer ask_for_source(const compile::Request& earlier, const std::string& target,
+                      Supplier& supplier) {
+  const compile::Recipe& recipe = earlier.recipe;
+  const compile::Provenance& given = earlier.provenance;
+  if (section_of(recipe.target) != section_of(target)) {
+    return fmt::format("it is source for {}, with no template to render it again", recipe.target);
+  }
+  Source source = static_cast<const Source&>(recipe);
+  source.flags = target == recipe.target ? given.flags : without_target(given.flags, recipe.target);
+  for (const std::string& folder : given.system_include_dirs) {
+    source.flags.insert(source.flags.end(), {"-isystem", folder});
+  }
+  source.link_flags = given.link_flags;
+  source.defines = given.defines;
+  source.include_dirs.clear();
+  add_folders(given, supplier.settings, source);
+  add_signature_and_hook(earlier, supplier.options(), source);
+  try {
+    return std::vector{PlannedKernel{supplier.request(source, target)}};
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
+// An upgrade may have moved a template, so TEMPLATE_PATH is asked first.
+std::string present_location(const std::string& location, const Settings& settings) {
+  const fs::path path = location;
+  if (path.filename() != "template.json") return location;
+  for (const fs::path& folder : settings.template_path) {
+    const fs::path moved = folder / path.parent_path().filename() / "template.json";
+    if (templates::is_file(moved)) return absolute_path(moved);
+  }
+  return location;
+}
+
+Answer ask_for_template(const compile::Request& earlier, const Destination& destination,
+                        Supplier& supplier) {
+  const std::string name =
+      present_location(earlier.provenance.template_location, supplier.settings);
+  std::optional<templates::Template> definition;
+  try {
+    definition = supplier.find_template(name);
+  } catch (const InputError& error) {
+    return fmt::format("{}. If the template has moved, set {}", error.what(),
+                       supplier.settings.spelling("TEMPLATE_PATH"));
+  }
+  if (!definition->has_section(section_of(destination.target))) {
+    return "its template has no source for this target";
+  }
+
+  TextValues inputs = earlier.provenance.inputs;
+  TextValues params = earlier.values;
+  if (destination.target != earlier.recipe.target) {
+    const auto is_of_device = [](const auto& value) { return value.first.starts_with("device."); };
+    std::erase_if(inputs, is_of_device);
+    std::erase_if(params, is_of_device);
+  }
+  const auto replayed = definition->replay(inputs, params, destination.facts);
+  if (const auto* refusal = std::get_if<std::string>(&replayed)) return *refusal;
+
+  const auto& scope = std::get<templates::Scope>(replayed);
+  const auto amend = [&](Source& source) {
+    add_folders(earlier.provenance, supplier.settings, source);
+    add_signature_and_hook(earlier, supplier.options(), source);
+  };
+  try {
+    std::vector<PlannedKernel> kernels;
+    const auto add = [&](const templates::Scope& call) {
+      kernels.push_back(
+          {supplier.request(*definition, call, destination.target, amend), name, call, true});
+    };
+    add(scope);
+    // An entry keeps only the first dims that asked for it, so any of its winners may be in use.
+    for (const templates::Template& tuned :
+         supplier.tunings.variants(name, destination.target, destination.model)) {
+      tuned.for_each_winner(scope, add);
+    }
+    return kernels;
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+std::vector<compile::Request> read_history(const Plan::History& history, Supplier& supplier) {
+  if (history.store.empty()) {
+    supplier.context.store.refresh();
+    return requests_in(supplier.context.store);
+  }
+  check_is_store(history.store);
+  // Only the first of a cache's locations is ever changed.
+  const TempFolder scratch;
+  std::vector<std::string> warnings;
+  cache::Cache store({.locations = {scratch.path(), history.store},
+                      .temp_folder = scratch.path(),
+                      .warn = [&](const std::string& text) { warnings.push_back(text); },
+                      .keys = supplier.settings.keys});
+  std::vector<compile::Request> requests = requests_in(store);
+  if (requests.empty() && !warnings.empty()) throw StoreError(join(warnings, "; "));
+  for (const std::string& warning : warnings) supplier.context.log(LogLevel::warning, warning);
+  return requests;
+}
+
+Answer ask_again(const compile::Request& earlier, const Destination& destination,
+                 Supplier& supplier) {
+  return earlier.provenance.template_location.empty()
+             ? ask_for_source(earlier, destination.target, supplier)
+             : ask_for_template(earlier, destination, supplier);
+}
+
+}  // namespace stoker::core

@@ -1,0 +1,2 @@
+stoker_layer(stoker_settings)
+target_link_libraries(stoker_settings PUBLIC stoker_cache)

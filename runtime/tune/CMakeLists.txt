@@ -1,0 +1,2 @@
+stoker_layer(stoker_tune)
+target_link_libraries(stoker_tune PUBLIC stoker_launch)

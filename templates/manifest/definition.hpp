@@ -1,0 +1,117 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "templates/expression/expression.hpp"
+#include "templates/manifest/layer_use.hpp"
+#include "templates/expression/limits.hpp"
+#include "templates/manifest/template.hpp"
+#include "templates/expression/text_template.hpp"
+#include "templates/expression/variable.hpp"
+
+namespace stoker::templates {
+
+inline constexpr std::array<std::string_view, 2> kSectionNames = {"cuda", "ascend"};
+
+// The slots of `index` and `random` in a `fill`.
+inline constexpr std::size_t kFillIndex = limits::kNames;
+inline constexpr std::size_t kFillRandom = limits::kNames + 1;
+
+struct Requirement {
+  Expression condition;
+  std::string message;
+};
+
+// One of `args`.
+struct ArgumentSpec {
+  using Kind = ArgumentKind;
+
+  std::string name;
+  Kind kind;
+  std::optional<Expression> dtype;               // Of a tensor or scalar.
+  std::optional<std::vector<Expression>> shape;  // Without it, any will do.
+  std::optional<Expression> condition;           // Of a tensor that only some calls pass.
+  std::optional<Expression> fill;                // Names kFillIndex and kFillRandom.
+  Access access = Access::in;
+  std::size_t slot = 0;     // Of a scalar.
+  bool is_implied = false;  // A scalar that is named like a param or dim, which no call passes.
+  std::uint32_t size = 0;   // Of a struct.
+  std::uint32_t align = 0;
+};
+
+// What goes to the compiler.
+struct Code {
+  std::string name;
+  TextTemplate text;
+  TextTemplate entry;
+  std::vector<TextTemplate> flags;
+  std::vector<TextTemplate> link_flags;
+  std::vector<std::pair<std::string, TextTemplate>> defines;
+  std::vector<std::string> include_dirs;
+};
+
+// An axis that is left out is 1.
+struct Launch {
+  std::vector<Expression> grid;  // Empty if the template leaves launching to its caller.
+  std::vector<Expression> block;
+  std::vector<Expression> cluster;
+  std::optional<Expression> shared_bytes;
+  std::optional<Expression> cooperative;
+  std::optional<Expression> dependent;
+  std::optional<Expression> passes;
+};
+
+struct SectionSpec {
+  Code code;
+  Launch launch;
+};
+
+struct Template::Definition {
+  // Reads and checks a template.json and its sources. Throws InputError.
+  static Definition read(const std::filesystem::path& manifest);
+
+  std::string name;
+  std::string description;
+  std::filesystem::path manifest;
+  std::filesystem::path folder;
+
+  Symbols symbols;
+  std::size_t param_count = 0;
+  // The params, then the facts that rendered text names. Together they fix a specialization.
+  std::size_t compiled_count = 0;
+  std::uint64_t required = 0;  // The params without a default.
+  std::array<std::optional<Expression>, Scope::kSlots> defaults;
+  // The params with a default, and those scalars with one that an expression names. Each comes
+  // after the ones that its default names.
+  std::vector<std::size_t> default_order;
+  std::vector<Requirement> requirements;
+  std::optional<std::vector<ArgumentSpec>> args;
+  std::optional<std::size_t> pass_slot;  // Of the dim `pass`, which `passes` declares.
+  std::array<std::optional<SectionSpec>, kSectionNames.size()> sections;
+
+  Scope example;
+  Scope fallback;
+  // The params whose defaults are worked out again from the fallback's values, in order.
+  std::vector<std::size_t> fallback_order;
+  std::vector<std::vector<std::int64_t>> tune;  // For each param.
+  std::vector<LayerUse> layers;
+
+  // All of these throw InputError.
+  [[noreturn]] void fail(std::string_view message) const;
+  const SectionSpec& section(Section which) const;
+  // Nothing for a fact that the template does not use.
+  std::optional<std::size_t> slot_of(Name variable) const;
+  // What the slot holds for `value`, which must be of its type and within its limits.
+  std::int64_t accept(std::size_t slot, const Value& value) const;
+  void bind(Scope& scope, std::size_t slot, const Value& value) const;
+};
+
+}  // namespace stoker::templates

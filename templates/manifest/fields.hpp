@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.hpp"
+#include "templates/expression/expression.hpp"
+
+// The fields that templates and plans have in several places. Paths are relative to `folder`. Each
+// call throws InputError.
+
+namespace stoker::templates {
+
+// Refuses a template or plan of a later format. Call it first: such a file has unknown keys too.
+void check_format(const Json& object);
+
+Expression read_expression(const Json& json, Vocabulary& vocabulary, Type type);
+
+// Whether a plan's "source" is taken for the code itself, unless a file has that name.
+bool looks_like_code(std::string_view source);
+
+struct SourceFile {
+  std::filesystem::path path;
+  std::string text;
+};
+
+SourceFile read_source_file(const Json& source, const std::filesystem::path& folder);
+// The members of "defines", whose keys are checked to be macro names.
+std::vector<const Json*> defines_of(const Json& object);
+// Appends the folders of "include_dirs" that are not there yet.
+void add_include_dirs(const Json& object, const std::filesystem::path& folder,
+                      std::vector<std::string>& include_dirs);
+
+}  // namespace stoker::templates

@@ -1,0 +1,95 @@
+// A warm launch of a held kernel, against calling the driver directly. The program runs itself
+// under callgrind, which counts the instructions inside one of the two loops.
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <stdexcept>
+
+#include "runtime/backends/cuda/api.hpp"
+#include "tests/support/allocations.hpp"
+#include "tests/bench/support/bench.hpp"
+#include "tests/bench/support/idle_runtime.hpp"
+#include "tests/bench/support/processes.hpp"
+
+namespace stoker::bench {
+namespace {
+
+namespace cuda = backends::cuda;
+
+constexpr int kLaunches = 10'000;
+constexpr std::string_view kChildOption = "--launch";
+
+// Those of rmsnorm.
+struct Arguments {
+  float* x = nullptr;
+  float* w = nullptr;
+  float* y = nullptr;
+  float* residual = nullptr;
+  float eps = 1e-6F;
+  unsigned rows = 8;
+  unsigned cols = 7168;
+};
+
+[[gnu::noinline]] void loop_through_driver(const cuda::Api& api, Arguments& a) {
+  for (int i = 0; i < kLaunches; ++i) {
+    const cuda::LaunchDescription description = {.grid = {a.rows}, .block = {512}};
+    std::array<void*, 7> pointers = {&a.x, &a.w, &a.y, &a.residual, &a.eps, &a.rows, &a.cols};
+    api.check(api.cuLaunchKernelEx(&description, nullptr, pointers.data(), nullptr), "launch");
+  }
+}
+
+[[gnu::noinline]] void loop_through_stoker(const Kernel& kernel, const Arguments& a) {
+  for (int i = 0; i < kLaunches; ++i) {
+    kernel.launch({.grid = {a.rows}, .block = {512}}, a.x, a.w, a.y, a.residual, a.eps, a.rows,
+                  a.cols);
+  }
+}
+
+// Returns the number of allocations in Stoker's loop.
+std::size_t run_both_loops() {
+  Runtime runtime = idle_runtime();
+  Arguments arguments;
+  const Kernel kernel = rmsnorm(runtime, static_cast<int>(arguments.cols));
+  loop_through_driver(cuda::Api(), arguments);
+  const std::size_t before = test::allocations;
+  loop_through_stoker(kernel, arguments);
+  return test::allocations - before;
+}
+
+double instructions_each(std::string_view loop) {
+  const TempFolder folder;
+  const fs::path profile = folder.path() / "profile";
+  run_commands(
+      {{"valgrind", "--quiet", "--tool=callgrind", fmt::format("--toggle-collect=*{}*", loop),
+        "--callgrind-out-file=" + profile.string(), fs::read_symlink("/proc/self/exe"),
+        std::string(kChildOption)}});
+  std::ifstream words(profile);
+  double total = 0;
+  for (std::string word; words >> word;) {
+    if (word == "totals:") words >> total;
+  }
+  if (total < kLaunches) throw std::runtime_error(fmt::format("callgrind did not see {}", loop));
+  return total / kLaunches;
+}
+
+void measure(bool /*trial*/) {
+  const std::size_t allocations = run_both_loops();  // Also compiles the kernel for the children.
+  const double direct = instructions_each("loop_through_driver");
+  const double ours = instructions_each("loop_through_stoker");
+  fmt::print("Warm launch of a held kernel with 7 arguments\n");
+  print_figure("cuLaunchKernelEx", fmt::format("{:.0f} instructions", direct));
+  print_figure("Kernel::launch", fmt::format("{:.0f} instructions", ours));
+  print_at_most("overhead", ours - direct, 150, "instructions");
+  print_at_most(fmt::format("in {} launches", kLaunches), static_cast<double>(allocations), 0,
+                "allocations");
+}
+
+}  // namespace
+}  // namespace stoker::bench
+
+int main(int argc, char** argv) {
+  using namespace stoker::bench;
+  if (argc == 2 && argv[1] == kChildOption) return run(1, argv, [](bool) { run_both_loops(); });
+  return run(argc, argv, measure);
+}

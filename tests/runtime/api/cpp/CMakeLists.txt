@@ -1,0 +1,1 @@
+stoker_test(api stoker stoker_cache)

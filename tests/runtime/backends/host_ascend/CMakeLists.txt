@@ -1,1 +1,0 @@
-stoker_test(host_ascend stoker)

@@ -1,1 +1,0 @@
-stoker_test(core stoker stoker_cache)

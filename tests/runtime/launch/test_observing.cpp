@@ -1,0 +1,88 @@
+#include <nlohmann/json.hpp>
+
+#include <set>
+
+#include "tests/runtime/launch/fixture.hpp"
+
+using namespace stoker;
+using namespace stoker::test;
+
+TEST_CASE("hits are counted by tier and misses by reason") {
+  Engine engine;
+  const auto counters_after = [&](int lookups) {
+    Runtime runtime(engine.options());
+    for (int i = 0; i < lookups; ++i) runtime.kernel(engine.source());
+    return runtime.counters();
+  };
+  const Counters cold = counters_after(3);
+  CHECK((cold.misses_new == 1 && cold.compiled == 1 && cold.loaded == 1 && cold.memory_hits == 2 &&
+         cold.store_hits == 0));
+  CHECK((cold.compile_seconds > 0 && cold.wait_seconds > 0 && cold.load_seconds > 0));
+  const Counters warm = counters_after(1);
+  CHECK((warm.store_hits == 1 && warm.misses_new == 0 && warm.wait_seconds == 0));
+
+  engine.write("far/value.h", "#define VALUE 2\n");
+  CHECK(counters_after(1).misses_headers == 1);
+  engine.wrap_compiler();
+  CHECK(counters_after(1).misses_toolchain == 1);
+  Runtime(engine.options()).store().export_bundle(engine / "all.bundle");
+  engine.settings["CACHE_DIR"] = (engine / "empty:").string() + (engine / "all.bundle").string();
+  CHECK(counters_after(1).bundle_hits == 1);
+}
+
+TEST_CASE("counters come as JSON and as Prometheus text") {
+  const Counters counters{.store_hits = 3, .misses_headers = 2, .wait_seconds = 0.25};
+  const auto json = nlohmann::json::parse(counters.to_json());
+  CHECK(json.size() == sizeof(Counters) / 8);
+  CHECK(json["store_hits"] == 3);
+  CHECK(json["wait_seconds"] == 0.25);
+  CHECK_CONTAINS(counters.to_prometheus(),
+                 "# TYPE stoker_wait_seconds_total counter\nstoker_wait_seconds_total 0.25\n");
+  CHECK_CONTAINS(counters.to_prometheus("a\"b\n"),
+                 "\nstoker_misses_total{runtime=\"a\\\"b\\n\",reason=\"headers\"} 2\n");
+  CHECK(count_of(counters.to_prometheus(), "# TYPE stoker_hits_total") == 1);
+}
+
+TEST_CASE("TRACE keeps a whole timeline, and leaves another kind of file alone") {
+  const Engine engine;
+  Source source = engine.source();
+  source.name = "odd \"name\" \xFF";
+  Runtime runtime(engine.options({{"TRACE", engine / "trace.json"}}));
+  runtime.kernel(source);
+  std::set<std::string> steps;
+  for (const auto& event : nlohmann::json::parse(read_file(engine / "trace.json"))) {
+    steps.insert(event["name"]);
+    CHECK(event["ph"] == "X");
+    CHECK(event["dur"] >= 0);
+    CHECK_CONTAINS(event["args"]["kernel"].get<std::string>(), "odd \"name\"");
+  }
+  CHECK(steps == std::set<std::string>{"look up", "compile", "store", "load", "wait"});
+
+  const std::string other = engine.write("notes.json", "[\n1\n]\n");
+  Runtime(engine.options({{"TRACE", other}})).kernel(source);
+  CHECK(read_file(other) == "[\n1\n]\n");
+  CHECK(count_of(engine.log(), "warning: cannot write the trace") == 1);
+}
+
+TEST_CASE("a caller's signature and post hook are part of the key") {
+  const Engine engine;
+  RuntimeOptions options = engine.options();
+  const auto compile = [&] { return Runtime(options).compile(engine.source()); };
+  const auto why = [&] { return Runtime(options).why(engine.source()).reasons.at(0); };
+  const Binary plain = compile();
+
+  options.signature = "cutlass 4.2";
+  CHECK(why() == "the signature was '', and is now 'cutlass 4.2'");
+  options.signature = "";
+  options.post_hook = engine.script("hook", "printf stamped >> \"$1\"");
+  CHECK(why() == "the post hook has changed");
+  CHECK(compile().bytes.ends_with("stamped"));
+  CHECK_FALSE(compile().was_compiled);
+  options.post_hook =
+      engine.write("hook.py", "import sys\nopen(sys.argv[1], 'ab').write(b'python')\n");
+  CHECK(compile().bytes.ends_with("python"));
+  engine.write("hook.py", "raise SystemExit('no good')");
+  CHECK_CONTAINS(error_of<CompileError>(compile), "no good");
+  options.post_hook = "";
+  CHECK(compile().key == plain.key);
+}
