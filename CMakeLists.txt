@@ -7,7 +7,7 @@ option(STOKER_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_I
 option(STOKER_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(STOKER_INSTALL "Install the libraries, headers and command line" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_WERROR "Treat compiler warnings as errors" ${PROJECT_IS_TOP_LEVEL})
-option(STOKER_UNITY "Compile each folder as one unit, which makes a clean build quicker" ON)
+option(STOKER_UNITY "Compile each directory as one unit, which makes a clean build quicker" ON)
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -57,5 +57,5 @@ endif()
 
 if(STOKER_UNITY)
   include(cmake/unity.cmake)
-  stoker_unite_folders(${PROJECT_SOURCE_DIR})
+  stoker_unite_directories(${PROJECT_SOURCE_DIR})
 endif()

@@ -5,7 +5,7 @@
 
 #include <charconv>
 
-namespace stoker::cache {
+namespace stoker {
 
 std::string Digest::hex() const { return fmt::format("{:016x}{:016x}", high, low); }
 
@@ -28,4 +28,4 @@ KeyBuilder& KeyBuilder::add(std::string_view label, std::string_view bytes) {
   return *this;
 }
 
-}  // namespace stoker::cache
+}  // namespace stoker

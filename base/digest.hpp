@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace stoker::cache {
+namespace stoker {
 
 // An XXH3-128 hash.
 struct Digest {
@@ -36,9 +36,9 @@ class KeyBuilder {
   std::string fields_;
 };
 
-}  // namespace stoker::cache
+}  // namespace stoker
 
 template <>
-struct std::hash<stoker::cache::Digest> {
-  std::size_t operator()(const stoker::cache::Digest& digest) const noexcept { return digest.low; }
+struct std::hash<stoker::Digest> {
+  std::size_t operator()(const stoker::Digest& digest) const noexcept { return digest.low; }
 };

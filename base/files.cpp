@@ -23,7 +23,7 @@ fs::path absolute_path(const fs::path& path) {
   std::error_code error;
   fs::path result = path.is_absolute() ? fs::path() : fs::current_path(error);
   if (error) {
-    throw InputError(fmt::format("cannot find {}, for there is no working folder: {}",
+    throw InputError(fmt::format("cannot find {}, for there is no working directory: {}",
                                  path.string(), error.message()));
   }
   for (const fs::path& step : path) {
@@ -32,10 +32,10 @@ fs::path absolute_path(const fs::path& path) {
   return result;
 }
 
-bool has_folder(const std::vector<std::string>& folders, const std::string& folder) {
-  return std::ranges::any_of(folders, [&](const std::string& other) {
+bool has_directory(const std::vector<std::string>& directories, const std::string& directory) {
+  return std::ranges::any_of(directories, [&](const std::string& other) {
     std::error_code ignored;
-    return other == folder || fs::equivalent(other, folder, ignored);
+    return other == directory || fs::equivalent(other, directory, ignored);
   });
 }
 
@@ -84,16 +84,16 @@ void write_file(const fs::path& path, std::string_view bytes) {
   }
 }
 
-TempFolder::TempFolder(const fs::path& parent, std::string_view prefix) : owner_(::getpid()) {
+TempDirectory::TempDirectory(const fs::path& parent, std::string_view prefix) : owner_(::getpid()) {
   std::string pattern = parent / fmt::format("{}XXXXXX", prefix);
   if (::mkdtemp(pattern.data()) == nullptr) {
     throw StoreError(
-        fmt::format("cannot make a folder in {}: {}", parent.string(), error_text(errno)));
+        fmt::format("cannot make a directory in {}: {}", parent.string(), error_text(errno)));
   }
   path_ = pattern;
 }
 
-TempFolder::~TempFolder() {
+TempDirectory::~TempDirectory() {
   std::error_code ignored;
   if (owner_ == ::getpid()) fs::remove_all(path_, ignored);
 }

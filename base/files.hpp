@@ -29,35 +29,35 @@ class Descriptor {
   int fd_;
 };
 
-// From the working folder, without `.` steps or a last slash. `..` stays, since it may follow a
+// From the working directory, without `.` steps or a last slash. `..` stays, since it may follow a
 // link.
 fs::path absolute_path(const fs::path& path);
-// Whether `folder` is among them, by any name.
-bool has_folder(const std::vector<std::string>& folders, const std::string& folder);
+// Whether `directory` is among them, by any name.
+bool has_directory(const std::vector<std::string>& directories, const std::string& directory);
 
 // Throws InputError, which names the file and the cause, also for a file of over `limit` bytes.
 std::string read_file(const fs::path& path, std::size_t limit = std::size_t{1} << 32);
 
-// Makes missing folders. Throws StoreError.
+// Makes missing directories. Throws StoreError.
 void write_file(const fs::path& path, std::string_view bytes);
 
-// A new private folder, removed with its contents.
-class TempFolder {
+// A new private directory, removed with its contents.
+class TempDirectory {
  public:
-  explicit TempFolder(const fs::path& parent = fs::temp_directory_path(),
-                      std::string_view prefix = "stoker-");
-  TempFolder(const TempFolder&) = delete;
-  TempFolder& operator=(const TempFolder&) = delete;
-  ~TempFolder();
+  explicit TempDirectory(const fs::path& parent = fs::temp_directory_path(),
+                         std::string_view prefix = "stoker-");
+  TempDirectory(const TempDirectory&) = delete;
+  TempDirectory& operator=(const TempDirectory&) = delete;
+  ~TempDirectory();
 
   const fs::path& path() const { return path_; }
   fs::path operator/(const fs::path& below) const { return path_ / below; }
-  // Leaves the folder in place.
+  // Leaves the directory in place.
   void keep() { owner_ = 0; }
 
  private:
   fs::path path_;
-  int owner_;  // A forked child leaves its parent's folders alone.
+  int owner_;  // A forked child leaves its parent's directories alone.
 };
 
 }  // namespace stoker

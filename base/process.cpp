@@ -18,7 +18,7 @@
 #include "base/fork.hpp"
 #include "base/text.hpp"
 
-namespace stoker::compile {
+namespace stoker {
 namespace {
 
 using namespace std::chrono_literals;
@@ -34,7 +34,7 @@ bool host_may_take_status() {
 
 class Child {
  public:
-  explicit Child(Process process) : status_file_(process.folder / ".status") {
+  explicit Child(Process process) : status_file_(process.directory / ".status") {
     std::error_code ignored;
     fs::remove(status_file_, ignored);
     if (host_may_take_status()) {
@@ -111,7 +111,7 @@ class Child {
     ::posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     ::posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
     ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    ::posix_spawn_file_actions_addchdir_np(&actions, process.folder.c_str());
+    ::posix_spawn_file_actions_addchdir_np(&actions, process.directory.c_str());
 #if __GLIBC_PREREQ(2, 34)
     // A compiler that held the host's sockets would keep them open for as long as it runs.
     ::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
@@ -182,4 +182,4 @@ ProcessResult run_process(const Process& process, const std::function<bool()>& c
   return result;
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker

@@ -7,12 +7,12 @@
 
 #include "base/files.hpp"
 
-namespace stoker::compile {
+namespace stoker {
 
 struct Process {
   std::vector<std::string> command;      // The first word is a path.
   std::vector<std::string> environment;  // NAME=value
-  fs::path folder;
+  fs::path directory;
   std::chrono::seconds time_limit;
 };
 
@@ -28,4 +28,4 @@ std::vector<char*> pointers_to(const std::vector<std::string>& words);
 // Throws ToolchainError if it cannot start, CompileError if time runs out, and Cancelled.
 ProcessResult run_process(const Process& process, const std::function<bool()>& cancelled);
 
-}  // namespace stoker::compile
+}  // namespace stoker

@@ -3,7 +3,7 @@
 #include <system_error>
 #include <utility>
 
-namespace stoker::compile {
+namespace stoker {
 
 void TaskPool::add(Task task, bool first) {
   const std::lock_guard lock(mutex_);
@@ -46,4 +46,4 @@ void TaskPool::run() {
   if (error_) std::rethrow_exception(error_);
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker

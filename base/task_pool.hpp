@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-namespace stoker::compile {
+namespace stoker {
 
 // Runs tasks that may add more, on the calling thread and on as many others as there is work for.
 // It lives within one call, so a forked child never meets it.
@@ -38,4 +38,4 @@ class TaskPool {
   std::exception_ptr error_;
 };
 
-}  // namespace stoker::compile
+}  // namespace stoker

@@ -44,7 +44,7 @@ Cache::~Cache() { publish(); }
 
 std::vector<Entry> Cache::find(const Digest& key) {
   std::vector<Entry> found;
-  const Layer::Visitor collect = [&](Reader& reader) {
+  const ReadTier::Visitor collect = [&](Reader& reader) {
     for (Entry& entry : reader.find(key)) {
       if (std::ranges::none_of(found, [&](auto& known) { return same_contents(known, entry); })) {
         entry.in_bundle = reader.kind() == Kind::bundle;
@@ -54,13 +54,13 @@ std::vector<Entry> Cache::find(const Digest& key) {
     return false;
   };
   try_reading(state_->warnings, [&] {
-    const auto stack = state_->stack(Intent::read);
-    for (const auto& layer : stack->layers) {
+    const auto stores = state_->stores(Intent::read);
+    for (const auto& tier : stores->tiers) {
       const std::size_t before = found.size();
-      state_->search(*stack, *layer, collect);
-      // What an earlier run left in a temporary folder must not pass for part of CACHE_DIR.
-      if (found.size() > before && layer.get() == stack->store_layer)
-        state_->warn_of_stand_in(*stack);
+      state_->search(*stores, *tier, collect);
+      // What an earlier run left in a temporary directory must not pass for part of CACHE_DIR.
+      if (found.size() > before && tier.get() == stores->store_tier)
+        state_->warn_of_temp_store(*stores);
     }
   });
   return found;
@@ -68,13 +68,13 @@ std::vector<Entry> Cache::find(const Digest& key) {
 
 std::optional<std::string> Cache::read(const Digest& blob) {
   std::optional<std::string> bytes;
-  const Layer::Visitor fetch = [&](Reader& reader) {
+  const ReadTier::Visitor fetch = [&](Reader& reader) {
     return (bytes = reader.read(blob)).has_value();
   };
   try_reading(state_->warnings, [&] {
-    const auto stack = state_->stack(Intent::read);
-    for (const auto& layer : stack->layers) {
-      if (state_->search(*stack, *layer, fetch)) break;
+    const auto stores = state_->stores(Intent::read);
+    for (const auto& tier : stores->tiers) {
+      if (state_->search(*stores, *tier, fetch)) break;
     }
   });
   return bytes;
@@ -82,13 +82,13 @@ std::optional<std::string> Cache::read(const Digest& blob) {
 
 void Cache::touch(const Entry& entry) {
   try_quietly(state_->warnings, [&] {
-    const auto stack = state_->stack(Intent::read);
-    if (stack->shared) state_->queue_for_publishing({&entry, 1}, State::Origin::used);
-    state_->backlog.note_use({Table::entries, row_id(entry)});
+    const auto stores = state_->stores(Intent::read);
+    if (stores->shared) state_->queue_for_publishing({&entry, 1}, State::Origin::used);
+    state_->deferred.note_use({Table::entries, row_id(entry)});
     // A server may end by being killed, and its kernels would then look unused for ever.
     constexpr std::int64_t kHour = 3600;
     const bool far_off = now_in_microseconds() / kMicrosecondsPerSecond - entry.used > kHour;
-    if (far_off && stack->store && state_->backlog.is_due()) stack->store->flush();
+    if (far_off && stores->store && state_->deferred.is_due()) stores->store->flush();
   });
 }
 
@@ -117,13 +117,13 @@ bool Cache::put(std::span<const Record> records) {
                          record.name, record.target, record.binary.size(), now, now});
       packed[entries.back().binary] = pack(record.binary);
     }
-    const auto stack = state_->stack(Intent::write);
-    state_->warn_of_stand_in(*stack);
-    if (!stack->store) return;
-    stack->store->add(entries, source, IfPresent::replace);
+    const auto stores = state_->stores(Intent::write);
+    state_->warn_of_temp_store(*stores);
+    if (!stores->store) return;
+    stores->store->add(entries, source, IfPresent::replace);
     stored = true;
-    stack->store_layer->refresh();
-    if (stack->shared) state_->queue_for_publishing(entries, State::Origin::made);
+    stores->store_tier->refresh();
+    if (stores->shared) state_->queue_for_publishing(entries, State::Origin::made);
   });
   // Whatever became of the store, since other machines may be waiting for these.
   state_->warnings.attempt(Trouble::remote, "new kernels are not shared",
@@ -133,15 +133,15 @@ bool Cache::put(std::span<const Record> records) {
 
 std::optional<std::string> Cache::recall(const Digest& key) {
   std::optional<std::string> value;
-  const Layer::Visitor fetch = [&](Reader& reader) {
+  const ReadTier::Visitor fetch = [&](Reader& reader) {
     return reader.kind() == Kind::store && (value = reader.recall(key));
   };
   try_reading(state_->warnings, [&] {
-    value = state_->backlog.recall(key);
+    value = state_->deferred.recall(key);
     if (value) return;
-    const auto stack = state_->stack(Intent::read);
-    if (stack->store && state_->search(*stack, *stack->store_layer, fetch)) {
-      state_->backlog.note_use({Table::memos, row_id(key)});
+    const auto stores = state_->stores(Intent::read);
+    if (stores->store && state_->search(*stores, *stores->store_tier, fetch)) {
+      state_->deferred.note_use({Table::memos, row_id(key)});
     }
   });
   return value;
@@ -149,24 +149,24 @@ std::optional<std::string> Cache::recall(const Digest& key) {
 
 void Cache::remember(const Digest& key, std::string_view value) {
   try_quietly(state_->warnings, [&] {
-    state_->backlog.remember(key, value);
-    const auto stack = state_->stack(Intent::write);
-    if (!stack->store) return;
-    stack->store->flush();
-    stack->store_layer->refresh();
+    state_->deferred.remember(key, value);
+    const auto stores = state_->stores(Intent::write);
+    if (!stores->store) return;
+    stores->store->flush();
+    stores->store_tier->refresh();
   });
 }
 
 std::function<Descriptor()> Cache::State::lock_opener() {
-  std::optional<Folder> folder;
-  try_quietly(warnings, [&] { folder = stack(Intent::write)->layout.store; });
+  std::optional<Directory> directory;
+  try_quietly(warnings, [&] { directory = stores(Intent::write)->layout.store; });
   const Lock lock(mutex);
   if (!locks_in_memory) {
     locks_in_memory = std::make_shared<Descriptor>(::memfd_create("stoker-locks", MFD_CLOEXEC));
   }
-  return [folder, in_memory = locks_in_memory] {
-    if (folder && !folder->make()) {
-      if (Descriptor file = open_lock_file(folder->path / kLockName)) return file;
+  return [directory, in_memory = locks_in_memory] {
+    if (directory && !directory->make()) {
+      if (Descriptor file = open_lock_file(directory->path / kLockName)) return file;
     }
     // Unlike dup(), this gives a new open file description, with locks of its own.
     return open_lock_file(fmt::format("/proc/self/fd/{}", in_memory->get()));
@@ -184,20 +184,20 @@ std::optional<JobSlot> Cache::try_take_job(int budget) {
 }
 
 void Cache::refresh() {
-  try_reading(state_->warnings, [&] { state_->stack(Intent::read)->refresh(); });
+  try_reading(state_->warnings, [&] { state_->stores(Intent::read)->refresh(); });
 }
 
 void Cache::publish() {
-  std::shared_ptr<Stack> stack;
+  std::shared_ptr<OpenStores> stores;
   {
     const Lock lock(state_->mutex);
-    stack = state_->current;
+    stores = state_->current;
   }
   try_quietly(state_->warnings, [&] { state_->share_again(); });
-  if (!stack || !stack->store) return;
-  try_quietly(state_->warnings, [&] { stack->store->settle(); });
+  if (!stores || !stores->store) return;
+  try_quietly(state_->warnings, [&] { stores->store->settle(); });
   state_->warnings.attempt(Trouble::not_published, "other machines may not see new kernels yet",
-                           [&] { state_->publish(*stack); });
+                           [&] { state_->publish(*stores); });
 }
 
 }  // namespace stoker::cache

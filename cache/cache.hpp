@@ -14,22 +14,22 @@
 
 #include <stoker/store_reports.hpp>
 
-#include "cache/locks/claims.hpp"
 #include "base/digest.hpp"
 #include "cache/entry.hpp"
-#include "cache/signing/keys.hpp"
+#include "cache/locks/claims.hpp"
 #include "cache/remote/address.hpp"
+#include "cache/signing/keys.hpp"
 
 namespace stoker::cache {
 
 enum class Mode { automatic, local, shared };
 
 struct Config {
-  // Folders and bundles, searched in order. The first writable folder takes the writes.
-  // Empty means default_folder, which is made private and is not trusted unless it is.
+  // Directories and bundles, searched in order. The first writable directory takes the writes.
+  // Empty means default_directory, which is made private and is not trusted unless it is.
   std::vector<std::filesystem::path> locations;
-  std::filesystem::path default_folder;  // Empty where there is no HOME.
-  std::filesystem::path temp_folder;     // Where a private local folder can be made.
+  std::filesystem::path default_directory;  // Empty where there is no HOME.
+  std::filesystem::path temp_directory;     // Where a private local directory can be made.
   std::uint64_t max_bytes = std::uint64_t{5} << 30;
   Mode mode = Mode::automatic;
   // Hears of each kind of trouble once. Called with no lock held.
@@ -95,7 +95,7 @@ class Cache {
 
   // Looks again for layers that others have published. Call it before compiling a miss.
   void refresh();
-  // Publishes to a shared folder what was put or used since the last call, gives the remote tier
+  // Publishes to a shared directory what was put or used since the last call, gives the remote tier
   // what it missed while it was away, and writes out use times unless that would mean a wait. The
   // destructor does so too.
   void publish();

@@ -11,28 +11,28 @@
 namespace stoker::cache {
 
 // What each configured location is used for.
-struct Layout {
+struct Locations {
   struct Place {
-    Folder location;  // A folder, or a single file.
-    Access access;    // `owner` marks the store.
+    Directory location;  // A directory, or a single file.
+    Access access;       // `owner` marks the store.
     friend bool operator==(const Place&, const Place&) = default;
   };
 
-  std::vector<Place> layers;  // In the order of search.
-  std::optional<Folder> store;
-  std::optional<Folder> shared;  // Where the store's entries are published.
-  // Why no location takes writes. The store, if there is one, is then a temporary stand-in.
+  std::vector<Place> tiers;  // In the order of search.
+  std::optional<Directory> store;
+  std::optional<Directory> shared;  // Where the store's entries are published.
+  // Why no location takes writes. The store, if there is one, is then a temporary one.
   std::string complaint;
-  bool distrusts = false;  // The default folder is not even read.
+  bool distrusts = false;  // The default directory is not even read.
 
-  friend bool operator==(const Layout&, const Layout&) = default;
+  friend bool operator==(const Locations&, const Locations&) = default;
 };
 
 enum class Intent {
-  read,   // Creates nothing, and so has to guess whether a folder can be made.
-  write,  // Makes the folders and the lock file.
+  read,   // Creates nothing, and so has to guess whether a directory can be made.
+  write,  // Makes the directories and the lock file.
 };
 
-Layout lay_out(const Config& config, Intent intent);
+Locations lay_out(const Config& config, Intent intent);
 
 }  // namespace stoker::cache

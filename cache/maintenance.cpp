@@ -46,12 +46,13 @@ std::string describe_flaws(const fs::path& file, const std::vector<Row>& flaws) 
 }
 
 // Checks one file, and repairs it where it is Stoker's to change.
-void verify_file(Stack& stack, const Layer& layer, const fs::path& file, VerifyReport& report) {
-  Injury injury{.file = file};
+void verify_file(OpenStores& stores, const ReadTier& tier, const fs::path& file,
+                 VerifyReport& report) {
+  CorruptFile injury{.file = file};
   std::uint64_t sound = 0;
   try {
     const ForkGuard guard;
-    const auto reader = layer.open(file);
+    const auto reader = tier.open(file);
     sound = reader->verify();
     injury.rows = reader->take_flaws();
     if (reader->refusals() > 0) {
@@ -59,7 +60,7 @@ void verify_file(Stack& stack, const Layer& layer, const fs::path& file, VerifyR
           fmt::format("{} has entries without a trusted signature ({}); they are refused",
                       file.string(), reader->refusals()));
     }
-  } catch (const Damage& damage) {
+  } catch (const Corruption& damage) {
     injury.structure = damage.what();
   } catch (const StoreError& error) {
     report.problems.push_back(fmt::format("{}; it is left untouched", error.what()));
@@ -69,16 +70,16 @@ void verify_file(Stack& stack, const Layer& layer, const fs::path& file, VerifyR
   if (injury.rows.empty() && injury.structure.empty()) return;
 
   std::string problem = injury.rows.empty() ? injury.structure : describe_flaws(file, injury.rows);
-  if (&layer == stack.store_layer && file.extension() != ".bundle") {
-    const std::string outcome = stack.store->repair(injury);
+  if (&tier == stores.store_tier && file.extension() != ".bundle") {
+    const std::string outcome = stores.store->repair(injury);
     if (injury.rows.empty()) {
       problem = outcome;
       const ForkGuard guard;
-      report.sound += Reader(layer.list().at(0), Access::owner).verify();
+      report.sound += Reader(tier.list().at(0), Access::owner).verify();
     } else {
       problem += "; they were removed";
     }
-  } else if (&layer == stack.shared_layer && is_published(file) && stack.shared->merge({file})) {
+  } else if (&tier == stores.shared_tier && is_published(file) && stores.shared->merge({file})) {
     problem += "; a bundle of its sound entries took its place";
   } else {
     problem += "; it is read-only, so the damage is skipped";
@@ -102,25 +103,25 @@ void check_replaceable(const fs::path& file) {
 
 }  // namespace
 
-std::vector<Entry> Cache::State::entries_in(Stack& stack, Layer& layer, bool notes) {
+std::vector<Entry> Cache::State::entries_in(OpenStores& stores, ReadTier& tier, bool notes) {
   // A layer of its own, so that hits do not wait for the listing.
-  Layer own(layer.place(), trust, warnings);
+  ReadTier own(tier.place(), trust, warnings);
   std::vector<Entry> entries;
-  search(stack, own, [&](Reader& reader) {
+  search(stores, own, [&](Reader& reader) {
     std::ranges::move(reader.entries(), std::back_inserter(entries));
     return false;
   });
-  layer.refresh();
+  tier.refresh();
   std::erase_if(entries, [&](const Entry& entry) { return entry.is_note() != notes; });
   return without_repeats(std::move(entries));
 }
 
 std::vector<Entry> Cache::list_notes() {
   return upkeep(state_->warnings, [&] {
-    const auto stack = state_->stack(Intent::read);
+    const auto stores = state_->stores(Intent::read);
     std::vector<Entry> notes;
-    for (const auto& layer : stack->layers) {
-      std::ranges::move(state_->entries_in(*stack, *layer, true), std::back_inserter(notes));
+    for (const auto& tier : stores->tiers) {
+      std::ranges::move(state_->entries_in(*stores, *tier, true), std::back_inserter(notes));
     }
     return without_repeats(std::move(notes));
   });
@@ -128,10 +129,10 @@ std::vector<Entry> Cache::list_notes() {
 
 std::vector<Entry> Cache::list() {
   return upkeep(state_->warnings, [&] {
-    const auto stack = state_->stack(Intent::read);
+    const auto stores = state_->stores(Intent::read);
     std::vector<Entry> entries;
-    for (const auto& layer : stack->layers) {
-      std::ranges::move(state_->entries_in(*stack, *layer), std::back_inserter(entries));
+    for (const auto& tier : stores->tiers) {
+      std::ranges::move(state_->entries_in(*stores, *tier), std::back_inserter(entries));
     }
     entries = without_repeats(std::move(entries));
     std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
@@ -146,10 +147,10 @@ std::uint64_t Cache::count_refused() {
   return upkeep(state_->warnings, [&] {
     std::uint64_t count = 0;
     if (!state_->trust.checks()) return count;
-    const auto stack = state_->stack(Intent::read);
-    for (const auto& layer : stack->layers) {
-      Layer own(layer->place(), state_->trust, state_->warnings);
-      state_->search(*stack, own, [&](Reader& reader) {
+    const auto stores = state_->stores(Intent::read);
+    for (const auto& tier : stores->tiers) {
+      ReadTier own(tier->place(), state_->trust, state_->warnings);
+      state_->search(*stores, own, [&](Reader& reader) {
         reader.entries();
         count += reader.refusals();
         return false;
@@ -161,23 +162,23 @@ std::uint64_t Cache::count_refused() {
 
 StoreStats Cache::stats() {
   return upkeep(state_->warnings, [&] {
-    const auto stack = state_->stack(Intent::read);
+    const auto stores = state_->stores(Intent::read);
     StoreStats stats{.max_bytes = state_->config.max_bytes};
     std::unordered_set<std::int64_t> seen;
-    for (const auto& layer : stack->layers) {
-      const fs::path& path = layer->place().location.path;
-      std::vector<Entry> entries = state_->entries_in(*stack, *layer);
+    for (const auto& tier : stores->tiers) {
+      const fs::path& path = tier->place().location.path;
+      std::vector<Entry> entries = state_->entries_in(*stores, *tier);
       std::erase_if(entries, [](const Entry& entry) { return !entry.has_binary(); });
       for (const Entry& entry : entries) {
         if (seen.insert(row_id(entry)).second) stats.binary_bytes += entry.binary_bytes;
       }
       StoreStats::Layer summary{path, "read-only store", entries.size()};
-      for (const fs::path& file : layer->list()) {
+      for (const fs::path& file : tier->list()) {
         summary.bytes += bytes_on_disk(file);
         if (file == path) summary.kind = "bundle";
       }
-      if (layer.get() == stack->store_layer) summary.kind = "store";
-      if (layer.get() == stack->shared_layer) summary.kind = "shared folder";
+      if (tier.get() == stores->store_tier) summary.kind = "store";
+      if (tier.get() == stores->shared_tier) summary.kind = "shared directory";
       stats.bytes += summary.bytes;
       stats.layers.push_back(std::move(summary));
     }
@@ -188,34 +189,34 @@ StoreStats Cache::stats() {
 
 VerifyReport Cache::verify() {
   return upkeep(state_->warnings, [&] {
-    const auto stack = state_->stack(Intent::read);
+    const auto stores = state_->stores(Intent::read);
     VerifyReport report;
-    for (const auto& layer : stack->layers) {
-      for (const fs::path& file : layer->list()) verify_file(*stack, *layer, file, report);
+    for (const auto& tier : stores->tiers) {
+      for (const fs::path& file : tier->list()) verify_file(*stores, *tier, file, report);
     }
-    stack->refresh();
+    stores->refresh();
     return report;
   });
 }
 
 RemovalReport Cache::State::remove(const std::function<RemovalReport(Store&)>& from_store,
                                    std::uint64_t shared_bytes) {
-  const auto stack = this->stack(Intent::read);
-  warn_of_stand_in(*stack);
-  if (!stack->store) return {};
-  // An entry can be in the store and in the shared folder, and is gone once it is in neither.
+  const auto stores = this->stores(Intent::read);
+  warn_of_temp_store(*stores);
+  if (!stores->store) return {};
+  // An entry can be in the store and in the shared directory, and is gone once it is in neither.
   const auto count = [&] {
-    std::vector<Entry> entries = entries_in(*stack, *stack->store_layer);
-    std::ranges::move(entries_in(*stack, *stack->shared_layer), std::back_inserter(entries));
+    std::vector<Entry> entries = entries_in(*stores, *stores->store_tier);
+    std::ranges::move(entries_in(*stores, *stores->shared_tier), std::back_inserter(entries));
     return without_repeats(std::move(entries)).size();
   };
-  const std::size_t before = stack->shared ? count() : 0;
-  RemovalReport report = from_store(*stack->store);
-  if (stack->shared) {
-    report.bytes += stack->shared->tidy(shared_bytes);
+  const std::size_t before = stores->shared ? count() : 0;
+  RemovalReport report = from_store(*stores->store);
+  if (stores->shared) {
+    report.bytes += stores->shared->tidy(shared_bytes);
     report.entries = before - std::min(before, count());
   }
-  stack->refresh();
+  stores->refresh();
   return report;
 }
 
@@ -235,9 +236,9 @@ TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry>
   return upkeep(state_->warnings, [&] {
     const fs::path destination = fs::absolute(file);
     check_replaceable(destination);
-    if (const auto reason = Folder{destination.parent_path()}.make()) throw StoreError(*reason);
-    const auto stack = state_->stack(Intent::read);
-    const BlobSource source = [&](const Digest& blob) { return stack->read_packed(blob); };
+    if (const auto reason = Directory{destination.parent_path()}.make()) throw StoreError(*reason);
+    const auto stores = state_->stores(Intent::read);
+    const BlobSource source = [&](const Digest& blob) { return stores->read_packed(blob); };
     // Unlike publishing, an export also signs what others have: that is how a key is replaced.
     std::vector<Entry> copies(entries.begin(), entries.end());
     for (Entry& entry : copies) {
@@ -279,28 +280,29 @@ TransferReport Cache::import_bundle(const fs::path& file) {
           "bundle in CACHE_DIR",
           file.string(), report.bytes, state_->config.max_bytes));
     }
-    const auto stack = state_->stack(Intent::write);
-    if (!stack->layout.complaint.empty()) {
-      throw StoreError(fmt::format("cannot import {}: {}", file.string(), stack->layout.complaint));
+    const auto stores = state_->stores(Intent::write);
+    if (!stores->layout.complaint.empty()) {
+      throw StoreError(
+          fmt::format("cannot import {}: {}", file.string(), stores->layout.complaint));
     }
 
-    Layer bundle({{fs::absolute(file)}, Access::guest}, state_->trust, state_->warnings);
+    ReadTier bundle({{fs::absolute(file)}, Access::guest}, state_->trust, state_->warnings);
     const BlobSource source = [&](const Digest& blob) { return bundle.read_packed(blob); };
     for (std::span<const Entry> rest = entries; !rest.empty();) {
       std::size_t count = 0;
       for (std::uint64_t bytes = 0; count < rest.size() && bytes < kImportStep; ++count) {
         bytes += std::max<std::uint64_t>(rest[count].binary_bytes, 16 << 10);
       }
-      const TransferReport step = stack->store->add(rest.first(count), source, IfPresent::keep);
+      const TransferReport step = stores->store->add(rest.first(count), source, IfPresent::keep);
       report.entries += step.entries;
       report.already_there += step.already_there;
       report.damaged += step.damaged;
       rest = rest.subspan(count);
     }
-    stack->store_layer->refresh();
-    if (stack->shared) {
+    stores->store_tier->refresh();
+    if (stores->shared) {
       state_->queue_for_publishing(entries, State::Origin::used);
-      state_->publish(*stack);
+      state_->publish(*stores);
     }
     return report;
   });

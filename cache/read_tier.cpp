@@ -8,40 +8,40 @@
 
 namespace stoker::cache {
 
-Layer::Layer(Layout::Place place, Trust& trust, Warnings& warnings)
+ReadTier::ReadTier(Locations::Place place, Trust& trust, Warnings& warnings)
     : place_(std::move(place)),
       trust_(trust),
       warnings_(warnings),
       hook_({.before = [this] { close_all(); }}) {}
 
-Layer::~Layer() {
+ReadTier::~ReadTier() {
   const ForkGuard guard;
   files_.clear();
 }
 
-void Layer::close_all() {
+void ReadTier::close_all() {
   for (File& file : files_) file.reader.reset();
 }
 
-void Layer::refresh() {
+void ReadTier::refresh() {
   const Lock lock(mutex_);
   scanned_ = false;
 }
 
-std::vector<fs::path> Layer::list() const {
+std::vector<fs::path> ReadTier::list() const {
   const fs::path& path = place_.location.path;
   if (!place_.location.exists() && path.extension() != ".bundle") return {};
-  // Someone else may have made the folder since the layout was decided.
+  // Someone else may have made the directory since the layout was decided.
   if (const auto reason = place_.location.why_untrusted()) throw StoreError(*reason);
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return {path};
-  Listing listing = list_folder(path);
+  Listing listing = list_directory(path);
   if (!listing.generations.empty()) {
     listing.bundles.insert(listing.bundles.begin(), path / store_name(listing.generations.back()));
   }
   return listing.bundles;
 }
 
-std::unique_ptr<Reader> Layer::open(const fs::path& file) const {
+std::unique_ptr<Reader> ReadTier::open(const fs::path& file) const {
   auto reader = std::make_unique<Reader>(file, place_.access);
   // By its place and not by its header, which says whatever its maker likes.
   const bool is_local_store = place_.access != Access::snapshot && file != place_.location.path &&
@@ -50,7 +50,7 @@ std::unique_ptr<Reader> Layer::open(const fs::path& file) const {
   return reader;
 }
 
-void Layer::scan() {
+void ReadTier::scan() {
   std::vector<File> files;
   for (fs::path& path : list()) {
     const auto known = std::ranges::find(files_, path, &File::path);
@@ -60,7 +60,7 @@ void Layer::scan() {
   files_ = std::move(files);
 }
 
-bool Layer::search(const Visitor& visit, std::optional<Injury>& injury) {
+bool ReadTier::search(const Visitor& visit, std::optional<CorruptFile>& injury) {
   const Lock lock(mutex_);
   // A file that fails may just have been merged into another, or be a stale handle on a network.
   for (const bool last_try : {false, true}) {
@@ -85,15 +85,15 @@ bool Layer::search(const Visitor& visit, std::optional<Injury>& injury) {
   return false;
 }
 
-std::optional<PackedBlob> Layer::read_packed(const Digest& blob) {
+std::optional<PackedBlob> ReadTier::read_packed(const Digest& blob) {
   std::optional<PackedBlob> packed;
-  std::optional<Injury> ignored;
+  std::optional<CorruptFile> ignored;
   search([&](Reader& reader) { return (packed = reader.read_packed(blob)).has_value(); }, ignored);
   return packed;
 }
 
-Layer::Outcome Layer::search_file(File& file, const Visitor& visit, bool last_try,
-                                  std::optional<Injury>& injury) {
+ReadTier::Outcome ReadTier::search_file(File& file, const Visitor& visit, bool last_try,
+                                        std::optional<CorruptFile>& injury) {
   if (file.failed) return Outcome::not_found;
   const auto is_repairable = [&] {
     // A snapshot of a store that is being written can look damaged when it is not.
@@ -111,15 +111,15 @@ Layer::Outcome Layer::search_file(File& file, const Visitor& visit, bool last_tr
     const bool found = visit(*file.reader);
     if (std::vector<Row> flaws = file.reader->take_flaws(); !flaws.empty()) {
       if (is_repairable()) {
-        injury = Injury{.file = file.path, .rows = std::move(flaws)};
+        injury = CorruptFile{.file = file.path, .rows = std::move(flaws)};
       } else {
         warn_of_damage(fmt::format("{} holds damaged data", file.path.string()));
       }
     }
     return found ? Outcome::found : Outcome::not_found;
-  } catch (const Damage& damage) {
+  } catch (const Corruption& damage) {
     if (is_repairable()) {
-      injury = Injury{.file = file.path, .structure = damage.what()};
+      injury = CorruptFile{.file = file.path, .structure = damage.what()};
     } else if (!last_try) {
       file.reader.reset();
       return Outcome::try_again;

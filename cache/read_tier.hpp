@@ -8,31 +8,31 @@
 #include <vector>
 
 #include "base/fork.hpp"
-#include "cache/locations.hpp"
 #include "cache/local/reader.hpp"
+#include "cache/locations.hpp"
 #include "cache/warnings.hpp"
 
 namespace stoker::cache {
 
 // What a search found wrong with the store, for its writer to repair.
-struct Injury {
+struct CorruptFile {
   fs::path file;
   std::vector<Row> rows;
   std::string structure;  // Set if the file as a whole is damaged.
 };
 
-// The readers of one location: a single file, or a folder's store and bundles. They open at first
-// use and close before a fork. Thread-safe; trouble is a warning.
-class Layer {
+// The readers of one location: a single file, or a directory's store and bundles. They open at
+// first use and close before a fork. Thread-safe; trouble is a warning.
+class ReadTier {
  public:
   // Returns true to end the search. It may run twice on a file.
   using Visitor = std::function<bool(Reader&)>;
 
-  Layer(Layout::Place place, Trust& trust, Warnings& warnings);
-  ~Layer();
+  ReadTier(Locations::Place place, Trust& trust, Warnings& warnings);
+  ~ReadTier();
 
-  // Returns whether the visitor ended the search. Damage to the owner's store goes to `injury`.
-  bool search(const Visitor& visit, std::optional<Injury>& injury);
+  // Returns whether the visitor ended the search. Corruption to the owner's store goes to `injury`.
+  bool search(const Visitor& visit, std::optional<CorruptFile>& injury);
   // For copying. It leaves repairs to the next request, so it can run under the write lock.
   std::optional<PackedBlob> read_packed(const Digest& blob);
   // Makes the next search look for new and replaced files, and retry those that failed.
@@ -41,7 +41,7 @@ class Layer {
   // A reader of one of its files, which serves only what is trusted. Throws as Reader does.
   std::unique_ptr<Reader> open(const fs::path& file) const;
 
-  const Layout::Place& place() const { return place_; }
+  const Locations::Place& place() const { return place_; }
   // The files as they are now, the store first. Throws StoreError.
   std::vector<fs::path> list() const;
 
@@ -55,10 +55,10 @@ class Layer {
 
   void scan();
   Outcome search_file(File& file, const Visitor& visit, bool last_try,
-                      std::optional<Injury>& injury);
+                      std::optional<CorruptFile>& injury);
   void close_all();
 
-  const Layout::Place place_;
+  const Locations::Place place_;
   Trust& trust_;
   Warnings& warnings_;
   std::mutex mutex_;

@@ -35,17 +35,17 @@ void in_steps(std::span<const Entry> entries, const auto& step) {
 void Cache::State::keep_fetched(std::span<const Entry> entries, const Remote::Blobs& blobs) {
   if (entries.empty()) return;
   warnings.attempt(Warnings::Kind::not_stored, "fetched kernels are not stored", [&] {
-    const auto stack = this->stack(Intent::write);
-    warn_of_stand_in(*stack);
-    if (!stack->store) return;
+    const auto stores = this->stores(Intent::write);
+    warn_of_temp_store(*stores);
+    if (!stores->store) return;
     const BlobSource source = [&](const Digest& digest) -> std::optional<PackedBlob> {
       const auto blob = blobs.find(digest);
       if (blob == blobs.end()) return std::nullopt;
       return blob->second.packed;
     };
-    stack->store->add(entries, source, IfPresent::keep);
-    stack->store_layer->refresh();
-    if (stack->shared) queue_for_publishing(entries, Origin::used);
+    stores->store->add(entries, source, IfPresent::keep);
+    stores->store_tier->refresh();
+    if (stores->shared) queue_for_publishing(entries, Origin::used);
   });
 }
 
@@ -114,8 +114,8 @@ void Cache::State::upload(std::span<const Entry> entries, const BlobSource& sour
 
 void Cache::State::share(std::span<const Entry> entries) {
   if (!shares()) return;
-  const auto stack = this->stack(Intent::read);
-  const BlobSource source = [&](const Digest& blob) { return stack->read_packed(blob); };
+  const auto stores = this->stores(Intent::read);
+  const BlobSource source = [&](const Digest& blob) { return stores->read_packed(blob); };
   for (std::size_t first = 0; first < entries.size(); first += kMostKeys) {
     const auto some = entries.subspan(first, std::min(kMostKeys, entries.size() - first));
     const std::vector<Entry> absent = remote->lacking(some);

@@ -7,7 +7,7 @@
 namespace stoker::cache {
 namespace {
 
-// The program may change its working folder later.
+// The program may change its working directory later.
 Config with_absolute_paths(Config config) {
   const auto anchor = [](fs::path& path) {
     std::error_code ignored;
@@ -16,32 +16,32 @@ Config with_absolute_paths(Config config) {
   };
   std::ranges::for_each(config.locations, anchor);
   std::erase(config.locations, fs::path());
-  anchor(config.default_folder);
-  anchor(config.temp_folder);
+  anchor(config.default_directory);
+  anchor(config.temp_directory);
   return config;
 }
 
 }  // namespace
 
-Stack::Stack(Layout planned, const Config& config, Backlog& backlog, Trust& trust,
-             Warnings& warnings)
+OpenStores::OpenStores(Locations planned, const Config& config, DeferredWrites& deferred,
+                       Trust& trust, Warnings& warnings)
     : layout(std::move(planned)) {
-  for (const Layout::Place& place : layout.layers) {
-    Layer* layer = layers.emplace_back(std::make_unique<Layer>(place, trust, warnings)).get();
-    if (place.access == Access::owner) store_layer = layer;
-    if (place.location == layout.shared) shared_layer = layer;
+  for (const Locations::Place& place : layout.tiers) {
+    ReadTier* tier = tiers.emplace_back(std::make_unique<ReadTier>(place, trust, warnings)).get();
+    if (place.access == Access::owner) store_tier = tier;
+    if (place.location == layout.shared) shared_tier = tier;
   }
-  if (layout.store) store.emplace(*layout.store, config, backlog, warnings);
+  if (layout.store) store.emplace(*layout.store, config, deferred, warnings);
   if (layout.shared) shared.emplace(*layout.shared, *layout.store);
 }
 
-void Stack::refresh() const {
-  for (const auto& layer : layers) layer->refresh();
+void OpenStores::refresh() const {
+  for (const auto& tier : tiers) tier->refresh();
 }
 
-std::optional<PackedBlob> Stack::read_packed(const Digest& blob) const {
-  for (const auto& layer : layers) {
-    if (std::optional<PackedBlob> packed = layer->read_packed(blob)) return packed;
+std::optional<PackedBlob> OpenStores::read_packed(const Digest& blob) const {
+  for (const auto& tier : tiers) {
+    if (std::optional<PackedBlob> packed = tier->read_packed(blob)) return packed;
   }
   return std::nullopt;
 }
@@ -55,47 +55,47 @@ Cache::State::State(Config given)
         unshared.clear();
       }}) {
   if (config.remote) {
-    remote.emplace(std::make_shared<Server>(*config.remote, shared_warnings), trust);
+    remote.emplace(std::make_shared<RedisClient>(*config.remote, shared_warnings), trust);
   }
 }
 
-std::shared_ptr<Stack> Cache::State::stack(Intent intent) {
+std::shared_ptr<OpenStores> Cache::State::stores(Intent intent) {
   const Lock lock(mutex);
   if (settled || (current && intent == Intent::read)) return current;
-  Layout layout = lay_out(config, intent);
+  Locations layout = lay_out(config, intent);
   if (!current || layout != current->layout) {
-    current = std::make_shared<Stack>(std::move(layout), config, backlog, trust, warnings);
+    current = std::make_shared<OpenStores>(std::move(layout), config, deferred, trust, warnings);
   }
   // With no store at all, the next write looks again.
   settled = intent == Intent::write && current->store;
-  if (current->layout.distrusts) warn_of_stand_in(*current);
+  if (current->layout.distrusts) warn_of_temp_store(*current);
   return current;
 }
 
-void Cache::State::warn_of_stand_in(const Stack& stack) {
-  const Layout& layout = stack.layout;
+void Cache::State::warn_of_temp_store(const OpenStores& stores) {
+  const Locations& layout = stores.layout;
   if (layout.complaint.empty()) return;
   const std::string outcome =
       layout.store ? fmt::format("kept in {}", layout.store->path.string()) : "not kept";
   warnings.add(
-      Warnings::Kind::no_folder,
-      fmt::format("{}; new kernels are {}. Set CACHE_DIR to a folder that you can write to",
+      Warnings::Kind::no_directory,
+      fmt::format("{}; new kernels are {}. Set CACHE_DIR to a directory that you can write to",
                   layout.complaint, outcome));
 }
 
-bool Cache::State::search(Stack& stack, Layer& layer, const Layer::Visitor& visit) {
-  std::optional<Injury> injury;
-  const bool found = layer.search(visit, injury);
+bool Cache::State::search(OpenStores& stores, ReadTier& tier, const ReadTier::Visitor& visit) {
+  std::optional<CorruptFile> injury;
+  const bool found = tier.search(visit, injury);
   if (!injury) return found;
   try {
-    warnings.add(Warnings::Kind::damaged, stack.store->repair(*injury));
+    warnings.add(Warnings::Kind::damaged, stores.store->repair(*injury));
   } catch (const StoreError& error) {
     warnings.add(Warnings::Kind::damaged, fmt::format("{} is damaged, and the repair failed: {}",
                                                       injury->file.string(), error.what()));
     return found;
   }
-  layer.refresh();
-  return found || layer.search(visit, injury);
+  tier.refresh();
+  return found || tier.search(visit, injury);
 }
 
 std::vector<Entry> Cache::State::signed_copies(std::span<const Entry> entries,
@@ -120,42 +120,42 @@ void Cache::State::queue_for_publishing(std::span<const Entry> entries, Origin o
   }
 }
 
-void Cache::State::publish(Stack& stack) {
+void Cache::State::publish(OpenStores& stores) {
   decltype(unpublished) queue;
   {
     const Lock lock(mutex);
     queue.swap(unpublished);
   }
-  if (queue.empty() || !stack.shared) return;
+  if (queue.empty() || !stores.shared) return;
 
-  const auto holds = [&](Layer& layer, const Entry& entry) {
+  const auto holds = [&](ReadTier& tier, const Entry& entry) {
     // An unsigned copy is of no use to the machines that check.
-    const bool needs_signature = &layer == stack.shared_layer && !trust.signer_of(entry).empty();
-    return search(stack, layer, [&](Reader& reader) {
+    const bool needs_signature = &tier == stores.shared_tier && !trust.signer_of(entry).empty();
+    return search(stores, tier, [&](Reader& reader) {
       return std::ranges::any_of(reader.find(entry.key), [&](const Entry& held) {
         return row_id(held) == row_id(entry) && !(needs_signature && held.signature.empty());
       });
     });
   };
-  stack.shared_layer->refresh();
+  stores.shared_tier->refresh();
   std::vector<Entry> entries;
   for (const auto& [id, queued] : queue) {
     const auto& [entry, origin] = queued;
-    if (!holds(*stack.store_layer, entry)) continue;
-    if (origin == Origin::made || !holds(*stack.shared_layer, entry)) entries.push_back(entry);
+    if (!holds(*stores.store_tier, entry)) continue;
+    if (origin == Origin::made || !holds(*stores.shared_tier, entry)) entries.push_back(entry);
   }
   if (entries.empty()) return;
 
   fs::path bundle;
   try {
-    const BlobSource source = [&](const Digest& blob) { return stack.read_packed(blob); };
-    bundle = stack.shared->publish(signed_copies(entries, source), source);
+    const BlobSource source = [&](const Digest& blob) { return stores.read_packed(blob); };
+    bundle = stores.shared->publish(signed_copies(entries, source), source);
   } catch (const StoreError&) {
     queue_for_publishing(entries, Origin::made);
     throw;
   }
-  stack.shared_layer->refresh();
-  stack.shared->tidy(config.max_bytes, bundle);
+  stores.shared_tier->refresh();
+  stores.shared->tidy(config.max_bytes, bundle);
 }
 
 }  // namespace stoker::cache

@@ -12,33 +12,34 @@
 #include <vector>
 
 #include "base/fork.hpp"
-#include "cache/local/deferred_writes.hpp"
-#include "cache/cache.hpp"
-#include "cache/read_tier.hpp"
-#include "cache/locations.hpp"
-#include "cache/remote/remote.hpp"
 #include "cache/bundle/shared_directory.hpp"
+#include "cache/cache.hpp"
+#include "cache/local/deferred_writes.hpp"
 #include "cache/local/store.hpp"
+#include "cache/locations.hpp"
+#include "cache/read_tier.hpp"
+#include "cache/remote/remote.hpp"
 #include "cache/signing/trust.hpp"
 #include "cache/warnings.hpp"
 
 namespace stoker::cache {
 
-// A Layout put to work.
-struct Stack {
-  Stack(Layout planned, const Config& config, Backlog& backlog, Trust& trust, Warnings& warnings);
+// A Locations put to work.
+struct OpenStores {
+  OpenStores(Locations planned, const Config& config, DeferredWrites& deferred, Trust& trust,
+             Warnings& warnings);
 
   void refresh() const;
   // A blob from any layer, for copying.
   std::optional<PackedBlob> read_packed(const Digest& blob) const;
 
-  const Layout layout;
-  std::vector<std::unique_ptr<Layer>> layers;
-  // These two point into `layers`, if there is a store and a shared folder.
-  Layer* store_layer = nullptr;
-  Layer* shared_layer = nullptr;
+  const Locations layout;
+  std::vector<std::unique_ptr<ReadTier>> tiers;
+  // These two point into `layers`, if there is a store and a shared directory.
+  ReadTier* store_tier = nullptr;
+  ReadTier* shared_tier = nullptr;
   std::optional<Store> store;
-  std::optional<SharedFolder> shared;
+  std::optional<SharedDirectory> shared;
 };
 
 // What the request path (cache.cpp, sharing.cpp) and upkeep (upkeep.cpp) share.
@@ -46,21 +47,21 @@ struct Cache::State {
   explicit State(Config given);
 
   // The first write settles the layout for good. Until then it is a guess.
-  std::shared_ptr<Stack> stack(Intent intent);
+  std::shared_ptr<OpenStores> stores(Intent intent);
   // Searches one layer, and repairs the store if the search shows that it is damaged.
-  bool search(Stack& stack, Layer& layer, const Layer::Visitor& visit);
+  bool search(OpenStores& stores, ReadTier& tier, const ReadTier::Visitor& visit);
   // Says where kernels go if no location takes them.
-  void warn_of_stand_in(const Stack& stack);
+  void warn_of_temp_store(const OpenStores& stores);
 
   // For Claims and JobSlot, which may outlive the Cache.
   std::function<Descriptor()> lock_opener();
 
-  // A used entry is published too if the shared folder lacks it, since its maker may have been
+  // A used entry is published too if the shared directory lacks it, since its maker may have been
   // killed first. A new one always is, since it may be replacing a damaged copy.
   enum class Origin { used, made };
   void queue_for_publishing(std::span<const Entry> entries, Origin origin);
   // Throws StoreError, and keeps the queue for another try.
-  void publish(Stack& stack);
+  void publish(OpenStores& stores);
 
   // Entries as they leave the machine: those that were compiled here are signed.
   std::vector<Entry> signed_copies(std::span<const Entry> entries, const BlobSource& source) const;
@@ -73,8 +74,8 @@ struct Cache::State {
   void share_again();
 
   // The distinct entries of one layer: either its notes, or the others.
-  std::vector<Entry> entries_in(Stack& stack, Layer& layer, bool notes = false);
-  // Runs `from_store`, and brings a shared folder down to `shared_bytes`.
+  std::vector<Entry> entries_in(OpenStores& stores, ReadTier& tier, bool notes = false);
+  // Runs `from_store`, and brings a shared directory down to `shared_bytes`.
   RemovalReport remove(const std::function<RemovalReport(Store&)>& from_store,
                        std::uint64_t shared_bytes);
 
@@ -84,14 +85,14 @@ struct Cache::State {
   Trust trust;
   std::optional<Remote> remote;
   std::atomic<std::uint64_t> uploads = 0;
-  Backlog backlog;
+  DeferredWrites deferred;
 
   std::mutex mutex;
-  std::shared_ptr<Stack> current;
+  std::shared_ptr<OpenStores> current;
   bool settled = false;
   std::map<std::int64_t, std::pair<Entry, Origin>> unpublished;
   std::map<std::int64_t, Entry> unshared;
-  // Stands in for the lock file where no folder can hold one.
+  // Stands in for the lock file where no directory can hold one.
   std::shared_ptr<Descriptor> locks_in_memory;
   ForkHook hook;
 };

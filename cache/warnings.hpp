@@ -17,7 +17,7 @@ namespace stoker::cache {
 class Warnings {
  public:
   enum class Kind {
-    no_folder,
+    no_directory,
     unreadable,
     damaged,
     foreign,

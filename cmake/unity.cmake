@@ -1,6 +1,6 @@
-# Compiles the sources that a target has in one folder as one unit, which reads and instantiates
-# their common headers once. So the files of a folder may not reuse a private name.
-function(stoker_unite_folders directory)
+# Compiles the sources that a target has in one directory as one unit, which reads and instantiates
+# their common headers once. So the files of a directory may not reuse a private name.
+function(stoker_unite_directories directory)
   get_property(targets DIRECTORY ${directory} PROPERTY BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
     get_target_property(sources ${target} SOURCES)
@@ -12,15 +12,15 @@ function(stoker_unite_folders directory)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
     foreach(source IN LISTS sources)
       cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${directory} NORMALIZE)
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-      string(MAKE_C_IDENTIFIER ${folder} group)
+      cmake_path(GET source PARENT_PATH parent)
+      cmake_path(RELATIVE_PATH parent BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+      string(MAKE_C_IDENTIFIER ${parent} group)
       set_source_files_properties(${source} DIRECTORY ${directory} PROPERTIES UNITY_GROUP ${group})
     endforeach()
   endforeach()
 
   get_property(children DIRECTORY ${directory} PROPERTY SUBDIRECTORIES)
   foreach(child IN LISTS children)
-    stoker_unite_folders(${child})
+    stoker_unite_directories(${child})
   endforeach()
 endfunction()

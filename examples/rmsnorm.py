@@ -12,20 +12,20 @@ from pathlib import Path
 import numpy as np
 
 
-def run_and_check(stoker: str, folder: Path) -> str:
+def run_and_check(stoker: str, directory: Path) -> str:
     """Returns a line that starts with "compiled" or "cached"."""
     random = np.random.default_rng(0)
     x = random.standard_normal((8, 7168), dtype=np.float32)
     w = random.standard_normal(7168, dtype=np.float32)
-    np.save(folder / "x.npy", x)
-    np.save(folder / "w.npy", w)
+    np.save(directory / "x.npy", x)
+    np.save(directory / "w.npy", w)
 
     command = [stoker, "run", "rmsnorm", "--json"]
-    command += ["--in", f"x={folder}/x.npy", "--in", f"w={folder}/w.npy"]
-    command += ["--out", f"y={folder}/y.npy"]
+    command += ["--in", f"x={directory}/x.npy", "--in", f"w={directory}/w.npy"]
+    command += ["--out", f"y={directory}/y.npy"]
     report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
-    y = np.load(folder / "y.npy")
+    y = np.load(directory / "y.npy")
     expected = (
         x / np.sqrt(np.mean(np.square(x, dtype=np.float64), axis=1, keepdims=True) + 1e-6) * w
     )

@@ -13,7 +13,7 @@ target_link_libraries(stoker_test_support PUBLIC stoker_base doctest::doctest fm
 # Tests spend their time in compilers and in the library, so optimizing them only slows the build.
 target_compile_options(stoker_test_support PUBLIC -O0)
 
-# One program, test_NAME, from the calling folder's sources. Further arguments are libraries.
+# One program, test_NAME, from the calling directory's sources. Further arguments are libraries.
 function(stoker_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
@@ -23,7 +23,7 @@ function(stoker_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 1500)
 endfunction()
 
-# One test, PREFIX_NAME, for each test_NAME.py in the calling folder.
+# One test, PREFIX_NAME, for each test_NAME.py in the calling directory.
 function(stoker_pytest prefix)
   file(GLOB modules CONFIGURE_DEPENDS test_*.py)
   foreach(module IN LISTS modules)
@@ -36,7 +36,7 @@ function(stoker_pytest prefix)
   endforeach()
 endfunction()
 
-# Each NAME_KIND.cpp in the calling folder becomes build/KIND/NAME_KIND, which `tools/dev KIND NAME`
+# Each NAME_KIND.cpp in the calling directory becomes build/KIND/NAME_KIND, which `tools/dev KIND NAME`
 # builds and runs. KIND is bench or stress.
 function(stoker_programs kind)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${kind})
@@ -55,6 +55,6 @@ file(GLOB_RECURSE suites CONFIGURE_DEPENDS */CMakeLists.txt)
 list(REMOVE_ITEM suites ${CMAKE_CURRENT_LIST_FILE})
 list(FILTER suites EXCLUDE REGEX "/tests/(bench|stress)/(peers/)?CMakeLists.txt$")
 foreach(suite IN LISTS suites)
-  cmake_path(GET suite PARENT_PATH folder)
-  add_subdirectory(${folder})
+  cmake_path(GET suite PARENT_PATH directory)
+  add_subdirectory(${directory})
 endforeach()

@@ -9,7 +9,7 @@ namespace stoker::cache {
 
 std::uint64_t write_bundle(const fs::path& destination, const fs::path& workshop,
                            const std::function<void(Writer&)>& fill) {
-  const Draft draft(workshop);
+  const AtomicFile draft(workshop);
   {
     const ForkGuard guard;
     Writer writer = Writer::create(draft.path());
@@ -20,7 +20,7 @@ std::uint64_t write_bundle(const fs::path& destination, const fs::path& workshop
     draft.install(destination);
     return bytes;
   }
-  const Draft copy(destination.parent_path());
+  const AtomicFile copy(destination.parent_path());
   if (std::error_code error; !fs::copy_file(draft.path(), copy.path(), error)) {
     throw StoreError(fmt::format("cannot write {}: {}", destination.string(), error.message()));
   }

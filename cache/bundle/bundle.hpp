@@ -7,8 +7,8 @@
 
 namespace stoker::cache {
 
-// Has `fill` write a new bundle in the folder `workshop`, and then makes it appear as `destination`
-// all at once. Returns its size. Throws StoreError.
+// Has `fill` write a new bundle in the directory `workshop`, and then makes it appear as
+// `destination` all at once. Returns its size. Throws StoreError.
 std::uint64_t write_bundle(const fs::path& destination, const fs::path& workshop,
                            const std::function<void(Writer&)>& fill);
 

@@ -19,7 +19,7 @@ bool copy_bundle(const fs::path& file, Writer& merged) {
   try {
     reader.emplace(file, settled ? Access::salvage : Access::snapshot);
     entries = reader->entries();
-  } catch (const Damage&) {
+  } catch (const Corruption&) {
     return settled;
   } catch (const StoreError&) {
     return false;
@@ -40,9 +40,9 @@ bool copy_bundle(const fs::path& file, Writer& merged) {
 
 }  // namespace
 
-std::vector<SharedFolder::Bundle> SharedFolder::list() const {
+std::vector<SharedDirectory::Bundle> SharedDirectory::list() const {
   std::vector<Bundle> bundles;
-  for (const fs::path& path : list_folder(folder_.path).bundles) {
+  for (const fs::path& path : list_directory(directory_.path).bundles) {
     std::error_code gone;
     const fs::file_time_type written = fs::last_write_time(path, gone);
     if (is_published(path) && !gone) bundles.push_back({path, size_of(path), written});
@@ -50,20 +50,20 @@ std::vector<SharedFolder::Bundle> SharedFolder::list() const {
   return bundles;
 }
 
-fs::path SharedFolder::write(const std::function<void(Writer&)>& fill) const {
-  for (const Folder& folder : {folder_, workshop_}) {
-    if (const auto reason = folder.make()) throw StoreError(*reason);
+fs::path SharedDirectory::write(const std::function<void(Writer&)>& fill) const {
+  for (const Directory& directory : {directory_, workshop_}) {
+    if (const auto reason = directory.make()) throw StoreError(*reason);
   }
-  fs::path file = folder_.path / new_published_name();
+  fs::path file = directory_.path / new_published_name();
   write_bundle(file, workshop_.path, fill);
   return file;
 }
 
-fs::path SharedFolder::publish(std::span<const Entry> entries, const BlobSource& source) const {
+fs::path SharedDirectory::publish(std::span<const Entry> entries, const BlobSource& source) const {
   return write([&](Writer& writer) { writer.add(entries, source, IfPresent::keep); });
 }
 
-std::size_t SharedFolder::merge(const std::vector<fs::path>& bundles) const {
+std::size_t SharedDirectory::merge(const std::vector<fs::path>& bundles) const {
   std::vector<fs::path> copied;
   auto newest = fs::file_time_type::min();
   std::error_code ignored;
@@ -84,9 +84,9 @@ std::size_t SharedFolder::merge(const std::vector<fs::path>& bundles) const {
   return removed;
 }
 
-std::uint64_t SharedFolder::tidy(std::uint64_t max_bytes, const fs::path& spared) const {
+std::uint64_t SharedDirectory::tidy(std::uint64_t max_bytes, const fs::path& spared) const {
   std::uint64_t freed = 0;
-  for (const fs::path& draft : list_folder(folder_.path).drafts) {
+  for (const fs::path& draft : list_directory(directory_.path).drafts) {
     if (has_settled(draft)) freed += remove_file(draft);
   }
 

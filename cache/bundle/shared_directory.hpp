@@ -10,17 +10,17 @@
 
 namespace stoker::cache {
 
-// The bundles that machines publish to one folder. It needs no lock, since a network file system
+// The bundles that machines publish to one directory. It needs no lock, since a network file system
 // may have none: a bundle appears by rename under a new name, never changes, and is removed by a
 // merge only after its replacement is in place. Throws StoreError.
-class SharedFolder {
+class SharedDirectory {
  public:
   // More bundles than this are merged down to half as many.
   static constexpr std::size_t kMaxBundles = 16;
 
-  // `workshop` is a local folder in which bundles are built.
-  SharedFolder(Folder folder, Folder workshop)
-      : folder_(std::move(folder)), workshop_(std::move(workshop)) {}
+  // `workshop` is a local directory in which bundles are built.
+  SharedDirectory(Directory directory, Directory workshop)
+      : directory_(std::move(directory)), workshop_(std::move(workshop)) {}
 
   // Returns the new bundle.
   fs::path publish(std::span<const Entry> entries, const BlobSource& source) const;
@@ -40,8 +40,8 @@ class SharedFolder {
   std::vector<Bundle> list() const;
   fs::path write(const std::function<void(Writer&)>& fill) const;
 
-  Folder folder_;
-  Folder workshop_;
+  Directory directory_;
+  Directory workshop_;
 };
 
 }  // namespace stoker::cache

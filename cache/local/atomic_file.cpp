@@ -15,14 +15,14 @@
 
 namespace stoker::cache {
 
-Draft::Draft(const fs::path& folder) : path_(folder / new_draft_name()) {}
+AtomicFile::AtomicFile(const fs::path& directory) : path_(directory / new_draft_name()) {}
 
-Draft::~Draft() {
+AtomicFile::~AtomicFile() {
   remove_file(path_);
   remove_file(log_of(path_));
 }
 
-void Draft::install(const fs::path& destination) const {
+void AtomicFile::install(const fs::path& destination) const {
   const auto failure = [&](int number) {
     return StoreError(fmt::format("cannot write {}: {}", destination.string(), error_text(number)));
   };

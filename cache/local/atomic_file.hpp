@@ -7,12 +7,12 @@
 namespace stoker::cache {
 
 // A hidden name for a file that is being written, so that the finished file appears all at once.
-class Draft {
+class AtomicFile {
  public:
-  explicit Draft(const fs::path& folder);
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft();  // Removes the file unless it was installed.
+  explicit AtomicFile(const fs::path& directory);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();  // Removes the file unless it was installed.
 
   const fs::path& path() const { return path_; }
   // Flushes the file and renames it, replacing `destination`. Throws StoreError.

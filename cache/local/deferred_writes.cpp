@@ -4,21 +4,21 @@
 
 namespace stoker::cache {
 
-void Backlog::Batch::write(Writer& writer) const {
+void DeferredWrites::Batch::write(Writer& writer) const {
   const std::int64_t now = now_in_microseconds();
   for (const auto& [key, memo] : memos) writer.add(*memo, now);
   // In the file's order, so that each page is written once.
   for (const auto& [row, used] : std::map(uses.begin(), uses.end())) writer.note_use(row, used);
 }
 
-void Backlog::note_use(const Row& row) {
+void DeferredWrites::note_use(const Row& row) {
   const std::int64_t now = now_in_microseconds();
   const Lock lock(mutex_);
   if (waiting_.uses.empty()) next_write_ = now + kMicrosecondsPerSecond;
   waiting_.uses[row] = now;
 }
 
-bool Backlog::is_due() {
+bool DeferredWrites::is_due() {
   const std::int64_t now = now_in_microseconds();
   const Lock lock(mutex_);
   if (now < next_write_) return false;
@@ -26,7 +26,7 @@ bool Backlog::is_due() {
   return true;
 }
 
-void Backlog::remember(const Digest& key, std::string_view value) {
+void DeferredWrites::remember(const Digest& key, std::string_view value) {
   auto memo = std::make_shared<const Memo>(Memo{
       key, checksum_of_memo(key, value), static_cast<std::int64_t>(value.size()), pack(value)});
   constexpr std::size_t kMaxMemos = 1024;
@@ -36,19 +36,19 @@ void Backlog::remember(const Digest& key, std::string_view value) {
   }
 }
 
-std::optional<std::string> Backlog::recall(const Digest& key) {
+std::optional<std::string> DeferredWrites::recall(const Digest& key) {
   const Lock lock(mutex_);
   const auto memo = waiting_.memos.find(key);
   if (memo == waiting_.memos.end()) return std::nullopt;
   return Unpacker().unpack(memo->second->data, memo->second->size);
 }
 
-Backlog::Batch Backlog::waiting() {
+DeferredWrites::Batch DeferredWrites::waiting() {
   const Lock lock(mutex_);
   return waiting_;
 }
 
-void Backlog::written(const Batch& batch) {
+void DeferredWrites::written(const Batch& batch) {
   const auto forget = [](auto& waiting, const auto& done) {
     for (const auto& [key, value] : done) {
       const auto item = waiting.find(key);

@@ -16,7 +16,7 @@ namespace stoker::cache {
 
 // Use times and memos. They are not worth waiting for, so they stay in memory until the write lock
 // happens to be free. Thread-safe.
-class Backlog {
+class DeferredWrites {
  public:
   struct RowHash {
     std::size_t operator()(const Row& row) const noexcept { return row.id; }

@@ -35,9 +35,9 @@ fs::path nearest_existing(fs::path path) {
 
 }  // namespace
 
-bool Folder::exists() const { return ::access(path.c_str(), F_OK) == 0; }
+bool Directory::exists() const { return ::access(path.c_str(), F_OK) == 0; }
 
-std::optional<std::string> Folder::why_untrusted() const {
+std::optional<std::string> Directory::why_untrusted() const {
   struct stat link{};
   struct stat target{};
   if (!must_be_private) return std::nullopt;
@@ -54,15 +54,15 @@ std::optional<std::string> Folder::why_untrusted() const {
   return std::nullopt;
 }
 
-std::optional<std::string> Folder::why_unwritable() const {
-  const fs::path existing = nearest_existing(path) / "";  // The slash insists on a folder.
+std::optional<std::string> Directory::why_unwritable() const {
+  const fs::path existing = nearest_existing(path) / "";  // The slash insists on a directory.
   if (::faccessat(AT_FDCWD, existing.c_str(), W_OK | X_OK, AT_EACCESS) != 0) {
     return fmt::format("cannot write to {}: {}", path.string(), error_text(errno));
   }
   return exists() ? why_untrusted() : std::nullopt;
 }
 
-std::optional<std::string> Folder::make() const {
+std::optional<std::string> Directory::make() const {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
   if (::mkdir(path.c_str(), must_be_private ? 0700 : 0777) != 0 && errno != EEXIST) {
@@ -73,7 +73,7 @@ std::optional<std::string> Folder::make() const {
   return why_unwritable();
 }
 
-bool Folder::is_local() const {
+bool Directory::is_local() const {
   struct statfs status{};
   return ::statfs(nearest_existing(path).c_str(), &status) == 0 &&
          std::ranges::count(kLocalFileSystems, static_cast<std::uint32_t>(status.f_type)) > 0;

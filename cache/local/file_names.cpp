@@ -50,11 +50,11 @@ bool is_published(const fs::path& file) {
   return !kPublished.middle_of(file.filename().native()).empty();
 }
 
-Listing list_folder(const fs::path& folder) {
+Listing list_directory(const fs::path& directory) {
   const auto failure = [&] {
-    return StoreError(fmt::format("cannot list {}: {}", folder.string(), error_text(errno)));
+    return StoreError(fmt::format("cannot list {}: {}", directory.string(), error_text(errno)));
   };
-  const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(folder.c_str()), ::closedir);
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(directory.c_str()), ::closedir);
   if (!stream && (errno == ENOENT || errno == ENOTDIR)) return {};
   if (!stream) throw failure();
 
@@ -71,10 +71,10 @@ Listing list_folder(const fs::path& folder) {
         listing.generations.push_back(*generation);
       }
     } else if (!kDraft.middle_of(name).empty()) {
-      listing.drafts.push_back(folder / name);
+      listing.drafts.push_back(directory / name);
     } else if (!name.starts_with('.') && !kBundle.middle_of(name).empty()) {
       // A hidden one is a copy in progress, or the "._" file that macOS puts beside the real one.
-      listing.bundles.push_back(folder / name);
+      listing.bundles.push_back(directory / name);
     }
   }
   std::ranges::sort(listing.generations);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a cache folder holds:
+// What a cache directory holds:
 //
 //   store-v1.N.db, -wal, -shm   The store. The highest N counts. A damaged store is replaced under
 //                               the next N, since others may still have the old name open.
@@ -37,7 +37,7 @@ struct Listing {
   std::vector<fs::path> drafts;
 };
 
-// Empty for a folder that does not exist. Throws StoreError.
-Listing list_folder(const fs::path& folder);
+// Empty for a directory that does not exist. Throws StoreError.
+Listing list_directory(const fs::path& directory);
 
 }  // namespace stoker::cache

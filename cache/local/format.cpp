@@ -11,7 +11,7 @@ namespace stoker::cache {
 namespace {
 
 constexpr std::uint32_t kApplicationId = 0x53544b52;  // "STKR"
-// A new version also takes new file names (see file_names.hpp), so that both can share a folder.
+// A new version also takes new file names (see file_names.hpp), so that both can share a directory.
 constexpr std::uint32_t kVersion = 1;
 
 // The indexes tell whether a blob is still needed.
@@ -63,7 +63,7 @@ Kind check_header(const Connection& connection) {
   };
   const std::string& file = connection.file().native();
   if (!header.starts_with("SQLite format 3")) {
-    throw Damage(fmt::format("{} is damaged, or is not a Stoker store or bundle", file));
+    throw Corruption(fmt::format("{} is damaged, or is not a Stoker store or bundle", file));
   }
   if (number_at(68) != kApplicationId) {
     throw ForeignFile(fmt::format("{} is another program's database", file));
@@ -71,7 +71,7 @@ Kind check_header(const Connection& connection) {
   require_version(connection, number_at(60));
   const char journal = header[18];
   if (journal != header[19] || (journal != 1 && journal != 2)) {
-    throw Damage(fmt::format("{} is damaged (its header names no journal mode)", file));
+    throw Corruption(fmt::format("{} is damaged (its header names no journal mode)", file));
   }
   return journal == 2 ? Kind::store : Kind::bundle;
 }

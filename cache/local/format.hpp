@@ -46,8 +46,8 @@ enum class Kind { store, bundle };
 
 // Turns an empty file into an empty database.
 void create_tables(Connection& connection);
-// Judges a file by its header alone, before SQLite locks it or lays a log over it. Throws Damage or
-// ForeignFile.
+// Judges a file by its header alone, before SQLite locks it or lays a log over it. Throws
+// Corruption or ForeignFile.
 Kind check_header(const Connection& connection);
 // Catches a change of version that is still in the log. Throws ForeignFile.
 void check_version(Connection& connection);

@@ -47,7 +47,7 @@ bool is_foreign(const fs::path& file) {
   try {
     const Reader reader(file, Access::snapshot);
     return false;
-  } catch (const Damage&) {
+  } catch (const Corruption&) {
     return false;
   } catch (const StoreError&) {
     return true;
@@ -100,7 +100,7 @@ void Reader::open_store(Access access) {
       check_version(connection_);
       follows_writers_ = true;
       return;
-    } catch (const Damage&) {
+    } catch (const Corruption&) {
       throw;
     } catch (const ForeignFile&) {
       throw;
@@ -223,7 +223,7 @@ std::optional<PackedBlob> Reader::read_packed(const Digest& blob) {
     const auto bytes = row.step() ? checked_blob(row) : std::nullopt;
     if (!bytes || row.digest(1) != blob || !admits(blob, *bytes)) return std::nullopt;
     return PackedBlob{blob, row.integer(2), std::string(row.bytes(3))};
-  } catch (const Damage&) {
+  } catch (const Corruption&) {
     if (!salvaging_) throw;
     return std::nullopt;
   }
@@ -268,7 +268,7 @@ std::vector<std::int64_t> Reader::ids_in(Table table) {
         stride = kFirstStride;
       }
       return ids;
-    } catch (const Damage&) {
+    } catch (const Corruption&) {
       if (!salvaging_) throw;
       if (from > kLastId - stride) return ids;
       from += stride;
@@ -290,7 +290,7 @@ std::vector<Entry> Reader::entries() {
     try {
       std::optional<Entry> entry = entry_at(id);
       if (entry && admits(*entry)) all.push_back(std::move(*entry));
-    } catch (const Damage&) {
+    } catch (const Corruption&) {
       flaws_.push_back({Table::entries, id});
     }
   }
@@ -301,7 +301,7 @@ std::uint64_t Reader::verify() {
   // While this query is open, the others see the file as it was when it began.
   Query structure = connection_.query("PRAGMA integrity_check(1)");
   if (structure.step() && structure.bytes(0) != "ok") {
-    throw Damage(
+    throw Corruption(
         fmt::format("{} is damaged ({})", file().string(), split(structure.bytes(0), '\n').back()));
   }
   std::unordered_set<Digest> blobs;

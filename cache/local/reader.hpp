@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "cache/compression.hpp"
 #include "cache/entry.hpp"
 #include "cache/local/format.hpp"
-#include "cache/compression.hpp"
 #include "cache/local/sqlite.hpp"
 
 namespace stoker::cache {
@@ -39,7 +39,7 @@ enum class Access {
 };
 
 // Reads one store or bundle, and checks every row. A row that fails reads as absent and is noted as
-// a flaw; damage to the file's structure throws Damage. The rules of Connection apply.
+// a flaw; damage to the file's structure throws Corruption. The rules of Connection apply.
 class Reader {
  public:
   // Also throws ForeignFile.

@@ -20,8 +20,8 @@ std::uint64_t copy_entries(const fs::path& file, Writer& destination) {
 }
 
 // The header and the schema. Tables keep their root pages, so this fits any store.
-std::string first_page_of_a_new_store(const fs::path& folder) {
-  const Draft draft(folder);
+std::string first_page_of_a_new_store(const fs::path& directory) {
+  const AtomicFile draft(directory);
   Writer::create(draft.path()).turn_on_log();
   std::string page = read_file(draft.path()).substr(0, kPageBytes);
   constexpr std::size_t kPageCountAt = 28;  // Zero makes SQLite go by the file's size.
@@ -33,9 +33,9 @@ std::string first_page_of_a_new_store(const fs::path& folder) {
 std::uint64_t salvage(const fs::path& damaged, Writer& destination) {
   try {
     if (const std::uint64_t kept = copy_entries(damaged, destination)) return kept;
-  } catch (const Damage&) {  // NOLINT(bugprone-empty-catch): the first page may be to blame.
+  } catch (const Corruption&) {  // NOLINT(bugprone-empty-catch): the first page may be to blame.
   }
-  const Draft patched(damaged.parent_path());
+  const AtomicFile patched(damaged.parent_path());
   std::error_code no_log;
   fs::copy_file(log_of(damaged), log_of(patched.path()), no_log);
   const std::string page = first_page_of_a_new_store(damaged.parent_path());

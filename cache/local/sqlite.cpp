@@ -169,7 +169,7 @@ void Connection::check(int status) const {
     case SQLITE_ERROR:
     case SQLITE_CONSTRAINT:
     case SQLITE_TOOBIG:
-      throw Damage(fmt::format("{} is damaged ({})", file_.string(), cause));
+      throw Corruption(fmt::format("{} is damaged ({})", file_.string(), cause));
     case SQLITE_IOERR:
     case SQLITE_CANTOPEN:
       if (const int number =

@@ -11,8 +11,8 @@
 
 #include <stoker/error.hpp>
 
-#include "base/files.hpp"
 #include "base/digest.hpp"
+#include "base/files.hpp"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -20,7 +20,7 @@ struct sqlite3_stmt;
 namespace stoker::cache {
 
 // A file's contents are broken, so trying again will not help. Other trouble is a plain StoreError.
-class Damage : public StoreError {
+class Corruption : public StoreError {
  public:
   using StoreError::StoreError;
 };

@@ -35,21 +35,22 @@ std::uint64_t remove_database(const fs::path& file) {
 std::uint64_t count_entries(const fs::path& file) {
   try {
     return Reader(file, Access::salvage).entries().size();
-  } catch (const Damage&) {
+  } catch (const Corruption&) {
     return 0;
   }
 }
 
 }  // namespace
 
-Store::Store(const Folder& folder, const Config& config, Backlog& backlog, Warnings& warnings)
-    : folder_(folder.path),
-      is_private_(folder.must_be_private),
+Store::Store(const Directory& directory, const Config& config, DeferredWrites& deferred,
+             Warnings& warnings)
+    : directory_(directory.path),
+      is_private_(directory.must_be_private),
       max_bytes_(config.max_bytes),
       patience_(config.write_patience),
-      backlog_(backlog),
+      deferred_(deferred),
       warnings_(warnings),
-      write_lock_(folder, config.write_patience),
+      write_lock_(directory, config.write_patience),
       hook_({.before = [this] { writer_.reset(); }}) {}
 
 Store::~Store() {
@@ -58,9 +59,9 @@ Store::~Store() {
 }
 
 std::optional<fs::path> Store::newest_file() const {
-  const Listing listing = list_folder(folder_);
+  const Listing listing = list_directory(directory_);
   if (listing.generations.empty()) return std::nullopt;
-  return folder_ / store_name(listing.generations.back());
+  return directory_ / store_name(listing.generations.back());
 }
 
 Writer& Store::open(milliseconds patience) {
@@ -77,14 +78,14 @@ Writer& Store::open(milliseconds patience) {
                   fmt::format("{}, and is left untouched", foreign.what()));
   }
   start_generation({});
-  return writer_.emplace(Writer::open(newest_file().value_or(folder_), patience));
+  return writer_.emplace(Writer::open(newest_file().value_or(directory_), patience));
 }
 
 // Returns the number of entries salvaged.
 std::uint64_t Store::start_generation(const fs::path& salvage_from) {
   writer_.reset();
-  const Listing listing = list_folder(folder_);
-  const Draft draft(folder_);
+  const Listing listing = list_directory(directory_);
+  const AtomicFile draft(directory_);
   std::uint64_t kept = 0;
   {
     Writer fresh = Writer::create(draft.path());
@@ -92,7 +93,7 @@ std::uint64_t Store::start_generation(const fs::path& salvage_from) {
     fresh.turn_on_log();
   }
   const fs::path file =
-      folder_ / store_name(listing.generations.empty() ? 1 : listing.generations.back() + 1);
+      directory_ / store_name(listing.generations.empty() ? 1 : listing.generations.back() + 1);
   if (std::error_code ignored; is_private_) {
     fs::permissions(draft.path(), fs::perms::group_write | fs::perms::others_write,
                     fs::perm_options::remove, ignored);
@@ -104,7 +105,7 @@ std::uint64_t Store::start_generation(const fs::path& salvage_from) {
 
 std::string Store::rebuild(const std::string& damage) {
   const fs::path damaged = newest_file().value_or("");
-  const fs::path aside = folder_ / kDamagedName;
+  const fs::path aside = directory_ / kDamagedName;
   remove_leftovers();
   std::uint64_t kept = 0;
   try {
@@ -122,12 +123,12 @@ std::string Store::rebuild(const std::string& damage) {
 
 void Store::commit(const Change& change, milliseconds patience) {
   Writer& writer = open(patience);
-  const Backlog::Batch batch = backlog_.waiting();
+  const DeferredWrites::Batch batch = deferred_.waiting();
   writer.transact([&] {
     batch.write(writer);
     change(writer);
   });
-  backlog_.written(batch);
+  deferred_.written(batch);
   bytes_ = writer.bytes();
   const std::uint64_t log_bytes = size_of(log_of(writer.file()));
   if (log_bytes > std::max(kSmallLogBytes, bytes_ / 4)) wants_checkpoint_ = true;
@@ -137,7 +138,7 @@ void Store::commit(const Change& change, milliseconds patience) {
 void Store::commit_or_rebuild(const Change& change) {
   try {
     commit(change, patience_);
-  } catch (const Damage& damage) {
+  } catch (const Corruption& damage) {
     warnings_.add(Warnings::Kind::damaged, rebuild(damage.what()));
     commit(change, patience_);
   }
@@ -197,7 +198,7 @@ std::uint64_t Store::shrink(std::uint64_t limit, std::uint64_t goal, const std::
 }
 
 void Store::flush() {
-  const Backlog::Batch batch = backlog_.waiting();
+  const DeferredWrites::Batch batch = deferred_.waiting();
   // Hits in other layers are no reason to make a store.
   if (batch.memos.empty() && (batch.uses.empty() || !newest_file())) return;
   write_lock_.try_hold([&] {
@@ -222,7 +223,7 @@ void Store::settle() {
   });
 }
 
-std::string Store::repair(const Injury& injury) {
+std::string Store::repair(const CorruptFile& injury) {
   std::string outcome = fmt::format("{} was damaged, and has been replaced", injury.file.string());
   write_lock_.hold([&] {
     const Lock lock(mutex_);
@@ -239,7 +240,7 @@ std::string Store::repair(const Injury& injury) {
           patience_);
       wants_checkpoint_ = true;
       outcome = fmt::format("{} held damaged data, which was removed", injury.file.string());
-    } catch (const Damage& damage) {
+    } catch (const Corruption& damage) {
       outcome = rebuild(damage.what());
     }
   });
@@ -248,13 +249,13 @@ std::string Store::repair(const Injury& injury) {
 
 // Removes the store that was set aside, and what a crash left behind.
 std::uint64_t Store::remove_leftovers() const {
-  const Listing listing = list_folder(folder_);
-  std::uint64_t bytes = remove_database(folder_ / kDamagedName);
+  const Listing listing = list_directory(directory_);
+  std::uint64_t bytes = remove_database(directory_ / kDamagedName);
   for (const fs::path& draft : listing.drafts) {
     if (has_settled(draft)) bytes += remove_file(draft);
   }
   for (const std::int64_t generation : listing.generations) {
-    const fs::path file = folder_ / store_name(generation);
+    const fs::path file = directory_ / store_name(generation);
     if (generation != listing.generations.back() && !is_foreign(file)) {
       bytes += remove_database(file);
     }

@@ -13,18 +13,19 @@
 #include "base/fork.hpp"
 #include "cache/local/deferred_writes.hpp"
 #include "cache/local/directory.hpp"
+#include "cache/local/writer.hpp"
+#include "cache/locks/write_lock.hpp"
 #include "cache/read_tier.hpp"
 #include "cache/warnings.hpp"
-#include "cache/locks/write_lock.hpp"
-#include "cache/local/writer.hpp"
 
 namespace stoker::cache {
 
 // The writing side of a store: it makes the file, keeps it within its size, and replaces it when it
-// is damaged. Hits go through a Layer and share no lock with it. Thread-safe; throws StoreError.
+// is damaged. Hits go through a ReadTier and share no lock with it. Thread-safe; throws StoreError.
 class Store {
  public:
-  Store(const Folder& folder, const Config& config, Backlog& backlog, Warnings& warnings);
+  Store(const Directory& directory, const Config& config, DeferredWrites& deferred,
+        Warnings& warnings);
   ~Store();
 
   // Evicts others to make room.
@@ -36,7 +37,7 @@ class Store {
   void settle();
 
   // Returns what was done, in words.
-  std::string repair(const Injury& injury);
+  std::string repair(const CorruptFile& injury);
   RemovalReport collect_garbage(std::uint64_t max_bytes);
   RemovalReport clear();
 
@@ -56,11 +57,11 @@ class Store {
   std::optional<fs::path> newest_file() const;
   std::uint64_t remove_leftovers() const;
 
-  const fs::path folder_;
+  const fs::path directory_;
   const bool is_private_;
   const std::uint64_t max_bytes_;
   const std::chrono::milliseconds patience_;
-  Backlog& backlog_;
+  DeferredWrites& deferred_;
   Warnings& warnings_;
   WriteLock write_lock_;
   std::atomic<std::uint64_t> bytes_{0};  // As of this object's last write.

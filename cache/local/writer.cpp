@@ -47,7 +47,7 @@ void Writer::turn_on_log() {
 void Writer::resume(std::chrono::milliseconds patience) {
   // Readers take a file in rollback mode for a bundle, which never changes.
   if (check_header(connection()) != Kind::store) {
-    throw Damage(fmt::format("{} is damaged (it is not in WAL mode)", file().string()));
+    throw Corruption(fmt::format("{} is damaged (it is not in WAL mode)", file().string()));
   }
   connection().wait_for_locks(patience);
   check_version(connection());

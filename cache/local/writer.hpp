@@ -29,7 +29,7 @@ struct Memo {
 // Changes a store, whose write lock the caller holds, or a file that nobody else knows of yet.
 class Writer : public Reader {
  public:
-  // Throws Damage or ForeignFile.
+  // Throws Corruption or ForeignFile.
   static Writer open(const fs::path& file, std::chrono::milliseconds patience);
   // Makes a new file, with neither locks nor a journal.
   static Writer create(const fs::path& file);

@@ -7,13 +7,13 @@
 #include <string>
 #include <string_view>
 
-#include "base/files.hpp"
 #include "base/digest.hpp"
+#include "base/files.hpp"
 
 namespace stoker::cache {
 
 class LockFile;
-class Server;
+class RedisClient;
 
 // The keys that one request is compiling. A claim excludes every other Claims on the store, in this
 // process or another. The operating system holds it, so it ends with its owner, and neither a
@@ -22,7 +22,7 @@ class Server;
 class Claims {
  public:
   // `open_locks` opens the lock file anew. If it cannot, every claim is granted.
-  explicit Claims(std::function<Descriptor()> open_locks, std::shared_ptr<Server> server = {});
+  explicit Claims(std::function<Descriptor()> open_locks, std::shared_ptr<RedisClient> server = {});
   Claims(Claims&&) noexcept;
   ~Claims();  // Releases all.
 

@@ -18,10 +18,10 @@ using Clock = std::chrono::steady_clock;
 
 std::int64_t WriteLock::attempt(const std::function<void()>& body) {
   const ForkGuard guard;
-  const fs::path path = folder_.path / kLockName;
-  // Opened for each write, because the folder may have been deleted since the last.
+  const fs::path path = directory_.path / kLockName;
+  // Opened for each write, because the directory may have been deleted since the last.
   LockFile file([&] {
-    if (const auto reason = folder_.make()) throw StoreError(*reason);
+    if (const auto reason = directory_.make()) throw StoreError(*reason);
     return open_lock_file(path);
   });
   // Each turn has its own tag, so that a waiter can tell a queue that moves from one that is stuck.
@@ -48,7 +48,7 @@ void WriteLock::hold(const std::function<void()>& body) {
     if (now - turn_began > patience_) stopped_holder_ = holder;
     if (holder == stopped_holder_ || now > give_up) {
       throw StoreError(fmt::format("another process keeps {} locked, and may be stopped",
-                                   (folder_.path / kLockName).string()));
+                                   (directory_.path / kLockName).string()));
     }
     std::this_thread::sleep_for(pause);
     pause = std::min(pause * 3 / 2, std::chrono::microseconds(10'000));

@@ -13,8 +13,8 @@ namespace stoker::cache {
 class WriteLock {
  public:
   // A holder that keeps the lock for longer than `patience` is taken to be stopped.
-  WriteLock(Folder folder, std::chrono::milliseconds patience)
-      : folder_(std::move(folder)), patience_(patience) {}
+  WriteLock(Directory directory, std::chrono::milliseconds patience)
+      : directory_(std::move(directory)), patience_(patience) {}
 
   // Runs `body` under the lock and a ForkGuard, unless someone else holds the lock.
   bool try_hold(const std::function<void()>& body);
@@ -26,7 +26,7 @@ class WriteLock {
   // The tag of the holder that stood in the way, or 0 if `body` ran.
   std::int64_t attempt(const std::function<void()>& body);
 
-  const Folder folder_;
+  const Directory directory_;
   const std::chrono::milliseconds patience_;
   std::atomic<std::int64_t> stopped_holder_{0};
 };

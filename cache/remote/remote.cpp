@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "cache/local/format.hpp"
 #include "cache/compression.hpp"
+#include "cache/local/format.hpp"
 
 namespace stoker::cache {
 namespace {
@@ -157,7 +157,7 @@ std::vector<Entry> Remote::lacking(std::span<const Entry> entries) {
     if (!theirs) {
       absent.push_back(entries[i]);
     } else if ((*replies)[2 * i + 1].integer != 3) {
-      // Another machine's copy has other details, since those name its folders.
+      // Another machine's copy has other details, since those name its directories.
       ours.push_back(entries[i]);
       second_look.add({"EXISTS", blob_name(theirs->headers), blob_name(theirs->binary),
                        blob_name(theirs->details)});

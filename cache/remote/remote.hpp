@@ -24,9 +24,9 @@
 #include <stoker/store_reports.hpp>
 
 #include "cache/entry.hpp"
+#include "cache/local/writer.hpp"
 #include "cache/remote/redis/client.hpp"
 #include "cache/signing/trust.hpp"
-#include "cache/local/writer.hpp"
 
 namespace stoker::cache {
 
@@ -43,7 +43,7 @@ class Remote {
   };
   using Blobs = std::unordered_map<Digest, Blob>;
 
-  Remote(std::shared_ptr<Server> server, Trust& trust)
+  Remote(std::shared_ptr<RedisClient> server, Trust& trust)
       : server_(std::move(server)), trust_(trust) {}
 
   // Each key's entries, the newest first.
@@ -56,14 +56,14 @@ class Remote {
   // Writes over what is there, since that may be damaged. Returns how many the server took.
   std::size_t write(std::span<const Entry> entries, const BlobSource& source);
 
-  const std::shared_ptr<Server>& server() const { return server_; }
+  const std::shared_ptr<RedisClient>& server() const { return server_; }
   // Asks on a connection of its own, whatever has happened before.
   RemoteStatus status() const;
 
  private:
   std::string field_of(const Entry& entry) const;
 
-  std::shared_ptr<Server> server_;
+  std::shared_ptr<RedisClient> server_;
   Trust& trust_;
 };
 

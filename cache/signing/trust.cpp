@@ -9,8 +9,8 @@
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
-#include "cache/local/format.hpp"
 #include "cache/compression.hpp"
+#include "cache/local/format.hpp"
 
 namespace stoker::cache {
 namespace {

@@ -201,10 +201,10 @@ def values_of(given: Any) -> Iterator[int]:
 
 
 def gemms_in(item: dict[str, Any]) -> Iterator[Gemm]:
-    """The shapes of a plan's item for one of this folder's templates."""
+    """The shapes of a plan's item for one of this directory's templates."""
     name = Path(item["template"]).name
     if not name.startswith(("fp8_gemm", "fp8_grouped_gemm")):
-        raise ValueError(f"{name} is not one of this folder's templates")
+        raise ValueError(f"{name} is not one of this directory's templates")
     for given in listed(item["with"]):
         axes = {"masked": False, "groups": 1} | given
         for masked, n, k, groups in itertools.product(
@@ -239,7 +239,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("plan", nargs="?", default="/dev/stdin", help="plain JSON, for this folder's templates")
+    add("plan", nargs="?", default="/dev/stdin", help="plain JSON, for this directory's templates")
     add("--target", help="sm_90a or sm_100f, in place of the plan's")
     add("--sms", type=int, action="append", help="each count that set_num_sms() will be given")
     add("--compiled-dims", choices=["", "n", "k", "nk"], default="", help="of the dense calls")

@@ -1,4 +1,4 @@
-"""Reads a Llama from the Hugging Face hub or from a folder."""
+"""Reads a Llama from the Hugging Face hub or from a directory."""
 
 import json
 from dataclasses import dataclass
@@ -37,24 +37,24 @@ class Config:
 
 class Checkpoint:
     def __init__(self, name: str) -> None:
-        self.folder = Path(name)
-        if not self.folder.is_dir():
+        self.directory = Path(name)
+        if not self.directory.is_dir():
             wanted = ["*.safetensors", "config.json", "tokenizer*.json", "chat_template.jinja"]
-            self.folder = Path(snapshot_download(name, allow_patterns=wanted))
+            self.directory = Path(snapshot_download(name, allow_patterns=wanted))
         self.config = _read_config(self._json("config.json"))
-        self.tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        self.tokenizer = Tokenizer.from_file(str(self.directory / "tokenizer.json"))
 
     def weights(self, dtype: str) -> dict[str, Array]:
         return {
             name: weight.astype(DTYPES[dtype])
-            for file in sorted(self.folder.glob("*.safetensors"))
+            for file in sorted(self.directory.glob("*.safetensors"))
             for name, weight in load_file(file).items()
         }
 
     def encode(self, prompt: str) -> list[int]:
         """As a user's turn, if the model has a chat template."""
         settings = self._json("tokenizer_config.json")
-        file = self.folder / "chat_template.jinja"
+        file = self.directory / "chat_template.jinja"
         template = file.read_text("utf-8-sig") if file.exists() else settings.get("chat_template")
         if template:
             jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
@@ -66,7 +66,7 @@ class Checkpoint:
         return list(self.tokenizer.encode(prompt, add_special_tokens=not template).ids)
 
     def _json(self, name: str) -> dict[str, Any]:
-        return dict(json.loads((self.folder / name).read_bytes()))
+        return dict(json.loads((self.directory / name).read_bytes()))
 
 
 def _read_config(fields: dict[str, Any]) -> Config:

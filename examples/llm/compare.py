@@ -25,7 +25,7 @@ NEW_TOKENS = 20
 TARGET_RATIO = 20
 
 
-def save_random_model(folder: Path) -> None:
+def save_random_model(directory: Path) -> None:
     """With a token for each byte. Large weights make the tokens depend on every layer."""
     torch.manual_seed(0)
     config = transformers.LlamaConfig(
@@ -38,14 +38,14 @@ def save_random_model(folder: Path) -> None:
         max_position_embeddings=512,
         initializer_range=0.2,
     )
-    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    transformers.LlamaForCausalLM(config).save_pretrained(directory)
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     tokenizer = tokenizers.Tokenizer(
         tokenizers.models.BPE({letter: code for code, letter in enumerate(alphabet)}, [])
     )
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel()
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(directory)
 
 
 def timed(generate: Callable[[list[int]], list[int]], prompt: list[int]) -> tuple[list[int], float]:
@@ -54,13 +54,13 @@ def timed(generate: Callable[[list[int]], list[int]], prompt: list[int]) -> tupl
 
 
 def compare(checkpoint: Checkpoint, store: Path, prompts: list[str]) -> None:
-    prewarm = ["stoker", "prewarm", "--model", str(checkpoint.folder / "config.json")]
+    prewarm = ["stoker", "prewarm", "--model", str(checkpoint.directory / "config.json")]
     options = ["--dtype", "f32", "--max-tokens", str(MAX_TOKENS), "--target", "host"]
     subprocess.run([*prewarm, *options, "--cache-dir", str(store)], check=True)
     runtime = stoker.Runtime(settings={"TARGET": "host", "CACHE_DIR": store, "ON_MISS": "error"})
     llama = Llama(runtime, checkpoint.config, checkpoint.weights("f32"))
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        checkpoint.folder, dtype=torch.float32
+        checkpoint.directory, dtype=torch.float32
     )
     model.generation_config.eos_token_id = None
 
@@ -96,17 +96,17 @@ def compare(checkpoint: Checkpoint, store: Path, prompts: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="a name on the hub, or a folder")
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="a name on the hub, or a directory")
     parser.add_argument("--tiny", action="store_true", help="a random model, which needs no hub")
     options = parser.parse_args()
     transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        directory = Path(name)
         if options.tiny:
-            save_random_model(folder / "model")
-        checkpoint = Checkpoint(str(folder / "model") if options.tiny else options.model)
+            save_random_model(directory / "model")
+        checkpoint = Checkpoint(str(directory / "model") if options.tiny else options.model)
         # One prompt of the tiny model's takes more than one step.
-        compare(checkpoint, folder / "store", PROMPTS + [" ".join(PROMPTS * 2)] * options.tiny)
+        compare(checkpoint, directory / "store", PROMPTS + [" ".join(PROMPTS * 2)] * options.tiny)
 
 
 if __name__ == "__main__":

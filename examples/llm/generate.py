@@ -14,7 +14,7 @@ import stoker
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt")
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="a name on the hub, or a folder")
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="a name on the hub, or a directory")
     parser.add_argument("--dtype", default="f32", choices=DTYPES)
     parser.add_argument("--tokens", type=int, default=64, help="the most to generate")
     options = parser.parse_args()

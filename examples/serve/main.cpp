@@ -26,14 +26,15 @@ constexpr int kRequests = 20;
 
 struct EmptyStore {
   EmptyStore() {
-    if (::mkdtemp(folder.data()) == nullptr) throw std::runtime_error("cannot make " + folder);
+    if (::mkdtemp(directory.data()) == nullptr)
+      throw std::runtime_error("cannot make " + directory);
   }
   ~EmptyStore() {
     std::error_code ignored;
-    std::filesystem::remove_all(folder, ignored);
+    std::filesystem::remove_all(directory, ignored);
   }
 
-  std::string folder = std::filesystem::temp_directory_path() / "serve-XXXXXX";
+  std::string directory = std::filesystem::temp_directory_path() / "serve-XXXXXX";
 };
 
 // Normalizes a row of twos with weights of two, which gives twos again.
@@ -55,7 +56,7 @@ void handle_request(const stoker::Device& device, int cols) {
 
 void serve(const char* name, OnMiss policy) {
   const EmptyStore store;
-  stoker::Runtime runtime({.settings = {{"CACHE_DIR", store.folder}}});
+  stoker::Runtime runtime({.settings = {{"CACHE_DIR", store.directory}}});
   const stoker::Device device = runtime.current_device();
   handle_request(device, kUsualCols);
   runtime.seal(policy);  // Ends the warm-up. Under `fallback`, it loads the general kernel.

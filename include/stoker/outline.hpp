@@ -40,8 +40,8 @@ struct KernelOutline {
   std::string target;
   std::string section;  // The source's language: "cuda" or "ascend".
   Facts facts;          // The target's.
-  // With the text as it was written or rendered, and the flags, defines and include folders that
-  // the settings and the back end add.
+  // With the text as it was written or rendered, and the flags, defines and include directories
+  // that the settings and the back end add.
   Source source;
   std::string compiler;  // The path of the target's compiler, if there is one.
 

@@ -34,14 +34,14 @@ struct Plan {
 
   // A template with every combination of the axes' values.
   struct Sweep {
-    std::string template_name;  // A built-in's name or a folder.
+    std::string template_name;  // A built-in's name or a directory.
     std::vector<Axis> with;
     std::string origin;  // Where the plan says so, for messages.
   };
 
   // What one rank needs to serve a model, from each template that declares its `layers`.
   struct Model {
-    std::string config;  // A Hugging Face config.json, or its folder.
+    std::string config;  // A Hugging Face config.json, or its directory.
     // Ranks that share a layer's weights, that share the experts, and that run attention apart.
     std::int64_t tp = 1;
     std::int64_t ep = 1;
@@ -56,7 +56,7 @@ struct Plan {
   // The kernels that a store has seen, as today's templates, settings and headers give them.
   // Without a target, each is for the one that it had.
   struct History {
-    std::string store;  // A folder or a bundle. Empty: the Runtime's own.
+    std::string store;  // A directory or a bundle. Empty: the Runtime's own.
   };
 
   struct Item : std::variant<Sweep, Source, Model, History> {

@@ -38,7 +38,7 @@ struct RuntimeOptions {
   TextMap settings;
   // and the environment beats these.
   TextMap defaults;
-  // Searched after a kernel's own include folders, and before INCLUDE_PATH.
+  // Searched after a kernel's own include directories, and before INCLUDE_PATH.
   std::vector<std::string> include_dirs;
   // Read in place of the process's environment.
   std::optional<TextMap> environment;
@@ -80,8 +80,8 @@ class Runtime {
   ~Runtime();  // Stops the compiles that are in flight.
 
   // A template's kernel on the calling thread's current device. `template_name` is a built-in, a
-  // folder, or a name in TEMPLATE_PATH. A miss follows the miss policy. Once the kernel is loaded,
-  // the call takes no lock, allocates nothing and reads no text.
+  // directory, or a name in TEMPLATE_PATH. A miss follows the miss policy. Once the kernel is
+  // loaded, the call takes no lock, allocates nothing and reads no text.
   Kernel kernel(Name template_name, Values values, const LookupOptions& options = {});
   // A kernel from text. `kernel_name` picks among several in a source without an entry. Each call
   // hashes the source, so keep the Kernel.
@@ -162,11 +162,11 @@ class Runtime {
 
 // Reads a plan in JSON or JSON Lines. Throws InputError.
 Plan read_plan(const std::filesystem::path& file);
-// The same from text, whose paths are relative to the working folder.
+// The same from text, whose paths are relative to the working directory.
 Plan parse_plan(std::string_view text);
 // As read_plan() takes it back, with an item on each line.
 std::string plan_to_json(const Plan& plan);
-// Reads a source file, whose folder becomes the first include folder. Throws InputError.
+// Reads a source file, whose directory becomes the first include directory. Throws InputError.
 Source read_source(const std::filesystem::path& file);
 
 std::string_view version();

@@ -420,7 +420,7 @@ stoker_status stoker_plan_add_template(stoker_plan* plan, const char* template_n
  * tokens, and the config's context. */
 typedef struct stoker_model {
   size_t size;
-  const char* config; /* A Hugging Face config.json, or its folder. */
+  const char* config; /* A Hugging Face config.json, or its directory. */
   int64_t tp;
   int64_t ep;
   int64_t dp;
@@ -432,7 +432,7 @@ typedef struct stoker_model {
 } stoker_model;
 
 stoker_status stoker_plan_add_model(stoker_plan* plan, const stoker_model* model);
-/* Adds what a store's folder or a bundle has seen. With a null `store`, the runtime's own. */
+/* Adds what a store's directory or a bundle has seen. With a null `store`, the runtime's own. */
 stoker_status stoker_plan_add_history(stoker_plan* plan, const char* store);
 /* Gives the item that was added last a target of its own, in place of the plan's. */
 stoker_status stoker_plan_add_item_target(stoker_plan* plan, const char* target);

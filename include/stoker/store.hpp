@@ -38,7 +38,7 @@ struct StoredDetails {
   Source source;
   TextValues environment;
   std::string toolchain;
-  TextValues headers;  // Each header's name below its include folder, and its hash.
+  TextValues headers;  // Each header's name below its include directory, and its hash.
   std::vector<KernelInfo> kernels;
   std::string log;
   TextValues versions;  // What each program of the toolchain answered to --version.
@@ -77,9 +77,10 @@ class Store {
   TransferReport export_bundle(const std::filesystem::path& file,
                                const ExportOptions& options = {}) const;
   TransferReport import_bundle(const std::filesystem::path& file) const;
-  // Adds the sources in a DeepGEMM or DeepJIT cache folder to the history, for a later prewarm to
-  // compile. The engine's binaries are not taken. Throws InputError if the folder has no kernel.
-  TransferReport import_sources(const std::filesystem::path& folder) const;
+  // Adds the sources in a DeepGEMM or DeepJIT cache directory to the history, for a later prewarm
+  // to compile. The engine's binaries are not taken. Throws InputError if the directory has no
+  // kernel.
+  TransferReport import_sources(const std::filesystem::path& directory) const;
 
  private:
   core::RuntimeState* runtime_;

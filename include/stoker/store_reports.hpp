@@ -9,7 +9,7 @@ namespace stoker {
 struct StoreStats {
   struct Layer {
     std::string path;
-    std::string kind;  // "store", "read-only store", "bundle" or "shared folder"
+    std::string kind;  // "store", "read-only store", "bundle" or "shared directory"
     std::uint64_t entries = 0;
     std::uint64_t bytes = 0;
   };

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 
 std::vector<std::string> prerequisites(std::string_view rule) {
   std::vector<std::string> words(1);
@@ -25,4 +25,4 @@ std::vector<std::string> prerequisites(std::string_view rule) {
   return words;
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 
 void FieldWriter::operator()(std::string_view label, const std::string& value) {
   text_.append(label)
@@ -48,4 +48,4 @@ void FieldReader::operator()(std::string_view label, TextValues& pairs) {
   for (std::size_t i = 0; i + 1 < found.size(); i += 2) pairs.emplace_back(found[i], found[i + 1]);
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

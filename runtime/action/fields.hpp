@@ -15,7 +15,7 @@
 // A list repeats its label, and a list of pairs does so twice for each pair. A reader skips labels
 // that it does not know, and leaves a missing field empty.
 
-namespace stoker::compile {
+namespace stoker::action {
 
 class FieldWriter {
  public:
@@ -42,4 +42,4 @@ class FieldReader {
   std::map<std::string_view, std::vector<std::string_view>> fields_;
 };
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

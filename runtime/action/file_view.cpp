@@ -15,26 +15,25 @@
 #include "base/fork.hpp"
 #include "runtime/action/embedded_paths.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 namespace {
 
-using cache::Digest;
 using namespace std::chrono_literals;
 
 constexpr std::uint64_t kEmbeddedDevice = ~std::uint64_t{0};
 
-const templates::EmbeddedFile* first_embedded_from(std::string_view name) {
-  const auto files = templates::embedded_files();
-  const auto found = std::ranges::lower_bound(files, name, {}, &templates::EmbeddedFile::path);
+const EmbeddedFile* first_embedded_from(std::string_view name) {
+  const auto files = embedded_files();
+  const auto found = std::ranges::lower_bound(files, name, {}, &EmbeddedFile::path);
   return found != files.end() && found->path.starts_with(name) ? &*found : nullptr;
 }
 
 std::optional<Stamp> embedded_stamp(std::string name) {
   if (name.ends_with('/')) name.pop_back();
-  Stamp stamp{.device = kEmbeddedDevice, .inode = cache::digest_of(name).low};
+  Stamp stamp{.device = kEmbeddedDevice, .inode = digest_of(name).low};
   const auto* file = first_embedded_from(name);
   if (file != nullptr && file->path == name) return stamp;
-  stamp.is_folder = true;
+  stamp.is_directory = true;
   if (name.empty() || first_embedded_from(name + "/") != nullptr) return stamp;
   return std::nullopt;
 }
@@ -56,7 +55,7 @@ std::optional<std::uint64_t> disk_identity(const std::string& path) {
     return std::nullopt;
   try {
     const std::string_view id(reinterpret_cast<const char*>(&status.f_fsid), sizeof(status.f_fsid));
-    return cache::digest_of(read_file("/proc/sys/kernel/random/boot_id").append(id)).low;
+    return digest_of(read_file("/proc/sys/kernel/random/boot_id").append(id)).low;
   } catch (const InputError&) {
     return std::nullopt;
   }
@@ -79,7 +78,7 @@ std::optional<Stamp> stamp_of(const std::string& path) {
                .size = static_cast<std::uint64_t>(status.st_size),
                .modified = status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec,
                .changed = status.st_ctim.tv_sec * kSecond + status.st_ctim.tv_nsec,
-               .is_folder = !S_ISREG(status.st_mode)};
+               .is_directory = !S_ISREG(status.st_mode)};
 }
 
 std::string content_of(const std::string& path) {
@@ -104,7 +103,7 @@ std::optional<Digest> StampCache::name_of(const std::string& path, const Stamp& 
                                               stamp.size,
                                               static_cast<std::uint64_t>(stamp.modified),
                                               static_cast<std::uint64_t>(stamp.changed)};
-  return cache::digest_of({reinterpret_cast<const char*>(words.data()), sizeof(words)});
+  return digest_of({reinterpret_cast<const char*>(words.data()), sizeof(words)});
 }
 
 std::optional<Digest> StampCache::digest(const std::string& path, const Stamp& stamp) {
@@ -113,7 +112,7 @@ std::optional<Digest> StampCache::digest(const std::string& path, const Stamp& s
   if (const auto name = name_of(path, stamp); name && digests_.contains(*name))
     return digests_[*name];
   try {
-    const Digest digest = cache::digest_of(content_of(path));
+    const Digest digest = digest_of(content_of(path));
     keep(path, stamp, digest);
     return digest;
   } catch (const InputError&) {
@@ -122,7 +121,7 @@ std::optional<Digest> StampCache::digest(const std::string& path, const Stamp& s
 }
 
 Digest StampCache::learn(const std::string& path, const Stamp& stamp, std::string_view content) {
-  const Digest digest = cache::digest_of(content);
+  const Digest digest = digest_of(content);
   const Lock lock(mutex_);
   keep(path, stamp, digest);
   return digest;
@@ -139,7 +138,7 @@ void StampCache::load(const Digest& group) {
   if (const Lock lock(mutex_); saved_.contains(group)) return;
   const std::string memo = store_.recall(group).value_or("");
   const Lock lock(mutex_);
-  saved_[group] = cache::digest_of(memo);
+  saved_[group] = digest_of(memo);
   for (std::size_t at = 0; at + sizeof(MemoRow) <= memo.size(); at += sizeof(MemoRow)) {
     MemoRow row;
     std::memcpy(&row, &memo[at], sizeof(row));
@@ -157,7 +156,7 @@ void StampCache::save(const Digest& group, std::span<const Stamp> stamps) {
       const MemoRow row{known->first, known->second};
       memo.append(reinterpret_cast<const char*>(&row), sizeof(row));
     }
-    const Digest digest = cache::digest_of(memo);
+    const Digest digest = digest_of(memo);
     if (std::exchange(saved_[group], digest) == digest) return;
   }
   store_.remember(group, memo);
@@ -172,13 +171,13 @@ const Stamp* FileView::stamp(const std::string& path) {
 std::optional<Digest> FileView::digest(const std::string& path) {
   const auto [item, is_new] = digests_.try_emplace(path);
   const Stamp* found = is_new ? stamp(path) : nullptr;
-  if (found != nullptr && !found->is_folder) item->second = stamps_.digest(path, *found);
+  if (found != nullptr && !found->is_directory) item->second = stamps_.digest(path, *found);
   return item->second;
 }
 
 std::optional<std::string> FileView::read(const std::string& path) {
   const Stamp* found = stamp(path);
-  if (found == nullptr || found->is_folder) return std::nullopt;
+  if (found == nullptr || found->is_directory) return std::nullopt;
   try {
     std::string content = content_of(path);
     digests_[path] = stamps_.learn(path, *found, content);
@@ -188,4 +187,4 @@ std::optional<std::string> FileView::read(const std::string& path) {
   }
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

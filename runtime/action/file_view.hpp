@@ -8,22 +8,22 @@
 #include <string>
 #include <unordered_map>
 
-#include "cache/cache.hpp"
 #include "base/digest.hpp"
+#include "cache/cache.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 
 // Files' times are in nanoseconds.
 inline constexpr std::int64_t kSecond = 1'000'000'000;
 
-// What stat() says of a file or folder.
+// What stat() says of a file or directory.
 struct Stamp {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
   std::uint64_t size = 0;
   std::int64_t modified = 0;  // Nanoseconds since 1970.
   std::int64_t changed = 0;   // The ctime, which no program can set.
-  bool is_folder = false;
+  bool is_directory = false;
 
   using Identity = std::pair<std::uint64_t, std::uint64_t>;
   Identity identity() const { return {device, inode}; }
@@ -40,26 +40,26 @@ class StampCache {
  public:
   explicit StampCache(cache::Cache& store) : store_(store) {}
 
-  std::optional<cache::Digest> digest(const std::string& path, const Stamp& stamp);
+  std::optional<Digest> digest(const std::string& path, const Stamp& stamp);
   // Takes note of content that the caller read after it took `stamp`.
-  cache::Digest learn(const std::string& path, const Stamp& stamp, std::string_view content);
+  Digest learn(const std::string& path, const Stamp& stamp, std::string_view content);
 
   // The stamps of one group of files outlive the process as one memo.
-  void load(const cache::Digest& group);
-  void save(const cache::Digest& group, std::span<const Stamp> stamps);
+  void load(const Digest& group);
+  void save(const Digest& group, std::span<const Stamp> stamps);
 
   std::uint64_t files_hashed() const { return files_hashed_; }
 
  private:
   // Nothing for a stamp that could stand for other content too. `path` may be empty.
-  std::optional<cache::Digest> name_of(const std::string& path, const Stamp& stamp);
-  void keep(const std::string& path, const Stamp& stamp, const cache::Digest& digest);
+  std::optional<Digest> name_of(const std::string& path, const Stamp& stamp);
+  void keep(const std::string& path, const Stamp& stamp, const Digest& digest);
 
   cache::Cache& store_;
   std::mutex mutex_;
-  std::unordered_map<cache::Digest, cache::Digest> digests_;               // By name_of().
+  std::unordered_map<Digest, Digest> digests_;                             // By name_of().
   std::unordered_map<std::uint64_t, std::optional<std::uint64_t>> disks_;  // By device.
-  std::unordered_map<cache::Digest, cache::Digest> saved_;  // A hash of each group's memo.
+  std::unordered_map<Digest, Digest> saved_;  // A hash of each group's memo.
   std::atomic<std::uint64_t> files_hashed_ = 0;
 };
 
@@ -71,14 +71,14 @@ class FileView {
   // Null if there is nothing at the path. The result lives as long as the view.
   const Stamp* stamp(const std::string& path);
   // Nothing for a file that is missing or unreadable.
-  std::optional<cache::Digest> digest(const std::string& path);
+  std::optional<Digest> digest(const std::string& path);
   // Reads the file. digest() then answers for this very content.
   std::optional<std::string> read(const std::string& path);
 
  private:
   StampCache& stamps_;
   std::unordered_map<std::string, std::optional<Stamp>> seen_;
-  std::unordered_map<std::string, std::optional<cache::Digest>> digests_;
+  std::unordered_map<std::string, std::optional<Digest>> digests_;
 };
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

@@ -13,7 +13,7 @@
 
 #include "base/text.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 namespace {
 
 // A full batch of large kernels takes the front end to about this.
@@ -35,18 +35,18 @@ std::optional<std::int64_t> limit_in(std::string_view text) {
 
 // Each of the process's cgroups with its ancestors, whose limits bind it too. Lines of
 // /proc/self/cgroup read "0::/path" in version 2, and "4:cpu,cpuacct:/path" in version 1.
-std::vector<fs::path> cgroup_folders(const fs::path& root) {
-  std::vector<fs::path> folders;
+std::vector<fs::path> cgroup_directories(const fs::path& root) {
+  std::vector<fs::path> directories;
   const std::string listing = text_of(root / "proc/self/cgroup");
   for (const std::string_view line : split(listing, '\n')) {
     const auto fields = split(line, ':');
     if (fields.size() < 3) continue;
-    fs::path folder = root / "sys/fs/cgroup" / fields[1];
-    folders.push_back(folder);
+    fs::path directory = root / "sys/fs/cgroup" / fields[1];
+    directories.push_back(directory);
     const fs::path group = line.substr(fields[0].size() + fields[1].size() + 2);  // May hold ':'.
-    for (const fs::path& step : group.relative_path()) folders.push_back(folder /= step);
+    for (const fs::path& step : group.relative_path()) directories.push_back(directory /= step);
   }
-  return folders;
+  return directories;
 }
 
 std::int64_t usable_cores() {
@@ -65,16 +65,16 @@ int default_job_budget(const fs::path& root) {
     const auto period = limit_in(period_text);
     if (quota && period) jobs = std::min(jobs, (*quota + *period - 1) / *period);
   };
-  for (const fs::path& folder : cgroup_folders(root)) {
-    const std::string both = text_of(folder / "cpu.max");
+  for (const fs::path& directory : cgroup_directories(root)) {
+    const std::string both = text_of(directory / "cpu.max");
     limit_cores(split(both, ' ').front(), split(both, ' ').back());
-    limit_cores(text_of(folder / "cpu.cfs_quota_us"), text_of(folder / "cpu.cfs_period_us"));
+    limit_cores(text_of(directory / "cpu.cfs_quota_us"), text_of(directory / "cpu.cfs_period_us"));
     for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
-      if (const auto bytes = limit_in(text_of(folder / name)))
+      if (const auto bytes = limit_in(text_of(directory / name)))
         jobs = std::min(jobs, *bytes / kBytesPerJob);
     }
   }
   return static_cast<int>(std::max<std::int64_t>(jobs, 1));
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

@@ -3,7 +3,7 @@
 #include "base/files.hpp"
 #include "runtime/settings/settings.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 
 // How many compilers this process's cores and memory allow, within the limits of its cgroup.
 // `root` is where /proc and /sys are found.
@@ -13,4 +13,4 @@ inline int job_budget(const Settings& settings) {
   return settings.jobs > 0 ? settings.jobs : default_job_budget();
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

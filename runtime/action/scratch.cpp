@@ -13,19 +13,19 @@
 
 #include "base/text.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 namespace {
 
-bool has_room(const std::string& folder) {
+bool has_room(const std::string& directory) {
   constexpr std::uint64_t kLeastFreeBytes = 32 << 20;
   struct statvfs status{};
-  return ::statvfs(folder.c_str(), &status) == 0 &&
+  return ::statvfs(directory.c_str(), &status) == 0 &&
          (status.f_blocks == 0 ||
           std::uint64_t{status.f_bavail} * status.f_frsize >= kLeastFreeBytes);
 }
 
-Descriptor open_folder(const fs::path& folder) {
-  return Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+Descriptor open_directory(const fs::path& directory) {
+  return Descriptor(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
 }  // namespace
@@ -35,30 +35,32 @@ bool is_plain(std::string_view path) {
       path, [](char c) { return is_identifier_char(c) || contains("./+-", {&c, 1}); });
 }
 
-fs::path scratch_folder(const Settings& settings) {
-  for (const std::string& folder : {settings.variable("TMPDIR"), std::string("/tmp"),
-                                    std::string("/var/tmp"), std::string("/dev/shm")}) {
+fs::path scratch_directory(const Settings& settings) {
+  for (const std::string& directory : {settings.variable("TMPDIR"), std::string("/tmp"),
+                                       std::string("/var/tmp"), std::string("/dev/shm")}) {
     std::error_code ignored;
     const fs::path real =
-        fs::canonical(folder, ignored);  // A compiler sees its folder's real path.
+        fs::canonical(directory, ignored);  // A compiler sees its directory's real path.
     if (is_plain(real.native()) && fs::is_directory(real, ignored) &&
         ::access(real.c_str(), W_OK | X_OK) == 0 && has_room(real)) {
       return real;
     }
   }
   throw ToolchainError(
-      "no folder to compile in: set TMPDIR to a writable folder with free space, whose path holds "
+      "no directory to compile in: set TMPDIR to a writable directory with free space, whose path "
+      "holds "
       "only letters, digits and _./+-");
 }
 
-Descriptor mark_in_use(const fs::path& folder) {
-  Descriptor handle = open_folder(folder);
+Descriptor mark_in_use(const fs::path& directory) {
+  Descriptor handle = open_directory(directory);
   ::flock(handle.get(), LOCK_SH | LOCK_NB);
   return handle;
 }
 
 void sweep_scratch(const fs::path& scratch) {
-  constexpr std::time_t kMinute = 60;  // Covers the moment between making a folder and marking it.
+  constexpr std::time_t kMinute =
+      60;  // Covers the moment between making a directory and marking it.
   constexpr std::time_t kWeek = 7 * 24 * 3600;
   std::error_code error;
   for (fs::directory_iterator item(scratch, error), end; !error && item != end;
@@ -66,7 +68,7 @@ void sweep_scratch(const fs::path& scratch) {
     const std::string name = item->path().filename();
     const bool is_work = name.starts_with(kWorkPrefix);
     if (!is_work && !name.starts_with(kFailurePrefix)) continue;
-    const Descriptor handle = open_folder(item->path());
+    const Descriptor handle = open_directory(item->path());
     struct stat status{};
     if (::fstat(handle.get(), &status) == 0 && status.st_uid == ::geteuid() &&
         std::time(nullptr) - status.st_mtime > (is_work ? kMinute : kWeek) &&
@@ -77,4 +79,4 @@ void sweep_scratch(const fs::path& scratch) {
   }
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

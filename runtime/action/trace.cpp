@@ -13,7 +13,7 @@
 
 #include "base/text.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 namespace {
 
 constexpr std::string_view kEnd = "\n]\n";
@@ -70,4 +70,4 @@ Span::~Span() {
   trace_.add(step_, subject_, start_, Trace::Clock::now());
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

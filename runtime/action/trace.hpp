@@ -8,7 +8,7 @@
 
 #include "base/files.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 
 // A timeline in the Trace Event format: a JSON array that is whole after every event, so a process
 // that dies leaves a file that opens. Processes that name one file share it. Thread-safe.
@@ -52,4 +52,4 @@ class Span {
   Trace::Clock::time_point start_ = Trace::Clock::now();
 };
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

@@ -3,16 +3,16 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "runtime/compile/toolchain/programs.hpp"
+#include "runtime/action/programs.hpp"
 
-namespace stoker::compile {
+namespace stoker::action {
 
 std::string called_with(const fs::path& program, const Settings& settings) {
   const std::string earlier = settings.variable(kCalledVariable);
   return earlier.empty() ? program.string() : earlier + ":" + program.string();
 }
 
-bool leads_to_stand_in(const fs::path& program, const Settings& settings) {
+bool leads_to_wrapper(const fs::path& program, const Settings& settings) {
   std::error_code ignored;
   const fs::path name = fs::canonical(program, ignored).filename();
   if (name == "stoker-nvcc" || name == "stoker-bisheng") return true;
@@ -26,11 +26,11 @@ bool leads_to_stand_in(const fs::path& program, const Settings& settings) {
 
 std::optional<fs::path> find_compiler(std::string_view name, std::string_view search_path,
                                       const Settings& settings) {
-  for (const std::string_view folder : split(search_path, ':')) {
-    auto program = find_program(name, folder);
-    if (program && !leads_to_stand_in(*program, settings)) return program;
+  for (const std::string_view directory : split(search_path, ':')) {
+    auto program = find_program(name, directory);
+    if (program && !leads_to_wrapper(*program, settings)) return program;
   }
   return std::nullopt;
 }
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

@@ -10,20 +10,20 @@
 // stoker-nvcc and stoker-bisheng are found where compilers are looked for, so every search has to
 // pass over them. That ends loops, and gives a toolchain one identity whoever uses it.
 
-namespace stoker::compile {
+namespace stoker::action {
 
 // A colon list of the programs that Stoker has started on the way to this process. It tells of
-// wrapper scripts that lead back to a stand-in.
+// wrapper scripts that lead back to a wrapper.
 inline constexpr const char* kCalledVariable = "STOKER_COMPILERS_CALLED";
 
 // That variable's value for a process that runs `program`.
 std::string called_with(const fs::path& program, const Settings& settings);
 
-// Whether it is a stand-in, a link to one, or a program that has led to this process.
-bool leads_to_stand_in(const fs::path& program, const Settings& settings);
+// Whether it is a wrapper, a link to one, or a program that has led to this process.
+bool leads_to_wrapper(const fs::path& program, const Settings& settings);
 
 // As find_program(), passing over those.
 std::optional<fs::path> find_compiler(std::string_view name, std::string_view search_path,
                                       const Settings& settings);
 
-}  // namespace stoker::compile
+}  // namespace stoker::action

@@ -4,8 +4,8 @@
 
 namespace stoker::core {
 
-BackendStatus diagnose(const backends::Backend& backend, Supplier& supplier) {
-  const Settings& settings = supplier.settings;
+BackendStatus diagnose(const backends::Backend& backend, KernelCompiler& compiler) {
+  const Settings& settings = compiler.settings;
   BackendStatus status{.name = std::string(backend.name())};
   std::string target = backend.owns(settings.target) ? settings.target : "";
   try {
@@ -21,9 +21,9 @@ BackendStatus diagnose(const backends::Backend& backend, Supplier& supplier) {
     target = status.devices.empty() ? backend.targets().front() : status.devices.front().target;
   try {
     const auto toolchain = backend.find_toolchain(settings);
-    const compile::Recipe recipe = supplier.request(Source(), target).recipe;
-    compile::Workspace workspace(supplier.context.host, recipe);
-    status.toolchain = fmt::format("{} ({})", toolchain->probe(recipe, workspace).version,
+    const compile::Recipe recipe = compiler.request(Source(), target).recipe;
+    compile::CompileDir dir(compiler.context.host, recipe);
+    status.toolchain = fmt::format("{} ({})", toolchain->probe(recipe, dir).version,
                                    toolchain->programs().front());
   } catch (const Error& error) {
     status.toolchain_problem = error.what();
@@ -32,8 +32,8 @@ BackendStatus diagnose(const backends::Backend& backend, Supplier& supplier) {
 }
 
 Fit probe(RuntimeState& runtime) {
-  Supplier& supplier = runtime.supplier;
-  Fit fit{.target = supplier.settings.target};
+  KernelCompiler& compiler = runtime.compiler;
+  Fit fit{.target = compiler.settings.target};
   try {
     fit.driver = runtime.driver().version();
     const DeviceInfo& device = runtime.current_device().info;
@@ -46,8 +46,8 @@ Fit probe(RuntimeState& runtime) {
   if (fit.target.empty()) return fit;
 
   try {
-    const compile::Recipe recipe = supplier.request(Source(), fit.target).recipe;
-    fit.toolchain = compile::Finder(supplier.context).installation(recipe).probe.version;
+    const compile::Recipe recipe = compiler.request(Source(), fit.target).recipe;
+    fit.toolchain = compile::FreshnessChecker(compiler.context).identity(recipe).probe.version;
     const std::string misfit = fit.can_run ? runtime.driver().misfit(fit.toolchain) : "";
     if (!misfit.empty()) throw ToolchainError(misfit);
     fit.can_compile = true;

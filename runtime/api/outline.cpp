@@ -16,27 +16,27 @@ class Outlines {
  public:
   Outlines(core::RuntimeState& runtime, std::string_view target)
       : destination(runtime.destination(target)),
-        supplier_(runtime.supplier),
+        compiler_(runtime.compiler),
         backend_(backends::backend_for(destination.target)),
         dialect_(backend_.dialect(destination.target)) {
     try {
-      compiler_ = backend_.find_toolchain(supplier_.settings)->programs().front();
+      compiler_path_ = backend_.find_toolchain(compiler_.settings)->programs().front();
     } catch (const ToolchainError&) {
-      compiler_.clear();  // Reading source needs none.
+      compiler_path_.clear();  // Reading source needs none.
     }
   }
 
-  void add(const Source& source) { add({}, source, supplier_.request(source, destination.target)); }
+  void add(const Source& source) { add({}, source, compiler_.request(source, destination.target)); }
 
   void add(const templates::Template& definition, const templates::Scope& specialized,
            const templates::Scope& given) {
     for (const bool is_general : {false, true}) {
-      if (is_general && (supplier_.policy() != OnMiss::fallback || !definition.has_fallback()))
+      if (is_general && (compiler_.policy() != OnMiss::fallback || !definition.has_fallback()))
         break;
       const templates::Scope scope = is_general ? definition.fallback(specialized) : specialized;
       add(definition.outline(specialized, given, dialect_.section, is_general),
           definition.render(scope, dialect_),
-          supplier_.request(definition, scope, destination.target));
+          compiler_.request(definition, scope, destination.target));
     }
   }
 
@@ -51,26 +51,26 @@ class Outlines {
     outline.target = destination.target;
     outline.section = dialect_.section == templates::Section::cuda ? "cuda" : "ascend";
     outline.facts = backend_.facts(destination.target);
-    outline.compiler = compiler_;
+    outline.compiler = compiler_path_;
     outline.source = static_cast<const Source&>(request.recipe);
     outline.source.text = decode_text(written.text);
-    for (const std::string& folder : request.recipe.system_include_dirs)
-      outline.source.flags.insert(outline.source.flags.end(), {"-isystem", folder});
+    for (const std::string& directory : request.recipe.system_include_dirs)
+      outline.source.flags.insert(outline.source.flags.end(), {"-isystem", directory});
     all.push_back(std::move(outline));
   }
 
-  core::Supplier& supplier_;
+  core::KernelCompiler& compiler_;
   const backends::Backend& backend_;
   const templates::Dialect dialect_;
-  std::string compiler_;
-  std::set<std::pair<cache::Digest, std::string>> seen_;
+  std::string compiler_path_;
+  std::set<std::pair<Digest, std::string>> seen_;
 };
 
 }  // namespace
 
 std::vector<KernelOutline> Runtime::outline(Name template_name, Values values,
                                             std::string_view target) {
-  const templates::Template definition = state_->supplier.find_template(template_name.text());
+  const templates::Template definition = state_->compiler.find_template(template_name.text());
   Outlines outlines(*state_, target);
   templates::Scope given = definition.scope(outlines.destination.facts);
   definition.bind(given, values);
@@ -97,7 +97,7 @@ std::vector<KernelOutline> Runtime::outline(const Plan& plan, std::string_view t
     }
     Facts facts = item.facts;
     facts.insert(here.facts.begin(), here.facts.end());
-    const templates::Template definition = state_->supplier.find_template(sweep->template_name);
+    const templates::Template definition = state_->compiler.find_template(sweep->template_name);
     const templates::Scope given = definition.scope(facts);
     definition.enumerate(*sweep, facts, [&](const templates::Scope& scope) {
       outlines.add(definition, scope, given);

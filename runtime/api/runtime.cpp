@@ -1,13 +1,10 @@
 #include <stoker/runtime.hpp>
 
-#include "base/encoding.hpp"
-#include "base/files.hpp"
-#include "runtime/compile/explain.hpp"
 #include "runtime/api/diagnose.hpp"
+#include "runtime/compile/explain.hpp"
+#include "runtime/launch/runtime_state.hpp"
 #include "runtime/plan/expansion.hpp"
 #include "runtime/plan/prewarm.hpp"
-#include "runtime/launch/runtime_state.hpp"
-#include "templates/expression/limits.hpp"
 
 namespace stoker {
 namespace {
@@ -22,7 +19,7 @@ Specialization specialize(core::RuntimeState& runtime, Name template_name, Value
                           std::string_view target) {
   core::Destination destination = runtime.destination(target);
   const templates::Template definition =
-      runtime.supplier.tunings.tuned(template_name.text(), destination.target, destination.model);
+      runtime.compiler.tunings.tuned(template_name.text(), destination.target, destination.model);
   templates::Scope scope = definition.scope(destination.facts);
   definition.bind(scope, values);
   definition.specialize(scope);
@@ -32,39 +29,39 @@ Specialization specialize(core::RuntimeState& runtime, Name template_name, Value
 compile::Request request_for(core::RuntimeState& runtime, Name template_name, Values values,
                              std::string_view target) {
   const Specialization wanted = specialize(runtime, template_name, values, target);
-  return runtime.supplier.request(wanted.definition, wanted.scope, wanted.target);
+  return runtime.compiler.request(wanted.definition, wanted.scope, wanted.target);
 }
 
 compile::Request request_for(core::RuntimeState& runtime, const Source& source,
                              std::string_view target) {
-  return runtime.supplier.request(source, runtime.destination(target).target);
+  return runtime.compiler.request(source, runtime.destination(target).target);
 }
 
-Binary obtain(const compile::Request& request, core::Supplier& supplier) {
+Binary obtain(const compile::Request& request, core::KernelCompiler& compiler) {
   compile::Outcome result;
-  supplier.may_wait([&](const std::stop_token& stop) {
+  compiler.may_wait([&](const std::stop_token& stop) {
     const compile::BuildOptions options{
         .with_log = true,
         .on_outcome = [&](std::size_t, compile::Outcome outcome) { result = std::move(outcome); },
         .should_stop = [&] { return stop.stop_requested(); },
         .is_urgent = [] { return true; }};
-    const compile::Batch misses = supplier.look_up({&request, 1}, options);
+    const compile::Batch misses = compiler.look_up({&request, 1}, options);
     if (misses.empty()) return;
-    const compile::Span span(supplier.context.trace, "wait", request.name(),
-                             &supplier.context.wait_seconds);
-    compile::build({&request, 1}, misses, options, supplier.catalog, supplier.context);
+    const action::Span span(compiler.context.trace, "wait", request.name(),
+                            &compiler.context.wait_seconds);
+    compile::build({&request, 1}, misses, options, compiler.lookup, compiler.context);
   });
-  return supplier.accept(request, std::move(result));
+  return compiler.accept(request, std::move(result));
 }
 
-Explanation explain(const compile::Request& request, core::Supplier& supplier) {
-  compile::Finder finder(supplier.context);
-  if (finder.find(request)) return {request.key.hex(), true, {}};
-  const auto missed = supplier.catalog.fetch({&request, 1}, {{0, compile::MissReason::unknown_key}},
-                                             false, [](std::size_t, const auto&) {});
+Explanation explain(const compile::Request& request, core::KernelCompiler& compiler) {
+  compile::FreshnessChecker checker(compiler.context);
+  if (checker.find(request)) return {request.key.hex(), true, {}};
+  const auto missed = compiler.lookup.fetch({&request, 1}, {{0, compile::MissReason::unknown_key}},
+                                            false, [](std::size_t, const auto&) {});
   if (missed.empty()) return {request.key.hex(), true, {}};
   Explanation why{request.key.hex(), false,
-                  compile::explain_miss(request, finder, supplier.context)};
+                  compile::explain_miss(request, checker, compiler.context)};
   if (missed.front().reason != compile::MissReason::unknown_key) {
     why.reasons.emplace_back("the remote tier has it only for another toolchain or other headers");
   }
@@ -102,9 +99,9 @@ PrewarmReport Runtime::preload(const Plan& plan, const PreloadOptions& options) 
 
 void Runtime::seal(OnMiss policy, std::function<void(const Miss&)> hook) {
   if (policy == OnMiss::fallback) {
-    for (core::DeviceState* device : state_->opened_devices()) device->load_general_kernels();
+    for (core::DeviceState* device : state_->opened_devices()) device->load_fallback_kernels();
   }
-  state_->supplier.seal(policy, std::move(hook));
+  state_->compiler.seal(policy, std::move(hook));
 }
 
 Fit Runtime::probe() { return core::probe(*state_); }
@@ -130,19 +127,19 @@ Source Runtime::render(Name template_name, Values values, std::string_view targe
 }
 
 Binary Runtime::compile(Name template_name, Values values, std::string_view target) {
-  return obtain(request_for(*state_, template_name, values, target), state_->supplier);
+  return obtain(request_for(*state_, template_name, values, target), state_->compiler);
 }
 
 Binary Runtime::compile(const Source& source, std::string_view target) {
-  return obtain(request_for(*state_, source, target), state_->supplier);
+  return obtain(request_for(*state_, source, target), state_->compiler);
 }
 
 Explanation Runtime::why(Name template_name, Values values, std::string_view target) {
-  return explain(request_for(*state_, template_name, values, target), state_->supplier);
+  return explain(request_for(*state_, template_name, values, target), state_->compiler);
 }
 
 Explanation Runtime::why(const Source& source, std::string_view target) {
-  return explain(request_for(*state_, source, target), state_->supplier);
+  return explain(request_for(*state_, source, target), state_->compiler);
 }
 
 PrewarmReport Runtime::prewarm(const Plan& plan, const PrewarmOptions& options) {
@@ -153,15 +150,15 @@ Plan Runtime::derive_plan(const Plan& plan, const std::vector<std::string>& targ
   return core::derive_plan(plan, targets, *state_);
 }
 
-void Runtime::refresh() { state_->supplier.refresh(); }
-void Runtime::cancel() noexcept { state_->supplier.context.cancelled = true; }
+void Runtime::refresh() { state_->compiler.refresh(); }
+void Runtime::cancel() noexcept { state_->compiler.context.cancelled = true; }
 
 std::vector<std::string> Runtime::template_names() {
-  return templates::Template::names(state_->supplier.settings.template_path);
+  return templates::Template::names(state_->compiler.settings.template_path);
 }
 
 TemplateInfo Runtime::describe(Name template_name) {
-  return state_->supplier.find_template(template_name.text()).info();
+  return state_->compiler.find_template(template_name.text()).info();
 }
 
 CallLayout Runtime::layout(Name template_name, Values values,
@@ -172,17 +169,17 @@ CallLayout Runtime::layout(Name template_name, Values values,
 
 Store Runtime::store() { return Store(*state_); }
 
-std::vector<SettingInfo> Runtime::settings() const { return state_->supplier.settings.listing; }
+std::vector<SettingInfo> Runtime::settings() const { return state_->compiler.settings.listing; }
 
 std::vector<BackendStatus> Runtime::diagnose() {
   std::vector<BackendStatus> statuses;
   for (const backends::Backend* backend : backends::all_backends())
-    statuses.push_back(core::diagnose(*backend, state_->supplier));
+    statuses.push_back(core::diagnose(*backend, state_->compiler));
   return statuses;
 }
 
 Counters Runtime::counters() const {
-  const compile::Context& context = state_->supplier.context;
+  const compile::Context& context = state_->compiler.context;
   const auto misses = [&](compile::MissReason reason) {
     return context.misses[static_cast<std::size_t>(reason)].load();
   };
@@ -217,14 +214,5 @@ Counters Runtime::counters() const {
 Plan read_plan(const std::filesystem::path& file) { return templates::read_plan(file); }
 Plan parse_plan(std::string_view text) { return templates::parse_plan(text); }
 std::string plan_to_json(const Plan& plan) { return templates::plan_to_json(plan); }
-
-Source read_source(const std::filesystem::path& file) {
-  const fs::path path = absolute_path(file);
-  return {.text = read_text(file, templates::limits::kSourceBytes),
-          .include_dirs = {path.parent_path()},
-          .name = path.filename()};
-}
-
-std::string_view version() { return STOKER_VERSION; }
 
 }  // namespace stoker

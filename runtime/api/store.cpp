@@ -9,14 +9,14 @@
 
 #include "base/text.hpp"
 #include "runtime/compile/headers/header_list.hpp"
-#include "runtime/plan/expansion.hpp"
-#include "runtime/launch/runtime_state.hpp"
 #include "runtime/jits/cache_directory.hpp"
+#include "runtime/launch/runtime_state.hpp"
+#include "runtime/plan/expansion.hpp"
 
 namespace stoker {
 namespace {
 
-cache::Cache& cache_of(core::RuntimeState* runtime) { return runtime->supplier.context.store; }
+cache::Cache& cache_of(core::RuntimeState* runtime) { return runtime->compiler.context.store; }
 
 StoredKernel summary_of(const cache::Entry& entry) {
   return {entry.key.hex(),    entry.name,    entry.target, entry.symbol,
@@ -24,7 +24,7 @@ StoredKernel summary_of(const cache::Entry& entry) {
 }
 
 StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
-  const auto blob = [&](const cache::Digest& digest) {
+  const auto blob = [&](const Digest& digest) {
     auto bytes = store.read(digest);
     if (!bytes)
       throw StoreError(fmt::format(
@@ -55,7 +55,7 @@ StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
 // Imported source is shown only until it has been compiled.
 std::vector<cache::Entry> entries_to_show(cache::Cache& store) {
   std::vector<cache::Entry> entries = store.list();
-  std::unordered_set<cache::Digest> compiled;
+  std::unordered_set<Digest> compiled;
   for (const cache::Entry& entry : entries) {
     if (entry.has_binary()) compiled.insert(entry.key);
   }
@@ -67,13 +67,13 @@ std::vector<cache::Entry> entries_to_show(cache::Cache& store) {
 
 std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::string>& targets,
                                       core::RuntimeState& runtime) {
-  compile::Finder finder(runtime.supplier.context);
+  compile::FreshnessChecker checker(runtime.compiler.context);
   std::vector<cache::Entry> entries;
   std::vector<std::string> missing;
   const core::ExpandedPlan expanded = core::expand(plan, targets, runtime);
   for (const compile::Request& request : expanded.requests) {
     // A hit does not read the details, but a bundle takes only whole entries.
-    if (auto hit = finder.find(request); hit && cache_of(&runtime).read(hit->entry.details)) {
+    if (auto hit = checker.find(request); hit && cache_of(&runtime).read(hit->entry.details)) {
       entries.push_back(std::move(hit->entry));
     } else {
       missing.push_back(fmt::format("{} for {}", request.name(), request.recipe.target));
@@ -86,7 +86,7 @@ std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::s
   }
   // Without its winners, a call would not ask for the tuned kernels.
   for (const auto& [name, target, model] : expanded.tuned) {
-    std::ranges::move(runtime.supplier.tunings.notes(name, target, model),
+    std::ranges::move(runtime.compiler.tunings.notes(name, target, model),
                       std::back_inserter(entries));
   }
   return entries;
@@ -141,10 +141,10 @@ std::vector<StoredDetails> Store::show(std::string_view key) const {
   return shown;
 }
 
-std::vector<Tuning> Store::tunings() const { return runtime_->supplier.tunings.list(); }
+std::vector<Tuning> Store::tunings() const { return runtime_->compiler.tunings.list(); }
 
 std::uint64_t Store::forget_tunings(std::string_view template_name) const {
-  return runtime_->supplier.tunings.forget(template_name);
+  return runtime_->compiler.tunings.forget(template_name);
 }
 
 StoreStats Store::stats() const { return cache_of(runtime_).stats(); }
@@ -153,7 +153,7 @@ VerifyReport Store::verify() const { return cache_of(runtime_).verify(); }
 RemovalReport Store::clear() const { return cache_of(runtime_).clear(); }
 
 RemovalReport Store::collect_garbage() const {
-  return cache_of(runtime_).collect_garbage(runtime_->supplier.settings.cache_max_size);
+  return cache_of(runtime_).collect_garbage(runtime_->compiler.settings.cache_max_size);
 }
 
 TransferReport Store::export_bundle(const std::filesystem::path& file,
@@ -164,7 +164,7 @@ TransferReport Store::export_bundle(const std::filesystem::path& file,
   const std::uint64_t refused = options.plan ? 0 : store.count_refused();
   TransferReport report = store.export_bundle(file, entries);
   report.refused = refused;
-  if (entries.empty()) runtime_->supplier.context.log(LogLevel::warning, "the bundle is empty");
+  if (entries.empty()) runtime_->compiler.context.log(LogLevel::warning, "the bundle is empty");
   return report;
 }
 
@@ -172,18 +172,18 @@ TransferReport Store::import_bundle(const std::filesystem::path& file) const {
   return cache_of(runtime_).import_bundle(file);
 }
 
-TransferReport Store::import_sources(const std::filesystem::path& folder) const {
-  core::Supplier& supplier = runtime_->supplier;
+TransferReport Store::import_sources(const std::filesystem::path& directory) const {
+  core::KernelCompiler& compiler = runtime_->compiler;
   cache::Cache& store = cache_of(runtime_);
-  std::unordered_set<cache::Digest> known;
+  std::unordered_set<Digest> known;
   for (const cache::Entry& entry : store.list()) known.insert(entry.key);
 
   TransferReport report;
   std::vector<cache::Record> records;
-  for (const fs::path& kernel : engines::kernels_in(folder)) {
+  for (const fs::path& kernel : jits::kernels_in(directory)) {
     try {
-      const engines::CompilerCall call = engines::read_kernel(kernel, supplier.settings.target);
-      const compile::Request request = supplier.request(call.source, call.target);
+      const jits::CompilerCall call = jits::read_kernel(kernel, compiler.settings.target);
+      const compile::Request request = compiler.request(call.source, call.target);
       report.bytes += call.source.text.size();
       if (!known.insert(request.key).second) {
         ++report.already_there;
@@ -195,12 +195,13 @@ TransferReport Store::import_sources(const std::filesystem::path& folder) const 
                          .target = call.target});
     } catch (const InputError& error) {
       ++report.damaged;
-      supplier.context.log(LogLevel::warning,
+      compiler.context.log(LogLevel::warning,
                            fmt::format("{} is left out: {}", kernel.string(), error.what()));
     }
   }
   if (!store.put(records))
-    throw StoreError(fmt::format("cannot import {}: the store cannot be written", folder.string()));
+    throw StoreError(
+        fmt::format("cannot import {}: the store cannot be written", directory.string()));
   store.publish();
   report.entries = records.size();
   return report;

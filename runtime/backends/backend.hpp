@@ -32,7 +32,7 @@ class Backend {
   virtual Facts facts(std::string_view target) const = 0;
 
   // Adds the default flags, the effect of the settings, the variables that change the compiler's
-  // output, and the back end's own include folders. compile::normalize() runs next. Throws
+  // output, and the back end's own include directories. compile::normalize() runs next. Throws
   // InputError.
   virtual void complete(compile::Recipe& recipe, const Settings& settings) const = 0;
   // The kernels in a binary. Throws CompileError if it is malformed.

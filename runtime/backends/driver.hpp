@@ -66,7 +66,7 @@ class Driver {
   // Whether binaries for `target` run on the device.
   virtual bool runs(int device, std::string_view target) const = 0;
 
-  // Why it cannot load what the toolchain of this Probe::version makes. Empty if it can.
+  // Why it cannot load what the toolchain of this CompilerInfo::version makes. Empty if it can.
   virtual std::string misfit(std::string_view /*toolchain*/) const { return {}; }
 
   // `kernel` is one of those that Backend::inspect() finds in `binary`.

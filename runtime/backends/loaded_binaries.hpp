@@ -4,8 +4,8 @@
 #include <mutex>
 #include <string_view>
 
-#include "base/fork.hpp"
 #include "base/digest.hpp"
+#include "base/fork.hpp"
 
 namespace stoker::backends {
 
@@ -18,7 +18,7 @@ class LoadedBinaries {
   // of two loads at once the first is kept.
   template <typename Load>
   void* find_or_load(std::string_view binary, const Load& load) {
-    const cache::Digest digest = cache::digest_of(binary);
+    const Digest digest = digest_of(binary);
     {
       const Lock lock(mutex_);
       if (const auto found = handles_.find(digest); found != handles_.end()) return found->second;
@@ -30,7 +30,7 @@ class LoadedBinaries {
 
  private:
   std::mutex mutex_;
-  std::map<cache::Digest, void*> handles_;
+  std::map<Digest, void*> handles_;
 };
 
 }  // namespace stoker::backends

@@ -5,13 +5,13 @@
 #include "base/text.hpp"
 #include "runtime/backends/ascend/backend.hpp"
 #include "runtime/backends/backend.hpp"
-#include "runtime/backends/cuda/backend.hpp"
 #include "runtime/backends/cpu/backend.hpp"
+#include "runtime/backends/cuda/backend.hpp"
 
 namespace stoker::backends {
 
 std::span<const Backend* const> all_backends() {
-  static const std::array backends = {&cuda::backend(), &ascend::backend(), &host::backend()};
+  static const std::array backends = {&cuda::backend(), &ascend::backend(), &cpu::backend()};
   return backends;
 }
 

@@ -9,16 +9,16 @@
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
-#include "runtime/compile/explain.hpp"
 #include "runtime/compile/dumps.hpp"
+#include "runtime/compile/explain.hpp"
 
 namespace stoker::compile {
 
-std::vector<Catalog::Missed> Catalog::look_up(
+std::vector<BinaryLookup::Missed> BinaryLookup::look_up(
     std::span<const Request> requests, bool with_log,
     const std::function<void(std::size_t, Artifact)>& on_hit) {
   if (requests.empty()) return {};
-  const Span span(context_.trace, "look up", name_of(requests.front(), requests.size()));
+  const action::Span span(context_.trace, "look up", name_of(requests.front(), requests.size()));
   std::vector<Missed> misses(requests.size());
   for (std::size_t i = 0; i < misses.size(); ++i) misses[i].index = i;
   const auto is_hit = [&](Missed& miss) {
@@ -52,10 +52,10 @@ std::vector<Catalog::Missed> Catalog::look_up(
   return misses;
 }
 
-std::variant<Artifact, MissReason> Catalog::find(const Request& request, bool with_log) {
+std::variant<Artifact, MissReason> BinaryLookup::find(const Request& request, bool with_log) {
   MissReason reason = MissReason::unknown_key;
   // A dump needs the front end's output, which is not stored.
-  if (auto hit = finder()->find(request, &reason);
+  if (auto hit = checker()->find(request, &reason);
       hit && !lacks_dump(request, hit->binary, context_.settings)) {
     ++(hit->entry.in_bundle ? context_.bundle_hits : context_.store_hits);
     context_.store.touch(hit->entry);
@@ -70,18 +70,19 @@ std::variant<Artifact, MissReason> Catalog::find(const Request& request, bool wi
   return kept->second;
 }
 
-std::vector<Catalog::Missed> Catalog::fetch(
+std::vector<BinaryLookup::Missed> BinaryLookup::fetch(
     std::span<const Request> requests, std::vector<Missed> misses, bool with_log,
     const std::function<void(std::size_t, Artifact)>& on_hit) {
   if (misses.empty() || !context_.store.has_remote()) return misses;
-  const Span span(context_.trace, "fetch", name_of(requests[misses.front().index], misses.size()));
-  std::vector<cache::Digest> keys;
+  const action::Span span(context_.trace, "fetch",
+                          name_of(requests[misses.front().index], misses.size()));
+  std::vector<Digest> keys;
   keys.reserve(misses.size());
   for (const Missed& miss : misses) keys.push_back(requests[miss.index].key);
 
-  const auto seen = finder();
+  const auto seen = checker();
   std::vector<bool> chosen(misses.size());
-  std::set<std::tuple<std::size_t, cache::Digest, cache::Digest>> tried;
+  std::set<std::tuple<std::size_t, Digest, Digest>> tried;
   std::unordered_set<std::size_t> hits;
   const auto wants = [&](std::size_t i, const cache::Entry& entry, std::string_view headers) {
     if (context_.cancelled) throw Cancelled();
@@ -112,10 +113,10 @@ std::vector<Catalog::Missed> Catalog::fetch(
   return misses;
 }
 
-void Catalog::share(std::span<const Request> requests) {
+void BinaryLookup::share(std::span<const Request> requests) {
   if (requests.empty() || !context_.store.has_remote()) return;
-  const Span span(context_.trace, "share", name_of(requests.front(), requests.size()));
-  const auto seen = finder();
+  const action::Span span(context_.trace, "share", name_of(requests.front(), requests.size()));
+  const auto seen = checker();
   std::vector<cache::Entry> entries;
   try {
     // Tuned winners, without which other machines would ask for other kernels.
@@ -132,33 +133,33 @@ void Catalog::share(std::span<const Request> requests) {
   context_.store.share(entries);
 }
 
-void Catalog::log_lookup(const Request& request, bool hit) {
+void BinaryLookup::log_lookup(const Request& request, bool hit) {
   if (!context_.settings.debug) return;
   const std::string reasons =
-      hit ? "" : ": " + join(explain_miss(request, *finder(), context_), "; ");
+      hit ? "" : ": " + join(explain_miss(request, *checker(), context_), "; ");
   context_.log(LogLevel::debug,
                fmt::format("{} {} for {}, key {}{}", hit ? "hit" : "miss", request.name(),
                            request.recipe.target, request.key.hex(), reasons));
 }
 
-std::shared_ptr<Finder> Catalog::finder() {
+std::shared_ptr<FreshnessChecker> BinaryLookup::checker() {
   const Lock lock(mutex_);
-  return finder_;
+  return checker_;
 }
 
-void Catalog::look_again() {
-  auto fresh = std::make_shared<Finder>(context_);
+void BinaryLookup::look_again() {
+  auto fresh = std::make_shared<FreshnessChecker>(context_);
   const Lock lock(mutex_);
-  finder_.swap(fresh);
+  checker_.swap(fresh);
 }
 
-void Catalog::keep(const Request& request, const Artifact& artifact, std::uint64_t epoch) {
+void BinaryLookup::keep(const Request& request, const Artifact& artifact, std::uint64_t epoch) {
   const Lock lock(mutex_);
   if (epoch != epoch_) return;
   (kept_[request.local_key()] = artifact).was_compiled = false;
 }
 
-void Catalog::forget_kept() {
+void BinaryLookup::forget_kept() {
   const Lock lock(mutex_);
   kept_.clear();
   ++epoch_;

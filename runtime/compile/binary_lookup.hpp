@@ -18,15 +18,15 @@
 namespace stoker::compile {
 
 // The binaries that a Runtime can have without compiling. Thread-safe.
-class Catalog {
+class BinaryLookup {
  public:
   struct Missed {
     std::size_t index;
     MissReason reason;
   };
 
-  explicit Catalog(Context& context)
-      : context_(context), finder_(std::make_shared<Finder>(context)) {}
+  explicit BinaryLookup(Context& context)
+      : context_(context), checker_(std::make_shared<FreshnessChecker>(context)) {}
 
   // Hands over the hits and returns the misses. Both are counted, and logged under DEBUG.
   // `with_log` says whether a hit comes with the compiler's log.
@@ -42,7 +42,7 @@ class Catalog {
   // Gives the remote tier what this machine has for the requests, and its notes, if it lacks them.
   void share(std::span<const Request> requests);
 
-  std::shared_ptr<Finder> finder();
+  std::shared_ptr<FreshnessChecker> checker();
   // Forgets what was seen of toolchains and headers.
   void look_again();
 
@@ -58,8 +58,8 @@ class Catalog {
   Context& context_;
   std::atomic<std::uint64_t> epoch_ = 0;
   std::mutex mutex_;
-  std::shared_ptr<Finder> finder_;
-  std::unordered_map<cache::Digest, Artifact> kept_;
+  std::shared_ptr<FreshnessChecker> checker_;
+  std::unordered_map<Digest, Artifact> kept_;
 };
 
 }  // namespace stoker::compile

@@ -13,8 +13,8 @@ Context::Context(const Settings& settings, Backends backends, Sink sink)
       host{settings, [this] { return cancelled.load(); },
            [this](const std::string& text) { log(LogLevel::info, text); }},
       store({.locations = settings.cache_dir,
-             .default_folder = settings.default_cache_dir(),
-             .temp_folder =
+             .default_directory = settings.default_cache_dir(),
+             .temp_directory =
                  settings.variable("TMPDIR").empty() ? "/tmp" : settings.variable("TMPDIR"),
              .max_bytes = settings.cache_max_size,
              .mode = settings.cache_mode,

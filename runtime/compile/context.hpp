@@ -14,10 +14,10 @@
 #include "base/fork.hpp"
 #include "cache/cache.hpp"
 #include "runtime/action/file_view.hpp"
-#include "runtime/compile/toolchain/toolchain.hpp"
 #include "runtime/action/trace.hpp"
-#include "runtime/compile/toolchain/warm_directories.hpp"
 #include "runtime/compile/toolchain/compile_dir.hpp"
+#include "runtime/compile/toolchain/toolchain.hpp"
+#include "runtime/compile/toolchain/warm_directories.hpp"
 #include "runtime/settings/settings.hpp"
 
 namespace stoker::compile {
@@ -44,11 +44,11 @@ struct Context {
   const Backends backends;
   const Sink sink;
   std::atomic<bool> cancelled = false;
-  const Workspace::Host host;
+  const ProcessEnv host;
   cache::Cache store;
-  StampCache stamps;
-  Trace trace;
-  WarmFolders warm_folders;
+  action::StampCache stamps;
+  action::Trace trace;
+  WarmDirectories warm_directories;
   std::atomic<bool> said_toolchain_fails = false;
 
   // Tasks that a caller waits for and that lack a job slot. Background work stands back for them.

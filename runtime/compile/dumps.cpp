@@ -19,7 +19,7 @@ std::string source_listing(const Recipe& recipe) {
   note("target", recipe.target);
   note("flags", join(recipe.flags, " "));
   for (const auto& [name, value] : recipe.defines) note("define", name + "=" + value);
-  for (const std::string& folder : recipe.include_dirs) note("include folder", folder);
+  for (const std::string& directory : recipe.include_dirs) note("include directory", directory);
   return listing + "\n";
 }
 
@@ -38,15 +38,15 @@ fs::path dump_root(const Settings& settings) {
   return home.empty() ? absolute_path("stoker-dumps") : home / "dumps";
 }
 
-// A dump of the PTX alone does not answer a later wish for SASS, so the folder names what was
+// A dump of the PTX alone does not answer a later wish for SASS, so the directory names what was
 // asked.
-fs::path dump_folder(const Request& request, std::string_view binary, const Settings& settings) {
+fs::path dump_directory(const Request& request, std::string_view binary, const Settings& settings) {
   const char* kind = settings.dump_asm     ? "asm"
                      : !settings.dump_sass ? "ptx"
                      : settings.dump_ptx   ? "asm"
                                            : "sass";
-  return dump_root(settings) / fmt::format("{}-{}-{}", request.key.hex(),
-                                           cache::digest_of(binary).hex().substr(0, 8), kind);
+  return dump_root(settings) /
+         fmt::format("{}-{}-{}", request.key.hex(), digest_of(binary).hex().substr(0, 8), kind);
 }
 
 }  // namespace
@@ -56,10 +56,10 @@ std::string describe_failure(const Request& request, const std::string& compiler
   std::string message = fmt::format("cannot compile {} for {}:\n{}", request.name(),
                                     request.recipe.target, trim(compiler_words));
   try {
-    TempFolder folder(scratch_folder(settings), kFailurePrefix);
-    const fs::path file = folder / listing_name(request.recipe);
+    TempDirectory directory(action::scratch_directory(settings), action::kFailurePrefix);
+    const fs::path file = directory / listing_name(request.recipe);
     write_file(file, source_listing(request.recipe));
-    folder.keep();
+    directory.keep();
     return fmt::format("{}\nThe source is kept in {}", message, file.string());
   } catch (const Error&) {
     return message;  // The compiler's words matter more than the copy.
@@ -69,21 +69,21 @@ std::string describe_failure(const Request& request, const std::string& compiler
 bool lacks_dump(const Request& request, std::string_view binary, const Settings& settings) {
   std::error_code ignored;
   return (settings.dump_asm || settings.dump_ptx || settings.dump_sass) &&
-         !fs::exists(dump_folder(request, binary, settings), ignored);
+         !fs::exists(dump_directory(request, binary, settings), ignored);
 }
 
 void write_dump(const Request& request, const std::string& code, const std::string& binary,
-                const Installation& installation, Context& context) {
+                const CompilerIdentity& identity, Context& context) {
   if (!lacks_dump(request, binary, context.settings)) return;
-  const fs::path folder = dump_folder(request, binary, context.settings);
+  const fs::path directory = dump_directory(request, binary, context.settings);
   try {
-    write_file(folder / listing_name(request.recipe), source_listing(request.recipe));
-    Workspace workspace(context.host, request.recipe);
-    for (const auto& [extension, text] : installation.toolchain->dump(
-             request.recipe, code, binary, installation.probe, workspace)) {
-      write_file((folder / "kernel").replace_extension(extension), text);
+    write_file(directory / listing_name(request.recipe), source_listing(request.recipe));
+    CompileDir dir(context.host, request.recipe);
+    for (const auto& [extension, text] :
+         identity.toolchain->dump(request.recipe, code, binary, identity.probe, dir)) {
+      write_file((directory / "kernel").replace_extension(extension), text);
     }
-    context.log(LogLevel::info, fmt::format("dumped {} to {}", request.name(), folder.string()));
+    context.log(LogLevel::info, fmt::format("dumped {} to {}", request.name(), directory.string()));
   } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "runtime/compile/context.hpp"
-#include "runtime/compile/toolchain/identity.hpp"
 #include "runtime/compile/request.hpp"
+#include "runtime/compile/toolchain/identity.hpp"
 
 // Files that are written for people to look at.
 
@@ -19,6 +19,6 @@ bool lacks_dump(const Request& request, std::string_view binary, const Settings&
 
 // Writes what lacks_dump() misses. `code` is the front end's output. Trouble is a warning.
 void write_dump(const Request& request, const std::string& code, const std::string& binary,
-                const Installation& installation, Context& context);
+                const CompilerIdentity& identity, Context& context);
 
 }  // namespace stoker::compile

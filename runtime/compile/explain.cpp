@@ -113,14 +113,14 @@ std::vector<cache::Entry> candidates_for(const Request& request, Context& contex
 
 }  // namespace
 
-Reasons explain_miss(const Request& request, Finder& finder, Context& context) {
+Reasons explain_miss(const Request& request, FreshnessChecker& checker, Context& context) {
   std::optional<Reasons> nearest;
   const auto consider = [&](Reasons reasons) {
     if (!nearest || reasons.size() < nearest->size()) nearest = std::move(reasons);
   };
   for (const cache::Entry& entry : context.store.find(request.key)) {
     if (!entry.has_binary()) continue;
-    Reasons reasons = finder.differences(request, entry, kMostHeaderReasons);
+    Reasons reasons = checker.differences(request, entry, kMostHeaderReasons);
     consider(reasons.empty() ? Reasons{"its stored binary is damaged"} : std::move(reasons));
   }
   if (nearest) return *nearest;

@@ -10,6 +10,7 @@
 namespace stoker::compile {
 
 // For a request that misses: how it differs from the nearest entry in the store.
-std::vector<std::string> explain_miss(const Request& request, Finder& finder, Context& context);
+std::vector<std::string> explain_miss(const Request& request, FreshnessChecker& checker,
+                                      Context& context);
 
 }  // namespace stoker::compile

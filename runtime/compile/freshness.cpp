@@ -32,7 +32,7 @@ class Turn {
   std::atomic<int>& flag_;
 };
 
-std::string toolchain_difference(const Details& stored, const Installation& now) {
+std::string toolchain_difference(const Details& stored, const CompilerIdentity& now) {
   if (stored.toolchain != now.probe.version) {
     return fmt::format("the toolchain was {}, and is now {}", stored.toolchain, now.probe.version);
   }
@@ -47,8 +47,8 @@ std::string toolchain_difference(const Details& stored, const Installation& now)
 
 }  // namespace
 
-const Finder::Examined& Finder::examined(const Recipe& recipe) {
-  const cache::Digest key = installation_key_of(recipe);
+const FreshnessChecker::Examined& FreshnessChecker::examined(const Recipe& recipe) {
+  const Digest key = identity_key_of(recipe);
   const auto known = [&]() -> const Examined* {
     const Lock lock(mutex_);
     const auto found = toolchains_.find(key);
@@ -61,8 +61,8 @@ const Finder::Examined& Finder::examined(const Recipe& recipe) {
   Examined result;
   try {
     result.toolchain = context_.backends.find_toolchain(recipe.target, context_.settings);
-    result.installation =
-        examine(*result.toolchain, recipe, context_.host, context_.store, context_.stamps);
+    result.identity =
+        identify(*result.toolchain, recipe, context_.host, context_.store, context_.stamps);
   } catch (const ToolchainError& error) {
     result.problem = error.what();
     if (result.toolchain && !context_.said_toolchain_fails.exchange(true)) {
@@ -76,21 +76,23 @@ const Finder::Examined& Finder::examined(const Recipe& recipe) {
   return toolchains_.emplace(key, std::move(result)).first->second;
 }
 
-const Installation& Finder::installation(const Recipe& recipe) {
+const CompilerIdentity& FreshnessChecker::identity(const Recipe& recipe) {
   const Examined& result = examined(recipe);
   if (!result.problem.empty()) throw ToolchainError(result.problem);
-  return result.installation;
+  return result.identity;
 }
 
-std::vector<std::string> Finder::header_differences(const Recipe& recipe, const Examined& toolchain,
-                                                    const cache::Digest& headers, std::size_t limit,
-                                                    std::string_view list_text) {
-  const Probe* probe = toolchain.problem.empty() ? &toolchain.installation.probe : nullptr;
-  cache::KeyBuilder key("header stamps/1");
-  key.add("headers", headers).add("folders", folders_key_of(recipe));
+std::vector<std::string> FreshnessChecker::header_differences(const Recipe& recipe,
+                                                              const Examined& toolchain,
+                                                              const Digest& headers,
+                                                              std::size_t limit,
+                                                              std::string_view list_text) {
+  const CompilerInfo* probe = toolchain.problem.empty() ? &toolchain.identity.probe : nullptr;
+  KeyBuilder key("header stamps/1");
+  key.add("headers", headers).add("folders", directories_key_of(recipe));
   if (probe != nullptr) key.add("search", join(probe->search_path, "\n"));
-  const cache::Digest group = key.finish();
-  const cache::Digest verdict = key.add("limit", std::to_string(limit)).finish();
+  const Digest group = key.finish();
+  const Digest verdict = key.add("limit", std::to_string(limit)).finish();
   if (const Lock lock(mutex_); verdicts_.contains(verdict)) return verdicts_[verdict];
 
   const auto list = list_text.empty() ? HeaderList::parse(context_.store.read(headers).value_or(""))
@@ -108,11 +110,12 @@ std::vector<std::string> Finder::header_differences(const Recipe& recipe, const 
   return result.differences;
 }
 
-std::optional<MissReason> Finder::obstacle(const Request& request, const cache::Entry& entry,
-                                           std::string_view headers) {
+std::optional<MissReason> FreshnessChecker::obstacle(const Request& request,
+                                                     const cache::Entry& entry,
+                                                     std::string_view headers) {
   if (!entry.has_binary()) return MissReason::unknown_key;
   const Examined& toolchain = examined(request.recipe);
-  if (toolchain.problem.empty() && toolchain.installation.identity != entry.toolchain) {
+  if (toolchain.problem.empty() && toolchain.identity.digest != entry.toolchain) {
     return MissReason::toolchain;
   }
   const auto changes = header_differences(request.recipe, toolchain, entry.headers, 1, headers);
@@ -120,7 +123,8 @@ std::optional<MissReason> Finder::obstacle(const Request& request, const cache::
   return changes.front() == kDamagedList ? MissReason::damaged : MissReason::headers;
 }
 
-std::optional<Finder::Hit> Finder::find(const Request& request, MissReason* reason) {
+std::optional<FreshnessChecker::Hit> FreshnessChecker::find(const Request& request,
+                                                            MissReason* reason) {
   for (cache::Entry& entry : context_.store.find(request.key)) {
     const std::optional<MissReason> stale = obstacle(request, entry);
     if (auto binary = stale ? std::nullopt : context_.store.read(entry.binary)) {
@@ -131,14 +135,15 @@ std::optional<Finder::Hit> Finder::find(const Request& request, MissReason* reas
   return std::nullopt;
 }
 
-std::vector<std::string> Finder::differences(const Request& request, const cache::Entry& entry,
-                                             std::size_t limit) {
+std::vector<std::string> FreshnessChecker::differences(const Request& request,
+                                                       const cache::Entry& entry,
+                                                       std::size_t limit) {
   const Examined& toolchain = examined(request.recipe);
   std::vector<std::string> result =
       header_differences(request.recipe, toolchain, entry.headers, limit);
-  if (toolchain.problem.empty() && toolchain.installation.identity != entry.toolchain) {
+  if (toolchain.problem.empty() && toolchain.identity.digest != entry.toolchain) {
     const Details stored = Details::parse(context_.store.read(entry.details).value_or(""));
-    result.insert(result.begin(), toolchain_difference(stored, toolchain.installation));
+    result.insert(result.begin(), toolchain_difference(stored, toolchain.identity));
   }
   return result;
 }

@@ -13,23 +13,24 @@
 #include <vector>
 
 #include "cache/entry.hpp"
-#include "runtime/compile/context.hpp"
 #include "runtime/action/file_view.hpp"
-#include "runtime/compile/toolchain/identity.hpp"
+#include "runtime/compile/context.hpp"
 #include "runtime/compile/request.hpp"
+#include "runtime/compile/toolchain/identity.hpp"
 
 namespace stoker::compile {
 
 // Finds the entry that is fresh for a request. It looks at each toolchain and header once, so it
-// answers for the time at which it first did; a new Finder sees later changes. Thread-safe.
-class Finder {
+// answers for the time at which it first did; a new FreshnessChecker sees later changes.
+// Thread-safe.
+class FreshnessChecker {
  public:
   struct Hit {
     cache::Entry entry;
     std::string binary;
   };
 
-  explicit Finder(Context& context) : context_(context), view_(context.stamps) {}
+  explicit FreshnessChecker(Context& context) : context_(context), view_(context.stamps) {}
 
   // On a miss, `reason` is raised to how near the nearest entry came.
   std::optional<Hit> find(const Request& request, MissReason* reason = nullptr);
@@ -44,31 +45,32 @@ class Finder {
                                        std::size_t limit);
 
   // Whether a stored header list holds for the recipe, the toolchain's own headers aside.
-  bool same_headers(const Recipe& recipe, const cache::Digest& headers) {
+  bool same_headers(const Recipe& recipe, const Digest& headers) {
     return header_differences(recipe, {.problem = "not asked for"}, headers, 1).empty();
   }
 
-  // Throws ToolchainError where there is no toolchain. The result lives as long as the Finder.
-  const Installation& installation(const Recipe& recipe);
+  // Throws ToolchainError where there is no toolchain. The result lives as long as the
+  // FreshnessChecker.
+  const CompilerIdentity& identity(const Recipe& recipe);
 
  private:
   struct Examined {
     std::unique_ptr<Toolchain> toolchain;
-    Installation installation;
+    CompilerIdentity identity;
     std::string problem;  // Set where no working toolchain is installed.
   };
 
   const Examined& examined(const Recipe& recipe);
   std::vector<std::string> header_differences(const Recipe& recipe, const Examined& toolchain,
-                                              const cache::Digest& headers, std::size_t limit,
+                                              const Digest& headers, std::size_t limit,
                                               std::string_view list_text = {});
 
   Context& context_;
   std::atomic<int> examining_process_ = 0;
   std::mutex mutex_;
-  std::unordered_map<cache::Digest, Examined> toolchains_;
-  FileView view_;
-  std::unordered_map<cache::Digest, std::vector<std::string>> verdicts_;
+  std::unordered_map<Digest, Examined> toolchains_;
+  action::FileView view_;
+  std::unordered_map<Digest, std::vector<std::string>> verdicts_;
 };
 
 }  // namespace stoker::compile

@@ -27,7 +27,7 @@ void check_define(const std::string& name, const std::string& value) {
   }
 }
 
-// The words of `-Xcompiler -IDIR` and its kind, which would otherwise pass for a folder of the
+// The words of `-Xcompiler -IDIR` and its kind, which would otherwise pass for a directory of the
 // toolchain. Leaves `index` on the last word that it used.
 std::vector<std::string> host_include_flag(const std::vector<std::string>& flags,
                                            std::size_t& index) {
@@ -36,9 +36,9 @@ std::vector<std::string> host_include_flag(const std::vector<std::string>& flags
       option_value(flags, last, {"-Xcompiler", "--compiler-options"}).value_or("");
   const auto words = split(value, ',');
   const bool is_option = words[0] == "-I" || words[0] == "-isystem";
-  const bool ends_in_folder =
+  const bool ends_in_directory =
       !is_option && (words[0].starts_with("-I") || words[0].starts_with("-isystem"));
-  if (words.size() != (is_option ? 2 : ends_in_folder ? 1 : 0)) return {};
+  if (words.size() != (is_option ? 2 : ends_in_directory ? 1 : 0)) return {};
   index = last;
   return {words.begin(), words.end()};
 }
@@ -55,8 +55,8 @@ void move_out_of_flags(Recipe& recipe) {
     } else if (forwards_next_word(flags, i)) {
       kept.push_back(flags[i]);
       kept.push_back(flags[++i]);
-    } else if (auto folder = option_value(flags, i, {"-I", "--include-path"})) {
-      recipe.include_dirs.push_back(*folder);
+    } else if (auto directory = option_value(flags, i, {"-I", "--include-path"})) {
+      recipe.include_dirs.push_back(*directory);
     } else if (auto system = option_value(flags, i, {"-isystem", "--system-include"})) {
       recipe.system_include_dirs.push_back(*system);
     } else if (auto macro = option_value(flags, i, {"-D", "--define-macro"})) {
@@ -74,17 +74,17 @@ void move_out_of_flags(Recipe& recipe) {
   recipe.flags = std::move(kept);
 }
 
-void make_absolute(std::vector<std::string>& folders) {
+void make_absolute(std::vector<std::string>& directories) {
   std::vector<std::string> distinct;
-  for (const std::string& folder : folders) {
-    std::string path = absolute_path(folder);
+  for (const std::string& directory : directories) {
+    std::string path = absolute_path(directory);
     if (std::ranges::find(distinct, path) == distinct.end()) distinct.push_back(std::move(path));
   }
-  folders = std::move(distinct);
+  directories = std::move(distinct);
 }
 
-cache::KeyBuilder without_entry(const Recipe& recipe) {
-  cache::KeyBuilder key("recipe/1");
+KeyBuilder without_entry(const Recipe& recipe) {
+  KeyBuilder key("recipe/1");
   key.add("target", recipe.target).add("text", recipe.text);
   // Not sorted: a later flag overrides an earlier one.
   for (const std::string& flag : recipe.flags) key.add("flag", flag);
@@ -158,21 +158,21 @@ std::string define_lines(const Recipe& recipe) {
   return lines;
 }
 
-cache::Digest key_of(const Recipe& recipe) {
+Digest key_of(const Recipe& recipe) {
   return without_entry(recipe).add("entry", recipe.entry).finish();
 }
 
-cache::Digest batch_key_of(const Recipe& recipe) {
+Digest batch_key_of(const Recipe& recipe) {
   return without_entry(recipe)
-      .add("folders", folders_key_of(recipe))
+      .add("folders", directories_key_of(recipe))
       .add("whole", recipe.entry.empty() ? "yes" : "no")
       .finish();
 }
 
-cache::Digest folders_key_of(const Recipe& recipe) {
-  cache::KeyBuilder key("folders/1");
-  for (const std::string& folder : recipe.include_dirs) key.add("include", folder);
-  for (const std::string& folder : recipe.system_include_dirs) key.add("system", folder);
+Digest directories_key_of(const Recipe& recipe) {
+  KeyBuilder key("folders/1");
+  for (const std::string& directory : recipe.include_dirs) key.add("include", directory);
+  for (const std::string& directory : recipe.system_include_dirs) key.add("system", directory);
   return key.finish();
 }
 

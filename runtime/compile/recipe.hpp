@@ -13,8 +13,8 @@
 
 namespace stoker::compile {
 
-// All that goes to a compiler. The folders and the name are not in the key: what was found in the
-// folders is checked through each entry's header list.
+// All that goes to a compiler. The directories and the name are not in the key: what was found in
+// the directories is checked through each entry's header list.
 struct Recipe : Source {
   std::string target;
   std::vector<std::string> system_include_dirs;
@@ -23,8 +23,8 @@ struct Recipe : Source {
   std::string post_hook_digest;
 };
 
-// Moves -I, -isystem, -D and -U out of the flags, makes folders absolute, and strips what cannot
-// change the binary: a byte-order mark, CRLF, the entry's spacing. Source that only includes
+// Moves -I, -isystem, -D and -U out of the flags, makes directories absolute, and strips what
+// cannot change the binary: a byte-order mark, CRLF, the entry's spacing. Source that only includes
 // headers and takes one kernel's address is reduced to that preamble and entry. Throws InputError.
 void normalize(Recipe& recipe);
 // Its part for the entry.
@@ -41,12 +41,12 @@ bool forwards_next_word(const std::vector<std::string>& flags, std::size_t index
 // The defines as a header's text.
 std::string define_lines(const Recipe& recipe);
 
-cache::Digest key_of(const Recipe& recipe);
+Digest key_of(const Recipe& recipe);
 
 // Equal for recipes that differ in their entry alone, and so can be compiled together.
-cache::Digest batch_key_of(const Recipe& recipe);
+Digest batch_key_of(const Recipe& recipe);
 
-// Equal for recipes with the same include folders. It holds paths, so it is never stored.
-cache::Digest folders_key_of(const Recipe& recipe);
+// Equal for recipes with the same include directories. It holds paths, so it is never stored.
+Digest directories_key_of(const Recipe& recipe);
 
 }  // namespace stoker::compile

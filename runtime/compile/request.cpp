@@ -50,10 +50,10 @@ std::string Request::name() const {
   return text;
 }
 
-cache::Digest Request::local_key() const {
-  return cache::KeyBuilder("request/1")
+Digest Request::local_key() const {
+  return KeyBuilder("request/1")
       .add("key", key)
-      .add("folders", folders_key_of(recipe))
+      .add("folders", directories_key_of(recipe))
       .finish();
 }
 
@@ -62,13 +62,13 @@ std::string name_of(const Request& first, std::size_t count) {
 }
 
 std::string Details::serialize() const {
-  FieldWriter writer;
+  action::FieldWriter writer;
   transfer(writer, *this);
   return writer.text();
 }
 
 Details Details::parse(std::string_view text) {
-  FieldReader reader(text);
+  action::FieldReader reader(text);
   Details details;
   transfer(reader, details);
   return details;

@@ -29,7 +29,7 @@ struct Provenance {
 // One kernel that is wanted.
 struct Request {
   Recipe recipe;
-  cache::Digest key;
+  Digest key;
   std::string template_name;  // Empty for source that came as text.
   TextValues values;
   Provenance provenance;
@@ -37,8 +37,8 @@ struct Request {
   // For listings and messages: "rmsnorm dtype=f16 cols=4096", or the entry.
   std::string name() const;
   // Tells requests apart within one process: the same recipe may find other headers in other
-  // folders.
-  cache::Digest local_key() const;
+  // directories.
+  Digest local_key() const;
 };
 
 // "rmsnorm dtype=f16 cols=4096 and 3 more"

@@ -7,8 +7,8 @@
 
 #include "base/text.hpp"
 #include "runtime/action/fields.hpp"
-#include "runtime/compile/headers/header_scan.hpp"
 #include "runtime/compile/dumps.hpp"
+#include "runtime/compile/headers/header_scan.hpp"
 #include "runtime/compile/toolchain/post_hook.hpp"
 
 namespace stoker::compile {
@@ -17,51 +17,52 @@ namespace {
 constexpr std::size_t kLongestStoredLog = 32 << 10;
 
 // The same code gives the same binary, whichever header has changed meanwhile.
-cache::Digest assembly_key(const Recipe& recipe, const Installation& installation,
-                           const std::string& code, const Context& context) {
-  return cache::KeyBuilder("assembly/1")
-      .add("toolchain", installation.identity)
-      .add("options", installation_key_of(recipe))
+Digest assembly_key(const Recipe& recipe, const CompilerIdentity& identity, const std::string& code,
+                    const Context& context) {
+  return KeyBuilder("assembly/1")
+      .add("toolchain", identity.digest)
+      .add("options", identity_key_of(recipe))
       .add("verbose", context.settings.ptxas_verbose ? "yes" : "no")
-      .add("code", cache::digest_of(code))
+      .add("code", digest_of(code))
       .finish();
 }
 
-std::optional<Assembly> recall_assembly(const cache::Digest& key, Context& context) {
+std::optional<Assembly> recall_assembly(const Digest& key, Context& context) {
   const std::string memo = context.store.recall(key).value_or("");
-  FieldReader fields(memo);
+  action::FieldReader fields(memo);
   std::string digest;
   Assembly assembly;
   fields("binary", digest);
   fields("log", assembly.log);
-  const auto blob = cache::Digest::from_hex(digest);
+  const auto blob = Digest::from_hex(digest);
   auto binary = blob ? context.store.read(*blob) : std::nullopt;
   if (!binary) return std::nullopt;
   assembly.binary = std::move(*binary);
   return assembly;
 }
 
-void remember_assembly(const cache::Digest& key, const Assembly& assembly, Context& context) {
-  FieldWriter fields;
-  fields("binary", cache::digest_of(assembly.binary).hex());
+void remember_assembly(const Digest& key, const Assembly& assembly, Context& context) {
+  action::FieldWriter fields;
+  fields("binary", digest_of(assembly.binary).hex());
   fields("log", assembly.log);
   context.store.remember(key, fields.text());
 }
 
-cache::Digest warm_key(const Recipe& recipe, const Installation& installation) {
-  return cache::KeyBuilder("warm folder/1")
-      .add("toolchain", installation.identity)
-      .add("search", join(installation.probe.search_path, "\n"))
+Digest warm_key(const Recipe& recipe, const CompilerIdentity& identity) {
+  return KeyBuilder("warm directory/1")
+      .add("toolchain", identity.digest)
+      .add("search", join(identity.probe.search_path, "\n"))
       .add("batch", batch_key_of(recipe))
       .add("name", recipe.name)
       .finish();
 }
 
-std::optional<std::vector<Stamp>> stamps_if_fresh(const HeaderList& headers, const Recipe& recipe,
-                                                  const Installation& installation,
-                                                  Context& context) {
-  FileView view(context.stamps);
-  HeaderCheck result = check(headers, SearchPath(recipe, &installation.probe, view), view);
+std::optional<std::vector<action::Stamp>> stamps_if_fresh(const HeaderList& headers,
+                                                          const Recipe& recipe,
+                                                          const CompilerIdentity& identity,
+                                                          Context& context) {
+  action::FileView view(context.stamps);
+  HeaderCheck result = check(headers, SearchPath(recipe, &identity.probe, view), view);
   if (!result.differences.empty()) return std::nullopt;
   return std::move(result.stamps);
 }
@@ -83,53 +84,53 @@ std::string checked_symbol(const std::vector<KernelInfo>& kernels, const std::st
 }  // namespace
 
 Translated translate(const Recipe& recipe, std::span<const std::string> entries,
-                     const std::shared_ptr<Finder>& finder, const Workspace::Host& host,
+                     const std::shared_ptr<FreshnessChecker>& checker, const ProcessEnv& host,
                      Context& context) {
-  const Installation& installation = finder->installation(recipe);
-  const auto translate_in = [&](const std::shared_ptr<Workspace::Folder>& folder) {
-    Workspace workspace(host, recipe, folder);
+  const CompilerIdentity& identity = checker->identity(recipe);
+  const auto translate_in = [&](const std::shared_ptr<CompileDir::Directory>& directory) {
+    CompileDir dir(host, recipe, directory);
     ++context.batches;
-    return installation.toolchain->translate(recipe, entries, installation.probe, workspace);
+    return identity.toolchain->translate(recipe, entries, identity.probe, dir);
   };
-  const bool keeps_folder = installation.toolchain->precompiles_headers() && !entries[0].empty();
-  const cache::Digest key = warm_key(recipe, installation);
+  const bool keeps_directory = identity.toolchain->precompiles_headers() && !entries[0].empty();
+  const Digest key = warm_key(recipe, identity);
 
-  if (auto warm = keeps_folder ? context.warm_folders.take(key) : std::nullopt) {
-    const auto look = [&] { return stamps_if_fresh(warm->headers, recipe, installation, context); };
+  if (auto warm = keeps_directory ? context.warm_directories.take(key) : std::nullopt) {
+    const auto look = [&] { return stamps_if_fresh(warm->headers, recipe, identity, context); };
     if (const auto before = look()) {
-      Translated result{finder, &installation, translate_in(warm->folder),
+      Translated result{checker, &identity, translate_in(warm->directory),
                         warm->headers.serialize()};
       if (look() == before) {
-        context.warm_folders.put(std::move(*warm));
+        context.warm_directories.put(std::move(*warm));
         return result;
       }
     }
   }
 
-  const auto folder = std::make_shared<Workspace::Folder>(context.settings);
-  HeaderScan scan(recipe, installation.probe, context.stamps);
-  Translation translation = translate_in(folder);
+  const auto directory = std::make_shared<CompileDir::Directory>(context.settings);
+  HeaderScan scan(recipe, identity.probe, context.stamps);
+  Translation translation = translate_in(directory);
   HeaderScan::Result headers = scan.finish(translation);
-  if (keeps_folder && headers.problem.empty())
-    context.warm_folders.put({key, folder, headers.list});
-  return {finder, &installation, std::move(translation), headers.list.serialize(),
+  if (keeps_directory && headers.problem.empty())
+    context.warm_directories.put({key, directory, headers.list});
+  return {checker, &identity, std::move(translation), headers.list.serialize(),
           std::move(headers.problem)};
 }
 
 Artifact finish(const Request& request, const Translated& batch, const Translation::Part& part,
-                const Workspace::Host& host, Context& context) {
+                const ProcessEnv& host, Context& context) {
   const Recipe& recipe = request.recipe;
-  const Installation& installation = *batch.installation;
-  std::optional<cache::Digest> to_remember;
+  const CompilerIdentity& identity = *batch.identity;
+  std::optional<Digest> to_remember;
   std::optional<Assembly> assembly = Assembly{part.code};
-  if (installation.toolchain->has_second_stage()) {
-    const cache::Digest key = assembly_key(recipe, installation, part.code, context);
+  if (identity.toolchain->has_second_stage()) {
+    const Digest key = assembly_key(recipe, identity, part.code, context);
     assembly = recall_assembly(key, context);
     if (!assembly) {
-      const Span span(context.trace, "assemble", request.name(), &context.compile_seconds);
-      Workspace workspace(host, recipe);
+      const action::Span span(context.trace, "assemble", request.name(), &context.compile_seconds);
+      CompileDir dir(host, recipe);
       ++context.assembled;
-      assembly = installation.toolchain->assemble(recipe, part.code, installation.probe, workspace);
+      assembly = identity.toolchain->assemble(recipe, part.code, identity.probe, dir);
       to_remember = key;
     }
   }
@@ -142,22 +143,22 @@ Artifact finish(const Request& request, const Translated& batch, const Translati
       .log = batch.translation.log.substr(0, kLongestStoredLog) + assembly->log,
       .was_compiled = true,
       .why_not_stored = batch.why_not_stored};
-  if (const std::string program = installation.changed_program(); !program.empty()) {
+  if (const std::string program = identity.changed_program(); !program.empty()) {
     artifact.why_not_stored = fmt::format("{} changed during the compile", program);
   }
   if (artifact.why_not_stored.empty()) {
     const cache::Record record{
         .key = request.key,
-        .toolchain = installation.identity,
+        .toolchain = identity.digest,
         .headers = batch.headers,
         .binary = artifact.binary,
-        .details = Details{request, installation.probe.version, installation.fingerprints,
-                           artifact.log, installation.probe.versions}
+        .details = Details{request, identity.probe.version, identity.fingerprints, artifact.log,
+                           identity.probe.versions}
                        .serialize(),
         .symbol = artifact.symbol,
         .name = request.name(),
         .target = recipe.target};
-    const Span span(context.trace, "store", record.name);
+    const action::Span span(context.trace, "store", record.name);
     artifact.store_failed = !context.store.put({&record, 1});
     if (artifact.store_failed) artifact.why_not_stored = "the store cannot be written";
     if (to_remember) remember_assembly(*to_remember, *assembly, context);
@@ -165,7 +166,7 @@ Artifact finish(const Request& request, const Translated& batch, const Translati
     context.log(LogLevel::warning,
                 fmt::format("{} is not stored: {}", request.name(), artifact.why_not_stored));
   }
-  write_dump(request, part.code, artifact.binary, installation, context);
+  write_dump(request, part.code, artifact.binary, identity, context);
   return artifact;
 }
 

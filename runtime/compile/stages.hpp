@@ -16,8 +16,8 @@ namespace stoker::compile {
 
 // A batch that the front end has been through.
 struct Translated {
-  std::shared_ptr<Finder> finder;  // Keeps the installation alive.
-  const Installation* installation;
+  std::shared_ptr<FreshnessChecker> checker;  // Keeps the installation alive.
+  const CompilerIdentity* identity;
   Translation translation;
   std::string headers;
   std::string why_not_stored;
@@ -25,11 +25,11 @@ struct Translated {
 
 // Runs the front end on `recipe` for each of `entries`. Throws CompileError.
 Translated translate(const Recipe& recipe, std::span<const std::string> entries,
-                     const std::shared_ptr<Finder>& finder, const Workspace::Host& host,
+                     const std::shared_ptr<FreshnessChecker>& checker, const ProcessEnv& host,
                      Context& context);
 
 // Makes the binary of one of the batch's parts, and stores it. Throws CompileError.
 Artifact finish(const Request& request, const Translated& batch, const Translation::Part& part,
-                const Workspace::Host& host, Context& context);
+                const ProcessEnv& host, Context& context);
 
 }  // namespace stoker::compile

@@ -11,10 +11,10 @@
 #include "runtime/backends/cuda/cubin.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
 
-namespace stoker::engines {
+namespace stoker::jits {
 namespace {
 
-// An engine's root, its folder for DeepGEMM, a rank's own, `cache`, and the kernel's.
+// An engine's root, its directory for DeepGEMM, a rank's own, `cache`, and the kernel's.
 constexpr int kDeepest = 4;
 constexpr std::size_t kLargestRecord = 1 << 20;
 
@@ -24,23 +24,23 @@ constexpr std::string_view kDeepGemmFlags =
     "--diag-suppress=39,161,174,177,186,940 --ptxas-options=--register-usage-level=10 "
     "--compiler-options=-fPIC,-O3,-fconcepts,-Wno-deprecated-declarations,-Wno-abi";
 
-bool has(const fs::path& folder, const char* name) {
+bool has(const fs::path& directory, const char* name) {
   std::error_code ignored;
-  return fs::is_regular_file(folder / name, ignored);
+  return fs::is_regular_file(directory / name, ignored);
 }
 
-void collect(const fs::path& folder, int depth, std::vector<fs::path>& kernels) {
-  if (has(folder, "kernel.cu") || has(folder, "kernel.asc") || has(folder, ".committed"))
-    return kernels.push_back(folder);
+void collect(const fs::path& directory, int depth, std::vector<fs::path>& kernels) {
+  if (has(directory, "kernel.cu") || has(directory, "kernel.asc") || has(directory, ".committed"))
+    return kernels.push_back(directory);
   std::error_code error;
-  for (fs::directory_iterator item(folder, error), end; !error && depth < kDeepest && item != end;
-       item.increment(error)) {
+  for (fs::directory_iterator item(directory, error), end;
+       !error && depth < kDeepest && item != end; item.increment(error)) {
     std::error_code ignored;
     if (item->is_directory(ignored) && item->path().filename() != "tmp")
       collect(item->path(), depth + 1, kernels);
   }
   if (error && depth == 0)
-    throw InputError(fmt::format("cannot read {}: {}", folder.string(), error.message()));
+    throw InputError(fmt::format("cannot read {}: {}", directory.string(), error.message()));
 }
 
 // As DeepGEMM chooses it for the GPU that the cubin was made for.
@@ -76,14 +76,15 @@ CompilerCall recorded_call(const fs::path& kernel) {
 
 }  // namespace
 
-std::vector<fs::path> kernels_in(const fs::path& folder) {
+std::vector<fs::path> kernels_in(const fs::path& directory) {
   std::vector<fs::path> kernels;
-  collect(folder, 0, kernels);
+  collect(directory, 0, kernels);
   if (kernels.empty()) {
     throw InputError(fmt::format(
-        "{} is not a DeepGEMM or DeepJIT cache with kernels: no folder in it has a kernel.cu or a "
+        "{} is not a DeepGEMM or DeepJIT cache with kernels: no directory in it has a kernel.cu or "
+        "a "
         "kernel.asc. To use another Stoker store, list it in CACHE_DIR or export a bundle of it",
-        folder.string()));
+        directory.string()));
   }
   std::ranges::sort(kernels);
   return kernels;
@@ -104,4 +105,4 @@ CompilerCall read_kernel(const fs::path& kernel, const std::string& target) {
   return call;
 }
 
-}  // namespace stoker::engines
+}  // namespace stoker::jits

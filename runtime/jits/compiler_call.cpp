@@ -10,10 +10,10 @@
 #include "base/text.hpp"
 #include "runtime/backends/cuda/nvcc_options.hpp"
 #include "runtime/compile/headers/directives.hpp"
-#include "runtime/compile/toolchain/programs.hpp"
 #include "runtime/compile/recipe.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 
-namespace stoker::engines {
+namespace stoker::jits {
 namespace {
 
 using compile::option_value;
@@ -30,7 +30,7 @@ bool starts_with_any(std::string_view word, std::initializer_list<std::string_vi
   return std::ranges::any_of(starts, [&](auto start) { return word.starts_with(start); });
 }
 
-// A preprocessor's options that write files, or that name one from the working folder.
+// A preprocessor's options that write files, or that name one from the working directory.
 bool involves_files(std::string_view option) {
   return starts_with_any(option, {"-M", "-save-temps", "--save-temps", "-i", "--include", "-I",
                                   "-B", "--sysroot", "-Wp", "@"});
@@ -44,17 +44,17 @@ void set_once(auto& place, const std::string& value) {
 // Takes -I, -isystem, -D or -U. Returns its value.
 std::optional<std::string> take_preprocessor_option(const Words& words, std::size_t& index,
                                                     Source& source) {
-  if (auto folder = option_value(words, index, {"-I", "--include-path"})) {
-    source.include_dirs.push_back(absolute_path(*folder));
-    return folder;
+  if (auto directory = option_value(words, index, {"-I", "--include-path"})) {
+    source.include_dirs.push_back(absolute_path(*directory));
+    return directory;
   }
   for (const auto& [name, long_name] : {std::pair{"-isystem", "--system-include"},
                                         {"-D", "--define-macro"},
                                         {"-U", "--undefine-macro"}}) {
     if (auto value = option_value(words, index, {name, long_name})) {
-      // An Ascend call is finished by its link, which may run in another folder.
-      const bool is_folder = name[1] == 'i';
-      compile::append(source.flags, {name, is_folder ? absolute_path(*value).string() : *value});
+      // An Ascend call is finished by its link, which may run in another directory.
+      const bool is_directory = name[1] == 'i';
+      compile::append(source.flags, {name, is_directory ? absolute_path(*value).string() : *value});
       return value;
     }
   }
@@ -69,12 +69,12 @@ bool take_thread_count(const Words& words, std::size_t& index) {
   return true;
 }
 
-// Throws if the folder is needed, but would then also answer one of the source's <names>.
-bool includes_a_neighbour(const std::string& text, const fs::path& folder) {
+// Throws if the directory is needed, but would then also answer one of the source's <names>.
+bool includes_a_neighbour(const std::string& text, const fs::path& directory) {
   const compile::Directives directives = compile::scan_directives(text);
   const auto is_there = [&](const std::string& name) {
     std::error_code ignored;
-    return fs::exists(folder / name, ignored);
+    return fs::exists(directory / name, ignored);
   };
   const auto is_neighbour = [&](const compile::Directives::Header& header) {
     return header.search == compile::Search::quoted && is_there(header.name);
@@ -93,11 +93,11 @@ bool includes_a_neighbour(const std::string& text, const fs::path& folder) {
   return true;
 }
 
-// A compiler searches the source's folder only for the source's own quoted names. As an include
-// folder it serves every name, so it must have none that another has.
-void check_hides_nothing(const fs::path& folder, const Words& others) {
+// A compiler searches the source's directory only for the source's own quoted names. As an include
+// directory it serves every name, so it must have none that another has.
+void check_hides_nothing(const fs::path& directory, const Words& others) {
   std::error_code error;
-  for (fs::directory_iterator item(folder, error), end; !error && item != end;
+  for (fs::directory_iterator item(directory, error), end; !error && item != end;
        item.increment(error)) {
     for (const fs::path other : others) {
       std::error_code ignored;
@@ -183,11 +183,13 @@ CompilerCall read_bisheng_call(const Words& arguments, const fs::path& root) {
           "Stoker caches only --cce-aicore-only of an .asc file, with --npu-arch and -o");
   require(has_level, "no -O names a level");
 
-  // The toolchain adds this folder last in any case, and then knows the headers in it as its own.
-  Words& folders = call.source.include_dirs;
+  // The toolchain adds this directory last in any case, and then knows the headers in it as its
+  // own.
+  Words& directories = call.source.include_dirs;
   for (const char* host : {"aarch64-linux", "x86_64-linux"}) {
-    if (!folders.empty() && folders.back() == absolute_path(root / host / "asc/include/adv_api"))
-      folders.pop_back();
+    if (!directories.empty() &&
+        directories.back() == absolute_path(root / host / "asc/include/adv_api"))
+      directories.pop_back();
   }
   return call;
 }
@@ -228,14 +230,14 @@ void read_input(CompilerCall& call, const Words& searched_anyway) {
   Source& source = call.source;
   source.text = std::move(file.text);
   source.name = std::move(file.name);
-  const std::string& folder = file.include_dirs.front();
-  if (!includes_a_neighbour(source.text, folder)) return;
+  const std::string& directory = file.include_dirs.front();
+  if (!includes_a_neighbour(source.text, directory)) return;
   compile::Recipe searched{source};
   compile::normalize(searched);
-  check_hides_nothing(folder, searched.include_dirs);
-  check_hides_nothing(folder, searched.system_include_dirs);
-  check_hides_nothing(folder, searched_anyway);
-  source.include_dirs.insert(source.include_dirs.begin(), folder);
+  check_hides_nothing(directory, searched.include_dirs);
+  check_hides_nothing(directory, searched.system_include_dirs);
+  check_hides_nothing(directory, searched_anyway);
+  source.include_dirs.insert(source.include_dirs.begin(), directory);
 }
 
-}  // namespace stoker::engines
+}  // namespace stoker::jits

@@ -11,7 +11,7 @@
 // an InputError with the reason if a command asks for more than one kernel's binary, or for
 // something that Stoker would do otherwise than the compiler.
 
-namespace stoker::engines {
+namespace stoker::jits {
 
 using Words = std::vector<std::string>;
 
@@ -32,9 +32,9 @@ CompilerCall read_bisheng_call(const Words& arguments, const fs::path& root);
 // `-m aicorelinux -Ttext 0 ... kernel.rel.o -o kernel.o`. Of the source, it has only `link_flags`.
 CompilerCall read_link_call(const Words& arguments);
 
-// Reads the source's text. Its folder becomes an include folder only if the text needs that, since
-// an engine picks a new one for each kernel and only kernels with the same folders are batched.
-// `searched_anyway` are the folders that the compiler searches without being told.
+// Reads the source's text. Its directory becomes an include directory only if the text needs that,
+// since an engine picks a new one for each kernel and only kernels with the same directories are
+// batched. `searched_anyway` are the directories that the compiler searches without being told.
 void read_input(CompilerCall& call, const Words& searched_anyway = {});
 
-}  // namespace stoker::engines
+}  // namespace stoker::jits

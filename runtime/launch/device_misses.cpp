@@ -14,7 +14,7 @@ namespace stoker::core {
 
 const LoadedKernel& DeviceState::acquire(const Wanted& wanted, OnMiss policy) {
   const LoadedKernel* kernel = nullptr;
-  supplier_.may_wait([&](const std::stop_token& stop) { kernel = &acquire(wanted, policy, stop); });
+  compiler_.may_wait([&](const std::stop_token& stop) { kernel = &acquire(wanted, policy, stop); });
   return *kernel;
 }
 
@@ -22,14 +22,14 @@ const LoadedKernel& DeviceState::acquire(const Wanted& wanted, OnMiss policy,
                                          const std::stop_token& stop) {
   const compile::Request& request = wanted.request;
   const LoadedKernel* stored = nullptr;
-  supplier_.look_up({&request, 1}, {.on_outcome = [&](std::size_t, compile::Outcome outcome) {
-                      stored = &load(wanted, supplier_.accept(request, std::move(outcome)));
+  compiler_.look_up({&request, 1}, {.on_outcome = [&](std::size_t, compile::Outcome outcome) {
+                      stored = &load(wanted, compiler_.accept(request, std::move(outcome)));
                     }});
   if (stored != nullptr) return *stored;
 
   if (policy == OnMiss::fallback && wanted.origin != nullptr &&
       wanted.origin->definition.has_fallback())
-    return stand_in_for(wanted, stop);
+    return fallback_for(wanted, stop);
   const std::string missing =
       fmt::format("{} for {} is not in the store", request.name(), info.target);
   if (policy == OnMiss::error)
@@ -37,7 +37,7 @@ const LoadedKernel& DeviceState::acquire(const Wanted& wanted, OnMiss policy,
                     ", and the miss policy forbids compiling it. Add it to the plan; `stoker why` "
                     "says what differs");
   if (policy != OnMiss::compile)
-    supplier_.context.log(LogLevel::warning, missing + "; the request waits for the compiler");
+    compiler_.context.log(LogLevel::warning, missing + "; the request waits for the compiler");
 
   const auto ticket = queue_.submit(order_for(wanted, true));
   try {
@@ -49,26 +49,26 @@ const LoadedKernel& DeviceState::acquire(const Wanted& wanted, OnMiss policy,
   return ticket->result();
 }
 
-const LoadedKernel& DeviceState::stand_in_for(const Wanted& wanted, const std::stop_token& stop) {
+const LoadedKernel& DeviceState::fallback_for(const Wanted& wanted, const std::stop_token& stop) {
   const BoundTemplate& origin = *wanted.origin;
   Order exact = order_for(wanted, true);
   exact.warn_on_failure = true;
   if (const Lock lock(mutex_); !attempts_.contains(wanted.id))
     attempts_[wanted.id].ticket = queue_.submit(std::move(exact));
 
-  // The first request of all waits for the general kernel, unless a plan or seal() has brought it.
+  // The first request of all waits for the fallback kernel, unless a plan or seal() has brought it.
   const templates::Scope general_scope = origin.definition.fallback(wanted.params);
   const LoadedKernel* general = kernels_.find(id_of(origin, general_scope));
-  LoadedKernel stand_in =
+  LoadedKernel fallback =
       general != nullptr ? *general : acquire(want(origin, general_scope), OnMiss::compile, stop);
-  stand_in.is_fallback = true;
-  stand_in.params = wanted.params;
+  fallback.is_fallback = true;
+  fallback.params = wanted.params;
   const Lock lock(mutex_);
-  return stand_ins_.insert(wanted.id, std::move(stand_in));
+  return fallbacks_.insert(wanted.id, std::move(fallback));
 }
 
 // A failure may pass, as when memory was short, so it is tried again at growing intervals.
-void DeviceState::order_exact(const cache::Digest& id, const BoundTemplate& origin,
+void DeviceState::order_exact(const Digest& id, const BoundTemplate& origin,
                               const templates::Scope& scope) {
   const Lock lock(mutex_);
   Attempt& attempt = attempts_[id];
@@ -84,16 +84,16 @@ void DeviceState::order_exact(const cache::Digest& id, const BoundTemplate& orig
   }
 }
 
-void DeviceState::load_general_kernels() {
-  std::map<cache::Digest, std::pair<const BoundTemplate*, templates::Scope>> missing;
+void DeviceState::load_fallback_kernels() {
+  std::map<Digest, std::pair<const BoundTemplate*, templates::Scope>> missing;
   {
     const Lock lock(mutex_);
     kernels_.for_each([&](const LoadedKernel& kernel) {
       if (kernel.origin == nullptr || !kernel.origin->definition.has_fallback() ||
-          kernel.origin->generation != supplier_.generation())
+          kernel.origin->generation != compiler_.generation())
         return;
       const templates::Scope general = kernel.origin->definition.fallback(kernel.params);
-      const cache::Digest id = id_of(*kernel.origin, general);
+      const Digest id = id_of(*kernel.origin, general);
       if (kernels_.find(id) == nullptr) missing.try_emplace(id, kernel.origin, general);
     });
   }
@@ -106,8 +106,8 @@ void DeviceState::load_general_kernels() {
     try {
       ticket->result();
     } catch (const Error& error) {
-      supplier_.context.log(LogLevel::warning,
-                            fmt::format("a general kernel is not available: {}", error.what()));
+      compiler_.context.log(LogLevel::warning,
+                            fmt::format("a fallback kernel is not available: {}", error.what()));
     }
   }
 }
@@ -139,18 +139,18 @@ const LoadedKernel& DeviceState::load(const Wanted& wanted, const Binary& binary
 // A binary is loaded once, however many requests lead to it.
 const backends::Function* DeviceState::function_for(const Binary& binary,
                                                     const LoadedKernel& kernel) {
-  const cache::Digest key = cache::KeyBuilder("function/1")
-                                .add("binary", cache::digest_of(binary.bytes))
-                                .add("symbol", kernel.info.symbol)
-                                .finish();
+  const Digest key = KeyBuilder("function/1")
+                         .add("binary", digest_of(binary.bytes))
+                         .add("symbol", kernel.info.symbol)
+                         .finish();
   if (const Lock lock(mutex_); functions_.contains(key)) return functions_[key].get();
 
   // With no lock held: a load may wait for the device.
-  compile::Context& context = supplier_.context;
-  const compile::Span span(context.trace, "load", kernel.name, &context.load_seconds);
+  compile::Context& context = compiler_.context;
+  const action::Span span(context.trace, "load", kernel.name, &context.load_seconds);
   auto function = driver.load(info.ordinal, binary.bytes, kernel.info);
   ++context.loaded;
-  if (supplier_.settings.print_load_time) {
+  if (compiler_.settings.print_load_time) {
     context.log(LogLevel::info, fmt::format("loaded {} on device {} in {:.2f} ms", kernel.name,
                                             info.ordinal, 1000 * span.seconds()));
   }

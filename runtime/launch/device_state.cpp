@@ -14,7 +14,7 @@ namespace stoker::core {
 namespace {
 
 // It takes no seed: on short input, a small change of XXH3's seed can cancel one of the words.
-cache::Digest hash_words(const void* words, std::size_t count) {
+Digest hash_words(const void* words, std::size_t count) {
   const XXH128_hash_t hash = XXH3_128bits(words, count * sizeof(std::uint64_t));
   return {hash.high64, hash.low64};
 }
@@ -48,7 +48,7 @@ class CallWords {
   }
 
   // Nothing for a call that is too long to be remembered.
-  std::optional<cache::Digest> hash() const {
+  std::optional<Digest> hash() const {
     if (count_ > words_.size()) return std::nullopt;
     return hash_words(words_.data(), count_);
   }
@@ -68,7 +68,7 @@ class CallWords {
 
 const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
                                         const LookupOptions& options) {
-  const auto call = CallWords(template_name, supplier_.generation(), values).hash();
+  const auto call = CallWords(template_name, compiler_.generation(), values).hash();
   if (const LoadedKernel* kernel = call ? recent_.find(*call) : nullptr) {
     memory_hits.raise();
     return *kernel;
@@ -82,7 +82,7 @@ const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
 
 [[gnu::flatten]] void DeviceState::call(Name template_name, List<Argument> arguments,
                                         const CallOptions& options) {
-  CallWords words(template_name, supplier_.generation(), options.values);
+  CallWords words(template_name, compiler_.generation(), options.values);
   words.add(serial_ << 2 | (options.cooperative ? 2 : 0) | (options.dependent ? 1 : 0));
   for (const Argument& argument : arguments) words.add(argument);
   const auto key = words.hash();
@@ -93,7 +93,7 @@ const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
 }
 
 void DeviceState::call_anew(Name template_name, List<Argument> arguments,
-                            const CallOptions& options, std::optional<cache::Digest> key) {
+                            const CallOptions& options, std::optional<Digest> key) {
   const BoundTemplate& origin = bound(template_name);
   templates::Scope scope = origin.specialized(origin.facts, options.values, arguments);
   const LoadedKernel& kernel = specialization(origin, scope, {options.on_miss, options.stream});
@@ -112,10 +112,10 @@ std::vector<std::size_t> DeviceState::workspace_bytes(Name template_name, List<A
 
 const LoadedKernel& DeviceState::kernel(const Source& source, std::string_view kernel_name,
                                         const LookupOptions& options) {
-  const Wanted wanted = want(supplier_.request(source, info.target), kernel_name);
+  const Wanted wanted = want(compiler_.request(source, info.target), kernel_name);
   const LoadedKernel* kernel = loaded(wanted.id);
   return kernel != nullptr ? *kernel
-                           : acquire(wanted, options.on_miss.value_or(supplier_.policy()));
+                           : acquire(wanted, options.on_miss.value_or(compiler_.policy()));
 }
 
 std::shared_ptr<Ticket> DeviceState::request(Name template_name, Values values) {
@@ -127,18 +127,18 @@ std::shared_ptr<Ticket> DeviceState::request(Name template_name, Values values) 
 }
 
 std::shared_ptr<Ticket> DeviceState::request(const Source& source, std::string_view kernel_name) {
-  const Wanted wanted = want(supplier_.request(source, info.target), kernel_name);
+  const Wanted wanted = want(compiler_.request(source, info.target), kernel_name);
   const LoadedKernel* kernel = loaded(wanted.id);
   return kernel != nullptr ? std::make_shared<Ticket>(*kernel)
                            : queue_.submit(order_for(wanted, false));
 }
 
 const BoundTemplate& DeviceState::bound(Name template_name) {
-  const std::uint64_t generation = supplier_.generation();
-  const cache::Digest key{generation, template_name.hash() + generation};
+  const std::uint64_t generation = compiler_.generation();
+  const Digest key{generation, template_name.hash() + generation};
   if (const BoundTemplate* origin = templates_.find(key)) return *origin;
   const templates::Template definition =
-      supplier_.tunings.tuned(template_name.text(), info.target, info.name);
+      compiler_.tunings.tuned(template_name.text(), info.target, info.name);
   const templates::Section section =
       backends::backend_for(info.target).dialect(info.target).section;
   const Lock lock(mutex_);
@@ -146,7 +146,7 @@ const BoundTemplate& DeviceState::bound(Name template_name) {
       key, {definition, section, definition.scope(info.facts), next_template_id_++, generation});
 }
 
-cache::Digest DeviceState::id_of(const BoundTemplate& origin, const templates::Scope& scope) {
+Digest DeviceState::id_of(const BoundTemplate& origin, const templates::Scope& scope) {
   const auto params = origin.definition.params(scope);
   std::array<std::uint64_t, 1 + templates::Scope::kSlots> words;
   words[0] = origin.id;
@@ -154,7 +154,7 @@ cache::Digest DeviceState::id_of(const BoundTemplate& origin, const templates::S
   return hash_words(words.data(), 1 + params.size());
 }
 
-const LoadedKernel* DeviceState::loaded(const cache::Digest& id) {
+const LoadedKernel* DeviceState::loaded(const Digest& id) {
   const LoadedKernel* kernel = kernels_.find(id);
   if (kernel != nullptr) memory_hits.raise();
   return kernel;
@@ -163,17 +163,17 @@ const LoadedKernel* DeviceState::loaded(const cache::Digest& id) {
 const LoadedKernel& DeviceState::specialization(const BoundTemplate& origin,
                                                 const templates::Scope& scope,
                                                 const LookupOptions& options) {
-  const cache::Digest id = id_of(origin, scope);
+  const Digest id = id_of(origin, scope);
   if (const LoadedKernel* kernel = loaded(id)) return *kernel;
 
-  OnMiss policy = options.on_miss.value_or(supplier_.policy());
-  // A graph would keep the general kernel for good.
+  OnMiss policy = options.on_miss.value_or(compiler_.policy());
+  // A graph would keep the fallback kernel for good.
   if (policy == OnMiss::fallback && driver.is_capturing(info.ordinal, options.stream))
     policy = OnMiss::warn;
-  const LoadedKernel* kernel = policy == OnMiss::fallback ? stand_ins_.find(id) : nullptr;
+  const LoadedKernel* kernel = policy == OnMiss::fallback ? fallbacks_.find(id) : nullptr;
   if (kernel == nullptr) kernel = &acquire(want(origin, scope), policy);
   if (kernel->is_fallback) {
-    ++supplier_.context.fallbacks;
+    ++compiler_.context.fallbacks;
     order_exact(id, origin, scope);
   }
   return *kernel;
@@ -181,7 +181,7 @@ const LoadedKernel& DeviceState::specialization(const BoundTemplate& origin,
 
 DeviceState::Wanted DeviceState::want(const BoundTemplate& origin,
                                       const templates::Scope& scope) const {
-  return want(origin, scope, supplier_.request(origin.definition, scope, info.target));
+  return want(origin, scope, compiler_.request(origin.definition, scope, info.target));
 }
 
 DeviceState::Wanted DeviceState::want(const BoundTemplate& origin, const templates::Scope& scope,
@@ -194,16 +194,16 @@ DeviceState::Wanted DeviceState::want(const BoundTemplate& origin, const templat
 
 DeviceState::Wanted DeviceState::want(compile::Request request,
                                       std::string_view kernel_name) const {
-  return want(std::move(request), kernel_name, supplier_.generation());
+  return want(std::move(request), kernel_name, compiler_.generation());
 }
 
 DeviceState::Wanted DeviceState::want(compile::Request request, std::string_view kernel_name,
                                       std::uint64_t generation) {
-  const cache::Digest id = cache::KeyBuilder("source kernel/1")
-                               .add("request", request.local_key())
-                               .add("kernel", kernel_name)
-                               .add("generation", std::to_string(generation))
-                               .finish();
+  const Digest id = KeyBuilder("source kernel/1")
+                        .add("request", request.local_key())
+                        .add("kernel", kernel_name)
+                        .add("generation", std::to_string(generation))
+                        .finish();
   return {id, std::move(request), std::string(kernel_name)};
 }
 

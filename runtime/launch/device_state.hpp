@@ -14,12 +14,12 @@
 #include <stoker/device.hpp>
 
 #include "runtime/backends/driver.hpp"
+#include "runtime/launch/kernel_compiler.hpp"
 #include "runtime/launch/loaded_kernel.hpp"
 #include "runtime/launch/lookup_table.hpp"
 #include "runtime/launch/miss_queue.hpp"
 #include "runtime/launch/recent_calls.hpp"
 #include "runtime/launch/sharded_count.hpp"
-#include "runtime/launch/kernel_compiler.hpp"
 
 namespace stoker::core {
 
@@ -29,7 +29,7 @@ class DeviceState {
  public:
   // A kernel that is not loaded yet.
   struct Wanted {
-    cache::Digest id;  // Its place in the table.
+    Digest id;  // Its place in the table.
     compile::Request request;
     std::string kernel_name;
     const BoundTemplate* origin = nullptr;
@@ -37,8 +37,8 @@ class DeviceState {
   };
 
   // The facts in `info` include the target's.
-  DeviceState(Supplier& supplier, MissQueue& queue, backends::Driver& driver, DeviceInfo info)
-      : driver(driver), info(std::move(info)), supplier_(supplier), queue_(queue) {}
+  DeviceState(KernelCompiler& compiler, MissQueue& queue, backends::Driver& driver, DeviceInfo info)
+      : driver(driver), info(std::move(info)), compiler_(compiler), queue_(queue) {}
 
   const LoadedKernel& kernel(Name template_name, Values values, const LookupOptions& options);
   const LoadedKernel& kernel(const Source& source, std::string_view kernel_name,
@@ -49,8 +49,8 @@ class DeviceState {
   std::shared_ptr<Ticket> request(Name template_name, Values values);
   std::shared_ptr<Ticket> request(const Source& source, std::string_view kernel_name);
 
-  // Loads the general kernel of each specialization that is loaded. A failure is a warning.
-  void load_general_kernels();
+  // Loads the fallback kernel of each specialization that is loaded. A failure is a warning.
+  void load_fallback_kernels();
 
   // The steps of a miss, for a caller that has the binaries made in bulk.
   const BoundTemplate& bound(Name template_name);
@@ -68,17 +68,16 @@ class DeviceState {
   ShardedCount memory_hits;
 
  private:
-  static cache::Digest id_of(const BoundTemplate& origin, const templates::Scope& scope);
+  static Digest id_of(const BoundTemplate& origin, const templates::Scope& scope);
   [[gnu::noinline]] void call_anew(Name template_name, List<Argument> arguments,
-                                   const CallOptions& options, std::optional<cache::Digest> key);
-  const LoadedKernel* loaded(const cache::Digest& id);
+                                   const CallOptions& options, std::optional<Digest> key);
+  const LoadedKernel* loaded(const Digest& id);
   const LoadedKernel& specialization(const BoundTemplate& origin, const templates::Scope& scope,
                                      const LookupOptions& options);
   const LoadedKernel& acquire(const Wanted& wanted, OnMiss policy);
   const LoadedKernel& acquire(const Wanted& wanted, OnMiss policy, const std::stop_token& stop);
-  const LoadedKernel& stand_in_for(const Wanted& wanted, const std::stop_token& stop);
-  void order_exact(const cache::Digest& id, const BoundTemplate& origin,
-                   const templates::Scope& scope);
+  const LoadedKernel& fallback_for(const Wanted& wanted, const std::stop_token& stop);
+  void order_exact(const Digest& id, const BoundTemplate& origin, const templates::Scope& scope);
   Order order_for(const Wanted& wanted, bool known_to_miss);
   const backends::Function* function_for(const Binary& binary, const LoadedKernel& kernel);
 
@@ -86,24 +85,24 @@ class DeviceState {
   static inline std::atomic<std::uint64_t> next_serial = 0;
   const std::uint64_t serial_ = next_serial++;
 
-  Supplier& supplier_;
+  KernelCompiler& compiler_;
   MissQueue& queue_;
   RecentCalls<LoadedKernel> recent_;
 
   std::mutex mutex_;  // Guards writes to what follows.
   std::uint64_t next_template_id_ = 0;
-  std::unordered_map<cache::Digest, std::unique_ptr<backends::Function>> functions_;
+  std::unordered_map<Digest, std::unique_ptr<backends::Function>> functions_;
   LookupTable<BoundTemplate> templates_;
   LookupTable<LoadedKernel> kernels_;
-  LookupTable<LoadedKernel> stand_ins_;  // Under the ids of the kernels that they stand in for.
+  LookupTable<LoadedKernel> fallbacks_;  // Under the ids of the kernels that they stand in for.
 
-  // The background compile behind each stand-in.
+  // The background compile behind each fallback.
   struct Attempt {
     std::shared_ptr<Ticket> ticket;  // Null between a failure and the next try.
     std::chrono::steady_clock::time_point next_try;
     std::chrono::seconds pause{0};
   };
-  std::unordered_map<cache::Digest, Attempt> attempts_;
+  std::unordered_map<Digest, Attempt> attempts_;
 };
 
 }  // namespace stoker::core

@@ -42,16 +42,16 @@ Miss describe_miss(const compile::Request& request, compile::MissReason reason) 
           request.key.hex(), request.recipe.target, kReasons[static_cast<std::size_t>(reason)]};
 }
 
-Supplier::Supplier(const RuntimeOptions& options)
+KernelCompiler::KernelCompiler(const RuntimeOptions& options)
     : settings(options),
       context(settings, {find_toolchain, inspect}, options.log),
-      catalog(context),
+      lookup(context),
       options_(options),
       policy_(settings.on_miss) {
   for (const std::string& warning : settings.warnings) context.log(LogLevel::warning, warning);
 }
 
-templates::Template Supplier::find_template(std::string_view name) {
+templates::Template KernelCompiler::find_template(std::string_view name) {
   const Lock lock(mutex_);
   const auto known = templates_.find(name);
   if (known != templates_.end()) return known->second;
@@ -65,7 +65,7 @@ templates::Template Supplier::find_template(std::string_view name) {
   return templates_.emplace(name, templates_.at(manifest)).first->second;
 }
 
-compile::Request Supplier::request(const Source& source, const std::string& target) const {
+compile::Request KernelCompiler::request(const Source& source, const std::string& target) const {
   compile::Request request{.recipe = {source, target}};
   compile::Recipe& recipe = request.recipe;
   compile::normalize(recipe);  // So that the source's own -I flags come before INCLUDE_PATH.
@@ -87,37 +87,37 @@ compile::Request Supplier::request(const Source& source, const std::string& targ
   return request;
 }
 
-compile::Request Supplier::request(const templates::Template& definition,
-                                   const templates::Scope& scope, const std::string& target,
-                                   const std::function<void(Source&)>& amend) const {
+compile::Request KernelCompiler::request(const templates::Template& definition,
+                                         const templates::Scope& scope, const std::string& target,
+                                         const std::function<void(Source&)>& amend) const {
   Source source = definition.render(scope, backends::backend_for(target).dialect(target));
   if (amend) amend(source);
   return with_origin(request(source, target), definition, scope);
 }
 
-compile::Request Supplier::Series::request(const templates::Template& definition,
-                                           const templates::Scope& scope,
-                                           const std::string& target) {
+compile::Request KernelCompiler::Series::request(const templates::Template& definition,
+                                                 const templates::Scope& scope,
+                                                 const std::string& target) {
   Source source = definition.render(scope, backends::backend_for(target).dialect(target));
   const std::string entry = std::exchange(source.entry, {});
   if (source != last_source_ || target != last_request_.recipe.target) {
-    last_request_ = supplier_.request(source, target);
+    last_request_ = compiler_.request(source, target);
     last_source_ = std::move(source);
   }
   // Text that instantiates a kernel itself is reduced or not, depending on the entry.
-  if (!last_request_.recipe.entry.empty()) return supplier_.request(definition, scope, target);
+  if (!last_request_.recipe.entry.empty()) return compiler_.request(definition, scope, target);
   compile::Request result = last_request_;
   result.recipe.entry = compile::normal_entry(entry);
   result.key = compile::key_of(result.recipe);
   return with_origin(std::move(result), definition, scope);
 }
 
-compile::Batch Supplier::look_up(std::span<const compile::Request> requests,
-                                 const compile::BuildOptions& options) {
-  const auto missed = catalog.look_up(requests, options.with_log || settings.ptxas_verbose,
-                                      [&](std::size_t index, compile::Artifact artifact) {
-                                        options.on_outcome(index, std::move(artifact));
-                                      });
+compile::Batch KernelCompiler::look_up(std::span<const compile::Request> requests,
+                                       const compile::BuildOptions& options) {
+  const auto missed = lookup.look_up(requests, options.with_log || settings.ptxas_verbose,
+                                     [&](std::size_t index, compile::Artifact artifact) {
+                                       options.on_outcome(index, std::move(artifact));
+                                     });
   compile::Batch misses;
   for (const auto& [index, reason] : missed) {
     misses.push_back(index);
@@ -126,7 +126,7 @@ compile::Batch Supplier::look_up(std::span<const compile::Request> requests,
   return misses;
 }
 
-Binary Supplier::accept(const compile::Request& request, compile::Outcome outcome) const {
+Binary KernelCompiler::accept(const compile::Request& request, compile::Outcome outcome) const {
   if (const auto* failure = std::get_if<std::string>(&outcome)) throw CompileError(*failure);
   auto& artifact = std::get<compile::Artifact>(outcome);
   const std::string& target = request.recipe.target;
@@ -161,7 +161,7 @@ Binary Supplier::accept(const compile::Request& request, compile::Outcome outcom
           .log = std::move(artifact.log)};
 }
 
-void Supplier::may_wait(const std::function<void(const std::stop_token&)>& work) const {
+void KernelCompiler::may_wait(const std::function<void(const std::stop_token&)>& work) const {
   if (!options_.around_wait) return work({});
   std::exception_ptr error = std::make_exception_ptr(Cancelled());  // In case it is never run.
   options_.around_wait([&](const std::stop_token& stop) {
@@ -175,7 +175,7 @@ void Supplier::may_wait(const std::function<void(const std::stop_token&)>& work)
   if (error) std::rethrow_exception(error);
 }
 
-void Supplier::seal(OnMiss policy, std::function<void(const Miss&)> hook) {
+void KernelCompiler::seal(OnMiss policy, std::function<void(const Miss&)> hook) {
   // The earlier hook is destroyed after the lock is gone.
   auto other = hook ? std::make_shared<const decltype(hook)>(std::move(hook)) : nullptr;
   const Lock lock(mutex_);
@@ -183,15 +183,15 @@ void Supplier::seal(OnMiss policy, std::function<void(const Miss&)> hook) {
   policy_ = policy;
 }
 
-std::shared_ptr<const std::function<void(const Miss&)>> Supplier::miss_hook() {
+std::shared_ptr<const std::function<void(const Miss&)>> KernelCompiler::miss_hook() {
   const Lock lock(mutex_);
   return miss_hook_;
 }
 
-void Supplier::refresh() {
+void KernelCompiler::refresh() {
   context.store.refresh();
-  catalog.look_again();
-  catalog.forget_kept();
+  lookup.look_again();
+  lookup.forget_kept();
   const Lock lock(mutex_);
   templates_.clear();
   ++generation_;

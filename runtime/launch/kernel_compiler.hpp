@@ -15,10 +15,10 @@
 
 #include <stoker/runtime.hpp>
 
-#include "runtime/compile/scheduler/build.hpp"
 #include "runtime/compile/binary_lookup.hpp"
 #include "runtime/compile/context.hpp"
 #include "runtime/compile/request.hpp"
+#include "runtime/compile/scheduler/build.hpp"
 #include "runtime/launch/tunings.hpp"
 #include "runtime/settings/settings.hpp"
 #include "templates/manifest/template.hpp"
@@ -28,9 +28,9 @@ namespace stoker::core {
 Miss describe_miss(const compile::Request& request, compile::MissReason reason);
 
 // From templates and source to binaries: the half of a Runtime that needs no device. Thread-safe.
-class Supplier {
+class KernelCompiler {
  public:
-  explicit Supplier(const RuntimeOptions& options);
+  explicit KernelCompiler(const RuntimeOptions& options);
 
   templates::Template find_template(std::string_view name);
 
@@ -41,16 +41,16 @@ class Supplier {
                            const std::function<void(Source&)>& amend = {}) const;
 
   // The same for one kernel after another of a plan. Most differ from the one before in their
-  // entry alone, and then take over its flags and folders as they were settled.
+  // entry alone, and then take over its flags and directories as they were settled.
   class Series {
    public:
-    explicit Series(const Supplier& supplier) : supplier_(supplier) {}
+    explicit Series(const KernelCompiler& compiler) : compiler_(compiler) {}
 
     compile::Request request(const templates::Template& definition, const templates::Scope& scope,
                              const std::string& target);
 
    private:
-    const Supplier& supplier_;
+    const KernelCompiler& compiler_;
     // Both without the entry.
     std::optional<Source> last_source_;
     compile::Request last_request_;
@@ -76,7 +76,7 @@ class Supplier {
 
   const Settings settings;
   compile::Context context;
-  compile::Catalog catalog;
+  compile::BinaryLookup lookup;
   Tunings tunings{*this};
 
  private:
@@ -87,7 +87,8 @@ class Supplier {
   std::atomic<std::uint64_t> generation_ = 0;
   std::mutex mutex_;
   std::map<std::string, templates::Template, std::less<>> templates_;
-  // A relative path keeps its meaning through a refresh(), wherever the working folder has moved.
+  // A relative path keeps its meaning through a refresh(), wherever the working directory has
+  // moved.
   std::map<std::string, std::string, std::less<>> pinned_paths_;
   std::shared_ptr<const std::function<void(const Miss&)>> miss_hook_;
 };

@@ -41,7 +41,7 @@ struct LoadedKernel {
   bool was_compiled;
   const BoundTemplate* origin;  // Null for a kernel from text.
   templates::Scope params;
-  bool is_fallback = false;  // The function is the general kernel's, and the params the request's.
+  bool is_fallback = false;  // The function is the fallback kernel's, and the params the request's.
 
   void launch(const LaunchConfig& config, const void* const* pointers,
               std::span<const std::uint32_t> sizes) const;

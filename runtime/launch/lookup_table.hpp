@@ -15,7 +15,7 @@ class LookupTable {
  public:
   LookupTable() : slots_(&generations_.emplace_back(64)) {}
 
-  const T* find(const cache::Digest& key) const {
+  const T* find(const Digest& key) const {
     const Slots& slots = *slots_.load(std::memory_order_acquire);
     for (std::size_t i = key.low;; ++i) {
       const Node* node = slots[i & (slots.size() - 1)].load(std::memory_order_acquire);
@@ -25,7 +25,7 @@ class LookupTable {
   }
 
   // Returns the value under the key, which is an earlier one if there is one. It never moves.
-  const T& insert(const cache::Digest& key, T value) {
+  const T& insert(const Digest& key, T value) {
     if (const T* earlier = find(key)) return *earlier;
     const Node& node = nodes_.emplace_back(Node{key, std::move(value)});
     if (2 * nodes_.size() <= generations_.back().size()) {
@@ -46,7 +46,7 @@ class LookupTable {
 
  private:
   struct Node {
-    cache::Digest key;
+    Digest key;
     T value;
   };
   using Slots = std::vector<std::atomic<const Node*>>;

@@ -6,8 +6,8 @@
 #include <system_error>
 #include <unordered_map>
 
-#include "runtime/backends/backend.hpp"
 #include "runtime/action/job_budget.hpp"
+#include "runtime/backends/backend.hpp"
 
 namespace stoker::core {
 namespace {
@@ -33,7 +33,7 @@ std::size_t batch_limit_of(const compile::Recipe& recipe, const Settings& settin
 }  // namespace
 
 MissQueue::~MissQueue() {
-  supplier_.context.cancelled = true;
+  compiler_.context.cancelled = true;
   std::list<Worker> workers;
   {
     const Lock lock(mutex_);
@@ -49,7 +49,7 @@ std::shared_ptr<Ticket> MissQueue::submit(Order order) {
   });
   if (job == jobs_.end()) {
     if (Clock::now() - last_arrival_ > kGap) ++burst_;
-    const cache::Digest batch_key = compile::batch_key_of(order.request.recipe);
+    const Digest batch_key = compile::batch_key_of(order.request.recipe);
     job = jobs_.emplace(
         jobs_.end(), new Job{.order = std::move(order), .batch_key = batch_key, .burst = burst_});
   }
@@ -90,7 +90,7 @@ const MissQueue::Job* MissQueue::next_to_start() const {
 
 void MissQueue::start_worker() {
   if (gathering_ || next_to_start() == nullptr) return;
-  if (supplier_.context.cancelled) return;  // Tickets then see the cancellation themselves.
+  if (compiler_.context.cancelled) return;  // Tickets then see the cancellation themselves.
   workers_->remove_if([](Worker& worker) {
     if (worker.ended) worker.thread.join();
     return worker.ended;
@@ -111,7 +111,7 @@ MissQueue::Jobs MissQueue::take_batch() {
   const Job* first = next_to_start();
   if (first == nullptr) return {};
   const bool urgent = first->urgent;
-  const std::size_t batch_limit = batch_limit_of(first->order.request.recipe, supplier_.settings);
+  const std::size_t batch_limit = batch_limit_of(first->order.request.recipe, compiler_.settings);
   Jobs batch;
   const auto take = [&](std::size_t limit, auto wanted) {
     for (const auto& job : jobs_) {
@@ -128,8 +128,8 @@ MissQueue::Jobs MissQueue::take_batch() {
 }
 
 void MissQueue::work(Worker& self) {
-  const Settings& settings = supplier_.settings;
-  const std::size_t most_runs = compile::job_budget(settings);
+  const Settings& settings = compiler_.settings;
+  const std::size_t most_runs = action::job_budget(settings);
   for (const auto deadline = Clock::now() + kLongestGathering; Clock::now() < deadline;) {
     std::this_thread::sleep_for(1ms);
     const Lock lock(mutex_);
@@ -144,7 +144,7 @@ void MissQueue::work(Worker& self) {
       if (is_first) gathering_ = false;
       if (!is_first) --runs_;
       // While another worker gathers, what is queued is its to take.
-      if (!gathering_ && !supplier_.context.cancelled) batch = take_batch();
+      if (!gathering_ && !compiler_.context.cancelled) batch = take_batch();
       self.ended = batch.empty();
       if (self.ended) return;
       ++runs_;
@@ -158,7 +158,7 @@ void MissQueue::run(const Jobs& jobs) {
   // Orders for several devices, or for several kernels of one source, want the same binary.
   std::vector<compile::Request> requests;
   std::vector<Jobs> takers;
-  std::unordered_map<cache::Digest, std::size_t> index_of;
+  std::unordered_map<Digest, std::size_t> index_of;
   std::size_t unseen = 0;
   for (const bool known_to_miss : {false, true}) {
     for (const auto& job : jobs) {
@@ -178,7 +178,7 @@ void MissQueue::run(const Jobs& jobs) {
           [&](std::size_t index, const compile::Outcome& outcome) {
             for (const auto& job : takers[index]) {
               try {
-                settle(*job, &job->order.load(supplier_.accept(requests[index], outcome)), nullptr);
+                settle(*job, &job->order.load(compiler_.accept(requests[index], outcome)), nullptr);
               } catch (...) {
                 settle(*job, nullptr, std::current_exception());
               }
@@ -188,9 +188,9 @@ void MissQueue::run(const Jobs& jobs) {
       .is_urgent = [&] { return any_open([](const Job& job) { return job.urgent.load(); }); }};
   try {
     compile::Batch misses =
-        unseen > 0 ? supplier_.look_up({requests.data(), unseen}, options) : compile::Batch();
+        unseen > 0 ? compiler_.look_up({requests.data(), unseen}, options) : compile::Batch();
     for (std::size_t i = unseen; i < requests.size(); ++i) misses.push_back(i);
-    compile::build(requests, misses, options, supplier_.catalog, supplier_.context);
+    compile::build(requests, misses, options, compiler_.lookup, compiler_.context);
   } catch (const Cancelled&) {
     // A job that has found a new taker meanwhile starts over.
     const Lock lock(mutex_);
@@ -208,7 +208,7 @@ void MissQueue::settle(Job& job, const LoadedKernel* kernel, std::exception_ptr 
     try {
       std::rethrow_exception(error);
     } catch (const std::exception& cause) {
-      supplier_.context.log(LogLevel::warning, fmt::format("{} stays on its fallback: {}",
+      compiler_.context.log(LogLevel::warning, fmt::format("{} stays on its fallback: {}",
                                                            job.order.request.name(), cause.what()));
     }
   }
@@ -233,16 +233,15 @@ void MissQueue::forget_workers() {
 bool Ticket::ready() const {
   if (kernel_ != nullptr || cancelled_ || job_->done) return true;
   queue_->resume_after_fork();
-  return queue_->supplier_.context.cancelled;
+  return queue_->compiler_.context.cancelled;
 }
 
 // It polls, because a condition variable that others waited on is useless after a fork.
 bool Ticket::wait_until(std::chrono::steady_clock::time_point deadline,
                         const std::stop_token& stop) const {
   if (ready()) return true;
-  compile::Context& context = queue_->supplier_.context;
-  const compile::Span span(context.trace, "wait", job_->order.request.name(),
-                           &context.wait_seconds);
+  compile::Context& context = queue_->compiler_.context;
+  const action::Span span(context.trace, "wait", job_->order.request.name(), &context.wait_seconds);
   queue_->promote(*job_);
   for (auto pause = 50us; !ready(); pause = std::min(2 * pause, 2000us)) {
     if (stop.stop_requested()) throw Cancelled();
@@ -255,7 +254,7 @@ bool Ticket::wait_until(std::chrono::steady_clock::time_point deadline,
 bool Ticket::wait_until(std::chrono::steady_clock::time_point deadline) const {
   bool is_ready = ready();
   if (!is_ready)
-    queue_->supplier_.may_wait(
+    queue_->compiler_.may_wait(
         [&](const std::stop_token& stop) { is_ready = wait_until(deadline, stop); });
   return is_ready;
 }

@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "base/fork.hpp"
-#include "runtime/launch/loaded_kernel.hpp"
 #include "runtime/launch/kernel_compiler.hpp"
+#include "runtime/launch/loaded_kernel.hpp"
 
 namespace stoker::core {
 
@@ -24,7 +24,7 @@ class Ticket;
 // One kernel that is to be found or compiled, and then loaded.
 struct Order {
   const void* device;
-  cache::Digest id;  // Orders for one device with the same id are one job.
+  Digest id;  // Orders for one device with the same id are one job.
   compile::Request request;
   std::function<const LoadedKernel&(const Binary&)> load;
   bool known_to_miss = false;
@@ -36,7 +36,7 @@ struct Order {
 // child takes up the unfinished orders when it next asks.
 class MissQueue {
  public:
-  explicit MissQueue(Supplier& supplier) : supplier_(supplier) {}
+  explicit MissQueue(KernelCompiler& compiler) : compiler_(compiler) {}
   ~MissQueue();  // Cancels all work of the Runtime, and waits for the threads.
 
   std::shared_ptr<Ticket> submit(Order order);
@@ -47,7 +47,7 @@ class MissQueue {
 
   struct Job {
     Order order;
-    cache::Digest batch_key;
+    Digest batch_key;
 
     std::uint64_t burst = 0;
     bool running = false;
@@ -79,7 +79,7 @@ class MissQueue {
   void start_worker();
   void forget_workers();
 
-  Supplier& supplier_;
+  KernelCompiler& compiler_;
   std::mutex mutex_;
   std::list<std::shared_ptr<Job>> jobs_;  // Unfinished, the oldest first.
   std::unique_ptr<std::list<Worker>> workers_ = std::make_unique<std::list<Worker>>();

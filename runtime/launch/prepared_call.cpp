@@ -41,7 +41,7 @@ class PreparedCalls::Owner {
   const std::unique_ptr<PreparedCalls> table_ = std::make_unique<PreparedCalls>();
 };
 
-PreparedCall* PreparedCalls::make_room(const cache::Digest& key) {
+PreparedCall* PreparedCalls::make_room(const Digest& key) {
   thread_local const Owner owner;
   if (mine == nullptr) return nullptr;
   auto& set = mine->sets_[key.low % kSets];

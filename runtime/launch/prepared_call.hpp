@@ -57,7 +57,7 @@ class PreparedCall {
 // The calling thread's latest calls, by their hashes. Being its own, they need no lock.
 class PreparedCalls {
  public:
-  static PreparedCall* find(const cache::Digest& key) {
+  static PreparedCall* find(const Digest& key) {
     if (mine == nullptr) return nullptr;
     for (const Slot& slot : mine->sets_[key.low % kSets]) {
       if (slot.key == key) return slot.call;
@@ -66,14 +66,14 @@ class PreparedCalls {
   }
 
   // A place for a new call, which the oldest in its set may give up. Null while the thread ends.
-  static PreparedCall* make_room(const cache::Digest& key);
+  static PreparedCall* make_room(const Digest& key);
 
  private:
   static constexpr std::size_t kSets = 256;
   static constexpr std::size_t kWays = 4;
 
   struct Slot {
-    cache::Digest key;
+    Digest key;
     PreparedCall* call = nullptr;
   };
   class Owner;

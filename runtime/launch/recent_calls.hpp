@@ -16,7 +16,7 @@ namespace stoker::core {
 template <typename T>
 class RecentCalls {
  public:
-  const T* find(const cache::Digest& key) const {
+  const T* find(const Digest& key) const {
     for (const std::size_t index : {key.low % kSlots, key.high % kSlots}) {
       const Slot& slot = slots_[index];
       const std::uint64_t value = slot.value.load(std::memory_order_acquire);
@@ -28,7 +28,7 @@ class RecentCalls {
     return nullptr;
   }
 
-  void store(const cache::Digest& key, const T* pointer) {
+  void store(const Digest& key, const T* pointer) {
     // A key has two places, so that two busy keys seldom keep evicting each other.
     Slot& first = slots_[key.low % kSlots];
     Slot& second = slots_[key.high % kSlots];

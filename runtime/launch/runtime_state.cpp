@@ -29,10 +29,10 @@ const backends::Backend* chosen_backend(const Settings& settings) {
 }  // namespace
 
 RuntimeState::RuntimeState(const RuntimeOptions& options)
-    : supplier(options), backend_(chosen_backend(supplier.settings)) {}
+    : compiler(options), backend_(chosen_backend(compiler.settings)) {}
 
 RuntimeState::Devices& RuntimeState::open_devices() {
-  const Settings& settings = supplier.settings;
+  const Settings& settings = compiler.settings;
   std::vector<std::pair<LogLevel, std::string>> passed_over;
   {
     const Lock lock(mutex_);
@@ -55,12 +55,12 @@ RuntimeState::Devices& RuntimeState::open_devices() {
       DeviceInfo info = all->driver->describe(ordinal);
       if (!settings.target.empty()) info.target = settings.target;
       info.facts.merge(backends::backend_for(info.target).facts(info.target));
-      state = std::make_unique<DeviceState>(supplier, queue_, *all->driver, std::move(info));
+      state = std::make_unique<DeviceState>(compiler, queue_, *all->driver, std::move(info));
     }
     opened_ = std::move(all);
     devices_.store(opened_.get(), std::memory_order_release);
   }
-  for (const auto& [level, note] : passed_over) supplier.context.log(level, note);
+  for (const auto& [level, note] : passed_over) compiler.context.log(level, note);
   return *opened_;
 }
 
@@ -75,7 +75,7 @@ DeviceState& RuntimeState::device(int ordinal) {
 void RuntimeState::refuse_device(const Devices& all, int ordinal) const {
   const DeviceInfo info = all.driver->describe(ordinal);
   throw DriverError(fmt::format("kernels for {} do not run on device {} ({}), whose target is {}",
-                                supplier.settings.target, ordinal, info.name, info.target));
+                                compiler.settings.target, ordinal, info.name, info.target));
 }
 
 std::vector<DeviceState*> RuntimeState::opened_devices() const {
@@ -89,7 +89,7 @@ std::vector<DeviceState*> RuntimeState::opened_devices() const {
 }
 
 Destination RuntimeState::destination(std::string_view target) {
-  const std::string name = target.empty() ? supplier.settings.target : to_lower(trim(target));
+  const std::string name = target.empty() ? compiler.settings.target : to_lower(trim(target));
   if (!name.empty()) return {name, backends::backend_for(name).facts(name)};
   const DeviceInfo& info = current_device().info;
   return {info.target, info.facts, info.name};

@@ -20,7 +20,7 @@ struct Destination {
   std::string model;  // Empty without a device.
 };
 
-// What a Runtime owns: a Supplier, and from first use on, a driver with its devices.
+// What a Runtime owns: a KernelCompiler, and from first use on, a driver with its devices.
 class RuntimeState {
  public:
   explicit RuntimeState(const RuntimeOptions& options);
@@ -39,7 +39,7 @@ class RuntimeState {
   // The usable devices, if the driver has been opened.
   std::vector<DeviceState*> opened_devices() const;
 
-  Supplier supplier;
+  KernelCompiler compiler;
 
  private:
   struct Devices {
@@ -62,7 +62,7 @@ class RuntimeState {
   std::mutex mutex_;
   std::unique_ptr<Devices> opened_;
   std::atomic<Devices*> devices_ = nullptr;
-  MissQueue queue_{supplier};  // Last, so that its threads end before what they use.
+  MissQueue queue_{compiler};  // Last, so that its threads end before what they use.
 };
 
 }  // namespace stoker::core

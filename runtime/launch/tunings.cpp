@@ -12,8 +12,8 @@
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "cache/local/format.hpp"
-#include "runtime/backends/backend.hpp"
 #include "runtime/action/fields.hpp"
+#include "runtime/backends/backend.hpp"
 #include "runtime/launch/kernel_compiler.hpp"
 #include "templates/manifest/winners.hpp"
 
@@ -23,11 +23,8 @@ namespace {
 using templates::Template;
 using templates::TuningSpace;
 
-cache::Digest key_of(const std::string& template_name, const std::string& target) {
-  return cache::KeyBuilder("tuning/1")
-      .add("template", template_name)
-      .add("target", target)
-      .finish();
+Digest key_of(const std::string& template_name, const std::string& target) {
+  return KeyBuilder("tuning/1").add("template", template_name).add("target", target).finish();
 }
 
 std::string folded(std::string_view model) { return to_lower(trim(model)); }
@@ -44,7 +41,7 @@ void transfer_texts(Archive& fields, Record& record) {
 }
 
 std::string serialize(const TuningRecord& record) {
-  compile::FieldWriter fields;
+  action::FieldWriter fields;
   transfer_texts(fields, record);
   fields("seconds", fmt::format("{}", record.tuning.seconds));
   fields("default-seconds", fmt::format("{}", record.tuning.default_seconds));
@@ -53,7 +50,7 @@ std::string serialize(const TuningRecord& record) {
 }
 
 TuningRecord parse(std::string_view text) {
-  compile::FieldReader fields(text);
+  action::FieldReader fields(text);
   const auto field = [&](std::string_view label) {
     std::string value;
     fields(label, value);
@@ -74,9 +71,9 @@ std::pair<std::string, TextValues> place_of(const Tuning& tuning) {
   return {folded(tuning.device_model), tuning.shape};
 }
 
-void fetch_all(cache::Cache& store, const cache::Digest& key) {
+void fetch_all(cache::Cache& store, const Digest& key) {
   if (!store.has_remote()) return;
-  std::set<cache::Digest> known;
+  std::set<Digest> known;
   for (const cache::Entry& entry : store.find(key)) known.insert(entry.binary);
   const cache::Cache::Taker taker{
       [&](std::size_t, const cache::Entry& entry, std::string_view) {
@@ -92,26 +89,26 @@ std::string fingerprint_of(const TuningSpace& space, const templates::Scope& cal
                            const std::string& target) {
   const templates::Dialect dialect = backends::backend_for(target).dialect(target);
   const Source source = space.untuned().render(call, dialect);
-  compile::FieldWriter fields;
+  action::FieldWriter fields;
   fields("text", source.text);
   fields("entry", source.entry);
   fields("flag", source.flags);
   fields("link-flag", source.link_flags);
   fields("define", source.defines);
   fields("launch", space.launch_text(call, dialect.section));
-  return cache::digest_of(fields.text()).hex();
+  return digest_of(fields.text()).hex();
 }
 
 }  // namespace
 
 std::string Tunings::model_for(std::string_view own) const {
-  const std::string& setting = supplier_.settings.device_model;
+  const std::string& setting = compiler_.settings.device_model;
   return std::string(trim(setting.empty() ? own : setting));
 }
 
 void Tunings::warn_once(const std::string& message) {
   if (const Lock lock(mutex_); !warned_.insert(message).second) return;
-  supplier_.context.log(LogLevel::warning, message);
+  compiler_.context.log(LogLevel::warning, message);
 }
 
 Template Tunings::tuned(std::string_view name, const std::string& target, std::string_view model) {
@@ -125,7 +122,7 @@ Template Tunings::tuned(std::string_view name, const std::string& target, std::s
                     "with DEVICE_MODEL",
                     name, target, join(models, "; ")));
   }
-  return supplier_.find_template(name);
+  return compiler_.find_template(name);
 }
 
 std::vector<Template> Tunings::variants(std::string_view name, const std::string& target,
@@ -133,7 +130,7 @@ std::vector<Template> Tunings::variants(std::string_view name, const std::string
   std::vector<Template> all;
   for (const auto& each : by_model(name, target, model)) all.push_back(each.second);
   if (all.empty() || model_for(model).empty())
-    all.insert(all.begin(), supplier_.find_template(name));
+    all.insert(all.begin(), compiler_.find_template(name));
   return all;
 }
 
@@ -150,8 +147,8 @@ std::vector<cache::Entry> Tunings::notes(const std::string& template_name,
 
 Tunings::ByModel Tunings::by_model(std::string_view name, const std::string& target,
                                    std::string_view model) {
-  const std::uint64_t generation = supplier_.generation();
-  const Template untuned = supplier_.find_template(name);
+  const std::uint64_t generation = compiler_.generation();
+  const Template untuned = compiler_.find_template(name);
   const std::string wanted = folded(model_for(model));
   if (wanted == kNoModel || templates::steered_slots(untuned.definition()) == 0) return {};
 
@@ -167,12 +164,12 @@ Tunings::ByModel Tunings::by_model(std::string_view name, const std::string& tar
 
 Tunings::ByModel Tunings::load(const Template& untuned, const std::string& target,
                                const std::string& model) {
-  compile::Context& context = supplier_.context;
+  compile::Context& context = compiler_.context;
   std::map<std::string, templates::Winners> winners;
   std::set<std::pair<std::string, TextValues>> served;
   std::set<std::pair<std::string, TextValues>> stale;
   std::set<std::string> other_models;
-  std::map<cache::Digest, bool> same_headers;
+  std::map<Digest, bool> same_headers;
 
   const auto try_to_add = [&](const TuningRecord& record) {
     const TuningSpace space(untuned, {}, borrow(record.given));
@@ -180,8 +177,8 @@ Tunings::ByModel Tunings::load(const Template& untuned, const std::string& targe
     if (fingerprint_of(space, call, target) != record.fingerprint) return false;
     const auto [known, is_new] = same_headers.try_emplace(record.entry.headers);
     if (is_new) {
-      known->second = supplier_.catalog.finder()->same_headers(
-          supplier_.request(untuned, call, target).recipe, record.entry.headers);
+      known->second = compiler_.lookup.checker()->same_headers(
+          compiler_.request(untuned, call, target).recipe, record.entry.headers);
     }
     if (known->second) winners[folded(record.tuning.device_model)].add(space, record.tuning.values);
     return known->second;
@@ -226,8 +223,8 @@ Tunings::ByModel Tunings::load(const Template& untuned, const std::string& targe
 
 std::vector<TuningRecord> Tunings::records(const std::string& template_name,
                                            const std::string& target) {
-  cache::Cache& store = supplier_.context.store;
-  const cache::Digest key = key_of(template_name, target);
+  cache::Cache& store = compiler_.context.store;
+  const Digest key = key_of(template_name, target);
   fetch_all(store, key);
   std::vector<TuningRecord> found;
   for (cache::Entry& entry : store.find(key)) {
@@ -252,23 +249,23 @@ bool Tunings::put(TuningRecord& record, std::string headers) {
 
   const std::string text = serialize(record);
   const cache::Record note{.key = key_of(tuning.template_name, tuning.target),
-                           .toolchain = cache::digest_of(text),
+                           .toolchain = digest_of(text),
                            .headers = std::move(headers),
                            .binary = text,
                            .symbol = std::string(cache::kNoteSymbol),
                            .name = tuning.template_name,
                            .target = tuning.target};
-  const bool stored = supplier_.context.store.put({&note, 1});
-  supplier_.context.store.publish();
-  supplier_.refresh();
+  const bool stored = compiler_.context.store.put({&note, 1});
+  compiler_.context.store.publish();
+  compiler_.refresh();
   return stored;
 }
 
 bool Tunings::keep(Tuning& tuning, const TuningSpace& space) {
   const templates::Scope call = space.with(tuning.values);
-  const auto kernel = compile::Finder(supplier_.context)
-                          .find(supplier_.request(space.untuned(), call, tuning.target));
-  auto headers = kernel ? supplier_.context.store.read(kernel->entry.headers) : std::nullopt;
+  const auto kernel = compile::FreshnessChecker(compiler_.context)
+                          .find(compiler_.request(space.untuned(), call, tuning.target));
+  auto headers = kernel ? compiler_.context.store.read(kernel->entry.headers) : std::nullopt;
   if (!headers) return false;
 
   TuningRecord record{tuning, space.given(), fingerprint_of(space, call, tuning.target)};
@@ -278,7 +275,7 @@ bool Tunings::keep(Tuning& tuning, const TuningSpace& space) {
     if (serialize(record) != serialize(earlier) || earlier.entry.headers != kernel->entry.headers)
       break;
     tuning.created = earlier.tuning.created;
-    supplier_.refresh();  // Another process may have stored it.
+    compiler_.refresh();  // Another process may have stored it.
     return true;
   }
   const bool stored = put(record, std::move(*headers));
@@ -293,7 +290,7 @@ std::int64_t Tunings::era(const std::string& template_name, const std::string& t
 
 std::vector<Tuning> Tunings::list() {
   std::set<std::pair<std::string, std::string>> subjects;
-  for (const cache::Entry& note : supplier_.context.store.list_notes()) {
+  for (const cache::Entry& note : compiler_.context.store.list_notes()) {
     if (note.key == key_of(note.name, note.target)) subjects.emplace(note.name, note.target);
   }
   std::vector<Tuning> tunings;
@@ -315,7 +312,7 @@ std::uint64_t Tunings::forget(std::string_view template_name) {
   // The remote tier may hold winners that this machine has not yet asked for.
   for (const backends::Backend* backend : backends::all_backends()) {
     for (const std::string& target : backend->targets()) {
-      fetch_all(supplier_.context.store, key_of(std::string(template_name), target));
+      fetch_all(compiler_.context.store, key_of(std::string(template_name), target));
     }
   }
   for (const Tuning& tuning : list()) {

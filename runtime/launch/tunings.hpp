@@ -1,7 +1,7 @@
 #pragma once
 
 // Winners of tuning in the store. Each is a note (cache/entry.hpp), so it travels with kernels
-// through bundles, shared folders and the remote tier:
+// through bundles, shared directories and the remote tier:
 //
 //   key        from the template's name and the target
 //   binary     the fields of a TuningRecord; see compile/fields.hpp
@@ -28,7 +28,7 @@
 
 namespace stoker::core {
 
-class Supplier;
+class KernelCompiler;
 
 // The device model under which no winner is used or kept.
 inline constexpr std::string_view kNoModel = "none";
@@ -44,10 +44,10 @@ struct TuningRecord {
   bool forgets() const { return fingerprint.empty(); }
 };
 
-// Thread-safe. What it has read of the store holds until the Supplier's next refresh().
+// Thread-safe. What it has read of the store holds until the KernelCompiler's next refresh().
 class Tunings {
  public:
-  explicit Tunings(Supplier& supplier) : supplier_(supplier) {}
+  explicit Tunings(KernelCompiler& compiler) : compiler_(compiler) {}
 
   // DEVICE_MODEL if it is set, else `own`.
   std::string model_for(std::string_view own) const;
@@ -84,7 +84,7 @@ class Tunings {
   bool put(TuningRecord& record, std::string headers);
   void warn_once(const std::string& message);
 
-  Supplier& supplier_;
+  KernelCompiler& compiler_;
   std::mutex mutex_;
   std::uint64_t generation_ = 0;
   std::set<std::string> warned_;

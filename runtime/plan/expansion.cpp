@@ -67,9 +67,9 @@ class Walk {
   // Where an item goes, given one of its targets.
   using Locate = std::function<Destination(const std::string& target)>;
 
-  Walk(Supplier& supplier, const std::stop_token& stop, ExpandedPlan& expanded,
+  Walk(KernelCompiler& compiler, const std::stop_token& stop, ExpandedPlan& expanded,
        std::function<void(PlannedKernel)> on_kernel)
-      : supplier_(supplier), stop_(stop), expanded_(expanded), on_kernel_(std::move(on_kernel)) {}
+      : compiler_(compiler), stop_(stop), expanded_(expanded), on_kernel_(std::move(on_kernel)) {}
 
   void visit(const Plan::Item& item, const Strings& targets, const Locate& locate) {
     if (targets.empty()) return;
@@ -81,7 +81,7 @@ class Walk {
     poll();
     for (const std::string& target : targets) {
       ++expanded_.combinations;
-      on_kernel_({supplier_.request(source, locate(target).target)});
+      on_kernel_({compiler_.request(source, locate(target).target)});
     }
   }
 
@@ -90,7 +90,7 @@ class Walk {
   }
 
   void visit_all(const Plan::Model& model, const Strings& targets, const Locate& locate) {
-    const ModelPlan plan(model, supplier_);
+    const ModelPlan plan(model, compiler_);
     for (const std::string& target : targets) {
       const Destination destination = locate(target);
       for (const Plan::Sweep& sweep : plan.sweeps(destination, expanded_.skipped)) {
@@ -100,17 +100,17 @@ class Walk {
   }
 
   void visit_all(const Plan::History& history, const Strings& targets, const Locate& locate) {
-    for (const compile::Request& earlier : read_history(history, supplier_)) {
+    for (const compile::Request& earlier : read_history(history, compiler_)) {
       for (const std::string& target : targets) {
         poll();
-        const bool keeps_target = target.empty() && supplier_.settings.target.empty();
+        const bool keeps_target = target.empty() && compiler_.settings.target.empty();
         visit_earlier(earlier, locate(keeps_target ? earlier.recipe.target : target));
       }
     }
   }
 
   void visit_earlier(const compile::Request& earlier, const Destination& destination) {
-    auto answer = ask_again(earlier, destination, supplier_);
+    auto answer = ask_again(earlier, destination, compiler_);
     if (auto* reason = std::get_if<std::string>(&answer)) {
       expanded_.skipped.push_back({earlier.name(), destination.target, std::move(*reason)});
       return;
@@ -126,7 +126,7 @@ class Walk {
   void visit_sweep(const Plan::Sweep& sweep, const Destination& destination) {
     std::uint64_t combinations = 0;
     for (const templates::Template& definition :
-         supplier_.tunings.variants(sweep.template_name, destination.target, destination.model)) {
+         compiler_.tunings.variants(sweep.template_name, destination.target, destination.model)) {
       combinations = visit_variant(definition, sweep, destination);
       expanded_.tuned.insert({definition.name(), destination.target, destination.model});
     }
@@ -136,7 +136,7 @@ class Walk {
   // Under the fallback policy, a plan needs its general kernels too.
   std::uint64_t visit_variant(const templates::Template& definition, const Plan::Sweep& sweep,
                               const Destination& destination) {
-    const bool with_general = supplier_.policy() == OnMiss::fallback && definition.has_fallback();
+    const bool with_general = compiler_.policy() == OnMiss::fallback && definition.has_fallback();
     const auto add = [&](const templates::Scope& scope) {
       on_kernel_(
           {series_.request(definition, scope, destination.target), sweep.template_name, scope});
@@ -150,11 +150,11 @@ class Walk {
   }
 
   void poll() const {
-    if (supplier_.context.cancelled || stop_.stop_requested()) throw Cancelled();
+    if (compiler_.context.cancelled || stop_.stop_requested()) throw Cancelled();
   }
 
-  Supplier& supplier_;
-  Supplier::Series series_{supplier_};
+  KernelCompiler& compiler_;
+  KernelCompiler::Series series_{compiler_};
   const std::stop_token& stop_;
   ExpandedPlan& expanded_;
   const std::function<void(PlannedKernel)> on_kernel_;
@@ -163,7 +163,7 @@ class Walk {
 // A sweep that several targets have in common is listed once.
 std::vector<Plan::Item> sweeps_of(const Plan::Item& item, const Plan& plan, const Strings& targets,
                                   RuntimeState& runtime) {
-  const ModelPlan model(std::get<Plan::Model>(item), runtime.supplier);
+  const ModelPlan model(std::get<Plan::Model>(item), runtime.compiler);
   std::vector<Plan::Item> items;
   std::vector<PrewarmReport::Failure> unserved;
   for (const std::string& target : targets) {
@@ -201,9 +201,9 @@ std::optional<Destination> own_destination(const Plan& plan, const Strings& targ
 
 ExpandedPlan expand(const Plan& plan, const Strings& targets, RuntimeState& runtime,
                     const std::stop_token& stop, const std::optional<Destination>& here) {
-  warn_of_misspelt_facts(plan, runtime.supplier.context);
+  warn_of_misspelt_facts(plan, runtime.compiler.context);
   ExpandedPlan expanded;
-  Walk walk(runtime.supplier, stop, expanded,
+  Walk walk(runtime.compiler, stop, expanded,
             [&](PlannedKernel kernel) { expanded.add(std::move(kernel.request)); });
   Strings unserved = plan.items.empty() ? Strings() : canonical(targets, runtime);
   for (const Plan::Item& item : plan.items) {
@@ -223,7 +223,7 @@ ExpandedPlan expand(const Plan& plan, const Strings& targets, RuntimeState& runt
 void expand_for_device(const Plan& plan, const DeviceInfo& device, RuntimeState& runtime,
                        const std::stop_token& stop, ExpandedPlan& expanded,
                        const std::function<void(PlannedKernel)>& on_kernel) {
-  Walk walk(runtime.supplier, stop, expanded, on_kernel);
+  Walk walk(runtime.compiler, stop, expanded, on_kernel);
   for (const Plan::Item& item : plan.items) {
     walk.visit(item, targets_of(item, plan, {device.target}, runtime), [&](const std::string&) {
       return Destination{device.target, device.facts, device.name};
@@ -232,10 +232,10 @@ void expand_for_device(const Plan& plan, const DeviceInfo& device, RuntimeState&
 }
 
 Plan derive_plan(const Plan& plan, const Strings& targets, RuntimeState& runtime) {
-  warn_of_misspelt_facts(plan, runtime.supplier.context);
+  warn_of_misspelt_facts(plan, runtime.compiler.context);
   Plan derived{.targets = canonical(targets.empty() ? plan.targets : targets, runtime),
                .facts = plan.facts,
-               .device_model = runtime.supplier.tunings.model_for(plan.device_model)};
+               .device_model = runtime.compiler.tunings.model_for(plan.device_model)};
   for (const Plan::Item& item : plan.items) {
     Strings own = targets_of(item, plan, targets, runtime);
     if (own.empty()) continue;

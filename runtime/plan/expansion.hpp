@@ -15,8 +15,8 @@
 #include <stoker/reports.hpp>
 
 #include "runtime/compile/request.hpp"
-#include "runtime/plan/history.hpp"
 #include "runtime/launch/runtime_state.hpp"
+#include "runtime/plan/history.hpp"
 
 // From a plan to the distinct kernels that it stands for. Calls throw InputError, and compile
 // nothing.
@@ -29,7 +29,7 @@ struct ExpandedPlan {
 
   std::uint64_t combinations = 0;
   std::vector<compile::Request> requests;  // Distinct, in the plan's order.
-  std::unordered_map<cache::Digest, std::size_t> places;
+  std::unordered_map<Digest, std::size_t> places;
   std::vector<PrewarmReport::Failure> skipped;
   // Whose winners it rests on: the name of a template, a target and a device model.
   std::set<std::array<std::string, 3>> tuned;

@@ -18,7 +18,7 @@ using Answer = std::variant<std::vector<PlannedKernel>, std::string>;
 
 std::vector<compile::Request> requests_in(cache::Cache& store) {
   std::vector<compile::Request> requests;
-  std::unordered_set<cache::Digest> seen;
+  std::unordered_set<Digest> seen;
   // The newest comes first, and knows best where its headers are.
   for (const cache::Entry& entry : store.list()) {
     if (seen.contains(entry.key)) continue;
@@ -43,23 +43,23 @@ void check_is_store(const fs::path& path) {
                     path.string()));
   }
   if (!fs::is_directory(status)) return;
-  const cache::Listing listing = cache::list_folder(path);
+  const cache::Listing listing = cache::list_directory(path);
   if (listing.generations.empty() && listing.bundles.empty()) {
     throw StoreError(
-        fmt::format("no history at {}: the folder holds no store and no bundle", path.string()));
+        fmt::format("no history at {}: the directory holds no store and no bundle", path.string()));
   }
 }
 
-// Today's folders come first, since an upgrade may have left the old headers in place. Those that
-// are gone would only keep kernels from sharing a batch.
-void add_folders(const compile::Provenance& earlier, const Settings& settings, Source& source) {
-  const auto is_there = [](const std::string& folder) {
+// Today's directories come first, since an upgrade may have left the old headers in place. Those
+// that are gone would only keep kernels from sharing a batch.
+void add_directories(const compile::Provenance& earlier, const Settings& settings, Source& source) {
+  const auto is_there = [](const std::string& directory) {
     std::error_code ignored;
-    return templates::is_embedded(folder) || fs::is_directory(folder, ignored);
+    return templates::is_embedded(directory) || fs::is_directory(directory, ignored);
   };
-  std::vector<std::string>& folders = source.include_dirs;
-  folders.insert(folders.end(), settings.include_path.begin(), settings.include_path.end());
-  std::ranges::copy_if(earlier.include_dirs, std::back_inserter(folders), is_there);
+  std::vector<std::string>& directories = source.include_dirs;
+  directories.insert(directories.end(), settings.include_path.begin(), settings.include_path.end());
+  std::ranges::copy_if(earlier.include_dirs, std::back_inserter(directories), is_there);
 }
 
 // What the caller gave stays. What its library added gives way to what this one would add.
@@ -90,7 +90,7 @@ templates::Section section_of(const std::string& target) {
 }
 
 Answer ask_for_source(const compile::Request& earlier, const std::string& target,
-                      Supplier& supplier) {
+                      KernelCompiler& compiler) {
   const compile::Recipe& recipe = earlier.recipe;
   const compile::Provenance& given = earlier.provenance;
   if (section_of(recipe.target) != section_of(target)) {
@@ -98,16 +98,16 @@ Answer ask_for_source(const compile::Request& earlier, const std::string& target
   }
   Source source = static_cast<const Source&>(recipe);
   source.flags = target == recipe.target ? given.flags : without_target(given.flags, recipe.target);
-  for (const std::string& folder : given.system_include_dirs) {
-    source.flags.insert(source.flags.end(), {"-isystem", folder});
+  for (const std::string& directory : given.system_include_dirs) {
+    source.flags.insert(source.flags.end(), {"-isystem", directory});
   }
   source.link_flags = given.link_flags;
   source.defines = given.defines;
   source.include_dirs.clear();
-  add_folders(given, supplier.settings, source);
-  add_signature_and_hook(earlier, supplier.options(), source);
+  add_directories(given, compiler.settings, source);
+  add_signature_and_hook(earlier, compiler.options(), source);
   try {
-    return std::vector{PlannedKernel{supplier.request(source, target)}};
+    return std::vector{PlannedKernel{compiler.request(source, target)}};
   } catch (const InputError& error) {
     return error.what();
   }
@@ -117,23 +117,23 @@ Answer ask_for_source(const compile::Request& earlier, const std::string& target
 std::string present_location(const std::string& location, const Settings& settings) {
   const fs::path path = location;
   if (path.filename() != "template.json") return location;
-  for (const fs::path& folder : settings.template_path) {
-    const fs::path moved = folder / path.parent_path().filename() / "template.json";
+  for (const fs::path& directory : settings.template_path) {
+    const fs::path moved = directory / path.parent_path().filename() / "template.json";
     if (templates::is_file(moved)) return absolute_path(moved);
   }
   return location;
 }
 
 Answer ask_for_template(const compile::Request& earlier, const Destination& destination,
-                        Supplier& supplier) {
+                        KernelCompiler& compiler) {
   const std::string name =
-      present_location(earlier.provenance.template_location, supplier.settings);
+      present_location(earlier.provenance.template_location, compiler.settings);
   std::optional<templates::Template> definition;
   try {
-    definition = supplier.find_template(name);
+    definition = compiler.find_template(name);
   } catch (const InputError& error) {
     return fmt::format("{}. If the template has moved, set {}", error.what(),
-                       supplier.settings.spelling("TEMPLATE_PATH"));
+                       compiler.settings.spelling("TEMPLATE_PATH"));
   }
   if (!definition->has_section(section_of(destination.target))) {
     return "its template has no source for this target";
@@ -151,19 +151,19 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
 
   const auto& scope = std::get<templates::Scope>(replayed);
   const auto amend = [&](Source& source) {
-    add_folders(earlier.provenance, supplier.settings, source);
-    add_signature_and_hook(earlier, supplier.options(), source);
+    add_directories(earlier.provenance, compiler.settings, source);
+    add_signature_and_hook(earlier, compiler.options(), source);
   };
   try {
     std::vector<PlannedKernel> kernels;
     const auto add = [&](const templates::Scope& call) {
       kernels.push_back(
-          {supplier.request(*definition, call, destination.target, amend), name, call, true});
+          {compiler.request(*definition, call, destination.target, amend), name, call, true});
     };
     add(scope);
     // An entry keeps only the first dims that asked for it, so any of its winners may be in use.
     for (const templates::Template& tuned :
-         supplier.tunings.variants(name, destination.target, destination.model)) {
+         compiler.tunings.variants(name, destination.target, destination.model)) {
       tuned.for_each_winner(scope, add);
     }
     return kernels;
@@ -174,30 +174,30 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
 
 }  // namespace
 
-std::vector<compile::Request> read_history(const Plan::History& history, Supplier& supplier) {
+std::vector<compile::Request> read_history(const Plan::History& history, KernelCompiler& compiler) {
   if (history.store.empty()) {
-    supplier.context.store.refresh();
-    return requests_in(supplier.context.store);
+    compiler.context.store.refresh();
+    return requests_in(compiler.context.store);
   }
   check_is_store(history.store);
   // Only the first of a cache's locations is ever changed.
-  const TempFolder scratch;
+  const TempDirectory scratch;
   std::vector<std::string> warnings;
   cache::Cache store({.locations = {scratch.path(), history.store},
-                      .temp_folder = scratch.path(),
+                      .temp_directory = scratch.path(),
                       .warn = [&](const std::string& text) { warnings.push_back(text); },
-                      .keys = supplier.settings.keys});
+                      .keys = compiler.settings.keys});
   std::vector<compile::Request> requests = requests_in(store);
   if (requests.empty() && !warnings.empty()) throw StoreError(join(warnings, "; "));
-  for (const std::string& warning : warnings) supplier.context.log(LogLevel::warning, warning);
+  for (const std::string& warning : warnings) compiler.context.log(LogLevel::warning, warning);
   return requests;
 }
 
 Answer ask_again(const compile::Request& earlier, const Destination& destination,
-                 Supplier& supplier) {
+                 KernelCompiler& compiler) {
   return earlier.provenance.template_location.empty()
-             ? ask_for_source(earlier, destination.target, supplier)
-             : ask_for_template(earlier, destination, supplier);
+             ? ask_for_source(earlier, destination.target, compiler)
+             : ask_for_template(earlier, destination, compiler);
 }
 
 }  // namespace stoker::core

@@ -11,12 +11,12 @@
 namespace stoker::core {
 namespace {
 
-// The templates in a folder that is not one itself.
-std::set<fs::path> templates_in(const fs::path& folder) {
+// The templates in a directory that is not one itself.
+std::set<fs::path> templates_in(const fs::path& directory) {
   std::set<fs::path> found;
-  if (templates::is_file(folder / "template.json")) return found;
+  if (templates::is_file(directory / "template.json")) return found;
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+  for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
        entry.increment(error)) {
     if (templates::is_file(entry->path() / "template.json")) found.insert(entry->path());
   }
@@ -25,25 +25,25 @@ std::set<fs::path> templates_in(const fs::path& folder) {
 
 }  // namespace
 
-ModelPlan::ModelPlan(const Plan::Model& model, Supplier& supplier) : model_(model) {
+ModelPlan::ModelPlan(const Plan::Model& model, KernelCompiler& compiler) : model_(model) {
   std::vector<std::string> warnings;
   layers_ = templates::read_model(model, warnings);
-  for (const std::string& warning : warnings) supplier.context.log(LogLevel::warning, warning);
+  for (const std::string& warning : warnings) compiler.context.log(LogLevel::warning, warning);
 
-  for (const std::string& name : model.templates) add_named(name, supplier);
+  for (const std::string& name : model.templates) add_named(name, compiler);
   if (!model.templates.empty()) return;
-  for (const std::string& name : templates::Template::names(supplier.settings.template_path)) {
-    templates_.emplace_back(name, supplier.find_template(name));
+  for (const std::string& name : templates::Template::names(compiler.settings.template_path)) {
+    templates_.emplace_back(name, compiler.find_template(name));
   }
 }
 
-void ModelPlan::add_named(const std::string& name, Supplier& supplier) {
+void ModelPlan::add_named(const std::string& name, KernelCompiler& compiler) {
   const bool is_path = templates::is_template_path(name) || !templates::is_builtin(name);
   std::set<fs::path> names = is_path ? templates_in(name) : std::set<fs::path>();
   if (names.empty()) names = {name};
   bool declares_layers = false;
   for (const fs::path& each : names) {
-    const templates::Template definition = supplier.find_template(each.native());
+    const templates::Template definition = compiler.find_template(each.native());
     declares_layers |= definition.declares_layers();
     const fs::path location = definition.location();
     templates_.emplace_back(

@@ -14,7 +14,7 @@ namespace stoker::core {
 // A model's layers, with the templates that are to serve them. Calls throw InputError.
 class ModelPlan {
  public:
-  ModelPlan(const Plan::Model& model, Supplier& supplier);
+  ModelPlan(const Plan::Model& model, KernelCompiler& compiler);
 
   // Each distinct sweep once. Unless the model names its templates, `unserved` gets the layers that
   // none is for.
@@ -22,7 +22,7 @@ class ModelPlan {
                                   std::vector<PrewarmReport::Failure>& unserved) const;
 
  private:
-  void add_named(const std::string& name, Supplier& supplier);
+  void add_named(const std::string& name, KernelCompiler& compiler);
 
   const Plan::Model model_;
   std::vector<templates::Layer> layers_;

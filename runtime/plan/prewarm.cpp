@@ -21,8 +21,8 @@ class Tally {
  public:
   // `use` gets each binary, and may throw to have it counted as failed. Without one, nobody takes
   // the binaries, so one that is not in the store was compiled in vain.
-  Tally(const ExpandedPlan& plan, Supplier& supplier, Use use = {})
-      : plan_(plan), supplier_(supplier), use_(std::move(use)) {
+  Tally(const ExpandedPlan& plan, KernelCompiler& compiler, Use use = {})
+      : plan_(plan), compiler_(compiler), use_(std::move(use)) {
     progress.distinct = plan.requests.size();
   }
 
@@ -34,7 +34,7 @@ class Tally {
         throw CompileError(fmt::format("{} was compiled, but not stored: {}", request.name(),
                                        artifact->why_not_stored));
       }
-      const Binary binary = supplier_.accept(request, std::move(outcome));
+      const Binary binary = compiler_.accept(request, std::move(outcome));
       if (use_) use_(index, binary);
       note_spills(index, binary);
       successes_[index] = binary.was_compiled;
@@ -47,14 +47,14 @@ class Tally {
   // A plan that is larger than the store pushes its own first kernels out, whether the later ones
   // were compiled or fetched.
   void fail_evicted() {
-    if (progress.compiled == 0 && supplier_.context.remote_hits == fetched_before_) return;
+    if (progress.compiled == 0 && compiler_.context.remote_hits == fetched_before_) return;
     for (const auto& [index, was_compiled] : successes_) {
-      const auto entries = supplier_.context.store.find(plan_.requests[index].key);
+      const auto entries = compiler_.context.store.find(plan_.requests[index].key);
       if (std::ranges::any_of(entries, &cache::Entry::has_binary)) continue;
       --(was_compiled ? progress.compiled : progress.cached);
       fail(index, fmt::format("it was evicted to make room for later kernels{}; raise {}",
                               was_compiled ? "" : ", or could not be stored",
-                              supplier_.settings.spelling("CACHE_MAX_SIZE")));
+                              compiler_.settings.spelling("CACHE_MAX_SIZE")));
     }
   }
 
@@ -89,9 +89,9 @@ class Tally {
   }
 
   const ExpandedPlan& plan_;
-  Supplier& supplier_;
+  KernelCompiler& compiler_;
   const Use use_;
-  const std::uint64_t fetched_before_ = supplier_.context.remote_hits;
+  const std::uint64_t fetched_before_ = compiler_.context.remote_hits;
   std::map<std::size_t, bool> successes_;  // Whether each was compiled.
   std::map<std::size_t, PrewarmReport::Failure> failures_;
   std::multimap<std::size_t, PrewarmReport::Spill> spills_;
@@ -99,17 +99,17 @@ class Tally {
 
 // One target's lack of a compiler does not stop the others. Where all lack one, the build throws.
 void fail_targets_without_compiler(const ExpandedPlan& plan, compile::Batch& misses,
-                                   Supplier& supplier, Tally& tally) {
+                                   KernelCompiler& compiler, Tally& tally) {
   const auto recipe_of = [&](std::size_t index) -> auto& { return plan.requests[index].recipe; };
   std::map<std::string, std::size_t> first_misses;
   for (const std::size_t index : misses) first_misses.emplace(recipe_of(index).target, index);
   if (first_misses.size() < 2) return;
 
   std::map<std::string, std::string> problems;
-  compile::Finder finder(supplier.context);
+  compile::FreshnessChecker checker(compiler.context);
   for (const auto& [target, index] : first_misses) {
     try {
-      finder.installation(recipe_of(index));
+      checker.identity(recipe_of(index));
     } catch (const ToolchainError& error) {
       problems[target] = error.what();
     }
@@ -122,9 +122,10 @@ void fail_targets_without_compiler(const ExpandedPlan& plan, compile::Batch& mis
   });
 }
 
-PrewarmReport supply_all(const ExpandedPlan& plan, Supplier& supplier, const std::stop_token& stop,
-                         const OnProgress& report_progress, const Use& use = {}) {
-  Tally tally(plan, supplier, use);
+PrewarmReport supply_all(const ExpandedPlan& plan, KernelCompiler& compiler,
+                         const std::stop_token& stop, const OnProgress& report_progress,
+                         const Use& use = {}) {
+  Tally tally(plan, compiler, use);
   const auto on_progress = [&](double fraction) {
     tally.progress.fraction = fraction;
     if (report_progress) report_progress(tally.progress);
@@ -133,11 +134,11 @@ PrewarmReport supply_all(const ExpandedPlan& plan, Supplier& supplier, const std
                                       .on_progress = on_progress,
                                       .should_stop = [&] { return stop.stop_requested(); }};
   // First, or other machines would compile what this one has.
-  if (!use) supplier.catalog.share(plan.requests);
-  compile::Batch misses = supplier.look_up(plan.requests, options);
-  fail_targets_without_compiler(plan, misses, supplier, tally);
+  if (!use) compiler.lookup.share(plan.requests);
+  compile::Batch misses = compiler.look_up(plan.requests, options);
+  fail_targets_without_compiler(plan, misses, compiler, tally);
   const compile::BuildTotals totals =
-      compile::build(plan.requests, misses, options, supplier.catalog, supplier.context);
+      compile::build(plan.requests, misses, options, compiler.lookup, compiler.context);
   if (tally.progress.fraction < 1) on_progress(1);
   if (!use) tally.fail_evicted();
 
@@ -147,11 +148,11 @@ PrewarmReport supply_all(const ExpandedPlan& plan, Supplier& supplier, const std
   return report;
 }
 
-PrewarmReport check_all(const ExpandedPlan& plan, Supplier& supplier) {
-  supplier.catalog.look_again();  // The answer is for the headers as they are now.
-  Tally tally(plan, supplier);
+PrewarmReport check_all(const ExpandedPlan& plan, KernelCompiler& compiler) {
+  compiler.lookup.look_again();  // The answer is for the headers as they are now.
+  Tally tally(plan, compiler);
   const auto missed =
-      supplier.catalog.look_up(plan.requests, false, std::bind_front(&Tally::add, &tally));
+      compiler.lookup.look_up(plan.requests, false, std::bind_front(&Tally::add, &tally));
   tally.fail_evicted();
   PrewarmReport report = tally.report();
   for (const auto& [index, reason] : missed) {
@@ -170,11 +171,11 @@ DeviceState::Wanted wanted_by(DeviceState& device, PlannedKernel kernel) {
 PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, RuntimeState& runtime,
                        const std::stop_token& stop, const OnProgress& report_progress) {
   ExpandedPlan expanded;
-  std::map<std::size_t, std::map<std::pair<int, cache::Digest>, DeviceState::Wanted>> takers;
+  std::map<std::size_t, std::map<std::pair<int, Digest>, DeviceState::Wanted>> takers;
   // After a refresh() in between, what the old templates rendered would pass for the new ones'.
   std::uint64_t generation = 0;
   do {
-    generation = runtime.supplier.generation();
+    generation = runtime.compiler.generation();
     expanded = {};
     takers.clear();
     for (const int ordinal : ordinals) {
@@ -186,7 +187,7 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
         takers[index].emplace(place, std::move(wanted));
       });
     }
-  } while (generation != runtime.supplier.generation());
+  } while (generation != runtime.compiler.generation());
 
   std::uint64_t loaded = 0;
   const auto load = [&](std::size_t index, const Binary& binary) {
@@ -204,7 +205,7 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
       }
     }
   };
-  PrewarmReport report = supply_all(expanded, runtime.supplier, stop, report_progress, load);
+  PrewarmReport report = supply_all(expanded, runtime.compiler, stop, report_progress, load);
   report.loaded = loaded;
   return report;
 }
@@ -214,10 +215,10 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
 PrewarmReport prewarm(const Plan& plan, const PrewarmOptions& options, RuntimeState& runtime) {
   const std::optional<Destination> here = own_destination(plan, options.targets, runtime);
   PrewarmReport report;
-  runtime.supplier.may_wait([&](const std::stop_token& stop) {
+  runtime.compiler.may_wait([&](const std::stop_token& stop) {
     const ExpandedPlan expanded = expand(plan, options.targets, runtime, stop, here);
-    report = options.check ? check_all(expanded, runtime.supplier)
-                           : supply_all(expanded, runtime.supplier, stop, options.progress);
+    report = options.check ? check_all(expanded, runtime.compiler)
+                           : supply_all(expanded, runtime.compiler, stop, options.progress);
   });
   return report;
 }
@@ -229,7 +230,7 @@ PrewarmReport preload(const Plan& plan, const PreloadOptions& options, RuntimeSt
     std::iota(ordinals.begin(), ordinals.end(), 0);
   }
   PrewarmReport report;
-  runtime.supplier.may_wait([&](const std::stop_token& stop) {
+  runtime.compiler.may_wait([&](const std::stop_token& stop) {
     report = load_all(plan, ordinals, runtime, stop, options.progress);
   });
   return report;

@@ -31,7 +31,8 @@ void parse(std::string_view text, bool& value) {
   }
 }
 
-// Folders are made absolute now, so that a later change of working folder does not move them.
+// Directories are made absolute now, so that a later change of working directory does not move
+// them.
 void parse(std::string_view text, fs::path& value) { value = absolute_path(text); }
 
 // `names` are in the enumeration's order.
@@ -97,14 +98,14 @@ void into(Settings& settings, std::string_view text) {
 
 // No shell has expanded a ~ that comes from a program or a container's manifest.
 template <auto Member>
-void into_folders(Settings& settings, std::string_view text) {
+void into_directories(Settings& settings, std::string_view text) {
   for (const std::string_view item : split(text, ':')) {
-    std::string folder(item);
-    if (folder == "~" || folder.starts_with("~/")) {
+    std::string directory(item);
+    if (directory == "~" || directory.starts_with("~/")) {
       if (settings.variable("HOME").empty()) throw InputError("~ needs HOME, which is not set");
-      folder.replace(0, 1, settings.variable("HOME"));
+      directory.replace(0, 1, settings.variable("HOME"));
     }
-    if (!folder.empty()) parse(folder, (settings.*Member).emplace_back());
+    if (!directory.empty()) parse(directory, (settings.*Member).emplace_back());
   }
 }
 
@@ -138,8 +139,9 @@ constexpr Definition kTable[] = {
      "Whose tuned kernels to use and keep, such as `NVIDIA H200`, or `none` for the defaults. "
      "Unset: "
      "the device's own"},
-    {"CACHE_DIR", "", into_folders<&S::cache_dir>,
-     "Colon list of store folders and bundles; the first writable folder takes the writes. Unset: "
+    {"CACHE_DIR", "", into_directories<&S::cache_dir>,
+     "Colon list of store directories and bundles; the first writable directory takes the writes. "
+     "Unset: "
      "`stoker` in `$XDG_CACHE_HOME` or `~/.cache`"},
     {"CACHE_MAX_SIZE", "5GiB", [](S& s, Text t) { s.cache_max_size = parse_size(t); },
      "Past this size the least recently used kernels are evicted"},
@@ -156,10 +158,10 @@ constexpr Definition kTable[] = {
      "Colon list of public keys and their files. A kernel from a bundle or the remote tier is "
      "refused unless one of them signed it",
      [](const S&, Text t) { return std::string(t); }},
-    {"TEMPLATE_PATH", "", into_folders<&S::template_path>,
-     "Colon list of folders that hold templates"},
-    {"INCLUDE_PATH", "", into_folders<&S::include_path>,
-     "Colon list of include folders, searched after a kernel's own"},
+    {"TEMPLATE_PATH", "", into_directories<&S::template_path>,
+     "Colon list of directories that hold templates"},
+    {"INCLUDE_PATH", "", into_directories<&S::include_path>,
+     "Colon list of include directories, searched after a kernel's own"},
     {"ON_MISS", "compile", into<&S::on_miss>,
      "What a request does about a kernel that is not in the store: `compile`, `warn`, `error` or "
      "`fallback`"},
@@ -210,7 +212,7 @@ constexpr Definition kTable[] = {
     {"DUMP_PTX", "0", turns_on<&S::dump_ptx>, "Writes each kernel's PTX to `DUMP_DIR`"},
     {"DUMP_SASS", "0", turns_on<&S::dump_sass>,
      "Writes each kernel's SASS to `DUMP_DIR`. Needs cuobjdump or nvdisasm"},
-    {"DUMP_DIR", "", into<&S::dump_dir>, "Where dumps go. Unset: `dumps` in the store's folder"},
+    {"DUMP_DIR", "", into<&S::dump_dir>, "Where dumps go. Unset: `dumps` in the store's directory"},
 };
 
 constexpr std::string_view kOwnPrefix = "STOKER_JIT_";
@@ -278,7 +280,8 @@ Settings::Settings(const RuntimeOptions& options)
                     replace_all(hint, "mean '", fmt::format("mean '{}", kOwnPrefix))));
   }
 
-  for (const std::string& folder : options.include_dirs) parse(folder, include_path.emplace_back());
+  for (const std::string& directory : options.include_dirs)
+    parse(directory, include_path.emplace_back());
   for (const Definition& definition : kTable) {
     SettingInfo& info = listing.emplace_back(look_up(definition, options, environment));
     if (info.value.empty()) continue;
@@ -301,13 +304,13 @@ bool may_hold_secret(std::string_view variable) {
 
 std::string Settings::variable(std::string_view name) const { return value_in(environment, name); }
 
-std::vector<std::string> Settings::folders_in(std::string_view name) const {
-  std::vector<std::string> folders;
+std::vector<std::string> Settings::directories_in(std::string_view name) const {
+  std::vector<std::string> directories;
   const std::string list = variable(name);
-  if (list.empty()) return folders;
-  for (const std::string_view folder : split(list, ':'))
-    folders.emplace_back(folder.empty() ? "." : folder);
-  return folders;
+  if (list.empty()) return directories;
+  for (const std::string_view directory : split(list, ':'))
+    directories.emplace_back(directory.empty() ? "." : directory);
+  return directories;
 }
 
 std::string Settings::spelling(std::string_view setting) const {

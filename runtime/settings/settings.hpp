@@ -22,8 +22,8 @@ struct Settings {
 
   // An environment variable that is not a setting, such as CUDA_HOME. Empty if unset.
   std::string variable(std::string_view name) const;
-  // The folders of one such as CPATH, in which an empty part is the working folder.
-  std::vector<std::string> folders_in(std::string_view name) const;
+  // The directories of one such as CPATH, in which an empty part is the working directory.
+  std::vector<std::string> directories_in(std::string_view name) const;
   // The variable that set a setting, for messages: "DG_JIT_NVCC_COMPILER" for "NVCC_COMPILER".
   std::string spelling(std::string_view setting) const;
   // Empty where there is no HOME.

@@ -16,9 +16,9 @@ int count_in(const std::string& text) { return static_cast<int>(read_integer(tex
 
 }  // namespace
 
-Journal::Journal(cache::Cache& store, const cache::Digest& key) : store_(store), key_(key) {
+Journal::Journal(cache::Cache& store, const Digest& key) : store_(store), key_(key) {
   const std::string text = store_.recall(key_).value_or("");
-  compile::FieldReader reader(text);
+  action::FieldReader reader(text);
   std::vector<std::string> fields;
   reader("row", fields);
   for (std::size_t i = 0; i + kFieldsInRow <= fields.size(); i += kFieldsInRow) {
@@ -45,7 +45,7 @@ void Journal::clear() {
 }
 
 void Journal::save() const {
-  compile::FieldWriter writer;
+  action::FieldWriter writer;
   writer("version", std::string("1"));
   for (const auto& [id, row] : rows_) {
     writer("row", std::vector<std::string>{id, std::to_string(row.starts), row.problem,

@@ -21,7 +21,7 @@ class Journal {
     bool is_settled() const { return !problem.empty() || timing.runs > 0; }
   };
 
-  Journal(cache::Cache& store, const cache::Digest& key);
+  Journal(cache::Cache& store, const Digest& key);
 
   Row find(const std::string& id) const;
   // These two write to the store.
@@ -32,7 +32,7 @@ class Journal {
   void save() const;
 
   cache::Cache& store_;
-  cache::Digest key_;
+  Digest key_;
   std::map<std::string, Row> rows_;
 };
 

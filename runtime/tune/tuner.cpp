@@ -49,20 +49,20 @@ struct Candidate {
 
 class Tuner {
  public:
-  Tuner(core::Supplier& supplier, core::DeviceState& device, Name template_name, Values values,
-        const TuneOptions& options)
-      : supplier_(supplier),
+  Tuner(core::KernelCompiler& compiler, core::DeviceState& device, Name template_name,
+        Values values, const TuneOptions& options)
+      : compiler_(compiler),
         device_(device),
         options_(options),
         origin_(device.bound(template_name)),
-        space_(supplier.find_template(template_name.text()), device.info.facts, values),
+        space_(compiler.find_template(template_name.text()), device.info.facts, values),
         report_{.tuning = {.template_name = space_.untuned().name(),
-                           .device_model = supplier.tunings.model_for(device.info.name),
+                           .device_model = compiler.tunings.model_for(device.info.name),
                            .target = device.info.target,
                            .shape = space_.shape()}} {
     if (to_lower(report_.tuning.device_model) == core::kNoModel) {
       throw InputError(fmt::format("{} is '{}', so no winner could be kept",
-                                   supplier.settings.spelling("DEVICE_MODEL"), core::kNoModel));
+                                   compiler.settings.spelling("DEVICE_MODEL"), core::kNoModel));
     }
   }
 
@@ -70,7 +70,7 @@ class Tuner {
     stop_ = stop;
     gather();
     compile();
-    Journal journal(supplier_.context.store, journal_key());
+    Journal journal(compiler_.context.store, journal_key());
     if (options_.again) journal.clear();
     for (std::size_t i = 0; i < candidates_.size(); ++i) settle(i, journal);
     keep(decide(journal));
@@ -89,14 +89,14 @@ class Tuner {
   }
 
   void check_cancelled() const {
-    if (stop_.stop_requested() || supplier_.context.cancelled) throw Cancelled();
+    if (stop_.stop_requested() || compiler_.context.cancelled) throw Cancelled();
   }
 
   // Leaves out a candidate that does the same as an earlier one, as with a param that only the
   // other back end reads.
   void gather() {
     const templates::Template& definition = space_.untuned();
-    std::set<std::pair<cache::Digest, std::string>> seen;
+    std::set<std::pair<Digest, std::string>> seen;
     for (TextValues& values : space_.candidates()) {
       Candidate candidate{{.values = std::move(values), .is_default = candidates_.empty()}};
       try {
@@ -137,8 +137,8 @@ class Tuner {
             },
         .on_progress = [&](double share) { tell(Stage::compiling, done, requests.size(), share); },
         .should_stop = [&] { return stop_.stop_requested(); }};
-    report_.batches = compile::build(requests, supplier_.look_up(requests, options), options,
-                                     supplier_.catalog, supplier_.context)
+    report_.batches = compile::build(requests, compiler_.look_up(requests, options), options,
+                                     compiler_.lookup, compiler_.context)
                           .batches;
 
     for (std::size_t i = 0; i < requests.size(); ++i) {
@@ -147,7 +147,7 @@ class Tuner {
           candidate->report.problem = fmt::format("{}: {}", what, error.what());
       };
       try {
-        load(supplier_.accept(requests[i], std::move(outcomes[i])), takers[i]);
+        load(compiler_.accept(requests[i], std::move(outcomes[i])), takers[i]);
       } catch (const CompileError& error) {
         if (i == 0) throw;  // The default's.
         drop("does not compile", error);
@@ -162,20 +162,20 @@ class Tuner {
     report_.compiled += binary.was_compiled ? 1 : 0;
     for (Candidate* candidate : takers) {
       candidate->kernel.emplace(device_.load(candidate->wanted, binary));
-      candidate->id = cache::KeyBuilder("candidate/1")
-                          .add("binary", cache::digest_of(binary.bytes))
+      candidate->id = KeyBuilder("candidate/1")
+                          .add("binary", digest_of(binary.bytes))
                           .add("launch", candidate->id)
                           .finish()
                           .hex();
     }
   }
 
-  cache::Digest journal_key() {
+  Digest journal_key() {
     const Tuning& tuning = report_.tuning;
-    cache::KeyBuilder key("tuning journal/2");
+    KeyBuilder key("tuning journal/2");
     key.add("model", tuning.device_model)
         .add("default", usual().id)
-        .add("era", std::to_string(supplier_.tunings.era(tuning.template_name, tuning.target)));
+        .add("era", std::to_string(compiler_.tunings.era(tuning.template_name, tuning.target)));
     for (const auto& [name, value] : space_.given()) key.add(name, value);
     return key.finish();
   }
@@ -187,7 +187,7 @@ class Tuner {
     expected_ = trial_->run(*usual().kernel, usual().layout);
     expected_on_junk_ = trial_->run(*usual().kernel, usual().layout, Outputs::junk);
     if (std::ranges::none_of(expected_, [](const auto& result) { return tells(result.second); })) {
-      supplier_.context.log(
+      compiler_.context.log(
           LogLevel::warning,
           fmt::format("the default's results are all zero or not finite, so a wrong candidate may "
                       "pass; check the \"out\" and \"fill\" of {}",
@@ -332,7 +332,7 @@ class Tuner {
     if (!winner.report.is_default) tuning.values = winner.report.values;
     tuning.seconds = winner.report.seconds;
     tuning.default_seconds = usual().report.seconds;
-    report_.stored = supplier_.tunings.keep(tuning, space_);
+    report_.stored = compiler_.tunings.keep(tuning, space_);
 
     std::vector<const Candidate*> order;
     order.reserve(candidates_.size());
@@ -345,7 +345,7 @@ class Tuner {
     tell(Stage::deciding, kRounds, kRounds, 1);
   }
 
-  core::Supplier& supplier_;
+  core::KernelCompiler& compiler_;
   core::DeviceState& device_;
   const TuneOptions& options_;
   const core::BoundTemplate& origin_;
@@ -365,10 +365,10 @@ TuneReport Runtime::tune(Name template_name, Values values, const TuneOptions& o
   core::DeviceState& device =
       options.device ? state_->device(*options.device) : state_->current_device();
   // What is measured has to be what the files hold now.
-  state_->supplier.refresh();
-  tune::Tuner tuner(state_->supplier, device, template_name, values, options);
+  state_->compiler.refresh();
+  tune::Tuner tuner(state_->compiler, device, template_name, values, options);
   TuneReport report;
-  state_->supplier.may_wait([&](const std::stop_token& stop) { report = tuner.run(stop); });
+  state_->compiler.may_wait([&](const std::stop_token& stop) { report = tuner.run(stop); });
   return report;
 }
 

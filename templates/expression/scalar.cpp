@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "base/numeric/float_format.hpp"
 #include "base/numbers.hpp"
+#include "base/numeric/float_format.hpp"
 
 namespace stoker::templates {
 namespace {

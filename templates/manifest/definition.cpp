@@ -11,10 +11,10 @@
 #include "base/json.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "templates/manifest/fields.hpp"
-#include "templates/manifest/directory.hpp"
 #include "templates/expression/limits.hpp"
 #include "templates/expression/scalar.hpp"
+#include "templates/manifest/directory.hpp"
+#include "templates/manifest/fields.hpp"
 
 namespace stoker::templates {
 namespace {
@@ -33,7 +33,7 @@ class DefinitionReader {
     root_.allow_keys({"format", "name", "description", "params", "dims", "require", "args",
                       "example", "fallback", "layers", "cuda", "ascend"});
     const Json* name = root_.find("name");
-    result_.name = name ? name->text() : result_.folder.filename().string();
+    result_.name = name ? name->text() : result_.directory.filename().string();
     if (const Json* description = root_.find("description")) {
       result_.description = description->string();
     }
@@ -359,7 +359,7 @@ class DefinitionReader {
     const auto field = [&](const Json& text) {
       return TextTemplate::parse(text.text(), Origin::field, text.place(), vocabulary_);
     };
-    SourceFile source = read_source_file(json.at("source"), result_.folder);
+    SourceFile source = read_source_file(json.at("source"), result_.directory);
     Code code{source.path.filename()};
     code.text = source.path.extension() == ".in"
                     ? TextTemplate::parse(source.text, Origin::file, source.path, vocabulary_)
@@ -370,11 +370,11 @@ class DefinitionReader {
     for (const Json* define : defines_of(json)) {
       code.defines.emplace_back(define->key(), field(*define));
     }
-    if (source.path.parent_path() != result_.folder) {
+    if (source.path.parent_path() != result_.directory) {
       code.include_dirs.push_back(source.path.parent_path());
     }
-    code.include_dirs.push_back(result_.folder);
-    add_include_dirs(json, result_.folder, code.include_dirs);
+    code.include_dirs.push_back(result_.directory);
+    add_include_dirs(json, result_.directory, code.include_dirs);
     return code;
   }
 
@@ -462,7 +462,7 @@ Template::Definition Template::Definition::read(const fs::path& manifest) {
   const JsonDocument document(read_template_file(manifest, limits::kTemplateBytes), manifest);
   Definition definition;
   definition.manifest = manifest;
-  definition.folder = manifest.parent_path();
+  definition.directory = manifest.parent_path();
   DefinitionReader(document.root(), definition).read();
   return definition;
 }

@@ -11,11 +11,11 @@
 #include <vector>
 
 #include "templates/expression/expression.hpp"
-#include "templates/manifest/layer_use.hpp"
 #include "templates/expression/limits.hpp"
-#include "templates/manifest/template.hpp"
 #include "templates/expression/text_template.hpp"
 #include "templates/expression/variable.hpp"
+#include "templates/manifest/layer_use.hpp"
+#include "templates/manifest/template.hpp"
 
 namespace stoker::templates {
 
@@ -81,7 +81,7 @@ struct Template::Definition {
   std::string name;
   std::string description;
   std::filesystem::path manifest;
-  std::filesystem::path folder;
+  std::filesystem::path directory;
 
   Symbols symbols;
   std::size_t param_count = 0;

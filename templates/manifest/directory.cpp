@@ -6,10 +6,10 @@
 
 #include <stoker/error.hpp>
 
+#include "base/embedded.hpp"
 #include "base/encoding.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
-#include "base/embedded.hpp"
 
 namespace stoker::templates {
 namespace {
@@ -27,9 +27,9 @@ fs::path builtin_manifest(std::string_view name) {
   return fs::path(kEmbeddedRoot) / "kernels" / name / kManifest;
 }
 
-void add_templates_in(const fs::path& folder, std::vector<std::string>& names) {
+void add_templates_in(const fs::path& directory, std::vector<std::string>& names) {
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+  for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
        entry.increment(error)) {
     if (is_file(entry->path() / kManifest)) names.push_back(entry->path().filename());
   }
@@ -41,8 +41,8 @@ fs::path locate_by_path(const fs::path& path) {
 
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  std::string cause = fs::is_directory(status) ? "the folder has no template.json"
-                      : fs::exists(status)     ? "expected a folder or its template.json"
+  std::string cause = fs::is_directory(status) ? "the directory has no template.json"
+                      : fs::exists(status)     ? "expected a directory or its template.json"
                                                : error.message();
   if (!fs::exists(status)) {
     const fs::path named = path.has_filename() ? path : path.parent_path();
@@ -70,10 +70,10 @@ bool is_file(const fs::path& path) {
   return is_embedded(path) ? find_embedded(path) != nullptr : fs::is_regular_file(path, ignored);
 }
 
-fs::path resolve(const fs::path& folder, const fs::path& path) {
+fs::path resolve(const fs::path& directory, const fs::path& path) {
   std::error_code error;
   fs::path resolved;
-  for (const fs::path& part : fs::absolute(folder / path, error)) {
+  for (const fs::path& part : fs::absolute(directory / path, error)) {
     if (part.empty() || part == ".") continue;
     if (part != "..") {
       resolved /= part;
@@ -94,8 +94,9 @@ std::string read_template_file(const fs::path& file, std::size_t limit) {
 fs::path locate_template(std::string_view name, std::span<const fs::path> search_path) {
   if (is_template_path(name)) return locate_by_path(name);
   if (!name.empty()) {
-    for (const fs::path& folder : search_path) {
-      if (is_file(folder / name / kManifest)) return resolve(folder, fs::path(name) / kManifest);
+    for (const fs::path& directory : search_path) {
+      if (is_file(directory / name / kManifest))
+        return resolve(directory, fs::path(name) / kManifest);
     }
     if (is_builtin(name)) return builtin_manifest(name);
     std::error_code ignored;
@@ -104,7 +105,7 @@ fs::path locate_template(std::string_view name, std::span<const fs::path> search
   std::vector<std::string> known = template_names(search_path);
   add_templates_in(".", known);
   throw InputError(unknown_name("template", name, known) +
-                   "; for one of your own, give its folder or set TEMPLATE_PATH");
+                   "; for one of your own, give its directory or set TEMPLATE_PATH");
 }
 
 std::vector<std::string> template_names(std::span<const fs::path> search_path) {
@@ -115,7 +116,7 @@ std::vector<std::string> template_names(std::span<const fs::path> search_path) {
       names.emplace_back(parts[1]);
     }
   }
-  for (const fs::path& folder : search_path) add_templates_in(folder, names);
+  for (const fs::path& directory : search_path) add_templates_in(directory, names);
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());
   return names;

@@ -9,8 +9,8 @@
 #include "base/files.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "templates/manifest/directory.hpp"
 #include "templates/expression/limits.hpp"
+#include "templates/manifest/directory.hpp"
 
 namespace stoker::templates {
 namespace {
@@ -55,8 +55,8 @@ bool looks_like_code(std::string_view source) {
   return source.find_first_of("\n;{") != std::string_view::npos || trim(source).starts_with('#');
 }
 
-SourceFile read_source_file(const Json& source, const fs::path& folder) {
-  const fs::path path = resolve(folder, source.string());
+SourceFile read_source_file(const Json& source, const fs::path& directory) {
+  const fs::path path = resolve(directory, source.string());
   try {
     return {path, read_template_file(path, limits::kSourceBytes)};
   } catch (const InputError& error) {
@@ -75,10 +75,10 @@ std::vector<const Json*> defines_of(const Json& object) {
   return defines;
 }
 
-void add_include_dirs(const Json& object, const fs::path& folder,
+void add_include_dirs(const Json& object, const fs::path& directory,
                       std::vector<std::string>& include_dirs) {
   for (const Json* item : object.items_of("include_dirs")) {
-    std::string path = resolve(folder, item->string());
+    std::string path = resolve(directory, item->string());
     if (std::ranges::count(include_dirs, path) == 0) include_dirs.push_back(std::move(path));
   }
 }

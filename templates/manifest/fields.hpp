@@ -8,8 +8,8 @@
 #include "base/json.hpp"
 #include "templates/expression/expression.hpp"
 
-// The fields that templates and plans have in several places. Paths are relative to `folder`. Each
-// call throws InputError.
+// The fields that templates and plans have in several places. Paths are relative to `directory`.
+// Each call throws InputError.
 
 namespace stoker::templates {
 
@@ -26,11 +26,11 @@ struct SourceFile {
   std::string text;
 };
 
-SourceFile read_source_file(const Json& source, const std::filesystem::path& folder);
+SourceFile read_source_file(const Json& source, const std::filesystem::path& directory);
 // The members of "defines", whose keys are checked to be macro names.
 std::vector<const Json*> defines_of(const Json& object);
-// Appends the folders of "include_dirs" that are not there yet.
-void add_include_dirs(const Json& object, const std::filesystem::path& folder,
+// Appends the directories of "include_dirs" that are not there yet.
+void add_include_dirs(const Json& object, const std::filesystem::path& directory,
                       std::vector<std::string>& include_dirs);
 
 }  // namespace stoker::templates

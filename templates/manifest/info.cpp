@@ -67,7 +67,7 @@ TemplateInfo Template::info() const {
   const Symbols& symbols = definition.symbols;
   TemplateInfo info{.name = definition.name,
                     .description = definition.description,
-                    .folder = is_embedded(definition.folder) ? "" : definition.folder,
+                    .folder = is_embedded(definition.directory) ? "" : definition.directory,
                     .example = symbols.texts(definition.example, definition.example.bound)};
   for (std::size_t i = 0; i < kSectionNames.size(); ++i) {
     if (definition.sections[i]) info.sections.emplace_back(kSectionNames[i]);

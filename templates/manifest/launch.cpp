@@ -9,8 +9,8 @@
 #include <stoker/error.hpp>
 
 #include "base/text.hpp"
-#include "templates/manifest/definition.hpp"
 #include "templates/expression/scalar.hpp"
+#include "templates/manifest/definition.hpp"
 
 namespace stoker::templates {
 namespace {

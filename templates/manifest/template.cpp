@@ -117,7 +117,8 @@ std::vector<std::string> Template::names(std::span<const std::filesystem::path> 
 const std::string& Template::name() const { return definition_->name; }
 
 std::string Template::location() const {
-  return is_embedded(definition_->folder) ? definition_->folder.filename() : definition_->manifest;
+  return is_embedded(definition_->directory) ? definition_->directory.filename()
+                                             : definition_->manifest;
 }
 
 bool Template::has_section(Section section) const {

@@ -62,8 +62,8 @@ class Winners;
 // The steps of a launch, from bind() to pack(), allocate nothing and compare names by hash.
 class Template {
  public:
-  // A path to a folder or to its template.json, or a bare name: a folder in `search_path`, else a
-  // built-in, else a folder in the working one.
+  // A path to a directory or to its template.json, or a bare name: a directory in `search_path`,
+  // else a built-in, else a directory in the working one.
   static Template find(std::string_view name, std::span<const std::filesystem::path> search_path);
   // The names that find() takes without a path.
   static std::vector<std::string> names(std::span<const std::filesystem::path> search_path);
@@ -109,7 +109,8 @@ class Template {
   std::vector<std::size_t> workspace_bytes(const Scope& scope) const;
 
   TextValues param_texts(const Scope& scope) const;
-  // The text is the source file's own. The include folders are the template's, then `include_dirs`.
+  // The text is the source file's own. The include directories are the template's, then
+  // `include_dirs`.
   Source render(const Scope& scope, const Dialect& dialect) const;
 
   // Fills what `values` and `tensors` leave open from the template's `example`.
@@ -159,7 +160,7 @@ class Template {
 
 // Reads a plan in JSON or JSON Lines. The result's paths are absolute. Throws InputError.
 Plan read_plan(const std::filesystem::path& file);
-// The same from text, whose paths are relative to the working folder.
+// The same from text, whose paths are relative to the working directory.
 Plan parse_plan(std::string_view text);
 std::string plan_to_json(const Plan& plan);
 

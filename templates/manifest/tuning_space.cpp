@@ -6,8 +6,8 @@
 #include <bit>
 #include <utility>
 
-#include "templates/manifest/definition.hpp"
 #include "templates/expression/limits.hpp"
+#include "templates/manifest/definition.hpp"
 
 namespace stoker::templates {
 namespace {

@@ -9,8 +9,8 @@
 #include "base/files.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "templates/manifest/layer.hpp"
 #include "templates/expression/limits.hpp"
+#include "templates/manifest/layer.hpp"
 #include "templates/models/architectures.hpp"
 
 namespace stoker::templates {

@@ -7,8 +7,8 @@
 
 #include <stoker/error.hpp>
 
-#include "templates/manifest/definition.hpp"
 #include "templates/expression/limits.hpp"
+#include "templates/manifest/definition.hpp"
 #include "templates/manifest/winners.hpp"
 
 namespace stoker::templates {

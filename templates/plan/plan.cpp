@@ -8,11 +8,11 @@
 #include "base/files.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
-#include "templates/manifest/fields.hpp"
-#include "templates/manifest/directory.hpp"
 #include "templates/expression/limits.hpp"
-#include "templates/manifest/template.hpp"
 #include "templates/expression/variable.hpp"
+#include "templates/manifest/directory.hpp"
+#include "templates/manifest/fields.hpp"
+#include "templates/manifest/template.hpp"
 
 namespace stoker::templates {
 namespace {
@@ -84,7 +84,7 @@ void allow_item_keys(const Json& item, std::vector<std::string> keys) {
 
 class PlanReader {
  public:
-  explicit PlanReader(fs::path folder) : folder_(std::move(folder)) {}
+  explicit PlanReader(fs::path directory) : directory_(std::move(directory)) {}
 
   // Each value of the file is a list of items, an item, or a plan or a part of one.
   Plan read(const JsonDocument& document) {
@@ -139,15 +139,15 @@ class PlanReader {
 
   std::string template_named(const Json& json) const {
     const std::string& name = json.string();
-    const bool is_folder =
-        is_template_path(name) || (!is_builtin(name) && is_file(folder_ / name / "template.json"));
-    return is_folder ? resolve(folder_, name).native() : name;
+    const bool is_directory = is_template_path(name) ||
+                              (!is_builtin(name) && is_file(directory_ / name / "template.json"));
+    return is_directory ? resolve(directory_, name).native() : name;
   }
 
   void read_model(const Json& json) {
     allow_item_keys(json,
                     {"model", "tp", "ep", "dp", "max_tokens", "max_context", "dtype", "templates"});
-    Plan::Model model{.config = resolve(folder_, json.at("model").string())};
+    Plan::Model model{.config = resolve(directory_, json.at("model").string())};
     for (const auto& [key, number] : {std::pair{"tp", &model.tp},
                                       {"ep", &model.ep},
                                       {"dp", &model.dp},
@@ -166,7 +166,7 @@ class PlanReader {
     allow_item_keys(json, {"history"});
     const Json& store = json.at("history");
     if (store.kind() != Json::Kind::boolean) {
-      plan_.items.emplace_back(Plan::History{resolve(folder_, store.string())});
+      plan_.items.emplace_back(Plan::History{resolve(directory_, store.string())});
     } else if (store.boolean()) {
       plan_.items.emplace_back(Plan::History{});
     }
@@ -189,7 +189,7 @@ class PlanReader {
   }
 
   bool is_code(const std::string& text) const {
-    return looks_like_code(text) && !is_file(folder_ / text);
+    return looks_like_code(text) && !is_file(directory_ / text);
   }
 
   void read_source(const Json& json) {
@@ -200,7 +200,7 @@ class PlanReader {
     if (is_code(given.string())) {
       source.text = given.string();
     } else {
-      SourceFile file = read_source_file(given, folder_);
+      SourceFile file = read_source_file(given, directory_);
       source.text = std::move(file.text);
       source.name = file.path.filename();
       source.include_dirs.push_back(file.path.parent_path());
@@ -209,16 +209,16 @@ class PlanReader {
     if (const Json* name = json.find("name")) source.name = name->string();
     if (const Json* signature = json.find("signature")) source.signature = signature->text();
     if (const Json* hook = json.find("post_hook")) {
-      source.post_hook = resolve(folder_, hook->string());
+      source.post_hook = resolve(directory_, hook->string());
     }
     for (const Json* define : defines_of(json)) {
       source.defines.emplace_back(define->key(), define->text());
     }
-    add_include_dirs(json, folder_, source.include_dirs);
+    add_include_dirs(json, directory_, source.include_dirs);
     plan_.items.emplace_back(std::move(source));
   }
 
-  fs::path folder_;
+  fs::path directory_;
   Plan plan_;
 };
 
@@ -226,9 +226,9 @@ class PlanReader {
 
 Plan read_plan(const fs::path& file) {
   const JsonDocument document(read_file(file, limits::kPlanBytes), file);
-  // A plan that comes through a pipe has no folder of its own.
-  const bool has_folder = is_file(file) && file != "/dev/stdin";
-  return PlanReader(resolve(has_folder ? file.parent_path() : "", ".")).read(document);
+  // A plan that comes through a pipe has no directory of its own.
+  const bool has_directory = is_file(file) && file != "/dev/stdin";
+  return PlanReader(resolve(has_directory ? file.parent_path() : "", ".")).read(document);
 }
 
 Plan parse_plan(std::string_view text) {

@@ -18,7 +18,7 @@ void compare(const std::string& title, const Command& kernel, const std::string&
   std::vector<double> compiling;
   std::vector<double> checking;
   for (int round = 0; round < rounds; ++round) {
-    const TempFolder store;
+    const TempDirectory store;
     const auto seconds = [&](const char* command, const char* value) {
       return run_commands({joined({{kStoker, command},
                                    kernel,

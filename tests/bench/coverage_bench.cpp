@@ -21,10 +21,10 @@ Cost check(const Command& prewarm) {
 void measure(bool trial) {
   const Workload deepgemm = deepgemm_kernels(1);
   const Cost compile = compile_each_with_nvcc(deepgemm).cost;
-  const TempFolder folder;
+  const TempDirectory directory;
   const Command prewarm = {kStoker,
                            "prewarm",
-                           "--cache-dir=" + (folder / "store").string(),
+                           "--cache-dir=" + (directory / "store").string(),
                            fmt::format("--target={}", kTarget),
                            "--device=sm_count=132",
                            "-I" + deepgemm.include_dirs.front()};
@@ -44,17 +44,17 @@ void measure(bool trial) {
     print_figure("wall time",
                  fmt::format("{:.2f} times less", compile.wall_seconds / cost.wall_seconds));
   };
-  check_model("DeepGEMM's dense GEMM", joined({model, {"--template", deepgemm.folder}}));
+  check_model("DeepGEMM's dense GEMM", joined({model, {"--template", deepgemm.directory}}));
   if (!trial) check_model("the built-ins", model);
 
   // The defaults name m, so each of its values goes through them.
-  fs::create_directory_symlink(deepgemm.folder, folder / "template");
+  fs::create_directory_symlink(deepgemm.directory, directory / "template");
   const auto check_sweep = [&](int count) {
-    write_file(folder / "plan.json",
+    write_file(directory / "plan.json",
                fmt::format(R"({{"template": "./template", "with": )"
                            R"({{"n": 7168, "k": 2048, "m": {{"from": 16385, "to": {}}}}}}})",
                            16384 + count));
-    const Command command = joined({prewarm, {folder / "plan.json"}});
+    const Command command = joined({prewarm, {directory / "plan.json"}});
     run_commands({command});
     const Cost cost = check(command);
     print_figure(fmt::format("{} combinations", count), cost.text());

@@ -13,7 +13,7 @@
 namespace stoker::bench {
 namespace {
 
-constexpr const char* kStandIn = STOKER_BINARY_DIR "/bin/stoker-nvcc";
+constexpr const char* kWrapper = STOKER_BINARY_DIR "/bin/stoker-nvcc";
 constexpr const char* kHeader = "deep_gemm/impls/sm90_fp8_gemm_1d2d.cuh";
 
 // As DeepJIT passes them.
@@ -27,9 +27,9 @@ constexpr const char* kFlags =
 class Engine {
  public:
   explicit Engine(const Workload& workload) {
-    Runtime runtime(workload.options(folder_ / "unused"));
+    Runtime runtime(workload.options(directory_ / "unused"));
     for (const TextValues& values : workload.kernels)
-      entries_.push_back(runtime.render(workload.folder, borrow(values)).entry);
+      entries_.push_back(runtime.render(workload.directory, borrow(values)).entry);
     for (const fs::path& item : fs::directory_iterator(workload.include_dirs.front())) {
       fs::create_directories(headers());
       if (item.filename() == "deep_gemm") {
@@ -38,10 +38,10 @@ class Engine {
         fs::create_symlink(item, headers() / item.filename());
       }
     }
-    ::setenv("STOKER_JIT_CACHE_DIR", (folder_ / "store").c_str(), 1);
+    ::setenv("STOKER_JIT_CACHE_DIR", (directory_ / "store").c_str(), 1);
   }
 
-  // Starts the ranks together. Each compiles every kernel in turn, in new folders of its own.
+  // Starts the ranks together. Each compiles every kernel in turn, in new directories of its own.
   // Returns the last rank's cubins.
   Compiled start(int ranks, const std::string& compiler) {
     std::vector<Command> commands;
@@ -51,7 +51,7 @@ class Engine {
       cubins.clear();
       for (const std::string& entry : entries_) {
         const std::string name = fmt::format("call{}/kernel", ++calls_);
-        write_file(folder_ / (name + ".cu"),
+        write_file(directory_ / (name + ".cu"),
                    fmt::format("#include <{}>\n\nusing namespace deep_gemm;\n\n"
                                "static void __instantiate_kernel() {{\n"
                                "    auto ptr = reinterpret_cast<void*>(&{});\n}};\n",
@@ -59,9 +59,9 @@ class Engine {
         calls.push_back(fmt::format(
             R"("$0" "$1/{0}.cu" --cubin --output-file "$1/{0}.cubin" {1} --include-path "$2")",
             name, kFlags));
-        cubins.push_back(folder_ / (name + ".cubin"));
+        cubins.push_back(directory_ / (name + ".cubin"));
       }
-      commands.push_back({"sh", "-c", join(calls, " && "), compiler, folder_.path(), headers()});
+      commands.push_back({"sh", "-c", join(calls, " && "), compiler, directory_.path(), headers()});
     }
     Compiled compiled{run_commands(commands, ranks)};
     for (const fs::path& cubin : cubins) compiled.cubins.push_back(read_file(cubin));
@@ -77,9 +77,9 @@ class Engine {
   }
 
  private:
-  fs::path headers() const { return folder_ / "include"; }
+  fs::path headers() const { return directory_ / "include"; }
 
-  TempFolder folder_;
+  TempDirectory directory_;
   std::vector<std::string> entries_;
   int calls_ = 0;
 };
@@ -98,7 +98,7 @@ void measure(bool trial) {
   fmt::print("{} cold ranks, each with the same {} DeepGEMM kernels, on {} cores\n", ranks, count,
              cores());
   const Compiled each = engine.start(ranks, "nvcc");
-  const Compiled shared = engine.start(ranks, kStandIn);
+  const Compiled shared = engine.start(ranks, kWrapper);
   print_figure("each runs nvcc", each.cost.text());
   print_figure("each runs stoker-nvcc", shared.cost.text());
   compare(each, shared, 6);
@@ -108,7 +108,7 @@ void measure(bool trial) {
   const Compiled singly = engine.start(1, "nvcc");
   const Cost history = run_commands({{kStoker, "prewarm", "--history"}});
   ::setenv("STOKER_JIT_ON_MISS", "error", 1);
-  const Compiled hits = engine.start(1, kStandIn);
+  const Compiled hits = engine.start(1, kWrapper);
   print_figure("one nvcc each", singly.cost.text());
   print_figure("stoker prewarm --history", history.text());
   compare(singly, {history, hits.cubins}, 3.5);

@@ -40,7 +40,7 @@ class Server {
 
  private:
   OnMiss policy_;
-  TempFolder store_;
+  TempDirectory store_;
   Runtime runtime_ = idle_runtime(store_.path());
 };
 

@@ -12,9 +12,9 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
-#include "tests/support/redis_server.hpp"
 #include "tests/bench/support/bench.hpp"
 #include "tests/bench/support/processes.hpp"
+#include "tests/support/redis_server.hpp"
 
 namespace stoker::bench {
 namespace {
@@ -27,31 +27,32 @@ struct Run {
 };
 
 Run run_fleet(int workers, std::size_t kernels, double seconds_each) {
-  const TempFolder folder;
+  const TempDirectory directory;
   const test::RedisServer server;
   write_file(
-      folder / "nvcc",
+      directory / "nvcc",
       fmt::format("#!/bin/sh\nexec '{}/tests/doubles/sleeping_nvcc.sh' '{}' {} nvcc \"$@\"\n",
-                  STOKER_SOURCE_DIR, (folder / "batches").string(), seconds_each));
-  fs::permissions(folder / "nvcc", fs::perms::owner_all);
-  write_file(folder / "fill/fill.cuh", "template <int N> __global__ void fill(int* y) { *y = N; }");
-  write_file(folder / "fill/template.json",
+                  STOKER_SOURCE_DIR, (directory / "batches").string(), seconds_each));
+  fs::permissions(directory / "nvcc", fs::perms::owner_all);
+  write_file(directory / "fill/fill.cuh",
+             "template <int N> __global__ void fill(int* y) { *y = N; }");
+  write_file(directory / "fill/template.json",
              R"({"name": "fill", "params": {"n": {"type": "int"}},
                  "cuda": {"source": "fill.cuh", "entry": "fill<{{n}}>"}})");
-  write_file(folder / "plan.json", fmt::format(R"({{"targets": ["sm_90a"], "kernels": [
+  write_file(directory / "plan.json", fmt::format(R"({{"targets": ["sm_90a"], "kernels": [
                               {{"template": "./fill", "with": {{"n": {{"from": 1, "to": {}}}}}}}]}})",
-                                               kernels));
+                                                  kernels));
   ::setenv("STOKER_JIT_REMOTE", server.url().c_str(), 1);
-  ::setenv("STOKER_JIT_NVCC_COMPILER", (folder / "nvcc").c_str(), 1);
+  ::setenv("STOKER_JIT_NVCC_COMPILER", (directory / "nvcc").c_str(), 1);
 
   std::vector<Command> commands(workers);
   for (int worker = 0; worker < workers; ++worker) {
-    commands[worker] = {kStoker, "prewarm",     folder / "plan.json",           "-j",
-                        "1",     "--cache-dir", folder / std::to_string(worker)};
+    commands[worker] = {kStoker, "prewarm",     directory / "plan.json",           "-j",
+                        "1",     "--cache-dir", directory / std::to_string(worker)};
   }
   const Cost cost = run_commands(commands, workers);
 
-  const std::string log = read_file(folder / "batches");
+  const std::string log = read_file(directory / "batches");
   const std::string numbers = replace_all(trim(log), "\n", " ");
   const std::vector<std::string_view> compiled = split(numbers, ' ');
   if (std::set(compiled.begin(), compiled.end()).size() != kernels) {

@@ -7,10 +7,10 @@
 #include <stdexcept>
 
 #include "runtime/backends/cuda/api.hpp"
-#include "tests/support/allocations.hpp"
 #include "tests/bench/support/bench.hpp"
 #include "tests/bench/support/idle_runtime.hpp"
 #include "tests/bench/support/processes.hpp"
+#include "tests/support/allocations.hpp"
 
 namespace stoker::bench {
 namespace {
@@ -58,8 +58,8 @@ std::size_t run_both_loops() {
 }
 
 double instructions_each(std::string_view loop) {
-  const TempFolder folder;
-  const fs::path profile = folder.path() / "profile";
+  const TempDirectory directory;
+  const fs::path profile = directory.path() / "profile";
   run_commands(
       {{"valgrind", "--quiet", "--tool=callgrind", fmt::format("--toggle-collect=*{}*", loop),
         "--callgrind-out-file=" + profile.string(), fs::read_symlink("/proc/self/exe"),

@@ -11,10 +11,10 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
-#include "tests/doubles/library.hpp"
 #include "tests/bench/support/bench.hpp"
 #include "tests/bench/support/warm_call.hpp"
 #include "tests/bench/support/workload.hpp"
+#include "tests/doubles/library.hpp"
 
 namespace stoker::bench {
 namespace {
@@ -102,7 +102,7 @@ void measure(bool trial) {
   doubles::Library(doubles::kCudaStandIn).control().reset({.devices = {"h100"}});
   Workload workload = deepgemm_template();
   RuntimeOptions options = workload.options(kKeptStore);
-  options.settings["TEMPLATE_PATH"] = fs::path(workload.folder).parent_path();
+  options.settings["TEMPLATE_PATH"] = fs::path(workload.directory).parent_path();
   Runtime runtime(options);
 
   // A server goes through a model's layers, with another number of tokens in each step.

@@ -45,14 +45,14 @@ class Compiler {
   Cost compile(std::size_t index) {
     const double before = cpu_seconds();
     const double wall = seconds_of([&] {
-      const Binary binary = runtime_.compile(workload_.folder, borrow(workload_.kernels[index]));
+      const Binary binary = runtime_.compile(workload_.directory, borrow(workload_.kernels[index]));
       if (!binary.was_compiled) throw std::runtime_error(binary.symbol + " was not compiled");
     });
     return {cpu_seconds() - before, wall};
   }
 
   const Workload& workload_;
-  TempFolder store_;
+  TempDirectory store_;
   Runtime runtime_;
   Cost first_;
   Cost others_;

@@ -10,11 +10,11 @@
 #include <stdexcept>
 
 #include "base/text.hpp"
-#include "tests/doubles/library.hpp"
 #include "tests/bench/peers/chart.hpp"
 #include "tests/bench/peers/contenders.hpp"
 #include "tests/bench/support/bench.hpp"
 #include "tests/bench/support/warm_call.hpp"
+#include "tests/doubles/library.hpp"
 
 namespace stoker::bench {
 namespace {
@@ -73,7 +73,7 @@ class Cases {
 
   void deepgemm() const {
     Workload workload = deepgemm_kernels(trial_ ? 3 : 64);
-    const TempFolder headers;
+    const TempDirectory headers;
     fs::copy(workload.include_dirs.front(), headers.path(), fs::copy_options::recursive);
     workload.include_dirs = {headers.path()};
     const Suite suite("DeepGEMM", {workload});
@@ -185,7 +185,7 @@ class Cases {
   static double time_stoker_calls(const Workload& workload) {
     const doubles::Library stays_open(STOKER_BINARY_DIR "/bench/libcuda.so.1");
     RuntimeOptions options = workload.options(kKeptStore);
-    options.settings["TEMPLATE_PATH"] = fs::path(workload.folder).parent_path();
+    options.settings["TEMPLATE_PATH"] = fs::path(workload.directory).parent_path();
     Runtime runtime(options);
     std::vector<std::array<std::int64_t, 3>> shapes;
     for (const TextValues& values : workload.kernels) {

@@ -26,7 +26,7 @@ int find_kernels(const fs::path& report, const char* headers, std::span<char* co
       const std::size_t equals = pair.find('=');
       values.push_back({pair.substr(0, equals), pair.substr(equals + 1)});
     }
-    if (runtime.compile(workload.folder, values).was_compiled) return 1;
+    if (runtime.compile(workload.directory, values).was_compiled) return 1;
   }
   write_file(report, std::to_string(runtime.counters().files_hashed));
   return 0;
@@ -38,8 +38,8 @@ struct Search {
 };
 
 Search search_in_new_process(const Workload& workload) {
-  const TempFolder folder;
-  Command command = {"/proc/self/exe", std::string(kChildFlag), folder / "hashed",
+  const TempDirectory directory;
+  Command command = {"/proc/self/exe", std::string(kChildFlag), directory / "hashed",
                      workload.include_dirs.front()};
   for (const TextValues& values : workload.kernels) {
     std::vector<std::string> pairs;
@@ -47,12 +47,12 @@ Search search_in_new_process(const Workload& workload) {
     command.push_back(join(pairs, ","));
   }
   const double seconds = time_command(command).wall_seconds;
-  return {seconds, std::stoul(read_file(folder / "hashed"))};
+  return {seconds, std::stoul(read_file(directory / "hashed"))};
 }
 
 // The store remembers the hashes of files that it has seen, so this gives it new ones.
 Search search_after_reinstall(Workload workload) {
-  const TempFolder copy;
+  const TempDirectory copy;
   fs::copy(workload.include_dirs.front(), copy.path(), fs::copy_options::recursive);
   workload.include_dirs = {copy.path()};
   return search_in_new_process(workload);
@@ -60,7 +60,7 @@ Search search_after_reinstall(Workload workload) {
 
 std::size_t headers_of_first_kernel(const Workload& workload) {
   Runtime runtime(workload.options(kKeptStore));
-  const std::string key = runtime.compile(workload.folder, borrow(workload.kernels.front())).key;
+  const std::string key = runtime.compile(workload.directory, borrow(workload.kernels.front())).key;
   const TextValues headers = runtime.store().show(key).front().headers;
   return std::set(headers.begin(), headers.end()).size();
 }

@@ -44,7 +44,7 @@ std::string binary_of(int number, std::size_t size) {
   return bytes;
 }
 
-cache::Digest key_of(int number) { return cache::digest_of(std::to_string(number)); }
+Digest key_of(int number) { return digest_of(std::to_string(number)); }
 
 class FilledStore {
  public:
@@ -73,7 +73,7 @@ class FilledStore {
   // The system's first reads of a page that it has only written cost more than later ones.
   void read_through() const {
     for (int pass = 0; pass < 2; ++pass) {
-      for (const auto& file : fs::directory_iterator(folder_.path())) {
+      for (const auto& file : fs::directory_iterator(directory_.path())) {
         std::ifstream(file.path()).ignore(std::numeric_limits<std::streamsize>::max());
       }
     }
@@ -81,10 +81,10 @@ class FilledStore {
 
  private:
   cache::Config config() const {
-    return {.locations = {folder_.path()}, .mode = cache::Mode::local};
+    return {.locations = {directory_.path()}, .mode = cache::Mode::local};
   }
 
-  TempFolder folder_;
+  TempDirectory directory_;
 };
 
 // The least that any such store must do: one prepared read, then decompress and hash.
@@ -92,14 +92,14 @@ class BareTable {
  public:
   BareTable(int count, std::size_t size) : size_(size) {
     sqlite3* handle = nullptr;
-    sqlite3_open_v2((folder_ / "bare.db").c_str(), &handle,
+    sqlite3_open_v2((directory_ / "bare.db").c_str(), &handle,
                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
     database_.reset(handle);
     run("PRAGMA journal_mode = WAL; CREATE TABLE blobs(id INTEGER PRIMARY KEY, data); BEGIN");
     for (int number = 0; number < count; ++number) {
       const std::string binary = binary_of(number, size);
       const std::string packed = cache::pack(binary);
-      digests_.push_back(cache::digest_of(binary));
+      digests_.push_back(digest_of(binary));
       const Statement insert = prepare("INSERT INTO blobs VALUES (?, ?)");
       sqlite3_bind_int(insert.get(), 1, number);
       sqlite3_bind_blob64(insert.get(), 2, packed.data(), packed.size(), SQLITE_STATIC);
@@ -117,7 +117,7 @@ class BareTable {
     ZSTD_decompressDCtx(context_.get(), binary.data(), size_, packed,
                         sqlite3_column_bytes(select_.get(), 0));
     sqlite3_reset(select_.get());
-    require(cache::digest_of(binary) == digests_[number], "the bare table gave a wrong binary");
+    require(digest_of(binary) == digests_[number], "the bare table gave a wrong binary");
   }
 
  private:
@@ -132,9 +132,9 @@ class BareTable {
     return {statement, sqlite3_finalize};
   }
 
-  TempFolder folder_;
+  TempDirectory directory_;
   std::size_t size_;
-  std::vector<cache::Digest> digests_;
+  std::vector<Digest> digests_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_{nullptr, sqlite3_close};
   Statement select_{nullptr, sqlite3_finalize};
   std::unique_ptr<ZSTD_DCtx, std::size_t (*)(ZSTD_DCtx*)> context_{ZSTD_createDCtx(),

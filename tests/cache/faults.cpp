@@ -13,7 +13,7 @@ namespace {
 Faults* active = nullptr;
 
 bool is_troubled(const fs::path& path) {
-  return active != nullptr && path.native().starts_with(active->folder);
+  return active != nullptr && path.native().starts_with(active->directory);
 }
 
 bool strikes(Faults::Fault Faults::* which, const fs::path& path) {
@@ -47,7 +47,7 @@ bool replace_system_call(const char* name, Call& original, Call replacement) {
 
 }  // namespace
 
-Faults::Faults(const fs::path& troubled) : folder(fs::weakly_canonical(troubled)) {
+Faults::Faults(const fs::path& troubled) : directory(fs::weakly_canonical(troubled)) {
   REQUIRE(replace_system_call("open", sqlite_open, faulty_open));
   const bool replaced = replace_system_call("pread64", sqlite_read, faulty_read) ||
                         replace_system_call("pread", sqlite_read, faulty_read);

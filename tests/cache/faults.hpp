@@ -7,9 +7,9 @@
 
 namespace stoker::test {
 
-// Makes one folder behave like a troubled network file system while it lives. The linker routes the
-// library's calls here, and SQLite's go through its own table of system calls. Use one at a time,
-// from one thread.
+// Makes one directory behave like a troubled network file system while it lives. The linker routes
+// the library's calls here, and SQLite's go through its own table of system calls. Use one at a
+// time, from one thread.
 class Faults {
  public:
   // The next `count` calls fail with `error`.
@@ -34,7 +34,7 @@ class Faults {
   // Runs once, before the next bundle is opened.
   std::function<void()> before_open;
 
-  const std::string folder;
+  const std::string directory;
 };
 
 }  // namespace stoker::test

@@ -19,13 +19,13 @@ std::string noise(int seed, std::size_t size) {
   return bytes;
 }
 
-cache::Digest key_of(int number) { return cache::digest_of("key " + std::to_string(number)); }
+Digest key_of(int number) { return digest_of("key " + std::to_string(number)); }
 
 cache::Record record_of(int number, std::size_t size) {
   static const std::string headers = noise(-1, 3000);
   const std::string name = "kernel_" + std::to_string(number);
   return {.key = key_of(number),
-          .toolchain = cache::digest_of("toolchain"),
+          .toolchain = digest_of("toolchain"),
           .headers = headers,
           .binary = noise(number, size),
           .details = "details of " + name,
@@ -68,9 +68,10 @@ std::string piece_of(const cache::Record& record) {
   return record.binary.substr(record.binary.size() - 100, 16);
 }
 
-std::vector<std::string> names_in(const fs::path& folder) {
+std::vector<std::string> names_in(const fs::path& directory) {
   std::vector<std::string> names;
-  for (const auto& item : fs::directory_iterator(folder)) names.push_back(item.path().filename());
+  for (const auto& item : fs::directory_iterator(directory))
+    names.push_back(item.path().filename());
   std::ranges::sort(names);
   return names;
 }
@@ -78,7 +79,7 @@ std::vector<std::string> names_in(const fs::path& folder) {
 cache::Config CacheFixture::config(std::vector<fs::path> locations) {
   fs::create_directories(root / "tmp");
   return {.locations = std::move(locations),
-          .temp_folder = root / "tmp",
+          .temp_directory = root / "tmp",
           .mode = cache::Mode::local,
           .warn = [this](const std::string& message) {
             const std::lock_guard lock(mutex);
@@ -99,7 +100,7 @@ void CacheFixture::fill(int first, int end, std::size_t size) {
 }
 
 fs::path CacheFixture::make_bundle(const fs::path& name, int first, int end) {
-  const TempFolder scratch(root.path());
+  const TempDirectory scratch(root.path());
   cache::Cache cache(config({scratch.path()}));
   put_range(cache, first, end);
   cache.export_bundle(root / name, cache.list());

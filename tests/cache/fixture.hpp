@@ -14,7 +14,7 @@ namespace stoker::test {
 
 // Bytes that do not compress, the same for the same seed.
 std::string noise(int seed, std::size_t size);
-cache::Digest key_of(int number);
+Digest key_of(int number);
 // All records share their toolchain and header list.
 cache::Record record_of(int number, std::size_t size = 5000);
 
@@ -28,12 +28,12 @@ int count_served(cache::Cache& cache, int first, int end, std::size_t size = 500
 // A stretch of the record's binary, which a file holds as it is.
 std::string piece_of(const cache::Record& record);
 
-std::vector<std::string> names_in(const fs::path& folder);
+std::vector<std::string> names_in(const fs::path& directory);
 
 struct CacheFixture {
   // A config for `locations` whose warnings land in `warnings`.
   cache::Config config(std::vector<fs::path> locations);
-  cache::Config config() { return config({folder}); }
+  cache::Config config() { return config({directory}); }
   // Puts records through a Cache that is closed again.
   void fill(int first, int end, std::size_t size = 5000);
   // The same, into a new bundle.
@@ -42,9 +42,9 @@ struct CacheFixture {
   // Checks that there was exactly one warning since the last call, and that it holds `part`.
   void expect_warning(std::string_view part);
 
-  TempFolder root;
-  fs::path folder = root / "cache";
-  fs::path store_file = folder / "store-v1.1.db";
+  TempDirectory root;
+  fs::path directory = root / "cache";
+  fs::path store_file = directory / "store-v1.1.db";
   std::mutex mutex;
   std::vector<std::string> warnings;
 };

@@ -16,9 +16,9 @@ TEST_CASE_FIXTURE(CacheFixture, "a bundle is one file that serves as a layer and
   const std::string before = read_file(bundle);
   fs::path location = bundle;
   SUBCASE("named itself") {}
-  SUBCASE("in a folder") { location = root / "ship"; }
+  SUBCASE("in a directory") { location = root / "ship"; }
   {
-    Cache cache(config({folder, location}));
+    Cache cache(config({directory, location}));
     put_range(cache, 4, 6);
     CHECK(count_served(cache, 0, 6) == 6);
     CHECK(cache.find(key_of(4)).size() == 1);
@@ -58,7 +58,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a replaced bundle shows after a refresh") {
 TEST_CASE_FIXTURE(CacheFixture, "an export holds the chosen sound entries and nothing else") {
   fill(0, 4);
   flip_within(store_file, piece_of(record_of(1)));
-  Cache cache(config({folder, make_bundle("lower.bundle", 4, 5)}));
+  Cache cache(config({directory, make_bundle("lower.bundle", 4, 5)}));
   cache.remember(key_of(0), noise(99, 100));
   std::vector<Entry> chosen;
   for (const int number : {0, 1, 4}) chosen.push_back(cache.find(key_of(number)).at(0));
@@ -112,7 +112,7 @@ TEST_CASE_FIXTURE(CacheFixture, "an import beyond the size limit is refused at o
   settings.max_bytes = 100'000;
   CHECK_CONTAINS(error_of<StoreError>([&] { Cache(settings).import_bundle(bundle); }),
                  "over CACHE_MAX_SIZE (100000)");
-  CHECK_FALSE(fs::exists(folder));
+  CHECK_FALSE(fs::exists(directory));
 }
 
 TEST_CASE_FIXTURE(CacheFixture,
@@ -152,9 +152,9 @@ TEST_CASE_FIXTURE(CacheFixture,
   const std::string error = error_of<StoreError>([&] { Cache(config()).import_bundle(file); });
   CHECK_CONTAINS(error, words);
   CHECK_CONTAINS(error, file.string());
-  CHECK_FALSE(fs::exists(folder));
+  CHECK_FALSE(fs::exists(directory));
 
-  Cache cache(config({file, folder}));
+  Cache cache(config({file, directory}));
   CHECK(count_served(cache, 0, 5) == 0);
   put_range(cache, 0, 5);
   cache.refresh();
@@ -167,7 +167,7 @@ TEST_CASE_FIXTURE(CacheFixture,
 TEST_CASE_FIXTURE(CacheFixture, "a damaged entry in a bundle does not hide its replacement") {
   const fs::path bundle = make_bundle("a.bundle", 0, 3);
   flip_within(bundle, piece_of(record_of(1)));
-  Cache cache(config({bundle, folder}));
+  Cache cache(config({bundle, directory}));
   CHECK(count_served(cache, 0, 3) == 2);
   put(cache, record_of(1));
   CHECK(count_served(cache, 0, 3) == 3);
@@ -192,7 +192,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a blob that unpacks beyond the limit is refused
       return usage.ru_maxrss;
     };
     const long before = peak_kib();
-    Cache cache(config({folder, bundle}));
+    Cache cache(config({directory, bundle}));
     CHECK(count_served(cache, 0, 2) == 1);
     CHECK(cache.import_bundle(bundle).damaged == 1);
     CHECK(cache.verify().problems.size() == 1);

@@ -37,7 +37,7 @@ TEST_CASE_FIXTURE(CacheFixture, "nothing is created before the first write") {
     CHECK(cache.collect_garbage(0).entries == 0);
     CHECK(cache.clear().entries == 0);
   }
-  CHECK_FALSE(fs::exists(folder));
+  CHECK_FALSE(fs::exists(directory));
   CHECK(names_in(root / "tmp").empty());
   CHECK(warnings.empty());
 }
@@ -106,7 +106,7 @@ TEST_CASE_FIXTURE(CacheFixture, "memos last, are replaced, and are no entries") 
   CHECK_FALSE(cache.recall(key_of(3)));
   CHECK(cache.stats().entries == 0);
 
-  Cache other(config({root / "other", folder}));
+  Cache other(config({root / "other", directory}));
   CHECK_FALSE(other.recall(key_of(1)));
 }
 
@@ -125,12 +125,12 @@ TEST_CASE_FIXTURE(CacheFixture, "the number of files stays constant") {
   Claims claims = cache.claims();
   for (int number = 0; number < 100; ++number) claims.try_claim(key_of(number));
   put_range(cache, 0, 100);
-  CHECK(names_in(folder) ==
+  CHECK(names_in(directory) ==
         Names{"store-v1.1.db", "store-v1.1.db-shm", "store-v1.1.db-wal", "store.lock"});
 }
 
-TEST_CASE_FIXTURE(CacheFixture, "any folder name and any text will do") {
-  folder = root / "a b,'c\" $(d) 缓存?mode=ro#%41" / "";
+TEST_CASE_FIXTURE(CacheFixture, "any directory name and any text will do") {
+  directory = root / "a b,'c\" $(d) 缓存?mode=ro#%41" / "";
   Record record = record_of(1);
   record.name = std::string("'); DROP TABLE entries; --\0\xff", 28);
   {
@@ -139,15 +139,15 @@ TEST_CASE_FIXTURE(CacheFixture, "any folder name and any text will do") {
   }
   Cache cache(config());
   CHECK(serves(cache, record));
-  CHECK(fs::exists(folder / "store-v1.1.db"));
+  CHECK(fs::exists(directory / "store-v1.1.db"));
   CHECK(warnings.empty());
 }
 
-TEST_CASE_FIXTURE(CacheFixture, "a cache carries on after its folder is deleted") {
+TEST_CASE_FIXTURE(CacheFixture, "a cache carries on after its directory is deleted") {
   Cache cache(config());
   put_range(cache, 0, 2);
   CHECK(serves(cache, record_of(0)));
-  fs::remove_all(folder);
+  fs::remove_all(directory);
   CHECK(put(cache, record_of(2)));
   CHECK(serves(cache, record_of(2)));
   Cache next(config());

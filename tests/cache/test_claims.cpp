@@ -92,8 +92,8 @@ TEST_CASE_FIXTURE(ClaimsFixture, "a failure reaches those who waited, and nobody
     CHECK(second.try_claim(key));
     CHECK((second.failure(key) == message));
   }
-  CHECK(names_in(folder) == std::vector<std::string>{"store.lock"});
-  CHECK(fs::file_size(folder / "store.lock") == 0);
+  CHECK(names_in(directory) == std::vector<std::string>{"store.lock"});
+  CHECK(fs::file_size(directory / "store.lock") == 0);
 }
 
 TEST_CASE_FIXTURE(ClaimsFixture, "a torn failure record does not hide the next") {
@@ -104,7 +104,7 @@ TEST_CASE_FIXTURE(ClaimsFixture, "a torn failure record does not hide the next")
     waiter.try_claim(each);
   }
   owner.fail(key, "cut short by a full disk");
-  fs::resize_file(folder / "store.lock", fs::file_size(folder / "store.lock") - 5);
+  fs::resize_file(directory / "store.lock", fs::file_size(directory / "store.lock") - 5);
   owner.fail(key_of(2), "whole");
   CHECK_FALSE(waiter.failure(key));
   CHECK(waiter.failure(key_of(2)) == "whole");

@@ -42,7 +42,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a writer that is stopped in mid-write holds up 
   fill(0, 3);
   const Signal writing;
   Forked writer([&] {
-    WriteLock({folder}, 1h).hold([&] {
+    WriteLock({directory}, 1h).hold([&] {
       sqlite3* handle = nullptr;
       sqlite3_open(store_file.c_str(), &handle);
       REQUIRE(sqlite3_exec(handle, "BEGIN EXCLUSIVE; DELETE FROM entries", nullptr, nullptr,
@@ -140,7 +140,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a fork at any moment leaves parent and child wo
 }
 
 TEST_CASE_FIXTURE(CacheFixture, "no database is open in a forked child") {
-  Cache cache(config({folder, make_bundle("a.bundle", 1, 2)}));
+  Cache cache(config({directory, make_bundle("a.bundle", 1, 2)}));
   put_range(cache, 0, 1);
   CHECK(count_served(cache, 0, 2) == 2);
   const auto count_open = [&] {

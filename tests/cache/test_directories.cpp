@@ -11,10 +11,10 @@ namespace {
 
 using namespace cache;
 
-struct FolderFixture : CacheFixture {
-  Config with_default_folder() {
+struct DirectoryFixture : CacheFixture {
+  Config with_default_directory() {
     Config result = config({});
-    result.default_folder = folder;
+    result.default_directory = directory;
     return result;
   }
   // Leaves records in the log, as a killed process does.
@@ -28,13 +28,13 @@ struct FolderFixture : CacheFixture {
   }
 };
 
-TEST_CASE_FIXTURE(FolderFixture, "the first writable folder takes the writes") {
+TEST_CASE_FIXTURE(DirectoryFixture, "the first writable directory takes the writes") {
   const fs::path bundle = make_bundle("first.bundle", 0, 1);
   write_file(root / "file", "");
   fill(1, 2);
   const std::string before = read_file(store_file);
   {
-    Cache cache(config({bundle, root / "file" / "below", root / "second", folder}));
+    Cache cache(config({bundle, root / "file" / "below", root / "second", directory}));
     CHECK(put(cache, record_of(2)));
     CHECK(count_served(cache, 0, 3) == 3);
     for (const Entry& entry : cache.list()) cache.touch(entry);
@@ -45,7 +45,7 @@ TEST_CASE_FIXTURE(FolderFixture, "the first writable folder takes the writes") {
   CHECK(warnings.empty());
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "with no folder to write to, a private one stands in") {
+TEST_CASE_FIXTURE(DirectoryFixture, "with no directory to write to, a private one stands in") {
   Config settings = config();
   std::string words;
   SUBCASE("below a file") {
@@ -54,8 +54,8 @@ TEST_CASE_FIXTURE(FolderFixture, "with no folder to write to, a private one stan
     words = "Not a directory";
   }
   SUBCASE("a link to nowhere, which only trying shows to be unusable") {
-    fs::create_symlink(root / "missing" / "cache", folder);
-    words = folder;
+    fs::create_symlink(root / "missing" / "cache", directory);
+    words = directory;
   }
   SUBCASE("no HOME") {
     settings.locations.clear();
@@ -82,10 +82,11 @@ TEST_CASE_FIXTURE(FolderFixture, "with no folder to write to, a private one stan
   CHECK_CONTAINS(error_of<StoreError>([&] { cache.import_bundle(bundle); }), words);
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "with no folder at all, claims and jobs still exclude threads") {
+TEST_CASE_FIXTURE(DirectoryFixture,
+                  "with no directory at all, claims and jobs still exclude threads") {
   write_file(root / "file", "");
   Config settings = config({root / "file" / "cache"});
-  settings.temp_folder = root / "file";
+  settings.temp_directory = root / "file";
   Cache cache(settings);
   CHECK_FALSE(put(cache, record_of(0)));
   CHECK_FALSE(put(cache, record_of(1)));
@@ -104,7 +105,7 @@ TEST_CASE_FIXTURE(FolderFixture, "with no folder at all, claims and jobs still e
   CHECK_FALSE(cache.try_take_job(1));
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "a store that cannot be written serves all the same") {
+TEST_CASE_FIXTURE(DirectoryFixture, "a store that cannot be written serves all the same") {
   fill(0, 2);
   fill_log(2, 3);
   int count = 3;
@@ -115,9 +116,9 @@ TEST_CASE_FIXTURE(FolderFixture, "a store that cannot be written serves all the 
     fs::remove(store_file.native() + "-wal");
     count = 2;
   }
-  const std::vector<std::string> names = names_in(folder);
-  for (const std::string& name : names) ::chmod((folder / name).c_str(), 0444);
-  ::chmod(folder.c_str(), 0555);
+  const std::vector<std::string> names = names_in(directory);
+  for (const std::string& name : names) ::chmod((directory / name).c_str(), 0444);
+  ::chmod(directory.c_str(), 0555);
   ::chmod(root.path().c_str(), 0755);
   ::chmod((root / "tmp").c_str(), 01777);
 
@@ -132,15 +133,15 @@ TEST_CASE_FIXTURE(FolderFixture, "a store that cannot be written serves all the 
     CHECK(serves(cache, record_of(3)));
     expect_warning("Permission denied");
   });
-  CHECK(names_in(folder) == names);
-  ::chmod(folder.c_str(), 0755);
+  CHECK(names_in(directory) == names);
+  ::chmod(directory.c_str(), 0755);
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "a store on a read-only mount serves") {
-  run_with_tmpfs(folder, 4 << 20, 0, [&] {
+TEST_CASE_FIXTURE(DirectoryFixture, "a store on a read-only mount serves") {
+  run_with_tmpfs(directory, 4 << 20, 0, [&] {
     fill(0, 2);
     fill_log(2, 3);
-    REQUIRE(::mount(nullptr, folder.c_str(), nullptr, MS_REMOUNT | MS_RDONLY, nullptr) == 0);
+    REQUIRE(::mount(nullptr, directory.c_str(), nullptr, MS_REMOUNT | MS_RDONLY, nullptr) == 0);
     Cache cache(config());
     CHECK(count_served(cache, 0, 3) == 3);
     CHECK(put(cache, record_of(3)));
@@ -148,7 +149,7 @@ TEST_CASE_FIXTURE(FolderFixture, "a store on a read-only mount serves") {
   });
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "a full disk drops writes until there is room again") {
+TEST_CASE_FIXTURE(DirectoryFixture, "a full disk drops writes until there is room again") {
   int stored = 0;
   bool has_log_index = true;
   SUBCASE("before there is a store") {}
@@ -157,10 +158,10 @@ TEST_CASE_FIXTURE(FolderFixture, "a full disk drops writes until there is room a
     stored = 3;
     has_log_index = false;
   }
-  run_with_tmpfs(folder, 1 << 20, 0, [&] {
+  run_with_tmpfs(directory, 1 << 20, 0, [&] {
     fill(0, stored);
     if (!has_log_index) fs::remove(store_file.native() + "-shm");
-    fill_disk(folder / "ballast");
+    fill_disk(directory / "ballast");
 
     Cache cache(config());
     CHECK(count_served(cache, 0, stored) == stored);
@@ -174,19 +175,19 @@ TEST_CASE_FIXTURE(FolderFixture, "a full disk drops writes until there is room a
     CHECK(count_served(cache, 0, stored) == stored);
     expect_warning("not stored");
 
-    fs::remove(folder / "ballast");
+    fs::remove(directory / "ballast");
     CHECK(put(cache, record_of(5)));
     CHECK(count_served(cache, 0, 7) == stored + 1);
     CHECK(cache.verify().problems.empty());
-    CHECK(names_in(folder).size() == 4);
+    CHECK(names_in(directory).size() == 4);
     CHECK(warnings.empty());
   });
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "clear makes room on a full disk") {
-  run_with_tmpfs(folder, 2 << 20, 0, [&] {
+TEST_CASE_FIXTURE(DirectoryFixture, "clear makes room on a full disk") {
+  run_with_tmpfs(directory, 2 << 20, 0, [&] {
     fill(0, 10, 50'000);
-    fill_disk(folder / "ballast");
+    fill_disk(directory / "ballast");
     Cache cache(config());
     const RemovalReport report = cache.clear();
     CHECK(report.entries == 10);
@@ -195,52 +196,54 @@ TEST_CASE_FIXTURE(FolderFixture, "clear makes room on a full disk") {
   });
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "the default folder is made private") {
+TEST_CASE_FIXTURE(DirectoryFixture, "the default directory is made private") {
   const mode_t before = ::umask(0);
-  Cache cache(with_default_folder());
+  Cache cache(with_default_directory());
   CHECK(put(cache, record_of(0)));
   ::umask(before);
-  CHECK(fs::status(folder).permissions() == fs::perms::owner_all);
+  CHECK(fs::status(directory).permissions() == fs::perms::owner_all);
   CHECK((fs::status(store_file).permissions() & fs::perms::others_write) == fs::perms::none);
   CHECK(warnings.empty());
 }
 
-TEST_CASE_FIXTURE(FolderFixture,
-                  "a default folder that others control is neither read nor written") {
+TEST_CASE_FIXTURE(DirectoryFixture,
+                  "a default directory that others control is neither read nor written") {
   fill(0, 1);
   std::string words = "other users can write";
-  SUBCASE("all can write") { ::chmod(folder.c_str(), 01777); }
-  SUBCASE("the group can write") { ::chmod(folder.c_str(), 0770); }
+  SUBCASE("all can write") { ::chmod(directory.c_str(), 01777); }
+  SUBCASE("the group can write") { ::chmod(directory.c_str(), 0770); }
   SUBCASE("another user owns it") {
-    if (::chown(folder.c_str(), ::geteuid() + 1, -1) != 0) {
-      MESSAGE("skipped: only root can give a folder away");
+    if (::chown(directory.c_str(), ::geteuid() + 1, -1) != 0) {
+      MESSAGE("skipped: only root can give a directory away");
       return;
     }
     words = "another user owns it";
   }
   {
-    Cache cache(with_default_folder());
+    Cache cache(with_default_directory());
     CHECK_FALSE(serves(cache, record_of(0)));
     CHECK(put(cache, record_of(1)));
     expect_warning(words);
   }
-  Cache named(config());  // A folder that the user names is their own decision.
+  Cache named(config());  // A directory that the user names is their own decision.
   CHECK(serves(named, record_of(0)));
   CHECK_FALSE(serves(named, record_of(1)));
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "trust is checked again for a default folder that appears later") {
-  Cache cache(with_default_folder());
+TEST_CASE_FIXTURE(DirectoryFixture,
+                  "trust is checked again for a default directory that appears later") {
+  Cache cache(with_default_directory());
   CHECK_FALSE(serves(cache, record_of(0)));
-  SUBCASE("as a folder") { fill(0, 1); }
-  SUBCASE("as a bundle") { make_bundle(folder.filename(), 0, 1); }
-  ::chmod(folder.c_str(), 0777);
+  SUBCASE("as a directory") { fill(0, 1); }
+  SUBCASE("as a bundle") { make_bundle(directory.filename(), 0, 1); }
+  ::chmod(directory.c_str(), 0777);
   cache.refresh();
   CHECK_FALSE(serves(cache, record_of(0)));
   expect_warning("not trusted");
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "a stand-in folder that others can write to is not used") {
+TEST_CASE_FIXTURE(DirectoryFixture,
+                  "a temporary store directory that others can write to is not used") {
   {
     Cache cache(config({}));
     put(cache, record_of(0));
@@ -251,10 +254,10 @@ TEST_CASE_FIXTURE(FolderFixture, "a stand-in folder that others can write to is 
   CHECK_FALSE(put(cache, record_of(1)));
 }
 
-TEST_CASE_FIXTURE(FolderFixture, "only listed file systems count as local") {
-  CHECK_FALSE(Folder{"/proc/self"}.is_local());
-  run_with_tmpfs(folder, 1 << 20, 0, [&] {
-    CHECK(Folder{folder / "not" / "there"}.is_local());
+TEST_CASE_FIXTURE(DirectoryFixture, "only listed file systems count as local") {
+  CHECK_FALSE(Directory{"/proc/self"}.is_local());
+  run_with_tmpfs(directory, 1 << 20, 0, [&] {
+    CHECK(Directory{directory / "not" / "there"}.is_local());
     Config settings = config();
     settings.mode = Mode::automatic;
     Cache cache(settings);

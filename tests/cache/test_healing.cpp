@@ -130,7 +130,7 @@ TEST_CASE_FIXTURE(HealingFixture, "a broken file is set aside, and what is sound
 
   CHECK(run(kCount) <= most_lost);
   expect_warning("set aside");
-  CHECK((read_file(folder / "damaged.db") == bytes));
+  CHECK((read_file(directory / "damaged.db") == bytes));
   CHECK_FALSE(fs::exists(store_file));
   expect_healed(kCount);
 }
@@ -150,7 +150,7 @@ TEST_CASE_FIXTURE(HealingFixture, "entries that are still in the log survive a r
 
   Cache cache(config());
   CHECK(cache.verify().problems.size() == 1);
-  CHECK(fs::exists(folder / "damaged.db"));
+  CHECK(fs::exists(directory / "damaged.db"));
   CHECK(count_served(cache, 0, 5) == 5);
 }
 
@@ -167,7 +167,7 @@ TEST_CASE_FIXTURE(HealingFixture, "no flipped byte gets wrong data served or sto
     CAPTURE(at);
     std::string bytes = sound;
     bytes[at] ^= static_cast<char>(1 << random() % 8);
-    fs::remove_all(folder);
+    fs::remove_all(directory);
     write_file(store_file, bytes);
     run(kCount);
     REQUIRE(warnings.size() <= 1);
@@ -182,14 +182,14 @@ TEST_CASE_FIXTURE(HealingFixture, "no flipped byte gets wrong data served or sto
 TEST_CASE_FIXTURE(HealingFixture, "damage does not pile up") {
   for (int generation = 1; generation <= 4; ++generation) {
     CHECK(run(1) == 1);
-    write_file(folder / ("store-v1." + std::to_string(generation) + ".db"), "ruined");
+    write_file(directory / ("store-v1." + std::to_string(generation) + ".db"), "ruined");
   }
   run(1);
-  CHECK(names_in(folder) == std::vector<std::string>{"damaged.db", "store-v1.5.db",
-                                                     "store-v1.5.db-shm", "store-v1.5.db-wal",
-                                                     "store.lock"});
+  CHECK(names_in(directory) == std::vector<std::string>{"damaged.db", "store-v1.5.db",
+                                                        "store-v1.5.db-shm", "store-v1.5.db-wal",
+                                                        "store.lock"});
   Cache(config()).collect_garbage(1 << 30);
-  CHECK_FALSE(fs::exists(folder / "damaged.db"));
+  CHECK_FALSE(fs::exists(directory / "damaged.db"));
 }
 
 TEST_CASE_FIXTURE(HealingFixture, "a process that has the damaged file open moves over") {
@@ -214,7 +214,7 @@ TEST_CASE_FIXTURE(HealingFixture, "a process that has the damaged file open move
   rebuilt.send();
   CHECK(other.passed());
   CHECK(run(2) == 0);
-  CHECK(fs::exists(folder / "store-v1.2.db"));
+  CHECK(fs::exists(directory / "store-v1.2.db"));
   expect_warning("set aside");
 }
 

@@ -14,14 +14,14 @@ namespace {
 
 using namespace cache;
 
-constexpr int kMaxBundles = SharedFolder::kMaxBundles;
+constexpr int kMaxBundles = SharedDirectory::kMaxBundles;
 
 struct SharedFixture : CacheFixture {
-  // Machines differ in their temporary folder.
+  // Machines differ in their temporary directory.
   Config machine(const std::string& name) {
     Config result = config();
     result.mode = Mode::shared;
-    result.temp_folder = root / name;
+    result.temp_directory = root / name;
     return result;
   }
   // One bundle for each record.
@@ -37,8 +37,8 @@ struct SharedFixture : CacheFixture {
     return count_served(cache, 0, end);
   }
   fs::path only_bundle() const {
-    REQUIRE(names_in(folder).size() == 1);
-    return folder / names_in(folder)[0];
+    REQUIRE(names_in(directory).size() == 1);
+    return directory / names_in(directory)[0];
   }
   static void age(const fs::path& file) {
     fs::last_write_time(file, fs::file_time_type::clock::now() - std::chrono::hours(2));
@@ -52,7 +52,7 @@ TEST_CASE_FIXTURE(SharedFixture, "machines meet through bundles, and keep their 
   claims.try_claim(key_of(0));
   first.remember(key_of(0), "memo");
   put_range(first, 0, 3);
-  CHECK(names_in(folder).empty());
+  CHECK(names_in(directory).empty());
   CHECK(count_served(second, 0, 3) == 0);
 
   first.publish();
@@ -61,7 +61,7 @@ TEST_CASE_FIXTURE(SharedFixture, "machines meet through bundles, and keep their 
   second.refresh();
   CHECK(count_served(second, 0, 3) == 3);
   CHECK_FALSE(second.recall(key_of(0)));
-  CHECK(second.stats().layers.at(1).kind == "shared folder");
+  CHECK(second.stats().layers.at(1).kind == "shared directory");
   CHECK(first.stats().entries == 3);
 
   // Using what is published already publishes nothing.
@@ -69,7 +69,7 @@ TEST_CASE_FIXTURE(SharedFixture, "machines meet through bundles, and keep their 
     cache->touch(cache->find(key_of(0)).at(0));
     cache->publish();
   }
-  CHECK(names_in(folder).size() == 1);
+  CHECK(names_in(directory).size() == 1);
   CHECK(warnings.empty());
 }
 
@@ -88,12 +88,13 @@ TEST_CASE_FIXTURE(SharedFixture, "what a killed process did not publish, its nex
   CHECK(count_on_a_new_machine(1) == 1);
 }
 
-TEST_CASE_FIXTURE(SharedFixture, "a store left in a shared folder is read without being touched") {
+TEST_CASE_FIXTURE(SharedFixture,
+                  "a store left in a shared directory is read without being touched") {
   fill(0, 2);
   fs::remove(store_file.native() + "-shm");
-  const std::vector<std::string> before = names_in(folder);
+  const std::vector<std::string> before = names_in(directory);
   CHECK(count_on_a_new_machine(2) == 2);
-  CHECK(names_in(folder) == before);
+  CHECK(names_in(directory) == before);
 }
 
 TEST_CASE_FIXTURE(SharedFixture, "small bundles are merged, and the user's own are left alone") {
@@ -101,7 +102,7 @@ TEST_CASE_FIXTURE(SharedFixture, "small bundles are merged, and the user's own a
   Cache reader(machine("reader"));
   for (int number = 0; number < 3 * kMaxBundles; ++number) {
     publish_each(number, number + 1);
-    CHECK(names_in(folder).size() <= kMaxBundles + 1);
+    CHECK(names_in(directory).size() <= kMaxBundles + 1);
     reader.refresh();
     CHECK(serves(reader, record_of(number / 2)));
   }
@@ -122,10 +123,10 @@ TEST_CASE_FIXTURE(SharedFixture, "machines that publish and merge at once lose n
   for (Forked& each : machines) CHECK(each.passed());
   CHECK(count_on_a_new_machine(48) == 48);
   Cache(machine("new")).collect_garbage(1 << 30);
-  CHECK(names_in(folder).size() <= kMaxBundles);
+  CHECK(names_in(directory).size() <= kMaxBundles);
 }
 
-TEST_CASE_FIXTURE(SharedFixture, "the shared folder stays within the size limit") {
+TEST_CASE_FIXTURE(SharedFixture, "the shared directory stays within the size limit") {
   publish_each(0, 1);
   age(only_bundle());
   Config settings = machine("publisher");
@@ -140,7 +141,7 @@ TEST_CASE_FIXTURE(SharedFixture, "the shared folder stays within the size limit"
 
 TEST_CASE_FIXTURE(SharedFixture, "a stale handle costs no hit") {
   publish_each(0, 1);
-  Faults faults(folder);
+  Faults faults(directory);
   Cache cache(machine("reader"));
   Faults::Fault* fault = &faults.read;
   SUBCASE("at the listing") { fault = &faults.list; }
@@ -158,13 +159,13 @@ TEST_CASE_FIXTURE(SharedFixture,
   publish_each(0, 2);
   Cache cache(machine("reader"));
   {
-    Faults faults(folder);
+    Faults faults(directory);
     SUBCASE("of listings") { faults.list = {ESTALE, Faults::kAlways}; }
     SUBCASE("of reads") { faults.read = {ESTALE, Faults::kAlways}; }
     CHECK(count_served(cache, 0, 2) == 0);
     CHECK(put(cache, record_of(2)));
     CHECK(serves(cache, record_of(2)));
-    expect_warning(folder.string());
+    expect_warning(directory.string());
   }
   cache.refresh();
   CHECK(count_served(cache, 0, 3) == 3);
@@ -173,8 +174,8 @@ TEST_CASE_FIXTURE(SharedFixture,
 TEST_CASE_FIXTURE(SharedFixture, "a bundle that is merged away under a reader costs no hit") {
   publish_each(0, 1);
   const fs::path bundle = only_bundle();
-  Faults faults(folder);
-  faults.before_open = [&] { SharedFolder({folder}, {root / "workshop"}).merge({bundle}); };
+  Faults faults(directory);
+  faults.before_open = [&] { SharedDirectory({directory}, {root / "workshop"}).merge({bundle}); };
   CHECK(count_on_a_new_machine(1) == 1);
   CHECK(only_bundle() != bundle);
   CHECK(warnings.empty());
@@ -186,7 +187,7 @@ TEST_CASE_FIXTURE(SharedFixture, "a bundle that appears late is found by a later
   const std::string bytes = read_file(bundle);
   Cache cache(machine("reader"));
   {
-    Faults faults(folder);
+    Faults faults(directory);
     SUBCASE("in listings") { faults.hidden_name = bundle.filename(); }
     SUBCASE("under its name") { faults.open = {ENOENT, Faults::kAlways}; }
     SUBCASE("with its data") { fs::resize_file(bundle, 8192); }
@@ -202,20 +203,20 @@ TEST_CASE_FIXTURE(SharedFixture, "a bundle that appears late is found by a later
 TEST_CASE_FIXTURE(SharedFixture, "a rename that is busy or unanswered publishes once") {
   Cache cache(machine("publisher"));
   put_range(cache, 0, 1);
-  Faults faults(folder);
+  Faults faults(directory);
   SUBCASE("busy for a moment") { faults.rename = {EBUSY, 2}; }
   SUBCASE("unanswered") { faults.rename_reply_lost = true; }
   SUBCASE("busy until the next call") {
     faults.rename = {EBUSY, Faults::kAlways};
     cache.publish();
     expect_warning("busy");
-    CHECK(names_in(folder).empty());
+    CHECK(names_in(directory).empty());
     CHECK(serves(cache, record_of(0)));
     faults.rename = {};
   }
   cache.publish();
   cache.publish();
-  CHECK(names_in(folder).size() == 1);
+  CHECK(names_in(directory).size() == 1);
   CHECK(count_on_a_new_machine(1) == 1);
   CHECK(warnings.empty());
 }
@@ -223,17 +224,17 @@ TEST_CASE_FIXTURE(SharedFixture, "a rename that is busy or unanswered publishes 
 TEST_CASE_FIXTURE(SharedFixture,
                   "a merge that meets trouble loses nothing, and a later one ends it") {
   publish_each(0, kMaxBundles);
-  for (const std::string& name : names_in(folder)) age(folder / name);
+  for (const std::string& name : names_in(directory)) age(directory / name);
   {
-    Faults faults(folder);
+    Faults faults(directory);
     SUBCASE("busy originals") { faults.unlink = {EBUSY, Faults::kAlways}; }
     SUBCASE("stale originals") { faults.read = {ESTALE, Faults::kAlways}; }
     SUBCASE("originals that cannot be read for now") { faults.read = {EIO, Faults::kAlways}; }
     publish_each(kMaxBundles, kMaxBundles + 1);
-    CHECK(names_in(folder).size() > kMaxBundles);
+    CHECK(names_in(directory).size() > kMaxBundles);
   }
   publish_each(kMaxBundles + 1, kMaxBundles + 2);
-  CHECK(names_in(folder).size() == kMaxBundles / 2);
+  CHECK(names_in(directory).size() == kMaxBundles / 2);
   CHECK(count_on_a_new_machine(kMaxBundles + 2) == kMaxBundles + 2);
 }
 
@@ -244,17 +245,17 @@ TEST_CASE_FIXTURE(SharedFixture, "verify replaces a damaged bundle, and gc remov
   }
   flip_within(only_bundle(), piece_of(record_of(1)));
   age(only_bundle());
-  write_file(folder / ".stoker-dead.tmp", "half");
-  age(folder / ".stoker-dead.tmp");
-  write_file(folder / ".stoker-live.tmp", "half");
+  write_file(directory / ".stoker-dead.tmp", "half");
+  age(directory / ".stoker-dead.tmp");
+  write_file(directory / ".stoker-live.tmp", "half");
 
   Cache cache(machine("new"));
   CHECK_CONTAINS(cache.verify().problems.at(0), "took its place");
   CHECK(cache.verify().problems.empty());
   CHECK(count_served(cache, 0, 3) == 2);
   cache.collect_garbage(1 << 30);
-  CHECK_FALSE(fs::exists(folder / ".stoker-dead.tmp"));
-  CHECK(fs::exists(folder / ".stoker-live.tmp"));
+  CHECK_FALSE(fs::exists(directory / ".stoker-dead.tmp"));
+  CHECK(fs::exists(directory / ".stoker-live.tmp"));
 }
 
 TEST_CASE_FIXTURE(SharedFixture, "an import is published") {

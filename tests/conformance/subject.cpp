@@ -34,7 +34,7 @@ Subject& Subject::get() {
 
 Subject::Subject(const std::string& name)
     : speaks_ascend_c_(name == "ascend" || contains(name, "dav-")),
-      options_{.settings = {{"CACHE_DIR", folder_.path()}},
+      options_{.settings = {{"CACHE_DIR", directory_.path()}},
                .environment = inherited_environment()} {
   if (name.starts_with("host")) {
     options_.settings["TARGET"] = name;

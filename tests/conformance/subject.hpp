@@ -14,8 +14,8 @@ namespace stoker::test {
 
 // The variable is for a build that has been moved.
 inline const std::string kKernels = [] {
-  const char* folder = std::getenv("CONFORMANCE_KERNELS");
-  return folder != nullptr ? folder : STOKER_SOURCE_DIR "/tests/conformance/kernels";
+  const char* directory = std::getenv("CONFORMANCE_KERNELS");
+  return directory != nullptr ? directory : STOKER_SOURCE_DIR "/tests/conformance/kernels";
 }();
 
 // The back end under test, which CONFORMANCE_SUBJECT names:
@@ -44,7 +44,7 @@ class Subject {
  private:
   explicit Subject(const std::string& name);
 
-  TempFolder folder_;
+  TempDirectory directory_;
   bool speaks_ascend_c_;
   std::optional<doubles::Library> library_;
   RuntimeOptions options_;

@@ -1,25 +1,25 @@
 # Stand-ins for the vendors' libraries and compilers. docs/cuda.md and docs/ascend.md describe them.
 
-function(stand_in_library name folder)
+function(stand_in_library name directory)
   add_library(${name} SHARED ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE Threads::Threads)
   set_target_properties(${name} PROPERTIES
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON
-    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${directory})
 endfunction()
 
 stand_in_library(stand_in_cuda cuda cuda/functions.cpp cuda/image.cpp cuda/launch.cpp cuda/state.cpp)
 set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
 
-set(host_folder ${CMAKE_SYSTEM_PROCESSOR}-linux)
+set(host_directory ${CMAKE_SYSTEM_PROCESSOR}-linux)
 
 add_executable(stand_in_cann_tool ascend/tools/bisheng.cpp ascend/tools/linker.cpp ascend/tools/main.cpp)
 target_include_directories(stand_in_cann_tool PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(stand_in_cann_tool PRIVATE
   STAND_IN_CXX="${CMAKE_CXX_COMPILER}"
-  STAND_IN_HOST_FOLDER="${host_folder}"
+  STAND_IN_HOST_DIRECTORY="${host_directory}"
   STAND_IN_MODEL="${STOKER_EMBEDDED_TREE}/include")
 set_target_properties(stand_in_cann_tool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
@@ -36,9 +36,9 @@ function(stand_in_toolkit release)
   list(JOIN ARGN "\n" traits)
   file(CONFIGURE OUTPUT ${root}/stand-in.conf CONTENT "${traits}\n")
   file(CONFIGURE OUTPUT ${root}/share/info/runtime/version.info CONTENT "Version=${release}.0\n")
-  file(MAKE_DIRECTORY ${root}/bin ${root}/${host_folder}/asc/include/adv_api)
+  file(MAKE_DIRECTORY ${root}/bin ${root}/${host_directory}/asc/include/adv_api)
   foreach(header kernel_operator.h stand_in_keywords.h)
-    configure_file(ascend/include/${header} ${root}/${host_folder}/asc/include/${header} COPYONLY)
+    configure_file(ascend/include/${header} ${root}/${host_directory}/asc/include/${header} COPYONLY)
   endforeach()
   add_custom_command(
     OUTPUT ${root}/bin/bisheng ${root}/bin/ld.lld

@@ -19,18 +19,18 @@ GPUS = {"sm_90a": (9, 132), "sm_100f": (10, 148)}
 def absent_gpu(tmp_path_factory):
     if next((ROOT / ".deps/torch").glob("lib/python*/*/torch/lib/libtorch_cuda.so"), None):
         pytest.skip("this PyTorch has a CUDA half of its own; install micromamba for a CPU build")
-    folder = tmp_path_factory.mktemp("absent_gpu")
-    (folder / "versions").write_text(
+    directory = tmp_path_factory.mktemp("absent_gpu")
+    (directory / "versions").write_text(
         "libcudart.so.13 { cuda*; }; libcublasLt.so.13 { cublasLt*; }; libcublas.so.13 {};"
     )
     flags = ["-shared", "-fPIC", f"-I{os.environ['CUDA_HOME']}/include", "-olibcuda.so.1"]
     command = ["g++", *flags, "-Wl,--version-script=versions", HERE / "absent_gpu.cc"]
-    subprocess.run(command, cwd=folder, check=True)
+    subprocess.run(command, cwd=directory, check=True)
     for name in ("cudart", "cublas", "cublasLt", "nvrtc"):
-        (folder / f"lib{name}.so.13").symlink_to("libcuda.so.1")
+        (directory / f"lib{name}.so.13").symlink_to("libcuda.so.1")
     for name in ("c10_cuda", "torch_cuda"):
-        (folder / f"lib{name}.so").symlink_to("libcuda.so.1")
-    return folder
+        (directory / f"lib{name}.so").symlink_to("libcuda.so.1")
+    return directory
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def deepgemm(stoker, absent_gpu):
             "ABSENT_GPU_SMS": str(sms),
             "LD_LIBRARY_PATH": str(absent_gpu),
             "PYTHONPATH": str(headers.parents[1]),
-            "DG_JIT_CACHE_DIR": str(stoker.folder / cache),
+            "DG_JIT_CACHE_DIR": str(stoker.directory / cache),
             "DG_JIT_NVCC_COMPILER": str(compiler),
             **variables,
         }
@@ -53,7 +53,7 @@ def deepgemm(stoker, absent_gpu):
         done = subprocess.run(
             command, env=env, input=json.dumps(calls), text=True, capture_output=True
         )
-        sources = [file.read_text() for file in stoker.folder.glob(f"{cache}/cache/*/kernel.cu")]
+        sources = [file.read_text() for file in stoker.directory.glob(f"{cache}/cache/*/kernel.cu")]
         return done, {re.search(r"\(&(.*)\);", "".join(text.split()))[1] for text in sources}
 
     run.headers = headers
@@ -85,7 +85,7 @@ def instant_nvcc(stoker, nvcc):
     """Answers every call with the same cubin."""
     stoker.write("any.cu", "__global__ void any() {}")
     subprocess.run([nvcc, "-cubin", "any.cu"], check=True)
-    answer = f'[ $1 = --version ] && exec {nvcc} $1; cp {stoker.folder}/any.cubin "$4"'
+    answer = f'[ $1 = --version ] && exec {nvcc} $1; cp {stoker.directory}/any.cubin "$4"'
     script = stoker.write("instant-nvcc", f"#!/bin/sh\n{answer}\n")
     script.chmod(0o755)
     return script
@@ -137,8 +137,8 @@ def test_after_a_prewarm_deepgemm_runs_from_a_bundle_without_nvcc(stoker, nvcc, 
     stoker("cache", "export", "image.bundle")
 
     image = {
-        "CUDA_HOME": str(stoker.folder),
-        "STOKER_JIT_CACHE_DIR": str(stoker.folder / "image.bundle"),
+        "CUDA_HOME": str(stoker.directory),
+        "STOKER_JIT_CACHE_DIR": str(stoker.directory / "image.bundle"),
     }
     done, asked_for = deepgemm(target, CALLS, "engine", **image)
     assert done.returncode == 0, done.stderr

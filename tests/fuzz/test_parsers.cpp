@@ -6,9 +6,9 @@
 #include <array>
 #include <random>
 
+#include "tests/fuzz/targets/target.hpp"
 #include "tests/support/check.hpp"
 #include "tests/support/sandbox.hpp"
-#include "tests/fuzz/targets/target.hpp"
 
 using namespace stoker;
 using namespace stoker::fuzz;

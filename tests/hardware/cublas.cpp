@@ -20,14 +20,15 @@ using namespace cublas;
 constexpr std::uint64_t kWorkspaceBytes = 32 << 20;
 
 void* open_library() {
-  std::vector<std::string> folders = {""};
+  std::vector<std::string> directories = {""};
   for (const char* root : {static_cast<const char*>(std::getenv("CUDA_HOME")), "/usr/local/cuda"}) {
     if (root != nullptr)
-      folders.insert(folders.end(), {root + std::string("/lib64/"), root + std::string("/lib/")});
+      directories.insert(directories.end(),
+                         {root + std::string("/lib64/"), root + std::string("/lib/")});
   }
-  for (const std::string& folder : folders) {
+  for (const std::string& directory : directories) {
     for (const char* name : {"libcublasLt.so.13", "libcublasLt.so.12"}) {
-      if (void* library = ::dlopen((folder + name).c_str(), RTLD_NOW)) return library;
+      if (void* library = ::dlopen((directory + name).c_str(), RTLD_NOW)) return library;
     }
   }
   throw DriverError("there is no libcublasLt.so.13 or .12; set CUDA_HOME or LD_LIBRARY_PATH");

@@ -2,8 +2,8 @@
 
 #include <cublasLt.h>
 
-#include "tests/support/declarations.hpp"
 #include "tests/hardware/cublas_api.hpp"
+#include "tests/support/declarations.hpp"
 
 using namespace stoker::hardware::cublas;
 

@@ -21,14 +21,14 @@ def strict_templates(tmp_path_factory):
 
     So a missing barrier fails, and small cases make each core reuse its buffers.
     """
-    folder = tmp_path_factory.mktemp("strict") / "kernels"
-    shutil.copytree(Path(__file__).parents[2] / "templates/kernels", folder)
-    for path in folder.glob("*/template.json"):
+    directory = tmp_path_factory.mktemp("strict") / "kernels"
+    shutil.copytree(Path(__file__).parents[2] / "templates/kernels", directory)
+    for path in directory.glob("*/template.json"):
         text = re.sub(r"device\.(vector|cube)_cores", "3", path.read_text())
         manual = '"ascend": {"flags": ["--cce-auto-sync=off"],'
         assert '"ascend": {' in text
         path.write_text(text.replace('"ascend": {', manual))
-    return folder
+    return directory
 
 
 @pytest.fixture(scope="session", params=TARGETS)

@@ -21,7 +21,7 @@ def cutlass(tmp_path_factory):
         pytest.skip("needs STOKER_DEEPGEMM_INCLUDE, and nvcc in PATH")
     toolkit = Path(nvcc).resolve().parents[1] / "include"
     program = tmp_path_factory.mktemp("cutlass") / "layouts"
-    includes = [f"-I{folder}" for folder in (headers, toolkit, toolkit / "cccl")]
+    includes = [f"-I{directory}" for directory in (headers, toolkit, toolkit / "cccl")]
     source = SOURCES / "cutlass_layouts.cc"
     subprocess.run(["c++", "-std=c++17", "-w", *includes, source, "-o", program], check=True)
     lines = subprocess.run([program], check=True, capture_output=True, text=True).stdout.split("\n")

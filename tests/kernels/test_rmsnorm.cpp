@@ -162,10 +162,10 @@ TEST_CASE("rmsnorm's general kernel is right for every shape, and is one for eac
 TEST_CASE("rmsnorm compiles for devices in one batch, without spills") {
   if (!cpu().has_nvcc()) return;
   Runtime runtime(cpu().options({{"CHECK_NO_SPILLS", "1"}, {"CHECK_NO_LOCAL_MEMORY", "1"}}));
-  write_file(cpu().folder / "plan.json", R"({"kernels": [{"template": "rmsnorm", "with": [
+  write_file(cpu().directory / "plan.json", R"({"kernels": [{"template": "rmsnorm", "with": [
     {"dtype": ["f32", "f16", "bf16"], "cols": [7168, 32768]},
     {"dtype": "bf16", "cols": [512, 1003, 32767, 129280]}]}]})");
-  const Plan plan = read_plan(cpu().folder / "plan.json");
+  const Plan plan = read_plan(cpu().directory / "plan.json");
   const PrewarmReport report = runtime.prewarm(plan, {.targets = {"sm_80", "sm_90a", "sm_100f"}});
   for (const auto& failure : report.failures) FAIL_CHECK(failure.kernel, ": ", failure.message);
   CHECK(report.compiled == 30);

@@ -1,4 +1,4 @@
-"""Stoker as a folder of another CMake project."""
+"""Stoker as a directory of another CMake project."""
 
 import os
 import shutil

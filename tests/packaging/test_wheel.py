@@ -29,16 +29,16 @@ def run(*command, **options):
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The working tree as a git repository, so that what is not committed yet is tested too."""
-    folder = tmp_path_factory.mktemp("repository")
+    directory = tmp_path_factory.mktemp("repository")
     names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
     for name in filter(lambda name: (ROOT / name).is_file(), names.split("\0")):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, folder / name)
-    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, directory / name)
+    git = ["git", "-C", directory, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     run(*git, "init", "--quiet")
     run(*git, "add", ".")
     run(*git, "commit", "--quiet", "--no-gpg-sign", "--message", "Snapshot")
-    return folder
+    return directory
 
 
 def pip(python, *words):
@@ -49,25 +49,27 @@ def pip(python, *words):
 
 @pytest.fixture(scope="module")
 def wheel(repository, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    pip(sys.executable, "wheel", "--wheel-dir", folder, repository)
+    directory = tmp_path_factory.mktemp("wheel")
+    pip(sys.executable, "wheel", "--wheel-dir", directory, repository)
     env = os.environ | {"PATH": f"{TOOLS}:{os.environ['PATH']}"}
-    run(TOOLS / "auditwheel", "repair", "--wheel-dir", folder, *folder.glob("*.whl"), env=env)
-    (repaired,) = folder.glob("*manylinux*.whl")
+    run(TOOLS / "auditwheel", "repair", "--wheel-dir", directory, *directory.glob("*.whl"), env=env)
+    (repaired,) = directory.glob("*manylinux*.whl")
     return repaired
 
 
-def install_and_use(what, folder):
-    prefix = folder / "venv"
+def install_and_use(what, directory):
+    prefix = directory / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", prefix)
     pip(prefix / "bin/python", "install", "--no-compile", what, "numpy")
     env = {name: value for name, value in os.environ.items() if "_JIT_" not in name}
-    env |= {"STOKER_JIT_CACHE_DIR": str(folder / "store"), "STOKER_JIT_TARGET": "host"}
+    env |= {"STOKER_JIT_CACHE_DIR": str(directory / "store"), "STOKER_JIT_TARGET": "host"}
     env["PYTHONPATH"] = ""
-    assert "compiled for host" in run(prefix / "bin/stoker", "run", "rmsnorm", env=env, cwd=folder)
+    assert "compiled for host" in run(
+        prefix / "bin/stoker", "run", "rmsnorm", env=env, cwd=directory
+    )
     assert "release" in run(prefix / "bin/stoker-nvcc", "--version", env=env)
     assert "--overlay" in run(prefix / "bin/stoker-bisheng", "--help", env=env)
-    run(prefix / "bin/python", "-c", USE, env=env, cwd=folder)
+    run(prefix / "bin/python", "-c", USE, env=env, cwd=directory)
     return prefix
 
 

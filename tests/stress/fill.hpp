@@ -12,9 +12,9 @@ namespace stoker::stress {
 class Fill {
  public:
   Fill() {
-    write_file(folder_ / "fill/fill.cuh",
+    write_file(directory_ / "fill/fill.cuh",
                "template <int N> __global__ void fill(int* y) { y[blockIdx.x] = N; }\n");
-    write_file(folder_ / "fill/template.json", R"({
+    write_file(directory_ / "fill/template.json", R"({
       "params": {"value": {"type": "int", "default": "rows % 7"}},
       "dims": {"rows": {}},
       "args": [{"name": "y", "tensor": "i32", "shape": ["rows"], "out": true}],
@@ -24,13 +24,13 @@ class Fill {
     fs::create_directory(scratch());
   }
 
-  fs::path scratch() const { return folder_ / "scratch"; }
+  fs::path scratch() const { return directory_ / "scratch"; }
 
   RuntimeOptions options(std::string_view store) const {
     const doubles::Library stays_open(STOKER_BINARY_DIR "/bench/libcuda.so.1");
     return {.settings = {{"BACKEND", "cuda"},
-                         {"CACHE_DIR", folder_ / store},
-                         {"TEMPLATE_PATH", folder_.path()}}};
+                         {"CACHE_DIR", directory_ / store},
+                         {"TEMPLATE_PATH", directory_.path()}}};
   }
 
   static Plan plan(const std::string& name, std::int64_t count) {
@@ -44,7 +44,7 @@ class Fill {
   }
 
  private:
-  TempFolder folder_;
+  TempDirectory directory_;
 };
 
 }  // namespace stoker::stress

@@ -40,7 +40,7 @@ struct Ledger {
   std::array<Put, kMaxRecords> puts;
 };
 
-cache::Digest key_of(int number) { return cache::digest_of(std::to_string(number)); }
+Digest key_of(int number) { return digest_of(std::to_string(number)); }
 
 cache::Record record_of(int number) {
   std::minstd_rand random(number + 1);
@@ -94,7 +94,7 @@ class Kills {
 
  private:
   cache::Config config() const {
-    return {.locations = {folder_.path()},
+    return {.locations = {directory_.path()},
             .max_bytes = kMaxBytes,
             .mode = cache::Mode::local,
             .warn = [this](const std::string& message) {
@@ -181,7 +181,7 @@ class Kills {
     }
   }
 
-  const TempFolder folder_;
+  const TempDirectory directory_;
   Ledger& ledger_ = shared_with_children<Ledger>();
   std::array<pid_t, kWriters> writers_{};
   int evicted_ = 0;

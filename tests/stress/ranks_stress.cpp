@@ -43,7 +43,7 @@ struct Tally {
   std::atomic<int> warnings;
 };
 
-void run_rank(const TempFolder& folder, int rank, int ranks, int keys, Tally& tally) {
+void run_rank(const TempDirectory& directory, int rank, int ranks, int keys, Tally& tally) {
   std::vector<int> order(keys);
   std::iota(order.begin(), order.end(), 0);
   // Half of the ranks keep in step, so that they contend for every key.
@@ -57,8 +57,9 @@ void run_rank(const TempFolder& folder, int rank, int ranks, int keys, Tally& ta
   for (++tally.ready; tally.ready < ranks;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  Runtime runtime({.settings = {{"CACHE_DIR", folder / "store"}, {"HOST_COMPILER", folder / "c++"}},
-                   .log = log});
+  Runtime runtime(
+      {.settings = {{"CACHE_DIR", directory / "store"}, {"HOST_COMPILER", directory / "c++"}},
+       .log = log});
   for (const int number : order) {
     const Source source = source_of(number);
     const Binary binary = runtime.compile(source, "host");
@@ -72,25 +73,26 @@ void run_rank(const TempFolder& folder, int rank, int ranks, int keys, Tally& ta
 void stress(bool trial) {
   const int ranks = trial ? 8 : 64;
   const int keys = trial ? 10 : 200;
-  const TempFolder folder;
-  write_file(
-      folder / "ready-made.so",
-      Runtime({.settings = {{"CACHE_DIR", folder / "other"}}}).compile(source_of(0), "host").bytes);
-  write_file(folder / "compiles", "");
-  write_file(folder / "c++", kCompilerDouble);
-  fs::permissions(folder / "c++", fs::perms::owner_all);
+  const TempDirectory directory;
+  write_file(directory / "ready-made.so",
+             Runtime({.settings = {{"CACHE_DIR", directory / "other"}}})
+                 .compile(source_of(0), "host")
+                 .bytes);
+  write_file(directory / "compiles", "");
+  write_file(directory / "c++", kCompilerDouble);
+  fs::permissions(directory / "c++", fs::perms::owner_all);
 
   auto& tally = shared_with_children<Tally>();
   int failed = 0;
   const double seconds = bench::seconds_of([&] {
     std::vector<pid_t> children(ranks);
     for (int rank = 0; rank < ranks; ++rank) {
-      children[rank] = start_child([&] { run_rank(folder, rank, ranks, keys, tally); });
+      children[rank] = start_child([&] { run_rank(directory, rank, ranks, keys, tally); });
     }
     for (const pid_t child : children) failed += wait_for(child) != 0;
   });
 
-  const auto compiles = std::ranges::count(read_file(folder / "compiles"), '\n');
+  const auto compiles = std::ranges::count(read_file(directory / "compiles"), '\n');
   bench::print_figure("processes, shared keys", fmt::format("{}, {}", ranks, keys));
   bench::print_figure("compiles that the compiler counted", std::to_string(compiles));
   bench::print_figure("compiles that the processes reported", std::to_string(tally.compiled));

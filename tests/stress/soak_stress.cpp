@@ -22,8 +22,8 @@ struct Holdings {
   std::int64_t heap_bytes, descriptors, threads, files;
 };
 
-std::int64_t entries_of(const fs::path& folder) {
-  return std::distance(fs::directory_iterator(folder), {});
+std::int64_t entries_of(const fs::path& directory) {
+  return std::distance(fs::directory_iterator(directory), {});
 }
 
 Holdings holdings(const Fill& fill) {

@@ -126,13 +126,13 @@ void run_unprivileged(const std::function<void()>& body) {
   CHECK(child.passed());
 }
 
-void run_with_tmpfs(const fs::path& folder, std::uint64_t bytes, unsigned long flags,
+void run_with_tmpfs(const fs::path& directory, std::uint64_t bytes, unsigned long flags,
                     const std::function<void()>& body) {
-  fs::create_directories(folder);
+  fs::create_directories(directory);
   Forked child([&] {
     const std::string options = fmt::format("size={},mode=0700", bytes);
     if (!enter_mount_namespace() ||
-        ::mount("tmpfs", folder.c_str(), "tmpfs", flags, options.c_str()) != 0) {
+        ::mount("tmpfs", directory.c_str(), "tmpfs", flags, options.c_str()) != 0) {
       MESSAGE("skipped: cannot mount a private tmpfs: ", error_text(errno));
       return;
     }

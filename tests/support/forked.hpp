@@ -51,9 +51,9 @@ class Signal {
 // Runs `body` in a child that file permissions apply to: root becomes "nobody" there.
 void run_unprivileged(const std::function<void()>& body);
 
-// Runs `body` in a child that alone sees a tmpfs of `bytes` at `folder`, with mount(2) `flags`.
+// Runs `body` in a child that alone sees a tmpfs of `bytes` at `directory`, with mount(2) `flags`.
 // Where mounting is not permitted, it says so and runs nothing.
-void run_with_tmpfs(const fs::path& folder, std::uint64_t bytes, unsigned long flags,
+void run_with_tmpfs(const fs::path& directory, std::uint64_t bytes, unsigned long flags,
                     const std::function<void()>& body);
 
 // Writes `file` until its file system is full.

@@ -31,7 +31,7 @@ class RedisServer {
   RedisServer& operator=(const RedisServer&) = delete;
   ~RedisServer() { kill(); }
 
-  fs::path socket() const { return folder_ / "socket"; }
+  fs::path socket() const { return directory_ / "socket"; }
   std::string url(const std::string& options = "") const {
     return "redis+unix://" + socket().string() + "?" + options;
   }
@@ -39,9 +39,9 @@ class RedisServer {
   void start() {
     if (!fs::exists(kProgram))
       throw std::runtime_error("install Debian's redis-tools, and run CMake again");
-    std::vector<std::string> words = {kProgram,       "--port",    "0",  "--unixsocket",
-                                      socket(),       "--save",    "",   "--dir",
-                                      folder_.path(), "--logfile", "log"};
+    std::vector<std::string> words = {kProgram,          "--port",    "0",  "--unixsocket",
+                                      socket(),          "--save",    "",   "--dir",
+                                      directory_.path(), "--logfile", "log"};
     words.insert(words.end(), options_.begin(), options_.end());
     std::vector<char*> argv(words.size() + 1);
     for (std::size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
@@ -55,12 +55,12 @@ class RedisServer {
     while (!fs::exists(socket())) {
       if (id_ < 0 || ::waitpid(id_, nullptr, WNOHANG) != 0) {
         id_ = 0;
-        throw std::runtime_error("redis-server did not start: " + read_file(folder_ / "log"));
+        throw std::runtime_error("redis-server did not start: " + read_file(directory_ / "log"));
       }
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     // It listens a moment after it makes the socket, and says so in its log.
-    while (read_file(folder_ / "log").find("eady to accept") == std::string::npos) {
+    while (read_file(directory_ / "log").find("eady to accept") == std::string::npos) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   }
@@ -70,7 +70,7 @@ class RedisServer {
     ::kill(id_, SIGKILL);
     ::waitpid(std::exchange(id_, 0), nullptr, 0);
     std::error_code ignored;
-    fs::remove(folder_ / "log", ignored);
+    fs::remove(directory_ / "log", ignored);
   }
 
   void freeze() const {
@@ -79,7 +79,7 @@ class RedisServer {
   }
 
  private:
-  TempFolder folder_{"/tmp"};  // A socket's path has to be short.
+  TempDirectory directory_{"/tmp"};  // A socket's path has to be short.
   std::vector<std::string> options_;
   pid_t id_ = 0;
 };

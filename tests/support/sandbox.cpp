@@ -10,17 +10,17 @@
 namespace stoker::test {
 
 Sandbox::Sandbox() {
-  settings["CACHE_DIR"] = folder_ / "cache";
-  fs::create_directory(folder_ / "tmp");
-  environment["TMPDIR"] = folder_ / "tmp";
+  settings["CACHE_DIR"] = directory_ / "cache";
+  fs::create_directory(directory_ / "tmp");
+  environment["TMPDIR"] = directory_ / "tmp";
   for (const char* name : {"PATH", "CUDA_HOME"}) {
     if (const char* value = std::getenv(name)) environment[name] = value;
   }
 }
 
 std::string Sandbox::write(const fs::path& name, std::string_view text) const {
-  write_file(folder_ / name, text);
-  return folder_ / name;
+  write_file(directory_ / name, text);
+  return directory_ / name;
 }
 
 std::string Sandbox::script(const fs::path& name, std::string_view body) const {

@@ -11,13 +11,13 @@
 
 namespace stoker::test {
 
-// A folder with a store of its own, and the options of a Runtime that sees no more of the process's
-// environment than where the compilers are.
+// A directory with a store of its own, and the options of a Runtime that sees no more of the
+// process's environment than where the compilers are.
 class Sandbox {
  public:
   Sandbox();
 
-  fs::path operator/(const fs::path& below) const { return folder_ / below; }
+  fs::path operator/(const fs::path& below) const { return directory_ / below; }
   // These return the file's path.
   std::string write(const fs::path& name, std::string_view text) const;
   std::string script(const fs::path& name, std::string_view body) const;
@@ -31,7 +31,7 @@ class Sandbox {
   TextMap environment;
 
  private:
-  TempFolder folder_;
+  TempDirectory directory_;
   mutable std::mutex mutex_;
   mutable std::string log_;
 };

@@ -29,11 +29,11 @@ inline Template scale_rows() { return Template::find((kExamples / "scale_rows").
 // A template with these members, and these in its "cuda" section. Each list may be empty.
 inline Template make_template(const std::string& members, const std::string& cuda = "",
                               std::string_view source = "") {
-  const TempFolder folder;
-  write_file(folder / "k.cu.in", source);
-  write_file(folder / "template.json",
+  const TempDirectory directory;
+  write_file(directory / "k.cu.in", source);
+  write_file(directory / "template.json",
              R"({"name": "t", "cuda": {"source": "k.cu.in", )" + cuda + "}, " + members + "}");
-  return Template::find(folder.path().native(), {});
+  return Template::find(directory.path().native(), {});
 }
 
 inline Scope specialized(const Template& kernel, Values values, const Facts& facts = {}) {

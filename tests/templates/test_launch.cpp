@@ -182,11 +182,11 @@ TEST_CASE("scalars come from dims, defaults, values and arguments") {
 }
 
 TEST_CASE("an Ascend launch has blocks and a UB size") {
-  const TempFolder folder;
-  write_file(folder / "k.asc", "");
-  write_file(folder / "template.json",
+  const TempDirectory directory;
+  write_file(directory / "k.asc", "");
+  write_file(directory / "template.json",
              R"({"ascend": {"source": "k.asc", "blocks": "device.cores", "ubuf": 512}})");
-  const Template kernel = Template::find(folder.path().native(), {});
+  const Template kernel = Template::find(directory.path().native(), {});
   LaunchConfig config;
   kernel.shape_launch(kernel.scope({{"device.cores", 48}}), Section::ascend, config);
   CHECK(config.grid == Dim3{48, 1, 1});

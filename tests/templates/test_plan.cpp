@@ -19,7 +19,7 @@ struct Enumeration {
   }
 };
 
-struct PlanFolder : TempFolder {
+struct PlanDirectory : TempDirectory {
   Plan read(std::string_view text) const {
     write_file(*this / "plan.json", text);
     return templates::read_plan(*this / "plan.json");
@@ -160,21 +160,21 @@ TEST_CASE("a bad sweep names its place and combination") {
 }
 
 TEST_CASE("'with' takes values, lists, ranges and a list of objects") {
-  const PlanFolder folder;
-  const Plan plan = folder.read_with(
+  const PlanDirectory directory;
+  const Plan plan = directory.read_with(
       "[{\"n\": \"7\"},\n{\"n\": [1, {\"from\": \"10\", \"to\": 3.1e1, \"step\": 10}, 5.0]}]");
   REQUIRE(plan.items.size() == 2);
-  CHECK(sweep_at(plan, 1).origin == (folder / "plan.json:2: kernels[0].with[1]").native());
+  CHECK(sweep_at(plan, 1).origin == (directory / "plan.json:2: kernels[0].with[1]").native());
   CHECK(Enumeration(one_param("int"), sweep_at(plan, 0)).distinct == Strings{"n=7"});
   CHECK(Enumeration(one_param("int"), sweep_at(plan, 1)).distinct ==
         Strings{"n=1", "n=10", "n=20", "n=30", "n=5"});
 }
 
 TEST_CASE("JSON Lines hold items and settings") {
-  const PlanFolder folder;
-  write_file(folder / "src/k.cu", "text\r\n");
-  write_file(folder / "mine/template.json", "");
-  const Plan plan = folder.read(R"({"targets": "sm_90a", "device": {"sm_count": "132"}}
+  const PlanDirectory directory;
+  write_file(directory / "src/k.cu", "text\r\n");
+  write_file(directory / "mine/template.json", "");
+  const Plan plan = directory.read(R"({"targets": "sm_90a", "device": {"sm_count": "132"}}
 {"source": "src/k.cu", "entry": "k<1>", "flags": ["-DA"], "include_dirs": ["inc"]}
 
 {"source": "#include <k.cuh>", "defines": {"N": 4}, "name": "mine"}
@@ -190,40 +190,42 @@ TEST_CASE("JSON Lines hold items and settings") {
   CHECK(file.name == "k.cu");
   CHECK(file.entry == "k<1>");
   CHECK(file.flags == Strings{"-DA"});
-  CHECK(file.include_dirs == Strings{folder / "src", folder / "inc"});
+  CHECK(file.include_dirs == Strings{directory / "src", directory / "inc"});
   const auto& text = std::get<Source>(plan.items[1]);
   CHECK(text.text == "#include <k.cuh>");
   CHECK(text.name == "mine");
   CHECK(flat(text.defines) == "N=4");
   CHECK(std::get<Source>(plan.items[2]).text.starts_with("__global__"));
   CHECK(sweep_at(plan, 3).template_name == "rmsnorm");
-  CHECK(sweep_at(plan, 4).template_name == folder / "mine");
+  CHECK(sweep_at(plan, 4).template_name == directory / "mine");
   CHECK(sweep_at(plan, 5).template_name == "elsewhere");
-  CHECK(folder.read(R"({"kernels": []})").items.empty());
+  CHECK(directory.read(R"({"kernels": []})").items.empty());
 }
 
 TEST_CASE("a mistake in a plan names its place") {
-  const PlanFolder folder;
-  CHECK_REFUSED(templates::read_plan(folder / "absent.json"), "absent.json: No such file");
-  CHECK_REFUSED(folder.read(" \n"), "holds no JSON");
-  CHECK_REFUSED(folder.read(R"({"targets": []})"), "\"kernels\" is missing");
-  CHECK_REFUSED(folder.read(R"({"kernel": []})"), "did you mean 'kernels'?");
-  CHECK_REFUSED(folder.read("{\"template\": \"t\"}\n{\"templat\": \"t\"}"),
+  const PlanDirectory directory;
+  CHECK_REFUSED(templates::read_plan(directory / "absent.json"), "absent.json: No such file");
+  CHECK_REFUSED(directory.read(" \n"), "holds no JSON");
+  CHECK_REFUSED(directory.read(R"({"targets": []})"), "\"kernels\" is missing");
+  CHECK_REFUSED(directory.read(R"({"kernel": []})"), "did you mean 'kernels'?");
+  CHECK_REFUSED(directory.read("{\"template\": \"t\"}\n{\"templat\": \"t\"}"),
                 "plan.json:2: templat: unknown key 'templat' (did you mean 'template'?)");
-  CHECK_REFUSED(folder.read(R"([{"with": {}}])"), R"([0]: an item needs "template", "source")");
-  CHECK_REFUSED(folder.read(R"({"template": "t", "entry": "k"})"), "unknown key 'entry'");
-  CHECK_REFUSED(folder.read(R"({"source": "gone.cu"})"), "source: cannot read");
-  CHECK_REFUSED(folder.read(R"({"device": {"sm_count": "many"}})"),
+  CHECK_REFUSED(directory.read(R"([{"with": {}}])"), R"([0]: an item needs "template", "source")");
+  CHECK_REFUSED(directory.read(R"({"template": "t", "entry": "k"})"), "unknown key 'entry'");
+  CHECK_REFUSED(directory.read(R"({"source": "gone.cu"})"), "source: cannot read");
+  CHECK_REFUSED(directory.read(R"({"device": {"sm_count": "many"}})"),
                 "device.sm_count: expected a 64-bit");
-  CHECK_REFUSED(folder.read(R"({"device": {"n": 1}} {"device": {"n": 2}})"), "already set it to 1");
-  CHECK_REFUSED(folder.read(R"({"device": {"model": "A"}} {"device": {"model": "B"}})"),
+  CHECK_REFUSED(directory.read(R"({"device": {"n": 1}} {"device": {"n": 2}})"),
+                "already set it to 1");
+  CHECK_REFUSED(directory.read(R"({"device": {"model": "A"}} {"device": {"model": "B"}})"),
                 "already set it to A");
-  CHECK_REFUSED(folder.read_with(R"({"n": []})"), "kernels[0].with.n: the list is empty");
-  CHECK_REFUSED(folder.read_with("[]"), "kernels[0].with: the list is empty");
-  CHECK_REFUSED(folder.read_with(R"({"n": [null]})"), "n[0]: expected a string, number or boolean");
-  CHECK_REFUSED(folder.read_with(R"({"n": {"from": 1}})"), "\"to\" is missing");
-  CHECK_REFUSED(folder.read_with(R"({"n": {"from": 2, "to": 1}})"), "below \"from\"");
-  CHECK_REFUSED(folder.read_with(R"({"n": {"from": 1, "to": 2, "step": 0}})"),
+  CHECK_REFUSED(directory.read_with(R"({"n": []})"), "kernels[0].with.n: the list is empty");
+  CHECK_REFUSED(directory.read_with("[]"), "kernels[0].with: the list is empty");
+  CHECK_REFUSED(directory.read_with(R"({"n": [null]})"),
+                "n[0]: expected a string, number or boolean");
+  CHECK_REFUSED(directory.read_with(R"({"n": {"from": 1}})"), "\"to\" is missing");
+  CHECK_REFUSED(directory.read_with(R"({"n": {"from": 2, "to": 1}})"), "below \"from\"");
+  CHECK_REFUSED(directory.read_with(R"({"n": {"from": 1, "to": 2, "step": 0}})"),
                 "step: expected at least 1");
 }
 

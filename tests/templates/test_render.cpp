@@ -135,16 +135,16 @@ TEST_CASE("a fact in rendered text is part of the specialization") {
 }
 
 TEST_CASE("paths are relative to the template, and only .in is rendered") {
-  const TempFolder folder;
-  write_file(folder / "t/src/k.asc", "\xEF\xBB\xBF{{1, 2}}\r\n");
-  write_file(folder / "t/template.json", R"({"ascend": {"source": "src/k.asc", "entry": "k",
+  const TempDirectory directory;
+  write_file(directory / "t/src/k.asc", "\xEF\xBB\xBF{{1, 2}}\r\n");
+  write_file(directory / "t/template.json", R"({"ascend": {"source": "src/k.asc", "entry": "k",
       "include_dirs": ["../common/", ".", "/opt/x"], "link_flags": ["-z{{1 + 1}}"]}})");
-  const Template kernel = Template::find((folder / "t").native(), {});
+  const Template kernel = Template::find((directory / "t").native(), {});
   const Source source = kernel.render(specialized(kernel, {}), kAscend);
   CHECK(kernel.name() == "t");
   CHECK(source.text == "{{1, 2}}\n");
   CHECK(source.include_dirs ==
-        Strings{folder / "t/src", folder / "t", folder / "common", "/opt/x"});
+        Strings{directory / "t/src", directory / "t", directory / "common", "/opt/x"});
   CHECK(source.link_flags == Strings{"-z2"});
 }
 

@@ -14,35 +14,36 @@ Template with_arg(const std::string& fields) {
   return make_template(R"("dims": {"rows": {}}, "args": [{)" + fields + "}]");
 }
 
-void write_template(const fs::path& folder, const std::string& name) {
-  write_file(folder / "k.cu", "");
-  write_file(folder / "template.json", R"({"cuda": {"source": "k.cu"}, "name": ")" + name + "\"}");
+void write_template(const fs::path& directory, const std::string& name) {
+  write_file(directory / "k.cu", "");
+  write_file(directory / "template.json",
+             R"({"cuda": {"source": "k.cu"}, "name": ")" + name + "\"}");
 }
 
-class WorkingFolder {
+class WorkingDirectory {
  public:
-  explicit WorkingFolder(const fs::path& folder) { fs::current_path(folder); }
-  ~WorkingFolder() { fs::current_path(previous_); }
+  explicit WorkingDirectory(const fs::path& directory) { fs::current_path(directory); }
+  ~WorkingDirectory() { fs::current_path(previous_); }
 
  private:
   fs::path previous_ = fs::current_path();
 };
 
 TEST_CASE("a bare name is searched for, and a path is taken as it is") {
-  const TempFolder folder;
-  write_template(folder / "path/rmsnorm", "override");
-  write_template(folder / "path/extra", "extra");
-  write_template(folder / "here/rmsnorm", "local");
-  write_template(folder / "here/mine", "mine");
-  const WorkingFolder working(folder / "here");
-  const std::vector<fs::path> search = {folder / "absent", folder / "path"};
+  const TempDirectory directory;
+  write_template(directory / "path/rmsnorm", "override");
+  write_template(directory / "path/extra", "extra");
+  write_template(directory / "here/rmsnorm", "local");
+  write_template(directory / "here/mine", "mine");
+  const WorkingDirectory working(directory / "here");
+  const std::vector<fs::path> search = {directory / "absent", directory / "path"};
 
   CHECK(Template::find("rmsnorm", {}).name() == "rmsnorm");
   CHECK(Template::find("rmsnorm", search).name() == "override");
   CHECK(Template::find("extra", search).name() == "extra");
-  CHECK(Template::find("mine", search).info().folder == folder / "here/mine");
+  CHECK(Template::find("mine", search).info().folder == directory / "here/mine");
   for (const char* path : {"./rmsnorm", "rmsnorm/", "rmsnorm/template.json", "mine/../rmsnorm"}) {
-    CHECK(Template::find(path, search).info().folder == folder / "here/rmsnorm");
+    CHECK(Template::find(path, search).info().folder == directory / "here/rmsnorm");
   }
   const Strings names = Template::names(search);
   CHECK(std::ranges::count(names, "rmsnorm") == 1);
@@ -51,17 +52,17 @@ TEST_CASE("a bare name is searched for, and a path is taken as it is") {
   CHECK_REFUSED(Template::find("rmsnrom", {}),
                 "unknown template 'rmsnrom' (did you mean 'rmsnorm'?)");
   CHECK_REFUSED(Template::find("./mien", {}), "No such file or directory (did you mean 'mine'?)");
-  CHECK_REFUSED(Template::find(".", {}), "the folder has no template.json");
-  CHECK_REFUSED(Template::find("mine/k.cu", {}), "expected a folder or its template.json");
+  CHECK_REFUSED(Template::find(".", {}), "the directory has no template.json");
+  CHECK_REFUSED(Template::find("mine/k.cu", {}), "expected a directory or its template.json");
   CHECK_REFUSED(Template::find("", {}), "unknown template ''");
 }
 
-TEST_CASE("'..' leaves a linked template's real folder") {
-  const TempFolder folder;
-  write_file(folder / "real/k.cu", "shared");
-  write_file(folder / "real/t/template.json", R"({"cuda": {"source": "../k.cu"}})");
-  fs::create_directory_symlink(folder / "real/t", folder / "link");
-  CHECK(Template::find((folder / "link").native(), {}).render({}, kCuda).text == "shared");
+TEST_CASE("'..' leaves a linked template's real directory") {
+  const TempDirectory directory;
+  write_file(directory / "real/k.cu", "shared");
+  write_file(directory / "real/t/template.json", R"({"cuda": {"source": "../k.cu"}})");
+  fs::create_directory_symlink(directory / "real/t", directory / "link");
+  CHECK(Template::find((directory / "link").native(), {}).render({}, kCuda).text == "shared");
 }
 
 TEST_CASE("every built-in loads, and lays out its example") {
@@ -76,7 +77,7 @@ TEST_CASE("every built-in loads, and lays out its example") {
   const Template kernel = Template::find("rmsnorm", {});
   const Scope scope = specialized(kernel, borrow(kernel.layout({}, {{"dtype", "f32"}}, {}).values));
   CHECK(kernel.render(scope, kCuda).include_dirs[0] ==
-        std::string(templates::kEmbeddedRoot) + "/kernels/rmsnorm");
+        std::string(kEmbeddedRoot) + "/kernels/rmsnorm");
 }
 
 TEST_CASE("info describes each field") {
@@ -225,12 +226,12 @@ TEST_CASE("a mistake in template.json names its place") {
   CHECK_REFUSED(make_template("", R"("blocks": 1)"), "did you mean 'block'?");
   CHECK_REFUSED(make_template("", R"("defines": {"A=1": 2})"), "not a macro's name");
 
-  const TempFolder folder;
-  write_file(folder / "kernel.cuh", "");
-  write_file(folder / "template.json", R"({"cuda": {"source": "kernel.cu"}})");
-  CHECK_REFUSED(Template::find(folder.path().native(), {}), "(did you mean 'kernel.cuh'?)");
-  write_file(folder / "template.json", "{}");
-  CHECK_REFUSED(Template::find(folder.path().native(), {}), R"(needs a "cuda" or an "ascend")");
+  const TempDirectory directory;
+  write_file(directory / "kernel.cuh", "");
+  write_file(directory / "template.json", R"({"cuda": {"source": "kernel.cu"}})");
+  CHECK_REFUSED(Template::find(directory.path().native(), {}), "(did you mean 'kernel.cuh'?)");
+  write_file(directory / "template.json", "{}");
+  CHECK_REFUSED(Template::find(directory.path().native(), {}), R"(needs a "cuda" or an "ascend")");
 }
 
 TEST_CASE("a template may reach its limits, and not pass them") {

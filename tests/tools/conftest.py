@@ -11,16 +11,16 @@ BUILD = Path(os.environ.get("STOKER_BINARY_DIR", ROOT / "build"))
 
 
 class Stoker:
-    """The real program, with a working folder and a store of the test's own."""
+    """The real program, with a working directory and a store of the test's own."""
 
     root = ROOT
     build = BUILD
     program = BUILD / "bin/stoker"
 
-    def __init__(self, folder, temporary):
-        self.folder = folder
+    def __init__(self, directory, temporary):
+        self.directory = directory
         self.env = {name: value for name, value in os.environ.items() if "_JIT_" not in name}
-        self.env["STOKER_JIT_CACHE_DIR"] = str(folder / "store")
+        self.env["STOKER_JIT_CACHE_DIR"] = str(directory / "store")
         self.env["TMPDIR"] = str(temporary)  # A failed compile leaves its source there.
         self.env["CUDA_VISIBLE_DEVICES"] = ""
         # A sanitizer's report must not pass for an expected failure.
@@ -30,7 +30,9 @@ class Stoker:
     def start(self, *words, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
         command = [self.program, *words]
-        return subprocess.Popen(command, cwd=self.folder, env=self.env, errors="replace", **options)
+        return subprocess.Popen(
+            command, cwd=self.directory, env=self.env, errors="replace", **options
+        )
 
     def __call__(self, *words, status=0, **options):
         process = self.start(*words, **options)
@@ -50,7 +52,7 @@ class Stoker:
         return result.stderr
 
     def write(self, name, content):
-        path = self.folder / name
+        path = self.directory / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content if isinstance(content, str) else json.dumps(content))
         return path

@@ -16,12 +16,12 @@ def test_clangd_reads_a_template_with_the_compile_commands(stoker, has_toolkit):
     if clangd is None:
         pytest.skip("there is no clangd-22 in PATH")
     if not has_toolkit:
-        stoker.env["CUDA_HOME"] = str(stoker.folder)
+        stoker.env["CUDA_HOME"] = str(stoker.directory)
     shutil.copytree(ROOT / "templates/kernels/rmsnorm", "my norm")
     other = {"directory": "/", "file": "other.cpp", "command": "c++ other.cpp"}
     stoker.write("my norm/compile_commands.json", [other])
     report = stoker.json("check", "./my norm", "--compile-commands")
-    assert json.loads((stoker.folder / report["file"]).read_text())[0] == other
+    assert json.loads((stoker.directory / report["file"]).read_text())[0] == other
 
     def errors_in(file):
         command = [clangd, f"--check={file}", "--check-locations=false", "--log=error"]
@@ -63,7 +63,7 @@ def test_new_drafts_a_template_that_checks_and_runs(stoker):
     )
     assert "scale, mine::shift" in stoker.error("new", "t", "--from", "src/kernels.cuh")
     draft = stoker.json("new", "t", "--from", "src/kernels.cuh", "--entry", "shift")["template"]
-    assert draft == json.loads((stoker.folder / "t/template.json").read_text())
+    assert draft == json.loads((stoker.directory / "t/template.json").read_text())
     assert draft["params"] == {
         "dtype": {"type": "dtype"},
         "mode": {"type": "choice", "values": ["mine::Mode::plain", "mine::Mode::twice"]},

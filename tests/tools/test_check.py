@@ -35,7 +35,7 @@ def verdicts(tmp_path_factory):
             assert [kernel["name"] for kernel in report["kernels"]] == names
             for name in names:
                 found[name] = [
-                    {**one, "lines": (stoker.folder / one["file"]).read_text().splitlines()}
+                    {**one, "lines": (stoker.directory / one["file"]).read_text().splitlines()}
                     for one in report["diagnostics"]
                     if {"name": name, "target": target} in one["kernels"]
                 ]
@@ -89,7 +89,7 @@ def test_deepgemm_passes_and_a_missing_tensor_map_does_not(stoker, nvcc):
     assert findings(report, "error", "warning") == []
     assert [one["bytes"] for one in report["kernels"][0]["parameters"]][4:] == [4] + [128] * 4
 
-    template = json.loads((stoker.folder / "fp8_gemm/template.json").read_text())
+    template = json.loads((stoker.directory / "fp8_gemm/template.json").read_text())
     template["args"].pop()
     stoker.write("fp8_gemm/template.json", template)
     assert (
@@ -243,7 +243,7 @@ def test_a_library_hides_neither_the_signature_nor_its_shared_memory(stoker, tar
 
 @needs_checker
 def test_without_a_toolkit_cuda_is_read_with_stokers_headers(stoker):
-    stoker.env["CUDA_HOME"] = str(stoker.folder)
+    stoker.env["CUDA_HOME"] = str(stoker.directory)
     stoker.write("k.cu", SCALE + "void launch() { scale<<<1, 1>>>(0, 0, 0, 0); }")
     report = stoker.json("check", "--source", "k.cu")
     assert [one["name"] for one in report["kernels"][0]["parameters"]] == ["x", "y", "factor", "n"]
@@ -253,7 +253,7 @@ def test_without_a_toolkit_cuda_is_read_with_stokers_headers(stoker):
 @needs_checker
 def test_a_source_as_people_save_it_keeps_its_lines(stoker):
     text = "// A comment\r\n__global__ void k(float* y) {\r\n  *y = UNDECLARED;\r\n}\r\n"
-    (stoker.folder / "k.cu").write_bytes(text.encode("utf-16"))
+    (stoker.directory / "k.cu").write_bytes(text.encode("utf-16"))
     (found,) = findings(
         stoker.json("check", "--source", "k.cu", "--target=host", status=1), "error"
     )
@@ -282,8 +282,8 @@ def test_explain_shows_the_flow_and_the_fill_and_draws_them(stoker):
 
 
 def test_without_the_checker_check_says_what_it_needs(stoker):
-    stoker.program = shutil.copy(stoker.program, stoker.folder)
-    stoker.env["PATH"] = str(stoker.folder)
+    stoker.program = shutil.copy(stoker.program, stoker.directory)
+    stoker.env["PATH"] = str(stoker.directory)
     report = stoker.json("check", "rmsnorm", status=1)
     assert report["error_kind"] == "toolchain"
     assert "libclang-22-dev" in report["error"]

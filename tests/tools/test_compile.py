@@ -35,7 +35,7 @@ def test_compile_saves_a_cubin_and_then_hits(stoker, fill, nvcc):
     assert "-lineinfo" in stoker("why", *words, "--flag", "-lineinfo").stdout
 
 
-def test_include_folders_come_before_those_of_the_environment(stoker):
+def test_include_directories_come_before_those_of_the_environment(stoker):
     odd = "a:b,c 'd' [e] $f 头"
     stoker.write(f"{odd}/first.h", "#define FIRST 1\n")
     stoker.write("shared/first.h", "#error shadowed\n")
@@ -47,7 +47,7 @@ def test_include_folders_come_before_those_of_the_environment(stoker):
            static_assert(FIRST + SECOND + THIRD + FOURTH + FIFTH == 11);
            __global__ void k() {}""",
     )
-    stoker.env["STOKER_JIT_INCLUDE_PATH"] = str(stoker.folder / "shared")
+    stoker.env["STOKER_JIT_INCLUDE_PATH"] = str(stoker.directory / "shared")
     words = ["--source", "k.cu", "--entry", "k", *HOST, "-I", odd]
     words += ["-DTHIRD=(1,3)", "-D", "FOURTH", "--flag=-DFIFTH=4", "--flag=-Wno-unused-value"]
     assert stoker.json("compile", *words)["status"] == "compiled"
@@ -104,7 +104,7 @@ def test_a_signal_ends_the_compilers(stoker, fill, command, number):
         "stuck-compiler",
         f"""#!/bin/sh
         case " $* " in *" -shared "* | *" -c "*) ;; *) exec c++ "$@" ;; esac
-        exec >'{stoker.folder}/alive'
+        exec >'{stoker.directory}/alive'
         echo started
         exec sleep 1000""",
     )

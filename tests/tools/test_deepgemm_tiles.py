@@ -91,13 +91,13 @@ def test_after_the_selectors_prewarm_deepgemms_calls_hit(stoker, nvcc, target):
         words = line.format(source="kernel.cu", output="kernel.cubin", headers=headers).split()
         run(stoker, stoker.build / "bin/stoker-nvcc", *words, **NO_COMPILING)
 
-        folder = stoker.root / "examples/deepgemm" / template
+        directory = stoker.root / "examples/deepgemm" / template
         values = [f"{param}={value}" for param, value in (shape | {"sms": sms}).items()]
-        report = stoker.json("compile", folder, *values, "--target", target, "-I", headers)
+        report = stoker.json("compile", directory, *values, "--target", target, "-I", headers)
         assert report["status"] == "cached"
         sizes = [
             8 if "tensor" in arg or arg.get("scalar") == "u64" else arg.get("bytes", 4)
-            for arg in json.loads((folder / "template.json").read_text())["args"]
+            for arg in json.loads((directory / "template.json").read_text())["args"]
         ]
         assert [kernel["parameter_sizes"] for kernel in report["kernels"]] == [sizes]
 

@@ -13,7 +13,7 @@ def dev(stoker):
     shutil.copytree(stoker.root / "tools", "project/tools")
     for kind in ("bench", "fuzz", "stress"):
         shutil.copytree(stoker.root / "tests" / kind, f"project/tests/{kind}")
-    record = f'echo "${{0##*/}} $*" >>"{stoker.folder}/started"'
+    record = f'echo "${{0##*/}} $*" >>"{stoker.directory}/started"'
     programs = {
         "dpkg-query": 'case " $MISSING " in *" $4 "*) exit 1 ;; esac; echo installed',
         "apt-get": record,
@@ -28,8 +28,8 @@ def dev(stoker):
     def run(*words, status=0, missing=""):
         started = stoker.write("started", "")
         env = os.environ | {
-            "PATH": f"{stoker.folder}/toolkit/bin:{os.environ['PATH']}",
-            "CUDA_HOME": f"{stoker.folder}/toolkit",
+            "PATH": f"{stoker.directory}/toolkit/bin:{os.environ['PATH']}",
+            "CUDA_HOME": f"{stoker.directory}/toolkit",
             "STOKER_DEV_NVCC": "",
             "STOKER_DEEPGEMM_INCLUDE": "headers",
             "MISSING": missing,

@@ -32,7 +32,7 @@ ONLY_PARSED = [
     r"^(compile|run) .*--target dav-",  # Needs CANN.
     r"^prewarm .*(--model|deepgemm/|/dev/stdin)(?!.*--emit-plan)",  # Hundreds of kernels.
     r"^tune .*(cols=7168|\.\.\.)",  # Sized for a device.
-    r"/opt/",  # Outside the test's folder.
+    r"/opt/",  # Outside the test's directory.
 ]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 SCALE = """__global__ void scale(const float* x, float* y, int n) {
@@ -165,8 +165,8 @@ def test_the_tutorial(stoker, nvcc):
                     expected += re.escape(line).replace(r"\.\.\.", ".*") + "\n"
         elif language != "sh":
             stoker.write(body.split()[1], body)
-    folders = [str(BUILD / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
-    stoker.env |= {"PATH": ":".join(folders), "PYTHONPATH": str(BUILD / "python")}
+    directories = [str(BUILD / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+    stoker.env |= {"PATH": ":".join(directories), "PYTHONPATH": str(BUILD / "python")}
     output = subprocess.check_output(["bash", "-ec", "\n".join(script)], env=stoker.env, text=True)
     assert re.fullmatch(expected, output), output
 
@@ -210,8 +210,8 @@ def test_the_readme_leads_to_every_page():
 def test_the_architecture_page_fits_the_tree():
     text = (ROOT / "docs/architecture.md").read_text()
     for layer in ("runtime", "templates", "tests", "tools"):
-        for folder in filter(Path.is_dir, (ROOT / layer).glob("[a-z]*")):
-            assert f"`{page_name(folder)}/`" in text
+        for directory in filter(Path.is_dir, (ROOT / layer).glob("[a-z]*")):
+            assert f"`{page_name(directory)}/`" in text
 
     sources = [
         page_name(path) + "/" * path.is_dir()
@@ -220,9 +220,9 @@ def test_the_architecture_page_fits_the_tree():
     ]
     for name in re.findall(r"`([\w/]+(?:/|\.[ch]pp))`", text):
         assert (ROOT / name).exists() or any(path.endswith(f"/{name}") for path in sources), name
-    folder = ROOT
+    directory = ROOT
     for line in text.split("## Files")[1].split("\n## ")[0].splitlines():
         if row := re.fullmatch(r"\|(?: `(.*/)`)? \|.*\|(.*)\|", line):
-            folder = ROOT / row[1] if row[1] else folder
+            directory = ROOT / row[1] if row[1] else directory
             for name in re.findall(r"`(\w+)`", row[2]):
-                assert list(folder.glob(f"{name}.[ch]pp")), folder / name
+                assert list(directory.glob(f"{name}.[ch]pp")), directory / name

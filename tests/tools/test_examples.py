@@ -15,7 +15,7 @@ def output_of(stoker, *command):
 
 
 def test_the_embedding_example_computes_and_compiles_once(stoker):
-    stoker.env["MYENGINE_JIT_CACHE_DIR"] = str(stoker.folder / "engine")
+    stoker.env["MYENGINE_JIT_CACHE_DIR"] = str(stoker.directory / "engine")
     results = (
         "rmsnorm: 1.000 2.000 3.000 4.000 1.200 0.000 -4.800 0.000\n"
         "plus 10: 11.000 12.000 13.000 14.000 11.200 10.000 5.200 10.000\n"

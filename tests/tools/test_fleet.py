@@ -46,9 +46,9 @@ def server(stoker, request):
 
 def machine(stoker, name, **settings):
     other = copy.copy(stoker)
-    settings["CACHE_DIR"] = ":".join([str(stoker.folder / name), *settings.pop("layers", [])])
+    settings["CACHE_DIR"] = ":".join([str(stoker.directory / name), *settings.pop("layers", [])])
     other.env = stoker.env | {f"STOKER_JIT_{key}": value for key, value in settings.items()}
-    other.env["HOME"] = str(stoker.folder / name)
+    other.env["HOME"] = str(stoker.directory / name)
     return other
 
 
@@ -66,7 +66,7 @@ def batches(stoker, nvcc, fill):
         case " $* " in *" -ptx "*) while [ -e "$HOME/hold" ]; do sleep 0.1; done ;; esac
     """
     stoker.write("nvcc", wrapper).chmod(0o755)
-    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(stoker.folder / "nvcc")
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(stoker.directory / "nvcc")
     stoker.write("fill/fill.cuh", "template <int N> __global__ void fill(int* y) { *y = N; }")
     fill(*range(100, 140), targets=["sm_90a"])
     return lambda: [line.split() for line in log.read_text().splitlines()]
@@ -112,7 +112,7 @@ def test_a_dead_machines_share_is_taken_over_as_a_batch(stoker, server, batches)
 
 def test_prewarm_publishes_what_it_had_and_a_stale_kernel_is_not_fetched(stoker, server, fill):
     stoker.write("fill/value.h", "// first\n")
-    source = stoker.folder / "fill/fill.cuh"
+    source = stoker.directory / "fill/fill.cuh"
     source.write_text('#include "value.h"\n' + source.read_text())
     fill(1)
     assert counts(machine(stoker, "a", REMOTE="").json("prewarm", "plan.json")) == (1, 0)
@@ -155,26 +155,26 @@ def test_doctor_reports_the_server(stoker, server):
 def test_a_dead_server_costs_one_warning_and_its_password_shows_nowhere(stoker, fill):
     stoker.write("c++", '#!/bin/sh\nenv >>"$0.env"\nexec g++ "$@"').chmod(0o755)
     secret = stoker.json("keygen")["secret_key_file"]
-    secret = (stoker.folder / secret).read_text().strip()
+    secret = (stoker.directory / secret).read_text().strip()
     settings = {"REMOTE": f"unix://me:{PASSWORD}@/nonexistent/socket", "SIGNING_KEY": secret}
-    settings |= {"HOST_COMPILER": str(stoker.folder / "c++"), "DEBUG": "1", "TRACE": "trace"}
+    settings |= {"HOST_COMPILER": str(stoker.directory / "c++"), "DEBUG": "1", "TRACE": "trace"}
     alone = machine(stoker, "alone", **settings)
     results = [alone("prewarm", fill(1, 2))]
     assert results[0].stderr.count("warning: ") == 1
     assert "2 compiled" in results[0].stdout
-    texts = [(stoker.folder / name).read_text() for name in ("trace", "c++.env")]
+    texts = [(stoker.directory / name).read_text() for name in ("trace", "c++.env")]
     results += [alone("env"), alone("env", "--json"), alone("doctor", "--json", status=1)]
     for wrong in ({"REMOTE": f"redis://:{PASSWORD}@:x"}, {"TRUSTED_KEYS": secret}):
         results.append(machine(stoker, "alone", **wrong)("env", "--json", status=1))
         assert f"STOKER_JIT_{next(iter(wrong))}: " in results[-1].stderr
     texts += [result.stdout + result.stderr for result in results]
-    texts += [file.read_text("latin-1") for file in (stoker.folder / "alone").glob("store*")]
+    texts += [file.read_text("latin-1") for file in (stoker.directory / "alone").glob("store*")]
     assert [text for text in texts if PASSWORD in text or secret[-20:] in text] == []
 
 
 def test_keygen_keeps_the_secret_private_and_replaces_nothing(stoker):
     report = stoker.json("keygen", "fleet.key")
-    secret, public = stoker.folder / "fleet.key", stoker.folder / "fleet.key.pub"
+    secret, public = stoker.directory / "fleet.key", stoker.directory / "fleet.key.pub"
     assert secret.stat().st_mode & 0o077 == 0
     assert public.read_text() == report["public_key"] + "\n"
     assert stoker.json("keygen")["public_key"] != report["public_key"]
@@ -204,7 +204,7 @@ def test_only_what_a_trusted_key_signed_is_loaded_or_compiled_again(stoker, serv
     assert counts(offline.json("prewarm", "--history", "signed.bundle")) == (0, 1)
 
 
-def test_fetched_kernels_reach_a_shared_folder(stoker, server, fill):
+def test_fetched_kernels_reach_a_shared_directory(stoker, server, fill):
     machine(stoker, "builder")("prewarm", fill(1, 2))
     first = machine(stoker, "volume", CACHE_MODE="shared")
     assert first.json("prewarm", "plan.json", "--check")["cached"] == 2

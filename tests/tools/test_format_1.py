@@ -28,10 +28,10 @@ either_file = pytest.mark.parametrize("place", ["old", "signed.bundle"])
 
 @pytest.fixture(autouse=True)
 def files(stoker):
-    shutil.copytree(Path(__file__).with_name("format_1"), stoker.folder, dirs_exist_ok=True)
-    (stoker.folder / "store").rename(stoker.folder / "old")
+    shutil.copytree(Path(__file__).with_name("format_1"), stoker.directory, dirs_exist_ok=True)
+    (stoker.directory / "store").rename(stoker.directory / "old")
     stoker.env["STOKER_JIT_TRUSTED_KEYS"] = "signer.key.pub"
-    stoker.env["STOKER_JIT_TEMPLATE_PATH"] = str(stoker.folder)
+    stoker.env["STOKER_JIT_TEMPLATE_PATH"] = str(stoker.directory)
 
 
 def check_contents(stoker, *where):
@@ -59,7 +59,7 @@ def test_the_bundle_is_imported_only_under_its_signers_key(stoker):
 
 @either_file
 def test_its_kernels_are_found_with_no_compiler_until_their_header_changes(stoker, place):
-    stoker.env["CUDA_HOME"] = str(stoker.folder)
+    stoker.env["CUDA_HOME"] = str(stoker.directory)
     stoker.env["STOKER_JIT_CACHE_DIR"] = place
     assert stoker.json("prewarm", "plan.json")["cached"] == 2
     stoker("compile", "./ramp", "start=8", "--target", "sm_90a", "-o", "ramp.cubin")

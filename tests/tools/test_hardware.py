@@ -43,11 +43,11 @@ def test_every_case_fits_its_template(stoker):
 
 
 def test_a_packed_tree_runs_elsewhere_with_no_build_tools(stoker, nvcc):
-    for folder in ("tools", "tests/conformance/kernels"):
-        shutil.copytree(stoker.root / folder, f"here/{folder}")
+    for directory in ("tools", "tests/conformance/kernels"):
+        shutil.copytree(stoker.root / directory, f"here/{directory}")
     for name in ("cmake", "apt-get", "dpkg-query", "python3"):
         stoker.write(f"forbidden/{name}", "#!/bin/sh\ntouch $0.used\nexit 1").chmod(0o755)
-    stoker.env["PATH"] = f"{stoker.folder}/forbidden:{stoker.env['PATH']}"
+    stoker.env["PATH"] = f"{stoker.directory}/forbidden:{stoker.env['PATH']}"
     stoker.env["LD_LIBRARY_PATH"] = str(stoker.build / "tests/doubles/cuda")
 
     def dev(project, *words):

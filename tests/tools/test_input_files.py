@@ -51,7 +51,7 @@ def test_awkward_names_and_paths_stay_text(stoker):
     source = {"source": "int x;", "name": odd, "signature": odd, "defines": {"A": odd}}
     stoker.write("plan.json", {"targets": ["host"], "kernels": [sweep, source]})
     emitted = json.loads(stoker("prewarm", "plan.json", "--emit-plan").stdout)["kernels"]
-    assert emitted[0]["template"] == str(stoker.folder / odd)
+    assert emitted[0]["template"] == str(stoker.directory / odd)
     assert emitted[1] == source
     stoker.write("plan.json", emitted[0])
     report = stoker.json("prewarm", "plan.json", "--target", "host", "--check", status=1)

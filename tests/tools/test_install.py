@@ -12,7 +12,7 @@ def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker, n
     if "STOKER_SANITIZE:STRING=\n" not in (stoker.build / "CMakeCache.txt").read_text():
         pytest.skip("a sanitized library needs a sanitized program")
     run("cmake", "--install", stoker.build, "--prefix", "first")
-    prefix = (stoker.folder / "first").rename(stoker.folder / "moved")
+    prefix = (stoker.directory / "first").rename(stoker.directory / "moved")
     run(prefix / "bin/stoker", "run", "rmsnorm")
     if (stoker.build / "bin/stoker-check").exists():
         run(prefix / "bin/stoker", "check", "rmsnorm", "--target", "dav-3510")

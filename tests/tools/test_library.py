@@ -11,7 +11,7 @@ import pytest
 def library(stoker, monkeypatch):
     if "STOKER_SANITIZE:STRING=\n" not in (stoker.build / "CMakeCache.txt").read_text():
         pytest.skip("a sanitized library needs a sanitized program")
-    monkeypatch.setenv("STOKER_JIT_CACHE_DIR", str(stoker.folder / "store"))
+    monkeypatch.setenv("STOKER_JIT_CACHE_DIR", str(stoker.directory / "store"))
     monkeypatch.setenv("STOKER_JIT_TARGET", "host")
     library = CDLL(str(stoker.build / "lib/libstoker.so"))
     library.stoker_last_error.restype = c_char_p

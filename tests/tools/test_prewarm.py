@@ -38,7 +38,7 @@ class Barrier:
             "compiler",
             f"""#!/bin/sh
             case " $* " in *dryrun*) ;; *" {flag} "*)
-              (cd '{stoker.folder}'; echo >>compiles
+              (cd '{stoker.directory}'; echo >>compiles
                if [ "$(wc -l <compiles)" = {nth} ]; then echo >reached; read -r _ <released; fi) ;;
             esac
             exec {compiler} "$@"
@@ -240,11 +240,11 @@ def test_history_keeps_a_devices_facts_only_for_its_target(stoker, fill):
 
 
 def test_what_is_no_history_is_refused(stoker):
-    stoker.write("folder/notes.txt", "not a database, though it is long enough for one" * 9)
+    stoker.write("directory/notes.txt", "not a database, though it is long enough for one" * 9)
     assert "No such file" in stoker.error("prewarm", "--history", "absent")
     assert "nothing to check" in stoker.json("prewarm", "--history", "--check", status=1)["error"]
-    assert "holds no store" in stoker.error("prewarm", "--history", "folder")
-    assert "notes.txt" in stoker.error("prewarm", "--history", "folder/notes.txt")
+    assert "holds no store" in stoker.error("prewarm", "--history", "directory")
+    assert "notes.txt" in stoker.error("prewarm", "--history", "directory/notes.txt")
     assert "empty" in stoker.error("prewarm", "--history", "", status=2)
 
 
@@ -267,7 +267,7 @@ def test_a_compiler_that_is_there_but_fails_is_warned_of(stoker, fill):
 @pytest.mark.parametrize("ending", ["", "static void f() { auto p = &fill<2>; }"])
 def test_a_plan_and_a_single_request_have_the_same_key(stoker, fill, ending):
     """The second source names one of the plan's kernels itself."""
-    (stoker.folder / "fill/fill.cuh").rename(stoker.folder / "fill/kernel.cuh")
+    (stoker.directory / "fill/fill.cuh").rename(stoker.directory / "fill/kernel.cuh")
     stoker.write("fill/fill.cuh", f'#include "kernel.cuh"\n{ending}')
     missing = stoker.json("prewarm", fill(1, 2, 3), "--check", status=1)["missing"]
     alone = [stoker.json("why", "./fill", f"value={value}", "--target=host") for value in (1, 2, 3)]
@@ -286,7 +286,7 @@ def test_a_plans_targets_and_facts_stay_off_the_history(stoker, fill):
 
 
 def test_a_target_without_a_compiler_does_not_stop_the_others(stoker, fill):
-    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(stoker.folder / "absent")
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(stoker.directory / "absent")
     fill(1, 2, targets=["sm_80", "host"])
     report = stoker.json("prewarm", "plan.json", status=1)
     assert counts(report) == [4, 0, 2, 2]
@@ -338,7 +338,7 @@ def test_a_hit_from_a_temporary_store_is_not_taken_for_the_bundles(stoker, fill)
     stoker.env["STOKER_JIT_CACHE_DIR"] = "k.bundle"
     assert stoker("prewarm", "plan.json", "--check").stderr == ""
     stoker("prewarm", fill(2))
-    assert "CACHE_DIR names no folder" in stoker("prewarm", "plan.json", "--check").stderr
+    assert "CACHE_DIR names no directory" in stoker("prewarm", "plan.json", "--check").stderr
 
 
 def test_a_misspelt_fact_gets_a_warning(stoker, fill):

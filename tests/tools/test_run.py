@@ -239,7 +239,7 @@ def test_a_bad_input_is_named_and_changes_no_file(stoker, message):
         (["--in", "xx=x.npy"], "unknown tensor 'xx' (did you mean 'x'?)"),
         (["--in", "x=missing.npy"], "missing.npy: No such file"),
         (["--out", "x=y.npy"], "unknown output 'x'"),
-        (["--out", "y=."], "it is a folder"),
+        (["--out", "y=."], "it is a directory"),
         (["--out", "y=missing/y.npy"], "missing/y.npy: No such file"),
         (["rows=2000000000", "cols=16000000"], "x is f32[2000000000, 16000000]"),
     ],

@@ -86,10 +86,10 @@ extern "C" int nanosleep(const timespec* time, timespec* left) {
 
 def test_a_candidate_that_hangs_is_dropped(stoker):
     write_template(stoker, "while (kKind == 1) pause(); *y = 7;", [1])
-    stoker.write("k/k.cuh", "#include <unistd.h>\n" + (stoker.folder / "k/k.cuh").read_text())
+    stoker.write("k/k.cuh", "#include <unistd.h>\n" + (stoker.directory / "k/k.cuh").read_text())
     source = stoker.write("hurry.cpp", HURRY)
     subprocess.run(["g++", "-shared", "-fPIC", source, "-o", "hurry.so"], check=True)
-    stoker.env["LD_PRELOAD"] = str(stoker.folder / "hurry.so")
+    stoker.env["LD_PRELOAD"] = str(stoker.directory / "hurry.so")
     stoker.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
     result = stoker("tune", "k")
     assert result.stderr.count("kind=1 hangs; going on in a new process") == 2
@@ -100,7 +100,7 @@ def test_a_candidate_that_writes_over_its_input_spoils_no_other(stoker):
     write_template(stoker, "", [1, 2])
     body = "*y = *x; if (kKind == 1) *x = 0;"
     stoker.write("k/k.cuh", f"template <int kKind> __global__ void k(int* x, int* y) {{ {body} }}")
-    definition = json.loads((stoker.folder / "k/template.json").read_text())
+    definition = json.loads((stoker.directory / "k/template.json").read_text())
     definition["args"].insert(0, {"name": "x", "tensor": "i32", "shape": [1], "fill": 7})
     stoker.write("k/template.json", definition)
     [tuning] = stoker.json("tune", "k")["tunings"]

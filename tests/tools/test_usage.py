@@ -69,7 +69,7 @@ def test_a_users_text_stays_text(stoker):
     cuda = {"source": "odd.cuh", "entry": "odd", "grid": [1], "block": [1]}
     stoker.write("odd/template.json", {"description": odd, "cuda": cuda})
     stoker.write("plan.json", {"source": "odd/odd.cuh", "name": odd})
-    stoker.env["STOKER_JIT_TEMPLATE_PATH"] = str(stoker.folder)
+    stoker.env["STOKER_JIT_TEMPLATE_PATH"] = str(stoker.directory)
     stoker.env["STOKER_JIT_DEVICE_MODEL"] = odd
 
     assert stoker.json("templates", "odd")["description"] == odd
@@ -108,7 +108,7 @@ def test_env_says_where_each_value_came_from(stoker):
 
 def test_templates_lists_the_sound_ones_and_describes_one(stoker, fill):
     stoker.write("broken/template.json", "{")
-    stoker.env["STOKER_JIT_TEMPLATE_PATH"] = str(stoker.folder)
+    stoker.env["STOKER_JIT_TEMPLATE_PATH"] = str(stoker.directory)
     result = stoker("templates")
     assert {"rmsnorm", "fill"} <= {line.split()[0] for line in result.stdout.splitlines()}
     assert "broken/template.json" in result.stderr
@@ -118,7 +118,7 @@ def test_templates_lists_the_sound_ones_and_describes_one(stoker, fill):
 
 
 def test_render_needs_no_compiler(stoker, fill):
-    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(stoker.folder / "missing")
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(stoker.directory / "missing")
     words = ["render", "./fill", "value=7", "--target", "sm_90a"]
     assert stoker.json(*words)["entry"] == "fill<7>"
     text = stoker(*words).stdout
@@ -128,7 +128,7 @@ def test_render_needs_no_compiler(stoker, fill):
 
 
 def test_doctor_fails_only_without_any_compiler(stoker):
-    missing = str(stoker.folder / "missing")
+    missing = str(stoker.directory / "missing")
     stoker.env["STOKER_JIT_NVCC_COMPILER"] = stoker.env["STOKER_JIT_BISHENG_COMPILER"] = missing
     report = stoker.json("doctor")
     backends = {backend["name"]: backend for backend in report["backends"]}

@@ -82,13 +82,13 @@ class Engine:
         self.stoker.write("include/lib/fill.cuh", HEADER % version)
         self.version = version
 
-    def words(self, value, line=DEEPJIT, folder=None):
-        """Writes the source into a new folder."""
+    def words(self, value, line=DEEPJIT, directory=None):
+        """Writes the source into a new directory."""
         self.calls += 1
-        folder = folder or f"tmp/{self.calls}"
-        source = self.stoker.write(f"{folder}/kernel.cu", SOURCE % (self.version, value))
+        directory = directory or f"tmp/{self.calls}"
+        source = self.stoker.write(f"{directory}/kernel.cu", SOURCE % (self.version, value))
         self.cubin = source.with_suffix(".cubin")
-        headers = self.stoker.folder / "include"
+        headers = self.stoker.directory / "include"
         return line.format(source=source, output=self.cubin, headers=headers).split()
 
     def compile(self, value, line=DEEPJIT, **options):
@@ -129,7 +129,7 @@ def test_every_spelling_of_a_call_reaches_one_entry(stoker, nvcc, engine):
 
 
 def test_ranks_share_one_compile_and_each_reads_ptxas(stoker, nvcc, engine):
-    counter = script(stoker, "counter", f'echo "$@" >> {stoker.folder}/calls; exec {nvcc} "$@"')
+    counter = script(stoker, "counter", f'echo "$@" >> {stoker.directory}/calls; exec {nvcc} "$@"')
     env = stoker.env | {"STOKER_JIT_NVCC_COMPILER": str(counter)}
     line = DEEPJIT + " --ptxas-options=--verbose,--warn-on-local-memory-usage"
     options = {"env": env, "text": True, "stderr": subprocess.PIPE}
@@ -138,7 +138,7 @@ def test_ranks_share_one_compile_and_each_reads_ptxas(stoker, nvcc, engine):
     assert [rank.returncode for rank in ranks] == [0] * 4
     assert "Local memory used" in log and re.search(r"Used \d+ registers", log)
     assert Path("calls").read_text().count(" -ptx ") == 1
-    assert len({cubin.read_bytes() for cubin in stoker.folder.glob("tmp/*/kernel.cubin")}) == 1
+    assert len({cubin.read_bytes() for cubin in stoker.directory.glob("tmp/*/kernel.cubin")}) == 1
 
 
 def test_history_batches_an_engines_kernels_after_a_header_change(stoker, nvcc, engine):
@@ -162,9 +162,9 @@ def test_other_source_keeps_nvccs_standard_and_its_neighbours(stoker, engine):
         static_assert(__cplusplus == 201703);
         __global__ void set(int* y) { *y = VALUE; }"""
 
-    def compile_in(folder, value, **options):
-        stoker.write(f"{folder}/value.h", f"#define VALUE {value}")
-        source = stoker.write(f"{folder}/set.cu", text % ord(folder))
+    def compile_in(directory, value, **options):
+        stoker.write(f"{directory}/value.h", f"#define VALUE {value}")
+        source = stoker.write(f"{directory}/set.cu", text % ord(directory))
         run(stoker, engine.program, "-cubin", "-arch=sm_80", source, **options)
         return machine_code("set.cubin")
 
@@ -175,7 +175,7 @@ def test_other_source_keeps_nvccs_standard_and_its_neighbours(stoker, engine):
 
 
 @pytest.mark.parametrize("option", ["-I", "-isystem"])
-def test_a_neighbour_hides_no_header_of_another_folder(stoker, engine, option):
+def test_a_neighbour_hides_no_header_of_another_directory(stoker, engine, option):
     stoker.write("own/near.h", "")
     stoker.write("own/config.h", "#error nvcc does not read this one")
     stoker.write("other/config.h", "")
@@ -213,8 +213,8 @@ def test_a_source_that_would_find_other_headers_goes_to_nvcc(stoker, engine):
 
 
 def test_cpath_has_the_place_that_nvcc_gives_it(stoker, engine):
-    for folder in (".", "first"):
-        stoker.write(f"{folder}/value.h", "")
+    for directory in (".", "first"):
+        stoker.write(f"{directory}/value.h", "")
     stoker.write("second/value.h", "#warning the wrong one")
     source = stoker.write("own/k.cu", "#include <value.h>\n__global__ void nothing() {}")
     for cpath, *flags in [
@@ -279,7 +279,7 @@ def test_a_failure_has_nvccs_words_and_status(stoker, nvcc, engine):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_compiler_too(stoker, nvcc, engine, number):
-    stall = f'case "$*" in *" -ptx "*) echo $$ > {stoker.folder}/pid; exec sleep 600; esac'
+    stall = f'case "$*" in *" -ptx "*) echo $$ > {stoker.directory}/pid; exec sleep 600; esac'
     slow = script(stoker, "slow", f'{stall}\nexec {nvcc} "$@"')
     process = subprocess.Popen(
         [engine.program, *engine.words(1)],
@@ -298,7 +298,7 @@ def test_a_signal_ends_the_compiler_too(stoker, nvcc, engine, number):
 def test_it_never_calls_itself(stoker, nvcc, engine):
     version = run(stoker, nvcc, "--version")
     engine.compile(1)
-    link = stoker.folder / "toolkit/bin/nvcc"
+    link = stoker.directory / "toolkit/bin/nvcc"
     link.parent.mkdir(parents=True)
     link.symlink_to(engine.program)
     path = stoker.env["PATH"]
@@ -313,7 +313,7 @@ def test_it_never_calls_itself(stoker, nvcc, engine):
 
     wrapper = script(stoker, "wrapper/nvcc", f'exec {engine.program} "$@"')
     Path("copy").mkdir()
-    for program in (wrapper, Path(shutil.copy(engine.program, stoker.folder / "copy/nvcc"))):
+    for program in (wrapper, Path(shutil.copy(engine.program, stoker.directory / "copy/nvcc"))):
         variables = {"PATH": f"{program.parent}:{path}", "CUDA_HOME": "", "CUDA_PATH": ""}
         assert run(stoker, program, "--version", **variables) == version
         run(stoker, program, *engine.words(1), **variables)
@@ -321,8 +321,8 @@ def test_it_never_calls_itself(stoker, nvcc, engine):
 
 
 def test_a_bundle_stands_in_where_there_is_no_nvcc(stoker, nvcc, engine):
-    image = {"CUDA_HOME": str(stoker.folder), "STOKER_JIT_CACHE_DIR": "image.bundle"}
-    log = run(stoker, engine.program, "--version", status=1, CUDA_HOME=str(stoker.folder))
+    image = {"CUDA_HOME": str(stoker.directory), "STOKER_JIT_CACHE_DIR": "image.bundle"}
+    log = run(stoker, engine.program, "--version", status=1, CUDA_HOME=str(stoker.directory))
     assert "the store has no kernel that nvcc made" in log and "has no bin/nvcc" in log
     engine.compile(1)
     cubin = engine.cubin.read_bytes()
@@ -334,7 +334,7 @@ def test_a_bundle_stands_in_where_there_is_no_nvcc(stoker, nvcc, engine):
     assert "the store cannot answer this call" in engine.compile(2, status=1, **image)
 
 
-def test_an_engines_cache_folder_becomes_history(stoker, nvcc, engine):
+def test_an_engines_cache_directory_becomes_history(stoker, nvcc, engine):
     run(stoker, nvcc, *engine.words(1, DEEPGEMM, "old/cache/kernel.fill.1a"))
     command = " ".join([nvcc, *engine.words(2, DEEPJIT, "old/cache/fill.2b")])
     stoker.write("old/cache/fill.2b/meta.json", {"command": command})
@@ -383,19 +383,24 @@ class Cann:
     def __init__(self, stoker):
         self.stoker = stoker
         self.program = stoker.build / "bin/stoker-bisheng"
-        self.root = shutil.copytree(stoker.build / "tests/doubles/cann-9.2", stoker.folder / "cann")
+        self.root = shutil.copytree(
+            stoker.build / "tests/doubles/cann-9.2", stoker.directory / "cann"
+        )
         stoker.env["ASCEND_HOME_PATH"] = str(self.root)
         self.overlay = Path(run(stoker, self.program, "--overlay", "overlay").strip())
         stoker.env["ASCEND_HOME_PATH"] = str(self.overlay)
         stoker.write("include/fill.h", ASCEND_HEADER % 0)
 
-    def commands(self, value, folder="work", home=None, link_flags=()):
+    def commands(self, value, directory="work", home=None, link_flags=()):
         home = home or self.overlay
-        source = self.stoker.write(f"{folder}/kernel.asc", ASCEND_SOURCE % value)
+        source = self.stoker.write(f"{directory}/kernel.asc", ASCEND_SOURCE % value)
         self.binary, step = source.with_suffix(".o"), source.with_suffix(".rel.o")
         self.binary.unlink(missing_ok=True)
         flags = ["-O2", "--npu-arch=dav-3510", "--cce-aicore-only", *ASCEND_FLAGS]
-        flags += [f"-I{self.stoker.folder}/include", f"-I{home}/aarch64-linux/asc/include/adv_api"]
+        flags += [
+            f"-I{self.stoker.directory}/include",
+            f"-I{home}/aarch64-linux/asc/include/adv_api",
+        ]
         base = ["-m", "aicorelinux", "-Ttext", "0", "--no-mmap-output-file"]
         return (
             [home / "bin/bisheng", *flags, source, "-o", step],
@@ -440,10 +445,10 @@ def test_the_overlay_passes_on_what_it_cannot_cache(stoker, cann):
     assert "bisheng: error: clang frontend command failed" in run(stoker, *compile_step, status=1)
 
 
-def test_the_link_may_run_in_another_folder(stoker, cann, monkeypatch):
+def test_the_link_may_run_in_another_directory(stoker, cann, monkeypatch):
     expected = cann.compile(1)
     compile_step, link_step = cann.commands(1)
-    compile_step.remove(f"-I{stoker.folder}/include")
+    compile_step.remove(f"-I{stoker.directory}/include")
     run(stoker, *compile_step, "-isystem", "include")
     stoker.write("elsewhere/include/fill.h", ASCEND_HEADER % 9)
     monkeypatch.chdir("elsewhere")
@@ -471,7 +476,7 @@ def test_the_overlay_serves_a_cann_without_a_compiler(stoker, cann):
     assert "has no bisheng" in run(stoker, *link_step, status=1)
 
 
-def test_an_ascend_cache_folder_becomes_history(stoker, cann):
+def test_an_ascend_cache_directory_becomes_history(stoker, cann):
     commands = cann.commands(3, "old/cache/fill.3c", cann.root, ["--strip-debug"])
     command = " && ".join(" ".join(map(str, words)) for words in commands)
     stoker.write("old/cache/fill.3c/meta.json", {"command": command})
@@ -482,10 +487,10 @@ def test_an_ascend_cache_folder_becomes_history(stoker, cann):
 
 def test_an_overlay_replaces_nothing_of_the_users(stoker, cann):
     kept = stoker.write("overlay/bin/notes.txt", "mine")
-    for folder in ("overlay", "include", "include/fill.h"):
-        assert "holds other things" in run(stoker, cann.program, "--overlay", folder, status=1)
+    for directory in ("overlay", "include", "include/fill.h"):
+        assert "holds other things" in run(stoker, cann.program, "--overlay", directory, status=1)
     assert kept.read_text() == "mine"
     assert "lies in the toolkit" in run(stoker, cann.program, "--overlay", "cann/x", status=1)
     assert "expected --overlay DIR" in run(stoker, cann.program, "--overlay", status=2)
     report = json.loads(run(stoker, cann.program, "--overlay=new", "--json"))
-    assert report == {"ok": True, "overlay": str(stoker.folder / "new"), "cann": str(cann.root)}
+    assert report == {"ok": True, "overlay": str(stoker.directory / "new"), "cann": str(cann.root)}

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "templates/manifest/directory.hpp"
 #include "templates/expression/limits.hpp"
+#include "templates/manifest/directory.hpp"
 
 namespace stoker::check {
 

@@ -26,10 +26,10 @@ RuntimeOptions runtime_options(const Request& request, Console& console) {
   if (!request.jobs.empty()) options.settings["JOBS"] = request.jobs;
   if (!request.device_model.empty()) options.settings["DEVICE_MODEL"] = request.device_model;
   if (!request.cache_dir.empty()) options.settings["CACHE_DIR"] = request.cache_dir;
-  for (const std::string& folder : request.include_dirs) {
-    if (!fs::is_directory(folder))
-      console.say(fmt::format("warning: -I {}: no such folder", folder));
-    options.include_dirs.push_back(fs::absolute(folder));
+  for (const std::string& directory : request.include_dirs) {
+    if (!fs::is_directory(directory))
+      console.say(fmt::format("warning: -I {}: no such directory", directory));
+    options.include_dirs.push_back(fs::absolute(directory));
   }
   return options;
 }

@@ -23,7 +23,7 @@ fs::path destination_of(const fs::path& file) { return fs::weakly_canonical(fs::
 
 void check_writable(const fs::path& file) {
   if (fs::is_directory(file) || !file.has_filename()) {
-    throw InputError(cannot_write(file, "it is a folder"));
+    throw InputError(cannot_write(file, "it is a directory"));
   }
   const bool exists = fs::exists(file);
   const fs::path needed = exists ? file : destination_of(file).parent_path() / "";
@@ -32,8 +32,8 @@ void check_writable(const fs::path& file) {
 
 OutputFiles::Staged::Staged(const fs::path& file)
     : destination(destination_of(file)),
-      folder(destination.parent_path(), ".stoker-"),
-      draft(folder / destination.filename()) {}
+      directory(destination.parent_path(), ".stoker-"),
+      draft(directory / destination.filename()) {}
 
 void OutputFiles::add(const fs::path& file, std::string_view bytes) {
   const fs::file_status old = fs::status(file);

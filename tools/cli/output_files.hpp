@@ -22,7 +22,8 @@ class OutputFiles {
     explicit Staged(const fs::path& file);
 
     fs::path destination;
-    TempFolder folder;  // Beside the destination, since a rename cannot leave its file system.
+    TempDirectory
+        directory;  // Beside the destination, since a rename cannot leave its file system.
     fs::path draft;
   };
 

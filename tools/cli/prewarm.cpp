@@ -45,7 +45,7 @@ Plan read_plan_file(const fs::path& file) {
   if (fs::exists(file / "template.json", ignored)) {
     throw InputError(fmt::format(
         "{} is a template, not a plan. 'stoker compile' takes one of its kernels, and a plan lists "
-        R"(many: {{"kernels": [{{"template": FOLDER, "with": {{NAME: VALUES}}}}]}})",
+        R"(many: {{"kernels": [{{"template": DIRECTORY, "with": {{NAME: VALUES}}}}]}})",
         file.string()));
   }
   return read_plan(file);

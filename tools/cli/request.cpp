@@ -52,7 +52,7 @@ class Grammar {
 
     command(app_, "templates", Command::templates, "List the templates, or describe one",
             "stoker templates rmsnorm")
-        .add_option("TEMPLATE", request_.template_name, "A built-in's name or a folder");
+        .add_option("TEMPLATE", request_.template_name, "A built-in's name or a directory");
     command(app_, "env", Command::env, "Show each setting, its value and where that came from",
             "STOKER_JIT_JOBS=4 stoker env");
     command(app_, "doctor", Command::doctor,
@@ -120,7 +120,7 @@ class Grammar {
 
   void add_include_dirs(CLI::App& app) {
     add_repeated(app, "-I,--include", "DIR", request_.include_dirs,
-                 "A folder of headers, searched before INCLUDE_PATH");
+                 "A directory of headers, searched before INCLUDE_PATH");
   }
 
   void add_device_model(CLI::App& app) {
@@ -129,7 +129,7 @@ class Grammar {
   }
 
   void add_kernel(CLI::App& app) {
-    add_text(app, "TEMPLATE", "", request_.template_name, "A built-in's name or a folder");
+    add_text(app, "TEMPLATE", "", request_.template_name, "A built-in's name or a directory");
     app.add_option("VALUES", values_, "Params, dims and scalars")->type_name("NAME=VALUE");
     add_text(app, "--target", "T", target_, "Such as sm_90a or host; by default the device's");
     add_include_dirs(app);
@@ -192,7 +192,7 @@ class Grammar {
     add_text(app, "--dtype", "DTYPE", model.dtype, "Of activations, in place of the config's")
         ->needs(config);
     add_repeated(app, "--template", "TEMPLATE", model.templates,
-                 "A template or a folder of them, in place of the built-ins and TEMPLATE_PATH");
+                 "A template or a directory of them, in place of the built-ins and TEMPLATE_PATH");
     app.get_option("--template")->needs(config);
     add_repeated(app, "--device", "FACT=N", facts_, "Stands in for a device, as in sm_count=132");
   }
@@ -255,7 +255,7 @@ class Grammar {
                 "  stoker check plan.json --sarif > stoker.sarif\n"
                 "  stoker check ./my_template --compile-commands");
     add_text(check, "TEMPLATE", "", request_.template_name,
-             "A built-in's name, a folder or a plan");
+             "A built-in's name, a directory or a plan");
     check.add_option("VALUES", values_, "Params, dims and scalars; by default the example's")
         ->type_name("NAME=VALUE");
     add_repeated(check, "--target", "T", request_.targets,
@@ -276,13 +276,13 @@ class Grammar {
                                           "Check nothing; write compile_commands.json for clangd")
                                 ->excludes(explain, svg, sarif);
     add_text(check, "-o,--output", "DIR", request_.file,
-             "Write it here, and not in the template's folder")
+             "Write it here, and not in the template's directory")
         ->needs(commands);
 
-    CLI::App& draft =
-        command(app_, "new", Command::draft, "Draft a template from a kernel's signature",
-                "stoker new my_scale --from scale.cuh --entry scale");
-    add_text(draft, "NAME", "", request_.template_name, "The folder to write template.json in")
+    CLI::App& draft = command(app_, "new", Command::draft,
+                              "TemplateScaffold a template from a kernel's signature",
+                              "stoker new my_scale --from scale.cuh --entry scale");
+    add_text(draft, "NAME", "", request_.template_name, "The directory to write template.json in")
         ->required();
     add_text(draft, "--from", "FILE", request_.source, "The kernel's source")->required();
     add_text(draft, "--target", "T", target_, "By default dav-3510 for a .asc file, else sm_90a");
@@ -319,7 +319,7 @@ class Grammar {
     add_text(command(cache, "import", Command::cache_import,
                      "Copy a bundle, or the sources in an engine's cache, into the store",
                      "stoker cache import v3.bundle"),
-             "FILE", "", request_.file, "A bundle, or a DeepGEMM or DeepJIT cache folder")
+             "FILE", "", request_.file, "A bundle, or a DeepGEMM or DeepJIT cache directory")
         ->required();
   }
 

@@ -91,7 +91,7 @@ struct Transferred {
   TransferReport report;
   std::string file;
   bool exported = false;
-  bool sources = false;  // From an engine's cache folder, and so not compiled yet.
+  bool sources = false;  // From an engine's cache directory, and so not compiled yet.
 };
 
 // What a command has to show. Nothing, if it failed before it had anything.

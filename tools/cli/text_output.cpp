@@ -63,7 +63,7 @@ std::string text(const Source& source) {
                {"flags:", join(source.flags, " ")},
                {"defines:", pairs_text(source.defines)},
                {"link flags:", join(source.link_flags, " ")}};
-  for (const std::string& folder : source.include_dirs) rows.push_back({"include:", folder});
+  for (const std::string& directory : source.include_dirs) rows.push_back({"include:", directory});
   return fmt::format("{}{}\n{}", source.text, source.text.ends_with('\n') ? "" : "\n",
                      properties(rows, "// "));
 }

@@ -37,7 +37,7 @@ std::vector<TextValues> shapes_of(const TextValues& values) {
   return shapes;
 }
 
-// Winners are kept under a template's own name, and may outlive its folder.
+// Winners are kept under a template's own name, and may outlive its directory.
 std::string name_in_store(Runtime& runtime, const std::string& given) {
   try {
     return runtime.describe(given).name;

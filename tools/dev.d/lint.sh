@@ -1,4 +1,4 @@
-# runs clang-format, ruff, mypy, shellcheck and clang-tidy over all the code
+# runs clang-format, the check of layers, ruff, mypy, shellcheck and clang-tidy over all the code
 need_packages git clang-format-22 clang-tidy-22 shellcheck
 need_python test
 need_python lint
@@ -25,6 +25,7 @@ clang_tidy() {
 }
 
 check '*.cpp *.cc *.hpp *.h *.cu *.cuh *.asc' clang-format-22 --dry-run --Werror
+check '*.cpp *.cc *.hpp *.h *.cu *.cuh *.asc' .deps/venv/bin/python tools/dev.d/lib/layers.py
 check '*.py' .deps/venv/bin/ruff check
 check '*.py' .deps/venv/bin/ruff format --check
 check '*.py :!tests' .deps/venv/bin/mypy

@@ -11,13 +11,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "runtime/backends/ascend/toolkit.hpp"
 #include "runtime/action/fields.hpp"
+#include "runtime/backends/ascend/toolkit.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
 #include "tools/wrappers/overlay.hpp"
 #include "tools/wrappers/wrapper.hpp"
 
-namespace stoker::stand_ins {
+namespace stoker::wrappers {
 namespace {
 
 namespace ascend = backends::ascend;
@@ -44,7 +44,7 @@ struct Ticket {
   CompilerCall call;
   // For making the real object after all.
   Words arguments;
-  std::string folder;
+  std::string directory;
 
   void transfer(auto& fields) {
     fields("target", call.target);
@@ -53,11 +53,11 @@ struct Ticket {
     fields("flag", call.source.flags);
     fields("include", call.source.include_dirs);
     fields("argument", arguments);
-    fields("folder", folder);
+    fields("folder", directory);
   }
 
   std::string text() {
-    compile::FieldWriter fields;
+    action::FieldWriter fields;
     transfer(fields);
     return std::string(kHeading) + fields.text();
   }
@@ -66,20 +66,20 @@ struct Ticket {
     std::error_code ignored;
     const std::string bytes = fs::is_regular_file(file, ignored) ? read_file(file) : "";
     if (!bytes.starts_with(kHeading)) return std::nullopt;
-    compile::FieldReader fields(std::string_view(bytes).substr(kHeading.size()));
+    action::FieldReader fields(std::string_view(bytes).substr(kHeading.size()));
     Ticket ticket;
     ticket.transfer(fields);
     return ticket;
   }
 };
 
-void compile_step(const StandIn& stand_in, const Words& arguments, const fs::path& overlay) {
+void compile_step(const Wrapper& wrapper, const Words& arguments, const fs::path& overlay) {
   if (overlay.empty()) throw InputError("without an overlay, the link would not come to Stoker");
-  Ticket ticket{engines::read_bisheng_call(arguments, overlay), arguments, fs::current_path()};
-  engines::read_input(ticket.call, stand_in.system_folders());
+  Ticket ticket{jits::read_bisheng_call(arguments, overlay), arguments, fs::current_path()};
+  jits::read_input(ticket.call, wrapper.system_directories());
   try {
     // Now, so that it is this call that fails and warns. The link then finds it stored.
-    fmt::print(stderr, "{}", stand_in.obtain(ticket.call).log);
+    fmt::print(stderr, "{}", wrapper.obtain(ticket.call).log);
   } catch (const ToolchainError&) {  // NOLINT(bugprone-empty-catch)
     // The store may have it under the link's own flags.
   } catch (const MissError&) {  // NOLINT(bugprone-empty-catch)
@@ -87,30 +87,30 @@ void compile_step(const StandIn& stand_in, const Words& arguments, const fs::pat
   write_output(ticket.call.output, ticket.text());
 }
 
-void make_real_objects(const StandIn& stand_in, const Words& arguments) {
+void make_real_objects(const Wrapper& wrapper, const Words& arguments) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const bool is_output = i > 0 && arguments[i - 1] == "-o";
     auto ticket = is_output ? std::nullopt : Ticket::in(arguments[i]);
     if (!ticket) continue;
     compile::append(ticket->arguments, {"-o", absolute_path(arguments[i])});
-    if (!stand_in.run(kCompiler, ticket->arguments, ticket->folder))
+    if (!wrapper.run(kCompiler, ticket->arguments, ticket->directory))
       throw std::runtime_error("cannot make the object " + arguments[i]);
   }
 }
 
-void link_step(const StandIn& stand_in, const Words& arguments) {
+void link_step(const Wrapper& wrapper, const Words& arguments) {
   try {
-    const CompilerCall link = engines::read_link_call(arguments);
+    const CompilerCall link = jits::read_link_call(arguments);
     auto ticket = Ticket::in(link.input);
     if (!ticket) throw InputError("the object did not come from stoker-bisheng");
     ticket->call.source.link_flags = link.source.link_flags;
-    write_output(link.output, stand_in.obtain(ticket->call).bytes);
+    write_output(link.output, wrapper.obtain(ticket->call).bytes);
   } catch (const Cancelled&) {
     throw;
   } catch (const MissError&) {
     throw;
   } catch (const Error&) {
-    make_real_objects(stand_in, arguments);  // The real linker is next.
+    make_real_objects(wrapper, arguments);  // The real linker is next.
     throw;
   }
 }
@@ -126,15 +126,15 @@ fs::path overlay_in_use(const fs::path& program) {
   return found == roots.end() ? fs::path() : absolute_path(*found);
 }
 
-void stand_in_for_cann(const fs::path& program, const Words& arguments) {
+void wrap_cann(const fs::path& program, const Words& arguments) {
   const fs::path overlay = overlay_in_use(program);
   TextMap variables;
   if (!overlay.empty()) variables["ASCEND_HOME_PATH"] = ascend::behind_overlay(overlay);
-  const StandIn stand_in(variables);
+  const Wrapper wrapper(variables);
   if (program.filename() == "ld.lld") {
-    stand_in.serve(kLinker, arguments, [&] { link_step(stand_in, arguments); });
+    wrapper.serve(kLinker, arguments, [&] { link_step(wrapper, arguments); });
   } else {
-    stand_in.serve(kCompiler, arguments, [&] { compile_step(stand_in, arguments, overlay); });
+    wrapper.serve(kCompiler, arguments, [&] { compile_step(wrapper, arguments, overlay); });
   }
 }
 
@@ -154,11 +154,11 @@ int overlay_command(Words arguments) {
                               !arguments[1].empty() && !arguments[1].starts_with('-');
   try {
     if (is_well_formed) {
-      const fs::path folder = absolute_path(arguments[1]);
-      report["cann"] = write_overlay(folder, StandIn().settings()).string();
-      report["overlay"] = folder.string();
+      const fs::path directory = absolute_path(arguments[1]);
+      report["cann"] = write_overlay(directory, Wrapper().settings()).string();
+      report["overlay"] = directory.string();
       report["ok"] = true;
-      if (!wants_json) fmt::print("{}\n", folder.string());
+      if (!wants_json) fmt::print("{}\n", directory.string());
     } else {
       fail("usage", "expected --overlay DIR; see stoker-bisheng --help");
     }
@@ -173,10 +173,10 @@ int overlay_command(Words arguments) {
 }
 
 }  // namespace
-}  // namespace stoker::stand_ins
+}  // namespace stoker::wrappers
 
 int main(int argc, char** argv) {
-  using namespace stoker::stand_ins;
+  using namespace stoker::wrappers;
   const stoker::fs::path program = argv[0];
   const Words arguments(argv + 1, argv + argc);
   if (program.filename() == "stoker-bisheng") {
@@ -188,5 +188,5 @@ int main(int argc, char** argv) {
     const auto is_overlay = [](const std::string& word) { return word.starts_with("--overlay"); };
     if (std::ranges::any_of(arguments, is_overlay)) return overlay_command(arguments);
   }
-  return exit_status_of("stoker-bisheng", [&] { stand_in_for_cann(program, arguments); });
+  return exit_status_of("stoker-bisheng", [&] { wrap_cann(program, arguments); });
 }

@@ -4,11 +4,11 @@
 
 #include "base/text.hpp"
 #include "runtime/backends/cuda/toolkit.hpp"
-#include "runtime/compile/toolchain/programs.hpp"
 #include "runtime/compile/recipe.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 #include "tools/wrappers/wrapper.hpp"
 
-namespace stoker::stand_ins {
+namespace stoker::wrappers {
 namespace {
 
 constexpr Tool kNvcc = {"nvcc", "sm_", backends::cuda::find_nvcc};
@@ -28,34 +28,33 @@ Words with_variables(const Words& arguments, const Settings& settings) {
   return words;
 }
 
-Words searched_anyway(const StandIn& stand_in, const Source& whole) {
+Words searched_anyway(const Wrapper& wrapper, const Source& whole) {
   compile::Recipe recipe{whole};
   compile::normalize(recipe);
-  Words folders = stand_in.system_folders();
-  compile::append(folders, recipe.include_dirs);
-  compile::append(folders, recipe.system_include_dirs);
-  for (const fs::path& root : backends::cuda::toolkit_roots(stand_in.settings()))
-    compile::append(folders, {root / "include", root / "include/cccl"});
-  return folders;
+  Words directories = wrapper.system_directories();
+  compile::append(directories, recipe.include_dirs);
+  compile::append(directories, recipe.system_include_dirs);
+  for (const fs::path& root : backends::cuda::toolkit_roots(wrapper.settings()))
+    compile::append(directories, {root / "include", root / "include/cccl"});
+  return directories;
 }
 
-void stand_in_for_nvcc(const Words& arguments) {
-  const StandIn stand_in;
-  stand_in.serve(kNvcc, arguments, [&] {
-    const CompilerCall whole =
-        engines::read_nvcc_call(with_variables(arguments, stand_in.settings()));
-    CompilerCall call = engines::read_nvcc_call(arguments);
-    engines::read_input(call, searched_anyway(stand_in, whole.source));
-    const Binary binary = stand_in.obtain(call);
+void wrap_nvcc(const Words& arguments) {
+  const Wrapper wrapper;
+  wrapper.serve(kNvcc, arguments, [&] {
+    const CompilerCall whole = jits::read_nvcc_call(with_variables(arguments, wrapper.settings()));
+    CompilerCall call = jits::read_nvcc_call(arguments);
+    jits::read_input(call, searched_anyway(wrapper, whole.source));
+    const Binary binary = wrapper.obtain(call);
     write_output(call.output, binary.bytes);
     fmt::print(stderr, "{}", binary.log);
   });
 }
 
 }  // namespace
-}  // namespace stoker::stand_ins
+}  // namespace stoker::wrappers
 
 int main(int argc, char** argv) {
-  using namespace stoker::stand_ins;
-  return exit_status_of("stoker-nvcc", [&] { stand_in_for_nvcc({argv + 1, argv + argc}); });
+  using namespace stoker::wrappers;
+  return exit_status_of("stoker-nvcc", [&] { wrap_nvcc({argv + 1, argv + argc}); });
 }

@@ -8,7 +8,7 @@
 
 #include "runtime/backends/ascend/toolkit.hpp"
 
-namespace stoker::stand_ins {
+namespace stoker::wrappers {
 namespace {
 
 namespace ascend = backends::ascend;
@@ -27,62 +27,63 @@ fs::path cann_root(const Settings& settings) {
   throw ToolchainError(problem);
 }
 
-void link_contents(const fs::path& real, const fs::path& folder) {
-  fs::create_directory(folder);
+void link_contents(const fs::path& real, const fs::path& directory) {
+  fs::create_directory(directory);
   if (!fs::is_directory(real)) return;
   for (const fs::path& item : fs::directory_iterator(real))
-    fs::create_symlink(item, folder / item.filename());
+    fs::create_symlink(item, directory / item.filename());
 }
 
-// Turns the links along `below` into folders of links, so that nothing is written through them.
-fs::path own_folder(fs::path folder, const fs::path& below) {
+// Turns the links along `below` into directories of links, so that nothing is written through them.
+fs::path own_directory(fs::path directory, const fs::path& below) {
   for (const fs::path& step : below) {
-    folder /= step;
-    const fs::path real = fs::is_symlink(folder) ? fs::read_symlink(folder) : fs::path();
-    if (!real.empty()) fs::remove(folder);
-    link_contents(real, folder);
+    directory /= step;
+    const fs::path real = fs::is_symlink(directory) ? fs::read_symlink(directory) : fs::path();
+    if (!real.empty()) fs::remove(directory);
+    link_contents(real, directory);
   }
-  return folder;
+  return directory;
 }
 
-void check_replaceable(const fs::path& folder, const fs::path& root) {
-  const fs::path inside = fs::weakly_canonical(folder).lexically_relative(fs::canonical(root));
+void check_replaceable(const fs::path& directory, const fs::path& root) {
+  const fs::path inside = fs::weakly_canonical(directory).lexically_relative(fs::canonical(root));
   if (*inside.begin() != "..")
-    throw InputError(fmt::format("{} lies in the toolkit {}", folder.string(), root.string()));
-  if (!fs::exists(folder) || (fs::is_directory(folder) && fs::is_empty(folder))) return;
+    throw InputError(fmt::format("{} lies in the toolkit {}", directory.string(), root.string()));
+  if (!fs::exists(directory) || (fs::is_directory(directory) && fs::is_empty(directory))) return;
   const auto is_a_file = [](const fs::directory_entry& item) {
     return !item.is_symlink() && !item.is_directory();
   };
-  if (ascend::behind_overlay(folder) == folder ||
-      std::ranges::any_of(fs::recursive_directory_iterator(folder), is_a_file)) {
-    throw InputError(fmt::format(
-        "{} holds other things than an overlay; name a new or empty folder", folder.string()));
+  if (ascend::behind_overlay(directory) == directory ||
+      std::ranges::any_of(fs::recursive_directory_iterator(directory), is_a_file)) {
+    throw InputError(
+        fmt::format("{} holds other things than an overlay; name a new or empty directory",
+                    directory.string()));
   }
 }
 
 }  // namespace
 
-fs::path write_overlay(const fs::path& folder, const Settings& settings) {
+fs::path write_overlay(const fs::path& directory, const Settings& settings) {
   fs::path root = absolute_path(cann_root(settings));
-  check_replaceable(folder, root);
-  fs::create_directories(folder);
-  for (const fs::path& earlier : fs::directory_iterator(folder)) fs::remove_all(earlier);
+  check_replaceable(directory, root);
+  fs::create_directories(directory);
+  for (const fs::path& earlier : fs::directory_iterator(directory)) fs::remove_all(earlier);
 
-  fs::create_directory_symlink(root, folder / ascend::kOverlayLink);
-  link_contents(root, folder);
-  const fs::path programs = own_folder(folder, "bin");
+  fs::create_directory_symlink(root, directory / ascend::kOverlayLink);
+  link_contents(root, directory);
+  const fs::path programs = own_directory(directory, "bin");
   for (const char* name : {"bisheng", "ld.lld"}) {
     fs::remove(programs / name);
     fs::create_symlink(fs::read_symlink("/proc/self/exe"), programs / name);
   }
 
-  // DeepJIT insists on this folder, on any kind of host and even if it compiles nothing.
+  // DeepJIT insists on this directory, on any kind of host and even if it compiles nothing.
   const fs::path host = "aarch64-linux";
-  if (!fs::exists(fs::symlink_status(folder / host)) && fs::exists(root / "x86_64-linux"))
-    fs::create_directory_symlink(root / "x86_64-linux", folder / host);
+  if (!fs::exists(fs::symlink_status(directory / host)) && fs::exists(root / "x86_64-linux"))
+    fs::create_directory_symlink(root / "x86_64-linux", directory / host);
   const fs::path headers = host / "asc/include/adv_api";
-  if (!fs::exists(folder / headers)) own_folder(folder, headers);
+  if (!fs::exists(directory / headers)) own_directory(directory, headers);
   return root;
 }
 
-}  // namespace stoker::stand_ins
+}  // namespace stoker::wrappers

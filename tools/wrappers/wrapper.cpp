@@ -9,13 +9,13 @@
 #include <cstdio>
 #include <optional>
 
-#include "base/text.hpp"
 #include "base/process.hpp"
-#include "runtime/compile/toolchain/programs.hpp"
+#include "base/text.hpp"
 #include "runtime/action/wrappers.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 #include "tools/common/signals.hpp"
 
-namespace stoker::stand_ins {
+namespace stoker::wrappers {
 namespace {
 
 constexpr int kInterrupted = 255;  // nvcc's status after SIGTERM.
@@ -35,7 +35,7 @@ RuntimeOptions options_from(TextMap environment) {
   }
   environment.erase("STOKER_JIT_INCLUDE_PATH");
   std::error_code ignored;
-  environment[compile::kCalledVariable] +=
+  environment[action::kCalledVariable] +=
       ":" + fs::read_symlink("/proc/self/exe", ignored).string();
   return {.settings = {{"USE_NVRTC", "0"},
                        {"WITH_LINEINFO", "0"},
@@ -72,7 +72,7 @@ std::optional<std::string> stored_version(const Tool& tool, Runtime& runtime) {
 
 }  // namespace
 
-StandIn::StandIn(const TextMap& variables)
+Wrapper::Wrapper(const TextMap& variables)
     : environment_(environment_with(variables)),
       options_(options_from(environment_)),
       settings_(options_) {
@@ -84,14 +84,14 @@ StandIn::StandIn(const TextMap& variables)
   };
 }
 
-void StandIn::serve(const Tool& tool, const Words& arguments,
+void Wrapper::serve(const Tool& tool, const Words& arguments,
                     const std::function<void()>& cached) const {
   if (arguments == Words{"--version"} || arguments == Words{"-V"})
     return answer_version(tool, arguments);
 
   std::string reason = "Stoker itself has made this call";
   try {
-    if (!environment_.contains(compile::kCalledVariable)) return cached();
+    if (!environment_.contains(action::kCalledVariable)) return cached();
   } catch (const Cancelled&) {
     throw;
   } catch (const MissError&) {
@@ -112,20 +112,20 @@ void StandIn::serve(const Tool& tool, const Words& arguments,
   }
 }
 
-Words StandIn::system_folders() const {
-  Words folders = {"/usr/local/include", "/usr/include"};
+Words Wrapper::system_directories() const {
+  Words directories = {"/usr/local/include", "/usr/include"};
   std::error_code error;
   for (fs::directory_iterator item("/usr/include/c++", error), end; !error && item != end;
        item.increment(error)) {
-    folders.push_back(item->path());
+    directories.push_back(item->path());
   }
   for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"}) {
-    compile::append(folders, settings_.folders_in(variable));
+    compile::append(directories, settings_.directories_in(variable));
   }
-  return folders;
+  return directories;
 }
 
-Binary StandIn::obtain(const CompilerCall& call) const {
+Binary Wrapper::obtain(const CompilerCall& call) const {
   keep_ignoring_signals();
   Runtime runtime(options_);
   const OnMiss policy = settings_.on_miss;
@@ -138,12 +138,12 @@ Binary StandIn::obtain(const CompilerCall& call) const {
   return cli::cancellable(runtime, [&] { return runtime.compile(call.source, call.target); });
 }
 
-bool StandIn::run(const Tool& tool, const Words& arguments, const fs::path& folder) const {
+bool Wrapper::run(const Tool& tool, const Words& arguments, const fs::path& directory) const {
   const fs::path program = tool.find(settings_);
   const pid_t child = ::fork();
   if (child == 0) {
     ::_exit(exit_status_of(tool.name, [&] {
-      fs::current_path(folder);
+      fs::current_path(directory);
       become(program, arguments);
     }));
   }
@@ -151,22 +151,21 @@ bool StandIn::run(const Tool& tool, const Words& arguments, const fs::path& fold
   return child > 0 && ::waitpid(child, &status, 0) == child && status == 0;
 }
 
-void StandIn::become(const fs::path& program, const Words& arguments) const {
+void Wrapper::become(const fs::path& program, const Words& arguments) const {
   Words command = {program};
   compile::append(command, arguments);
   TextMap variables = environment_;
-  variables[compile::kCalledVariable] = compile::called_with(program, settings_);
+  variables[action::kCalledVariable] = action::called_with(program, settings_);
   Words environment;
   for (const auto& [name, value] : variables) {
     if (!may_hold_secret(name)) environment.push_back(name + "=" + value);
   }
-  ::execve(program.c_str(), compile::pointers_to(command).data(),
-           compile::pointers_to(environment).data());
+  ::execve(program.c_str(), pointers_to(command).data(), pointers_to(environment).data());
   throw ToolchainError(
       fmt::format("{} cannot be started: {}", program.string(), error_text(errno)));
 }
 
-void StandIn::answer_version(const Tool& tool, const Words& arguments) const {
+void Wrapper::answer_version(const Tool& tool, const Words& arguments) const {
   try {
     become(tool.find(settings_), arguments);
   } catch (const ToolchainError& error) {
@@ -185,7 +184,7 @@ void StandIn::answer_version(const Tool& tool, const Words& arguments) const {
 void write_output(const fs::path& file, std::string_view bytes) {
   std::error_code ignored;
   if (file == "-" || !fs::is_directory(absolute_path(file).parent_path(), ignored))
-    throw InputError(fmt::format("{} is not a file in a folder", file.string()));
+    throw InputError(fmt::format("{} is not a file in a directory", file.string()));
   write_file(file, bytes);
 }
 
@@ -202,4 +201,4 @@ int exit_status_of(std::string_view program, const std::function<void()>& work) 
   }
 }
 
-}  // namespace stoker::stand_ins
+}  // namespace stoker::wrappers

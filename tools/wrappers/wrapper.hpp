@@ -9,12 +9,12 @@
 #include "runtime/jits/compiler_call.hpp"
 #include "runtime/settings/settings.hpp"
 
-namespace stoker::stand_ins {
+namespace stoker::wrappers {
 
-using engines::CompilerCall;
-using engines::Words;
+using jits::CompilerCall;
+using jits::Words;
 
-// A program that a stand-in takes the place of.
+// A program that a wrapper takes the place of.
 struct Tool {
   std::string_view name;
   std::string_view targets;           // What the names of its targets start with.
@@ -22,11 +22,11 @@ struct Tool {
 };
 
 // What stoker-nvcc and stoker-bisheng have in common.
-class StandIn {
+class Wrapper {
  public:
   // `variables` replace the process's own, also for the real tool. Throws InputError for a bad
   // setting.
-  explicit StandIn(const TextMap& variables = {});
+  explicit Wrapper(const TextMap& variables = {});
 
   const Settings& settings() const { return settings_; }
 
@@ -34,14 +34,14 @@ class StandIn {
   // policy, the real tool gets the arguments, so every failure is in its words and has its status.
   void serve(const Tool& tool, const Words& arguments, const std::function<void()>& cached) const;
 
-  // The folders that a C++ compiler on this machine searches without being told.
-  Words system_folders() const;
+  // The directories that a C++ compiler on this machine searches without being told.
+  Words system_directories() const;
 
   // From the store, or compiled into it.
   Binary obtain(const CompilerCall& call) const;
 
-  // Runs the real tool in `folder`. Returns whether it succeeded.
-  bool run(const Tool& tool, const Words& arguments, const fs::path& folder) const;
+  // Runs the real tool in `directory`. Returns whether it succeeded.
+  bool run(const Tool& tool, const Words& arguments, const fs::path& directory) const;
 
  private:
   [[noreturn]] void become(const fs::path& program, const Words& arguments) const;
@@ -52,10 +52,10 @@ class StandIn {
   Settings settings_;
 };
 
-// Writes a compiler's output, without making its folder.
+// Writes a compiler's output, without making its directory.
 void write_output(const fs::path& file, std::string_view bytes);
 
-// A stand-in's main(): runs `work`, and turns what it throws into a message and a status.
+// A wrapper's main(): runs `work`, and turns what it throws into a message and a status.
 int exit_status_of(std::string_view program, const std::function<void()>& work);
 
-}  // namespace stoker::stand_ins
+}  // namespace stoker::wrappers

@@ -19,18 +19,18 @@ constexpr std::size_t kMostIdleConnections = 4;
 
 }  // namespace
 
-Server::Server(RemoteAddress address, std::shared_ptr<Warnings> warnings)
+RedisClient::RedisClient(RemoteAddress address, std::shared_ptr<Warnings> warnings)
     : address_(std::move(address)),
       warnings_(std::move(warnings)),
       // On a shared connection, parent and child would read each other's replies.
       hook_({.in_child = [this] { idle_.clear(); }}) {}
 
-bool Server::is_in_use() {
+bool RedisClient::is_in_use() {
   const Lock lock(mutex_);
   return Clock::now() >= rest_until_;
 }
 
-std::vector<Reply> Server::exchange(const Pipeline& commands, Deadline deadline) {
+std::vector<Reply> RedisClient::exchange(const Pipeline& commands, Deadline deadline) {
   std::optional<RedisConnection> connection;
   if (const Lock lock(mutex_); !idle_.empty()) {
     connection.emplace(std::move(idle_.back()));
@@ -60,8 +60,8 @@ std::vector<Reply> Server::exchange(const Pipeline& commands, Deadline deadline)
   return replies;
 }
 
-std::optional<std::vector<Reply>> Server::ask(const Pipeline& commands,
-                                              std::uint64_t expected_bytes) {
+std::optional<std::vector<Reply>> RedisClient::ask(const Pipeline& commands,
+                                                   std::uint64_t expected_bytes) {
   if (commands.size() == 0) return std::vector<Reply>();
   if (!is_in_use()) return std::nullopt;
   const auto allowance =
@@ -80,7 +80,7 @@ std::optional<std::vector<Reply>> Server::ask(const Pipeline& commands,
 }
 
 // Else a server that answers just in time would cost nearly a timeout, again and again.
-void Server::note_slow(Clock::time_point start) {
+void RedisClient::note_slow(Clock::time_point start) {
   const Clock::duration limit = 3 * address_.timeout;
   {
     const Lock lock(mutex_);
@@ -94,7 +94,7 @@ void Server::note_slow(Clock::time_point start) {
   rest(limit, "it answers too slowly");
 }
 
-void Server::rest(Clock::duration lost, std::string_view cause) {
+void RedisClient::rest(Clock::duration lost, std::string_view cause) {
   complain(cause);
   const Lock lock(mutex_);
   rest_until_ = std::max(
@@ -102,19 +102,19 @@ void Server::rest(Clock::duration lost, std::string_view cause) {
   idle_.clear();
 }
 
-void Server::complain(std::string_view cause) {
+void RedisClient::complain(std::string_view cause) {
   ++errors_;
   warnings_->add(Warnings::Kind::remote,
                  fmt::format("the remote tier {}: {}; what it cannot give is compiled here",
                              address_.text(), cause));
 }
 
-bool Server::expect(const Reply& reply, Reply::Type type) {
+bool RedisClient::expect(const Reply& reply, Reply::Type type) {
   if (reply.type != type) complain(describe(reply));
   return reply.type == type;
 }
 
-std::string Server::describe(const Reply& reply) const {
+std::string RedisClient::describe(const Reply& reply) const {
   if (reply.type != Reply::Type::error) return "its answer makes no sense";
   if (reply.is_error("NOAUTH")) return "it wants a password";
   if (reply.is_error("OOM")) return "it is full, so new kernels are not shared";
@@ -122,7 +122,7 @@ std::string Server::describe(const Reply& reply) const {
   return fmt::format("it says '{}'", quote(reply.text));
 }
 
-std::string Server::quote(std::string_view text) const {
+std::string RedisClient::quote(std::string_view text) const {
   if (address_.password.empty()) return printable(text);
   return printable(replace_all(text, address_.password, "***"));
 }

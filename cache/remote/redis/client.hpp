@@ -19,9 +19,9 @@ namespace stoker::cache {
 // The remote tier's server, made safe to depend on: each exchange has a deadline, and a server that
 // fails or is slow is left alone for ten times as long as it has cost. Thread-safe and fork-safe;
 // no lock is held during a wait.
-class Server {
+class RedisClient {
  public:
-  Server(RemoteAddress address, std::shared_ptr<Warnings> warnings);
+  RedisClient(RemoteAddress address, std::shared_ptr<Warnings> warnings);
 
   // Nothing while the server is in trouble. `expected_bytes` lengthens the deadline.
   std::optional<std::vector<Reply>> ask(const Pipeline& commands, std::uint64_t expected_bytes = 0);

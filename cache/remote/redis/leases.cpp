@@ -37,7 +37,7 @@ std::string new_owner() {
 
 }  // namespace
 
-Leases::Leases(std::shared_ptr<Server> server)
+Leases::Leases(std::shared_ptr<RedisClient> server)
     : server_(std::move(server)),
       owner_(new_owner()),
       milliseconds_(std::to_string(server_->address().lease.count())),

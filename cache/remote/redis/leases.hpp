@@ -26,10 +26,10 @@
 namespace stoker::cache {
 
 // The leases of one request. While the server is in trouble, every lease is granted. Thread-safe; a
-// call waits only as Server::ask() does.
+// call waits only as RedisClient::ask() does.
 class Leases {
  public:
-  explicit Leases(std::shared_ptr<Server> server);
+  explicit Leases(std::shared_ptr<RedisClient> server);
   Leases(const Leases&) = delete;
   Leases& operator=(const Leases&) = delete;
   ~Leases();  // Gives back all.
@@ -61,7 +61,7 @@ class Leases {
   bool let_go(const std::string& name);
   void renew();
 
-  const std::shared_ptr<Server> server_;
+  const std::shared_ptr<RedisClient> server_;
   const std::string owner_;
   const std::string milliseconds_;
   std::mutex mutex_;

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "base/embedded.hpp"
 #include "runtime/backends/ascend/driver.hpp"
 #include "runtime/backends/ascend/object.hpp"
 #include "runtime/backends/ascend/toolchain.hpp"
 #include "runtime/backends/ascend_types.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
-#include "base/embedded.hpp"
 #include "templates/include/stoker/ascend_chips.hpp"
 
 namespace stoker::backends::ascend {
@@ -73,8 +73,8 @@ class AscendBackend final : public Backend {
       }
     }
     recipe.flags = std::move(flags);
-    recipe.include_dirs.push_back(fmt::format("{}/include", templates::kEmbeddedRoot));
-    compile::add_folders_of_variables(recipe, settings);
+    recipe.include_dirs.push_back(fmt::format("{}/include", kEmbeddedRoot));
+    compile::add_directories_of_variables(recipe, settings);
   }
 
   std::vector<KernelInfo> inspect(std::string_view binary) const override {

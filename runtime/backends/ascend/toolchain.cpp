@@ -15,9 +15,9 @@ namespace stoker::backends::ascend {
 namespace {
 
 using compile::append;
-using compile::Probe;
+using compile::CompileDir;
+using compile::CompilerInfo;
 using compile::Recipe;
-using compile::Workspace;
 using Words = std::vector<std::string>;
 
 constexpr const char* kMainFile = "kernel.asc";  // The suffix selects the language.
@@ -43,16 +43,16 @@ constexpr const char* kTrialSource = R"(
 extern "C" __global__ __mix__(1, 2) void stoker_trial(char small, __gm__ int* out) { *out = small; }
 )";
 
-bool noted(const Probe& probe, std::string_view note) {
+bool noted(const CompilerInfo& probe, std::string_view note) {
   return std::ranges::count(probe.notes, note, &TextValues::value_type::first) != 0;
 }
 
 Words rule_flags() { return {"-MD", "-MT", kObjectFile, "-MF", kRuleFile}; }
 
 // Empty if the compiler wrote none.
-std::string read_rule(const Workspace& workspace) {
+std::string read_rule(const CompileDir& dir) {
   std::error_code ignored;
-  const fs::path file = workspace.folder() / kRuleFile;
+  const fs::path file = dir.directory() / kRuleFile;
   return fs::exists(file, ignored) ? read_file(file) : std::string();
 }
 
@@ -70,7 +70,7 @@ std::optional<fs::path> installed_compiler(std::string_view output) {
   constexpr std::string_view kLabel = "InstalledDir:";
   for (const std::string_view line : split(output, '\n')) {
     if (line.starts_with(kLabel)) {
-      return compile::find_program("bisheng", trim(line.substr(kLabel.size())));
+      return action::find_program("bisheng", trim(line.substr(kLabel.size())));
     }
   }
   return std::nullopt;
@@ -83,19 +83,19 @@ class Bisheng final : public compile::Toolchain {
 
   Words programs() const override { return {toolkit_.compiler, toolkit_.linker}; }
 
-  Probe probe(const Recipe& recipe, Workspace& workspace) const override {
-    Probe probe = identify(workspace);
-    workspace.write("stoker_cube_pass.h", "// cube\n");
-    workspace.write("stoker_vector_pass.h", "// vector\n");
-    Words verbose = compile::marker_flags(workspace);
+  CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const override {
+    CompilerInfo probe = identify(dir);
+    dir.write("stoker_cube_pass.h", "// cube\n");
+    dir.write("stoker_vector_pass.h", "// vector\n");
+    Words verbose = compile::marker_flags(dir);
     verbose.emplace_back("-v");
     const auto attempt = [&](const std::string& source, Words flags, const Words& more = {}) {
-      workspace.write(kMainFile, source);
+      dir.write(kMainFile, source);
       append(flags, more);
-      return workspace.run(compile_command(recipe, flags, workspace), variables());
+      return dir.run(compile_command(recipe, flags, dir), variables());
     };
 
-    compile::ProcessResult result = attempt(kTrialSource, verbose, rule_flags());
+    ProcessResult result = attempt(kTrialSource, verbose, rule_flags());
     if (result.succeeded) probe.notes.emplace_back(kListsHeaders, "yes");
     if (!result.succeeded) result = attempt(kTrialSource, verbose);
     // Flags such as --enable-simt may rule out the trial kernel, and not the user's.
@@ -105,36 +105,36 @@ class Bisheng final : public compile::Toolchain {
                                    toolkit_.compiler.string(), recipe.target,
                                    join(recipe.flags, " "), attempt("\n", {}).output));
     }
-    probe.search_path = search_path(result.output, workspace);
-    const std::string rule = read_rule(workspace);
+    probe.search_path = search_path(result.output, dir);
+    const std::string rule = read_rule(dir);
     if (contains(rule, "stoker_cube_pass.h") && contains(rule, "stoker_vector_pass.h")) {
       probe.notes.emplace_back(kListsBothPasses, "yes");
     }
 
-    if (!trial_has_parameters(recipe, workspace) &&
+    if (!trial_has_parameters(recipe, dir) &&
         attempt(kTrialSource + signature_source(kTrialEntry), {}).succeeded &&
-        trial_has_parameters(recipe, workspace)) {
+        trial_has_parameters(recipe, dir)) {
       probe.notes.emplace_back(kNeedsSignature, "yes");
     }
     return probe;
   }
 
   compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
-                                 const Probe& probe, Workspace& workspace) const override {
+                                 const CompilerInfo& probe, CompileDir& dir) const override {
     const std::string& entry = entries.front();
     compile::Translation result;
     result.log = run_compiler(recipe, entry, noted(probe, kListsHeaders) ? rule_flags() : Words(),
-                              probe, workspace);
-    result.log += workspace.run_compiler(link_command(recipe), variables());
+                              probe, dir);
+    result.log += dir.run_compiler(link_command(recipe), variables());
 
     compile::Translation::Part& part = result.parts.emplace_back();
-    part.code = workspace.read_output(kBinaryFile);
+    part.code = dir.read_output(kBinaryFile);
     const Object object = read_object(part.code);
     if (!entry.empty()) part.symbol = kernel_of_entry(entry, object.kernels).name;
 
     // A rule that lacks even the source's own file has been cut short.
-    const std::string rule = read_rule(workspace);
-    if (!rule.empty()) result.files_read = workspace.read_dependencies(kRuleFile);
+    const std::string rule = read_rule(dir);
+    if (!rule.empty()) result.files_read = dir.read_dependencies(kRuleFile);
     result.files_complete = noted(probe, kListsBothPasses) && contains(rule, kMainFile) &&
                             rule.ends_with('\n') && !rule.ends_with("\\\n");
     for (const std::string& flag : recipe.link_flags) {  // Objects, archives and scripts.
@@ -147,15 +147,15 @@ class Bisheng final : public compile::Toolchain {
 
   // The names that -save-temps chooses are not documented, so every listing is taken.
   TextValues dump(const Recipe& recipe, const std::string& /*code*/, const std::string& /*binary*/,
-                  const Probe& probe, Workspace& workspace) const override {
+                  const CompilerInfo& probe, CompileDir& dir) const override {
     if (!dump_asm_) return {};
     try {
-      run_compiler(recipe, recipe.entry, {"-save-temps"}, probe, workspace);
+      run_compiler(recipe, recipe.entry, {"-save-temps"}, probe, dir);
     } catch (const CompileError& error) {
       throw ToolchainError(fmt::format("bisheng -save-temps failed:\n{}", error.what()));
     }
     TextValues listings;
-    for (const fs::path& file : fs::directory_iterator(workspace.folder())) {
+    for (const fs::path& file : fs::directory_iterator(dir.directory())) {
       const std::string extension = to_lower(file.extension().native());
       if (extension == ".s" || extension == ".asm") {
         listings.emplace_back(file.filename(), read_file(file));
@@ -167,17 +167,17 @@ class Bisheng final : public compile::Toolchain {
   }
 
  private:
-  Probe identify(const Workspace& workspace) const {
-    const std::string output = workspace.run({toolkit_.compiler, "--version"}, variables()).output;
+  CompilerInfo identify(const CompileDir& dir) const {
+    const std::string output = dir.run({toolkit_.compiler, "--version"}, variables()).output;
     const std::string line = version_line(output);
     if (line.empty()) {
       throw ToolchainError(fmt::format("{} does not answer --version as bisheng does:\n{}",
                                        toolkit_.compiler.string(), output));
     }
-    Probe probe{.version = "bisheng " + line,
-                .programs = {{"bisheng", toolkit_.compiler}, {"ld.lld", toolkit_.linker}}};
+    CompilerInfo probe{.version = "bisheng " + line,
+                       .programs = {{"bisheng", toolkit_.compiler}, {"ld.lld", toolkit_.linker}}};
     probe.versions.emplace_back("bisheng", output);
-    const auto linker = workspace.run({toolkit_.linker, "--version"}, variables());
+    const auto linker = dir.run({toolkit_.linker, "--version"}, variables());
     if (linker.succeeded) probe.versions.emplace_back("ld.lld", linker.output);
     if (!toolkit_.version.empty()) probe.version += ", CANN " + toolkit_.version;
     std::error_code ignored;
@@ -188,42 +188,42 @@ class Bisheng final : public compile::Toolchain {
     return probe;
   }
 
-  Words search_path(std::string_view verbose_output, const Workspace& workspace) const {
-    Words folders = compile::read_search_path(verbose_output, workspace);
-    if (!folders.empty()) return folders;
-    folders = {Probe::kIncludeDirs, Probe::kSystemIncludeDirs};
+  Words search_path(std::string_view verbose_output, const CompileDir& dir) const {
+    Words directories = compile::read_search_path(verbose_output, dir);
+    if (!directories.empty()) return directories;
+    directories = {CompilerInfo::kIncludeDirs, CompilerInfo::kSystemIncludeDirs};
     for (const char* part : {"adv_api", "", "basic_api", "c_api", "simt_api", "utils"}) {
-      if (!toolkit_.headers.empty()) folders.push_back(toolkit_.headers / part);
+      if (!toolkit_.headers.empty()) directories.push_back(toolkit_.headers / part);
     }
-    return folders;
+    return directories;
   }
 
   // Whether the trial kernel, once linked, shows the parameters that it has.
-  bool trial_has_parameters(const Recipe& recipe, const Workspace& workspace) const {
-    if (!workspace.run(link_command(recipe), variables()).succeeded) return false;
-    const std::vector<KernelMeta> kernels = read_object(workspace.read_output(kBinaryFile)).kernels;
+  bool trial_has_parameters(const Recipe& recipe, const CompileDir& dir) const {
+    if (!dir.run(link_command(recipe), variables()).succeeded) return false;
+    const std::vector<KernelMeta> kernels = read_object(dir.read_output(kBinaryFile)).kernels;
     const auto trial = std::ranges::find(kernels, kTrialEntry, &KernelMeta::name);
     return trial != kernels.end() &&
            trial->info().parameter_sizes == std::vector<std::uint32_t>{1, 8};
   }
 
   std::string run_compiler(const Recipe& recipe, const std::string& entry, Words flags,
-                           const Probe& probe, Workspace& workspace) const {
-    std::string main = workspace.include_source();
+                           const CompilerInfo& probe, CompileDir& dir) const {
+    std::string main = dir.include_source();
     if (!entry.empty()) main += instantiation(entry);
     if (!entry.empty() && noted(probe, kNeedsSignature)) main += signature_source(entry);
-    workspace.write(kMainFile, main);
-    append(flags, workspace.define_flags());
-    append(flags, workspace.include_flags(probe.search_path));
-    return workspace.run_compiler(compile_command(recipe, flags, workspace), variables());
+    dir.write(kMainFile, main);
+    append(flags, dir.define_flags());
+    append(flags, dir.include_flags(probe.search_path));
+    return dir.run_compiler(compile_command(recipe, flags, dir), variables());
   }
 
-  Words compile_command(const Recipe& recipe, const Words& more, Workspace& workspace) const {
+  Words compile_command(const Recipe& recipe, const Words& more, CompileDir& dir) const {
     Words command = {toolkit_.compiler, "--npu-arch=" + recipe.target, "--cce-aicore-only"};
     append(command, recipe.flags);
     append(command, more);
     if (!toolkit_.headers.empty()) {
-      append(command, {"-I", workspace.safe_folder(toolkit_.headers / "adv_api")});
+      append(command, {"-I", dir.safe_directory(toolkit_.headers / "adv_api")});
     }
     append(command, {kMainFile, "-o", kObjectFile});
     return command;

@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "base/text.hpp"
-#include "runtime/compile/toolchain/programs.hpp"
 #include "runtime/action/wrappers.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 
 namespace stoker::backends::ascend {
 namespace {
@@ -16,9 +16,9 @@ namespace {
 constexpr std::array kRootVariables = {"ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "BISHENG_HOME"};
 
 #ifdef __aarch64__
-constexpr std::array kHostFolders = {"aarch64-linux", "x86_64-linux"};
+constexpr std::array kHostDirectories = {"aarch64-linux", "x86_64-linux"};
 #else
-constexpr std::array kHostFolders = {"x86_64-linux", "aarch64-linux"};
+constexpr std::array kHostDirectories = {"x86_64-linux", "aarch64-linux"};
 #endif
 
 bool is_there(const fs::path& path) {
@@ -59,20 +59,21 @@ std::vector<fs::path> usual_roots(const Settings& settings) {
   return roots;
 }
 
-std::vector<fs::path> program_folders() {
-  return {"bin", fs::path(kHostFolders[0]) / "ccec_compiler/bin", "tools/bisheng_compiler/bin",
-          "compiler/ccec_compiler/bin", fs::path(kHostFolders[1]) / "ccec_compiler/bin"};
+std::vector<fs::path> program_directories() {
+  return {"bin", fs::path(kHostDirectories[0]) / "ccec_compiler/bin", "tools/bisheng_compiler/bin",
+          "compiler/ccec_compiler/bin", fs::path(kHostDirectories[1]) / "ccec_compiler/bin"};
 }
 
 std::optional<fs::path> program_below(const fs::path& root, const char* name) {
-  for (const fs::path& folder : program_folders()) {
-    if (!root.empty() && compile::is_executable(root / folder / name)) return root / folder / name;
+  for (const fs::path& directory : program_directories()) {
+    if (!root.empty() && action::is_executable(root / directory / name))
+      return root / directory / name;
   }
   return std::nullopt;
 }
 
 fs::path headers_below(const fs::path& root) {
-  for (const char* host : kHostFolders) {
+  for (const char* host : kHostDirectories) {
     if (!root.empty() && is_there(root / host / "asc/include")) return root / host / "asc/include";
   }
   return {};
@@ -84,7 +85,7 @@ std::string version_below(const fs::path& root) {
   for (const char* package : {"bisheng-compiler", "asc-devkit", "runtime"}) {
     files.push_back(root / "share/info" / package / "version.info");
   }
-  for (const char* host : kHostFolders)
+  for (const char* host : kHostDirectories)
     files.push_back(root / host / "ascend_toolkit_install.info");
   for (const fs::path& file : files) {
     std::string text;
@@ -103,10 +104,10 @@ std::string version_below(const fs::path& root) {
 // The toolkit that a program lies in, at most `x86_64-linux/ccec_compiler/bin` deep.
 fs::path root_above(const fs::path& program) {
   std::error_code ignored;
-  fs::path folder = fs::canonical(program, ignored).parent_path();
+  fs::path directory = fs::canonical(program, ignored).parent_path();
   for (int level = 0; level < 3; ++level) {
-    folder = folder.parent_path();
-    if (!headers_below(folder).empty() || !version_below(folder).empty()) return folder;
+    directory = directory.parent_path();
+    if (!headers_below(directory).empty() || !version_below(directory).empty()) return directory;
   }
   return {};
 }
@@ -117,9 +118,9 @@ std::optional<fs::path> named_root(const Settings& settings) {
     const std::string value = behind_overlay(settings.variable(variable));
     if (value.empty()) continue;
     if (program_below(value, "bisheng")) return fs::absolute(value);
-    const std::vector<fs::path> folders = program_folders();
+    const std::vector<fs::path> directories = program_directories();
     throw ToolchainError(fmt::format("{} is '{}', which has no bisheng in any of: {}", variable,
-                                     value, join({folders.begin(), folders.end()}, ", ")));
+                                     value, join({directories.begin(), directories.end()}, ", ")));
   }
   return std::nullopt;
 }
@@ -128,8 +129,8 @@ Toolkit find_bisheng(const Settings& settings) {
   const fs::path named =
       settings.bisheng_compiler.empty()
           ? fs::path()
-          : compile::program_from_setting(settings, "BISHENG_COMPILER", settings.bisheng_compiler);
-  if (!named.empty() && !compile::leads_to_stand_in(named, settings)) {
+          : action::program_from_setting(settings, "BISHENG_COMPILER", settings.bisheng_compiler);
+  if (!named.empty() && !action::leads_to_wrapper(named, settings)) {
     Toolkit toolkit{.compiler = named};
     toolkit.root = root_above(toolkit.compiler);
     // A wrapper script lies anywhere, and takes the rest from the toolkit that is in use.
@@ -141,8 +142,7 @@ Toolkit find_bisheng(const Settings& settings) {
   if (const auto root = named_root(settings)) {
     return {.compiler = *program_below(*root, "bisheng"), .root = *root};
   }
-  if (const auto compiler =
-          compile::find_compiler("bisheng", settings.variable("PATH"), settings)) {
+  if (const auto compiler = action::find_compiler("bisheng", settings.variable("PATH"), settings)) {
     return {.compiler = *compiler, .root = root_above(*compiler)};
   }
   const std::vector<fs::path> roots = usual_roots(settings);
@@ -162,7 +162,7 @@ fs::path find_linker(const Toolkit& toolkit) {
   std::error_code ignored;
   fs::path beside = fs::canonical(toolkit.compiler, ignored).replace_filename("ld.lld");
   if (const auto linker = program_below(toolkit.root, "ld.lld")) return *linker;
-  if (compile::is_executable(beside)) return beside;
+  if (action::is_executable(beside)) return beside;
   throw ToolchainError(
       fmt::format("no ld.lld beside {} or in its toolkit: set ASCEND_HOME_PATH to CANN's root",
                   toolkit.compiler.string()));
@@ -187,7 +187,7 @@ std::vector<fs::path> possible_roots(const Settings& settings) {
 
 Toolkit find_toolkit(const Settings& settings) {
   Toolkit toolkit = find_bisheng(settings);
-  if (compile::leads_to_stand_in(toolkit.compiler, settings)) {
+  if (action::leads_to_wrapper(toolkit.compiler, settings)) {
     throw ToolchainError(fmt::format(
         "{} leads to stoker-bisheng. Leave CANN as it is, and use `stoker-bisheng --overlay DIR`",
         toolkit.compiler.string()));

@@ -26,7 +26,7 @@ inline constexpr const char* kOverlayLink = ".stoker-cann";
 // That toolkit, or `root` itself if it is no overlay.
 fs::path behind_overlay(const fs::path& root);
 
-// The folders that may be CANN's root, best first. They need not exist.
+// The directories that may be CANN's root, best first. They need not exist.
 std::vector<fs::path> possible_roots(const Settings& settings);
 
 }  // namespace stoker::backends::ascend

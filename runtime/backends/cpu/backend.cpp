@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
+#include "base/embedded.hpp"
 #include "runtime/backends/cpu/common/binary.hpp"
 #include "runtime/backends/cpu/common/driver.hpp"
 #include "runtime/backends/cpu/common/flags.hpp"
 #include "runtime/backends/cpu/common/flavour.hpp"
 #include "runtime/backends/cpu/common/toolchain.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
-#include "base/embedded.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 class HostBackend final : public Backend {
@@ -33,10 +33,10 @@ class HostBackend final : public Backend {
     }
     recipe.flags = portable_flags(recipe.flags);
     add_compiler_flags(recipe, settings);
-    compile::normalize(recipe);  // So that the flavour sees every include folder.
+    compile::normalize(recipe);  // So that the flavour sees every include directory.
     flavour_for(recipe.target).complete(recipe);
-    recipe.include_dirs.push_back(std::string(templates::kEmbeddedRoot) + "/include");
-    compile::add_folders_of_variables(recipe, settings);
+    recipe.include_dirs.push_back(std::string(kEmbeddedRoot) + "/include");
+    compile::add_directories_of_variables(recipe, settings);
   }
 
   std::vector<KernelInfo> inspect(std::string_view binary) const override {
@@ -61,4 +61,4 @@ const Backend& backend() {
   return instance;
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

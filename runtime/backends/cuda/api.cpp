@@ -14,7 +14,7 @@ constexpr int kOldestDriver = 12000;
 // Without the version it would be the toolkit's stub, which is only there to link against.
 constexpr const char* kLibrary = "libcuda.so.1";
 constexpr const char* kStubAdvice =
-    "this is the toolkit's stub and not the driver; take its `stubs` folder out of "
+    "this is the toolkit's stub and not the driver; take its `stubs` directory out of "
     "LD_LIBRARY_PATH";
 
 std::string advice(Status status, int version) {

@@ -1,5 +1,6 @@
 #include "runtime/backends/cuda/backend.hpp"
 
+#include "base/embedded.hpp"
 #include "base/text.hpp"
 #include "runtime/backends/cuda/cubin.hpp"
 #include "runtime/backends/cuda/driver.hpp"
@@ -8,7 +9,6 @@
 #include "runtime/backends/cuda/nvrtc/toolchain.hpp"
 #include "runtime/backends/cuda_types.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
-#include "base/embedded.hpp"
 
 namespace stoker::backends::cuda {
 namespace {
@@ -54,9 +54,9 @@ class CudaBackend final : public Backend {
     if (!recipe.link_flags.empty())
       throw InputError("a CUDA kernel is not linked, so it takes no link_flags");
     settle_flags(recipe, settings);
-    recipe.include_dirs.push_back(std::string(templates::kEmbeddedRoot) + "/include");
+    recipe.include_dirs.push_back(std::string(kEmbeddedRoot) + "/include");
     if (settings.use_nvrtc) return nvrtc::complete(recipe);
-    compile::add_folders_of_variables(recipe, settings);
+    compile::add_directories_of_variables(recipe, settings);
   }
 
   std::vector<KernelInfo> inspect(std::string_view binary) const override {

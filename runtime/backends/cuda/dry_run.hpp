@@ -14,7 +14,7 @@ struct DryRun {
 
   // The value of a `-DNAME=value` that the preprocessor gets.
   std::string macro(std::string_view name) const;
-  // Every stage's options, less those that name a file or folder.
+  // Every stage's options, less those that name a file or directory.
   std::string options() const;
 
   std::map<std::string, std::string, std::less<>> variables;

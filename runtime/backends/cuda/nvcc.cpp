@@ -5,21 +5,21 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "runtime/action/file_view.hpp"
+#include "runtime/action/scratch.hpp"
 #include "runtime/backends/cuda/dry_run.hpp"
 #include "runtime/backends/cuda/listing.hpp"
 #include "runtime/backends/cuda/ptx_cutter.hpp"
 #include "runtime/backends/cuda/toolkit.hpp"
-#include "runtime/action/file_view.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
-#include "runtime/action/scratch.hpp"
 
 namespace stoker::backends::cuda {
 namespace {
 
 using compile::append;
-using compile::Probe;
+using compile::CompileDir;
+using compile::CompilerInfo;
 using compile::Recipe;
-using compile::Workspace;
 using Command = std::vector<std::string>;
 
 Command values_named(const TextValues& pairs, std::string_view name) {
@@ -31,10 +31,10 @@ Command values_named(const TextValues& pairs, std::string_view name) {
 }
 
 // The program below a safe name for its installation, which it finds from that name.
-std::string safe_program(const fs::path& program, Workspace& workspace) {
+std::string safe_program(const fs::path& program, CompileDir& dir) {
   for (const fs::path& root : {program.parent_path().parent_path(), program.parent_path()}) {
     const fs::path below = program.lexically_relative(root);
-    if (compile::is_plain(below.native())) return workspace.safe_folder(root) / below;
+    if (action::is_plain(below.native())) return dir.safe_directory(root) / below;
   }
   throw ToolchainError(
       fmt::format("nvcc would hand the name of {} to a shell; a compiler's file name may hold only "
@@ -49,17 +49,17 @@ std::string without_ptxas_version(const std::string& log) {
 class Nvcc final : public compile::Toolchain {
  public:
   explicit Nvcc(const Settings& settings) : settings_(settings), nvcc_(find_nvcc(settings)) {
-    const std::string path = compile::program_path(settings);
+    const std::string path = action::program_path(settings);
     if (!settings.host_compiler.empty()) {
-      host_ = compile::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler);
+      host_ = action::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler);
       return;
     }
-    const fs::path named = settings.variable("NVCC_CCBIN");  // A program or its folder.
+    const fs::path named = settings.variable("NVCC_CCBIN");  // A program or its directory.
     std::error_code ignored;
-    const auto host = named.empty() ? compile::find_program("gcc", path)
+    const auto host = named.empty() ? action::find_program("gcc", path)
                       : fs::is_directory(named, ignored)
-                          ? compile::find_program((named / "gcc").native(), path)
-                          : compile::find_program(named.native(), path);
+                          ? action::find_program((named / "gcc").native(), path)
+                          : action::find_program(named.native(), path);
     if (!host) {
       throw ToolchainError(
           fmt::format("nvcc needs a host compiler, and {} is not found. Install g++, or set {}",
@@ -74,13 +74,13 @@ class Nvcc final : public compile::Toolchain {
   std::size_t batch_limit() const override { return 64; }
   bool has_second_stage() const override { return true; }
 
-  Probe probe(const Recipe& recipe, Workspace& workspace) const override {
-    workspace.write(kMainFile, "");
-    Command command = nvcc_command(recipe, workspace);
-    append(command, compile::marker_flags(workspace));
+  CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const override {
+    dir.write(kMainFile, "");
+    Command command = nvcc_command(recipe, dir);
+    append(command, compile::marker_flags(dir));
     append(command, {"--dryrun", "-cubin", kMainFile, "-o", "kernel.cubin"});
-    const compile::ProcessResult answer = workspace.run(command);
-    if (!answer.succeeded) refuse(recipe, answer.output, workspace);
+    const ProcessResult answer = dir.run(command);
+    if (!answer.succeeded) refuse(recipe, answer.output, dir);
     const DryRun dry_run(answer.output);
 
     Command preprocess = dry_run.preprocessor;
@@ -89,38 +89,38 @@ class Nvcc final : public compile::Toolchain {
       word = preprocess.erase(word, word + 2);
     }
     append(preprocess, {"-v", kMainFile, "-o", "/dev/null"});
-    const compile::ProcessResult verbose =
-        workspace.run(preprocess, {{"PATH", variable(dry_run, "PATH")}});
+    const ProcessResult verbose = dir.run(preprocess, {{"PATH", variable(dry_run, "PATH")}});
     if (!verbose.succeeded)
       throw ToolchainError(fmt::format("nvcc's host compiler fails:\n{}", verbose.output));
 
-    Probe probe{.version = fmt::format("nvcc {}.{}.{}, {}", dry_run.macro("__CUDACC_VER_MAJOR__"),
-                                       dry_run.macro("__CUDACC_VER_MINOR__"),
-                                       dry_run.macro("__CUDACC_VER_BUILD__"),
-                                       compile::read_compiler_version(verbose.output)),
-                .programs = programs_of(dry_run, verbose.output, workspace),
-                .options = dry_run.options(),
-                .search_path = compile::read_search_path(verbose.output, workspace),
-                .implicit_headers = {"cuda_runtime.h"}};
+    CompilerInfo probe{
+        .version = fmt::format("nvcc {}.{}.{}, {}", dry_run.macro("__CUDACC_VER_MAJOR__"),
+                               dry_run.macro("__CUDACC_VER_MINOR__"),
+                               dry_run.macro("__CUDACC_VER_BUILD__"),
+                               compile::read_compiler_version(verbose.output)),
+        .programs = programs_of(dry_run, verbose.output, dir),
+        .options = dry_run.options(),
+        .search_path = compile::read_search_path(verbose.output, dir),
+        .implicit_headers = {"cuda_runtime.h"}};
     for (std::size_t i = 1; i < dry_run.ptxas.size(); ++i)
       probe.notes.emplace_back("ptxas option", dry_run.ptxas[i]);
-    if (const auto version = workspace.run({command[0], "--version"}); version.succeeded)
+    if (const auto version = dir.run({command[0], "--version"}); version.succeeded)
       probe.versions.emplace_back("nvcc", version.output);
     return probe;
   }
 
   compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
-                                 const Probe& probe, Workspace& workspace) const override {
-    std::string text = workspace.include_source();
+                                 const CompilerInfo& probe, CompileDir& dir) const override {
+    std::string text = dir.include_source();
     for (std::size_t i = 0; i < entries.size() && !entries[i].empty(); ++i)
       text += slot_for(i, entries[i]);
-    workspace.write(kMainFile, text);
+    dir.write(kMainFile, text);
 
-    Command command = nvcc_command(recipe, workspace);
-    append(command, workspace.include_flags(probe.search_path));
+    Command command = nvcc_command(recipe, dir);
+    append(command, dir.include_flags(probe.search_path));
     // Given to the preprocessor, the defines come before cuda_runtime.h, as -D would. And nvcc's
     // own -MD would preprocess everything a second time, for the host.
-    Command preprocessor_flags = workspace.define_flags();
+    Command preprocessor_flags = dir.define_flags();
     append(preprocessor_flags, {"-MD", "-MF", "kernel.d"});
     append(command,
            {"-Xcompiler", join(preprocessor_flags, ","), "-ptx", kMainFile, "-o", "kernel.ptx"});
@@ -131,50 +131,49 @@ class Nvcc final : public compile::Toolchain {
 
     compile::Translation translation;
     try {
-      translation.log = without_ptxas_version(workspace.run_compiler(command));
+      translation.log = without_ptxas_version(dir.run_compiler(command));
     } catch (const CompileError& error) {
       auto suspects = slots_named_in(error.what(), entries.size());
       if (suspects.empty()) throw;
       throw compile::BatchError(error.what(), std::move(suspects));
     }
-    std::string ptx = workspace.read_output("kernel.ptx");
-    translation.files_read = workspace.read_dependencies("kernel.d");
+    std::string ptx = dir.read_output("kernel.ptx");
+    translation.files_read = dir.read_dependencies("kernel.d");
     DynamicSharedArrays arrays;
     if (entries.size() > 1 && contains(ptx, ".extern .shared")) {
       arrays.scan(compile::define_lines(recipe) + recipe.text);
       for (const std::string& path : translation.files_read) {
-        if (compile::stamp_of(path)) arrays.scan(compile::content_of(path));
+        if (action::stamp_of(path)) arrays.scan(action::content_of(path));
       }
     }
     translation.parts = cut(std::move(ptx), entries, arrays);
     if (auto& part = translation.parts.front(); entries.size() == 1 && part.needs_solo) {
-      workspace.write(kMainFile, workspace.include_source() + host_address_of(entries.front()));
-      workspace.run_compiler(command);
-      part = {part.symbol,
-              cut(workspace.read_output("kernel.ptx"), Command(1), arrays).front().code};
+      dir.write(kMainFile, dir.include_source() + host_address_of(entries.front()));
+      dir.run_compiler(command);
+      part = {part.symbol, cut(dir.read_output("kernel.ptx"), Command(1), arrays).front().code};
     }
 
     return translation;
   }
 
-  compile::Assembly assemble(const Recipe&, const std::string& code, const Probe& probe,
-                             Workspace& workspace) const override {
-    workspace.write("kernel.ptx", code);
+  compile::Assembly assemble(const Recipe&, const std::string& code, const CompilerInfo& probe,
+                             CompileDir& dir) const override {
+    dir.write("kernel.ptx", code);
     Command command = values_named(probe.programs, "ptxas");
     append(command, values_named(probe.notes, "ptxas option"));
     if (settings_.ptxas_verbose) command.emplace_back("-v");
     append(command, {"kernel.ptx", "-o", "kernel.cubin"});
-    std::string log = workspace.run_compiler(command);
-    return {workspace.read_output("kernel.cubin"), std::move(log)};
+    std::string log = dir.run_compiler(command);
+    return {dir.read_output("kernel.cubin"), std::move(log)};
   }
 
   TextValues dump(const Recipe&, const std::string& code, const std::string& binary,
-                  const Probe& probe, Workspace& workspace) const override {
+                  const CompilerInfo& probe, CompileDir& dir) const override {
     TextValues listings;
     if (settings_.dump_ptx) listings.emplace_back("ptx", code);
     if (settings_.dump_sass) {
       const fs::path ptxas = values_named(probe.programs, "ptxas").front();
-      add_sass_listing(listings, binary, ptxas.parent_path(), settings_, workspace);
+      add_sass_listing(listings, binary, ptxas.parent_path(), settings_, dir);
     }
     return listings;
   }
@@ -185,22 +184,22 @@ class Nvcc final : public compile::Toolchain {
     return found == dry_run.variables.end() ? std::string() : found->second;
   }
 
-  Command nvcc_command(const Recipe& recipe, Workspace& workspace) const {
-    Command command = {safe_program(nvcc_, workspace), "-arch=" + recipe.target};
+  Command nvcc_command(const Recipe& recipe, CompileDir& dir) const {
+    Command command = {safe_program(nvcc_, dir), "-arch=" + recipe.target};
     append(command, recipe.flags);
     const bool flags_name_host = std::ranges::any_of(recipe.flags, [](const std::string& flag) {
       return flag.starts_with("-ccbin") || flag.starts_with("--compiler-bindir");
     });
     if (!host_is_default_ && !flags_name_host)
-      append(command, {"-ccbin", safe_program(host_, workspace)});
+      append(command, {"-ccbin", safe_program(host_, dir)});
     return command;
   }
 
   TextValues programs_of(const DryRun& dry_run, std::string_view verbose_output,
-                         const Workspace& workspace) const {
+                         const CompileDir& dir) const {
     const auto locate = [&](const std::string& name) {
-      return workspace.original_path(
-          compile::find_program(name, variable(dry_run, "PATH")).value_or(name));
+      return dir.original_path(
+          action::find_program(name, variable(dry_run, "PATH")).value_or(name));
     };
     const std::string here = variable(dry_run, "_HERE_");
     TextValues programs = {
@@ -217,12 +216,10 @@ class Nvcc final : public compile::Toolchain {
     return programs;
   }
 
-  [[noreturn]] void refuse(const Recipe& recipe, const std::string& output,
-                           Workspace& workspace) const {
+  [[noreturn]] void refuse(const Recipe& recipe, const std::string& output, CompileDir& dir) const {
     if (contains(output, "Unsupported gpu architecture") ||
         contains(output, "for option 'gpu-architecture'")) {
-      const std::string known =
-          workspace.run({safe_program(nvcc_, workspace), "--list-gpu-code"}).output;
+      const std::string known = dir.run({safe_program(nvcc_, dir), "--list-gpu-code"}).output;
       throw InputError(
           fmt::format("{} does not know the target {}. It knows {}, some also with 'a' or 'f'",
                       nvcc_.string(), recipe.target, replace_all(trim(known), "\n", ", ")));

@@ -10,15 +10,15 @@
 #include <stoker/error.hpp>
 
 #include "base/text.hpp"
-#include "runtime/compile/toolchain/programs.hpp"
 #include "runtime/action/wrappers.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 
 namespace stoker::backends::cuda {
 namespace {
 
 constexpr std::array<const char*, 2> kRootVariables = {"CUDA_HOME", "CUDA_PATH"};
 
-// CUDA 13's wheels share a folder. Of CUDA 12's, only NVRTC's holds a compiler.
+// CUDA 13's wheels share a directory. Of CUDA 12's, only NVRTC's holds a compiler.
 void add_wheels(const fs::path& packages, std::vector<fs::path>& roots) {
   for (const char* prefix : {"cu1", "cuda_nvrtc"}) {
     for (fs::path& wheel : versions_in(packages / "nvidia", prefix))
@@ -30,8 +30,9 @@ void add_wheels(const fs::path& packages, std::vector<fs::path>& roots) {
 void add_neighbouring_wheels(std::vector<fs::path>& roots) {
   Dl_info own{};
   if (::dladdr(kRootVariables.data(), &own) == 0 || own.dli_fname == nullptr) return;
-  for (fs::path folder = own.dli_fname; folder.has_relative_path(); folder = folder.parent_path()) {
-    if (folder.native().ends_with("-packages")) return add_wheels(folder, roots);
+  for (fs::path directory = own.dli_fname; directory.has_relative_path();
+       directory = directory.parent_path()) {
+    if (directory.native().ends_with("-packages")) return add_wheels(directory, roots);
   }
 }
 
@@ -39,7 +40,7 @@ void add_neighbouring_wheels(std::vector<fs::path>& roots) {
 std::vector<fs::path> environment_toolkits(const Settings& settings) {
   std::vector<fs::path> prefixes = {settings.variable("VIRTUAL_ENV"),
                                     settings.variable("CONDA_PREFIX")};
-  if (const auto python = compile::find_program("python3", compile::program_path(settings))) {
+  if (const auto python = action::find_program("python3", action::program_path(settings))) {
     prefixes.push_back(python->parent_path().parent_path());
   }
   if (const fs::path home = settings.variable("HOME"); !home.empty())
@@ -95,7 +96,7 @@ std::vector<fs::path> versions_in(const fs::path& parent, std::string_view prefi
 std::vector<fs::path> toolkit_roots(const Settings& settings) {
   std::vector<fs::path> roots;
   const auto add_root_of = [&](const std::string& name) {
-    if (const auto nvcc = compile::find_compiler(name, compile::program_path(settings), settings))
+    if (const auto nvcc = action::find_compiler(name, action::program_path(settings), settings))
       roots.push_back(beside_its_profile(*nvcc).parent_path().parent_path());
   };
   if (!settings.nvcc_compiler.empty()) add_root_of(settings.nvcc_compiler);
@@ -111,11 +112,11 @@ std::vector<fs::path> toolkit_roots(const Settings& settings) {
 
 fs::path find_nvcc(const Settings& settings) {
   const auto is_real = [&](const fs::path& nvcc) {
-    return !compile::leads_to_stand_in(nvcc, settings);
+    return !action::leads_to_wrapper(nvcc, settings);
   };
   if (!settings.nvcc_compiler.empty()) {
     const fs::path nvcc =
-        compile::program_from_setting(settings, "NVCC_COMPILER", settings.nvcc_compiler);
+        action::program_from_setting(settings, "NVCC_COMPILER", settings.nvcc_compiler);
     if (is_real(nvcc)) return beside_its_profile(nvcc);
   }
   // A toolkit that is named is the only one. Serving images name one that has no compiler.
@@ -123,16 +124,16 @@ fs::path find_nvcc(const Settings& settings) {
     const fs::path root = settings.variable(variable);
     if (root.empty()) continue;
     const fs::path nvcc = absolute_path(root / "bin/nvcc");
-    if (!compile::is_executable(nvcc))
+    if (!action::is_executable(nvcc))
       throw ToolchainError(fmt::format("{} is {}, which has no bin/nvcc", variable, root.string()));
     if (is_real(nvcc)) return beside_its_profile(nvcc);
   }
-  if (const auto nvcc = compile::find_compiler("nvcc", compile::program_path(settings), settings))
+  if (const auto nvcc = action::find_compiler("nvcc", action::program_path(settings), settings))
     return beside_its_profile(*nvcc);
 
   for (const fs::path& root : unnamed_toolkits(settings)) {
     const fs::path nvcc = absolute_path(root / "bin/nvcc");
-    if (compile::is_executable(nvcc) && is_real(nvcc)) return beside_its_profile(nvcc);
+    if (action::is_executable(nvcc) && is_real(nvcc)) return beside_its_profile(nvcc);
   }
   throw ToolchainError(
       fmt::format("nvcc is not on PATH, in /usr/local/cuda* or /opt/cuda, or in the Python or "

@@ -11,7 +11,7 @@ namespace stoker::compile {
 enum class Search : char {
   angled = 'a',  // <name>: along the search path
   quoted = 'q',  // "name": beside the includer, then along the search path
-  next = 'n',    // #include_next: along the search path, after the includer's folder
+  next = 'n',    // #include_next: along the search path, after the includer's directory
 };
 
 // Every header that a file could ask for, whichever of its #if branches are taken.

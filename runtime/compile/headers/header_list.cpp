@@ -37,7 +37,7 @@ std::optional<Lookup> parse_lookup(std::string_view line, std::size_t count_befo
                 .includer = index(includer),
                 .in_toolchain = origin == "t"};
   if (!lookup.includer && includer != "-") return std::nullopt;
-  if (const auto digest = cache::Digest::from_hex(outcome)) {
+  if (const auto digest = Digest::from_hex(outcome)) {
     lookup.outcome = read;
     lookup.digest = *digest;
   } else if (const auto earlier =
@@ -73,7 +73,7 @@ std::string HeaderList::serialize() const {
 std::optional<HeaderList> HeaderList::parse(std::string_view text) {
   if (!text.starts_with(kHeading) || !text.ends_with('\n')) return std::nullopt;
   const auto lines = split(text.substr(kHeading.size(), text.size() - kHeading.size() - 1), '\n');
-  HeaderList list{.names = cache::Digest::from_hex(lines[0])};
+  HeaderList list{.names = Digest::from_hex(lines[0])};
   if (!list.names && lines[0] != "-") return std::nullopt;
   list.lookups.reserve(lines.size());
   for (std::size_t i = 1; i < lines.size(); ++i) {
@@ -84,7 +84,7 @@ std::optional<HeaderList> HeaderList::parse(std::string_view text) {
   return list;
 }
 
-HeaderCheck check(const HeaderList& list, const SearchPath& path, FileView& view,
+HeaderCheck check(const HeaderList& list, const SearchPath& path, action::FileView& view,
                   std::size_t limit) {
   HeaderCheck result;
   std::vector<std::optional<Located>> places(list.lookups.size());
@@ -119,7 +119,8 @@ HeaderCheck check(const HeaderList& list, const SearchPath& path, FileView& view
   }
   if (list.names && result.differences.size() < limit && path.names_digest() != list.names) {
     result.differences.emplace_back(
-        "headers were added to or removed from the include folders, and the source probes for a "
+        "headers were added to or removed from the include directories, and the source probes for "
+        "a "
         "name that macros build");
   }
   return result;

@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "base/digest.hpp"
-#include "runtime/compile/headers/directives.hpp"
 #include "runtime/action/file_view.hpp"
+#include "runtime/compile/headers/directives.hpp"
 #include "runtime/compile/headers/search_path.hpp"
 
 namespace stoker::compile {
 
 // What a compile looked for, and what it found. A binary is fresh if each search, made again along
 // today's search path, ends the same way. That one rule covers edits, shadowing and __has_include,
-// and it holds no folder, so headers can move.
+// and it holds no directory, so headers can move.
 //
 // Stored as text:
 //   list    = "stoker-headers 1" SP (names-digest | "-") LF { lookup LF }
@@ -32,14 +32,14 @@ struct HeaderList {
     std::string name;
     std::optional<std::size_t> includer;
     Outcome outcome;
-    cache::Digest digest;     // With `read`.
+    Digest digest;            // With `read`.
     std::size_t earlier = 0;  // With `same_as`: the lookup that read this file.
     bool in_toolchain = false;
   };
 
   std::vector<Lookup> lookups;
   // SearchPath::names_digest(), for source that may probe for any name.
-  std::optional<cache::Digest> names;
+  std::optional<Digest> names;
 
   std::string serialize() const;
   static std::optional<HeaderList> parse(std::string_view text);
@@ -47,11 +47,11 @@ struct HeaderList {
 
 struct HeaderCheck {
   std::vector<std::string> differences;  // Empty if the list holds.
-  std::vector<Stamp> stamps;             // Of the files that were compared.
+  std::vector<action::Stamp> stamps;     // Of the files that were compared.
 };
 
 // Stops after `limit` differences. With no toolchain in `path`, its headers are taken on trust.
-HeaderCheck check(const HeaderList& list, const SearchPath& path, FileView& view,
+HeaderCheck check(const HeaderList& list, const SearchPath& path, action::FileView& view,
                   std::size_t limit = 1);
 
 }  // namespace stoker::compile

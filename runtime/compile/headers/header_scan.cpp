@@ -17,7 +17,7 @@ using enum HeaderList::Outcome;
 std::int64_t read_clock(clockid_t clock) {
   timespec time{};
   ::clock_gettime(clock, &time);
-  return time.tv_sec * kSecond + time.tv_nsec;
+  return time.tv_sec * action::kSecond + time.tv_nsec;
 }
 
 // Files are stamped from a clock that lags by up to a tick. Once that clock has passed the result,
@@ -30,14 +30,14 @@ std::int64_t mark_time() {
   return now;
 }
 
-bool changed_since(const Stamp& stamp, std::int64_t time) {
-  const bool whole_seconds = stamp.changed % kSecond == 0;
-  return stamp.changed + (whole_seconds ? 2 * kSecond : 0) > time;
+bool changed_since(const action::Stamp& stamp, std::int64_t time) {
+  const bool whole_seconds = stamp.changed % action::kSecond == 0;
+  return stamp.changed + (whole_seconds ? 2 * action::kSecond : 0) > time;
 }
 
 }  // namespace
 
-HeaderScan::HeaderScan(const Recipe& recipe, const Probe& probe, StampCache& stamps)
+HeaderScan::HeaderScan(const Recipe& recipe, const CompilerInfo& probe, action::StampCache& stamps)
     : stamps_(stamps),
       view_(stamps),
       path_(recipe, &probe, view_),
@@ -49,9 +49,10 @@ HeaderScan::HeaderScan(const Recipe& recipe, const Probe& probe, StampCache& sta
 }
 
 HeaderScan::File& HeaderScan::scan(const Located& place) {
-  const Stamp* folder = view_.stamp(place.folder() + "/");
-  const auto [item, is_new] = files_.try_emplace(
-      {view_.stamp(place.path)->identity(), folder ? folder->identity() : Stamp::Identity()});
+  const action::Stamp* directory = view_.stamp(place.directory() + "/");
+  const auto [item, is_new] =
+      files_.try_emplace({view_.stamp(place.path)->identity(),
+                          directory ? directory->identity() : action::Stamp::Identity()});
   File& file = item->second;
   if (is_new) {
     file = {place, scan_directives(view_.read(place.path).value_or("")), compiled_};
@@ -75,7 +76,7 @@ void HeaderScan::follow(const Directives& directives, const Located* includer) {
 // Under `#pragma once` a compiler skips a copy of a header that it has read, and does not report
 // it.
 bool HeaderScan::counts_as_read(const std::string& path) {
-  const Stamp& stamp = *view_.stamp(path);
+  const action::Stamp& stamp = *view_.stamp(path);
   if (!reported_ || reported_->contains(stamp.identity())) return true;
   const auto [first, last] = reported_by_size_.equal_range(stamp.size);
   return stamp.size > 0 && std::any_of(first, last, [&](const auto& other) {
@@ -104,7 +105,7 @@ void HeaderScan::list_lookup(const Directives::Header& header,
     File& file = scan(*place);
     lookup.outcome = file.read_by ? same_as : read;
     lookup.earlier = file.read_by.value_or(0);
-    lookup.digest = view_.digest(file.place.path).value_or(cache::Digest());
+    lookup.digest = view_.digest(file.place.path).value_or(Digest());
     if (!file.read_by) file.read_by = list_.lookups.size();
     listed_files_.insert(view_.stamp(place->path)->identity());
   }
@@ -139,10 +140,10 @@ void HeaderScan::list_reachable() {
           list_lookup(header, expanded_);
       }
     }
-    // A loose name may be used from any of the user's files. One file stands for its folder.
-    std::set<std::string> folders;
+    // A loose name may be used from any of the user's files. One file stands for its directory.
+    std::set<std::string> directories;
     for (const auto& includer : user_files_) {
-      if (!folders.insert(includer ? places_[*includer]->folder() : "").second) continue;
+      if (!directories.insert(includer ? places_[*includer]->directory() : "").second) continue;
       for (const std::string& name : loose_names_)
         list_lookup({Search::quoted, name, true}, includer);
     }
@@ -153,17 +154,17 @@ void HeaderScan::list_reachable() {
 void HeaderScan::list_unreached(const std::string& path) {
   const auto is_listed = [&] { return listed_files_.contains(view_.stamp(path)->identity()); };
   if (is_listed()) return;
-  const auto name_below = [&](const std::string& folder) {
-    return path.starts_with(folder + "/") ? path.substr(folder.size() + 1) : std::string();
+  const auto name_below = [&](const std::string& directory) {
+    return path.starts_with(directory + "/") ? path.substr(directory.size() + 1) : std::string();
   };
-  for (const auto& folder : path_.folders()) {
-    const std::string name = name_below(folder.path);
+  for (const auto& directory : path_.directories()) {
+    const std::string name = name_below(directory.path);
     if (name.empty()) continue;
     list_lookup({Search::angled, name, true}, {});
-    if (!folder.in_toolchain) loose_names_.insert(name);
+    if (!directory.in_toolchain) loose_names_.insert(name);
   }
   for (const auto& includer : user_files_) {
-    const std::string name = includer ? name_below(places_[*includer]->folder()) : "";
+    const std::string name = includer ? name_below(places_[*includer]->directory()) : "";
     if (!name.empty()) loose_names_.insert(name);
   }
   list_reachable();
@@ -175,14 +176,15 @@ void HeaderScan::list_unreached(const std::string& path) {
 std::string HeaderScan::find_problem() {
   if (has_incbin_) return "its source uses .incbin, and no compiler reports the file behind that";
   if (needs_names_ && !list_.names) {
-    return "its source probes for a header whose name macros build, and its include folders are "
+    return "its source probes for a header whose name macros build, and its include directories "
+           "are "
            "too large to list";
   }
-  FileView now(stamps_);
+  action::FileView now(stamps_);
   for (const auto& [identity, file] : files_) {
     if (!file.read_by) continue;
-    const Stamp& before = *view_.stamp(file.place.path);
-    const Stamp* after = now.stamp(file.place.path);
+    const action::Stamp& before = *view_.stamp(file.place.path);
+    const action::Stamp* after = now.stamp(file.place.path);
     if (after == nullptr || *after != before || (file.is_late && changed_since(before, start_))) {
       return fmt::format("{} changed during the compile", file.place.path);
     }
@@ -200,9 +202,9 @@ HeaderScan::Result HeaderScan::finish(const Translation& translation) {
   compiled_ = true;
   if (translation.files_complete) reported_.emplace();
   for (const std::string& path : translation.files_read) {
-    const Stamp* stamp = view_.stamp(path);
+    const action::Stamp* stamp = view_.stamp(path);
     if (stamp == nullptr) return {.problem = fmt::format("{} vanished during the compile", path)};
-    if (reported_ && !stamp->is_folder) reported_->insert(stamp->identity());
+    if (reported_ && !stamp->is_directory) reported_->insert(stamp->identity());
     reported_by_size_.emplace(stamp->size, path);
   }
 

@@ -9,8 +9,8 @@
 #include <tuple>
 #include <vector>
 
-#include "runtime/compile/headers/directives.hpp"
 #include "runtime/action/file_view.hpp"
+#include "runtime/compile/headers/directives.hpp"
 #include "runtime/compile/headers/header_list.hpp"
 #include "runtime/compile/headers/search_path.hpp"
 #include "runtime/compile/toolchain/toolchain.hpp"
@@ -28,7 +28,7 @@ class HeaderScan {
   };
 
   // Call it just before the compiler starts.
-  HeaderScan(const Recipe& recipe, const Probe& probe, StampCache& stamps);
+  HeaderScan(const Recipe& recipe, const CompilerInfo& probe, action::StampCache& stamps);
 
   // Call it once, when the compiler has ended.
   Result finish(const Translation& translation);
@@ -51,23 +51,24 @@ class HeaderScan {
   void list_unreached(const std::string& path);
   std::string find_problem();
 
-  StampCache& stamps_;
-  FileView view_;
+  action::StampCache& stamps_;
+  action::FileView view_;
   SearchPath path_;
   Directives source_;
-  std::optional<cache::Digest> names_;
+  std::optional<Digest> names_;
   std::int64_t start_ = 0;
   bool compiled_ = false;
-  std::map<std::pair<Stamp::Identity, Stamp::Identity>, File> files_;  // By file and folder.
+  std::map<std::pair<action::Stamp::Identity, action::Stamp::Identity>, File>
+      files_;  // By file and directory.
 
   // The list in the making.
-  std::optional<std::set<Stamp::Identity>> reported_;  // Unset: take every file as read.
+  std::optional<std::set<action::Stamp::Identity>> reported_;  // Unset: take every file as read.
   std::multimap<std::uint64_t, std::string> reported_by_size_;
   HeaderList list_;
   std::deque<std::optional<Located>> places_;  // One a lookup.
   std::size_t expanded_ = 0;
   std::set<std::tuple<Search, std::string, std::optional<std::size_t>>> listed_;
-  std::set<Stamp::Identity> listed_files_;
+  std::set<action::Stamp::Identity> listed_files_;
   std::set<std::string> loose_names_;
   std::vector<std::optional<std::size_t>> user_files_;
   bool needs_names_ = false;

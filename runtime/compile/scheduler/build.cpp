@@ -11,12 +11,12 @@
 #include <thread>
 #include <unordered_map>
 
-#include "runtime/compile/scheduler/work_sharing.hpp"
-#include "runtime/compile/dumps.hpp"
+#include "base/task_pool.hpp"
 #include "runtime/action/job_budget.hpp"
 #include "runtime/action/scratch.hpp"
+#include "runtime/compile/dumps.hpp"
+#include "runtime/compile/scheduler/work_sharing.hpp"
 #include "runtime/compile/stages.hpp"
-#include "base/task_pool.hpp"
 
 namespace stoker::compile {
 namespace {
@@ -44,19 +44,20 @@ class Raised {
 // A kernel whose key someone else holds is left until this call has nothing else to do.
 class Build {
  public:
-  Build(std::span<const Request> requests, const BuildOptions& options, Catalog& catalog,
+  Build(std::span<const Request> requests, const BuildOptions& options, BinaryLookup& lookup,
         Context& context)
       : requests_(requests),
         options_(options),
-        catalog_(catalog),
+        lookup_(lookup),
         context_(context),
         host_{context.settings, [this] { return stopped(); }, context.host.print},
-        jobs_(job_budget(context.settings)),
+        jobs_(action::job_budget(context.settings)),
         claims_(context.store.claims()),
         pool_(jobs_),
         progress_(requests.size()) {
     // Other machines have the same plans, but not the same live requests.
-    if (context.store.has_remote() && !options.is_urgent) fleet_.emplace(requests, jobs_, claims_);
+    if (context.store.has_remote() && !options.is_urgent)
+      sharing_.emplace(requests, jobs_, claims_);
   }
 
   BuildTotals run(const Batch& misses) {
@@ -77,9 +78,9 @@ class Build {
   const Recipe& recipe_of(const Batch& batch) const { return requests_[batch.front()].recipe; }
 
   // In a serving image the lack of a compiler is no news, so the error names the kernel.
-  const Toolchain& toolchain_for(const Batch& batch, Finder& finder) const {
+  const Toolchain& toolchain_for(const Batch& batch, FreshnessChecker& checker) const {
     try {
-      return *finder.installation(recipe_of(batch)).toolchain;
+      return *checker.identity(recipe_of(batch)).toolchain;
     } catch (const ToolchainError& error) {
       throw ToolchainError(fmt::format(
           "{} for {} is not in the store, and cannot be compiled here: {}",
@@ -88,7 +89,7 @@ class Build {
   }
 
   std::vector<std::vector<Batch>> batches_by_group(const Batch& indices) {
-    std::unordered_map<cache::Digest, std::size_t> group_of;
+    std::unordered_map<Digest, std::size_t> group_of;
     std::vector<Batch> groups;
     for (const std::size_t index : indices) {
       const auto [item, is_new] =
@@ -99,7 +100,7 @@ class Build {
     for (const Batch& group : groups) {
       const std::size_t limit = recipe_of(group).entry.empty()
                                     ? 1
-                                    : toolchain_for(group, *catalog_.finder()).batch_limit();
+                                    : toolchain_for(group, *lookup_.checker()).batch_limit();
       batches.push_back(split_into_batches(group, limit, jobs_));
     }
     return batches;
@@ -139,8 +140,8 @@ class Build {
   Batch claim(Queue& queue, std::size_t size) {
     const std::lock_guard queue_lock(queue.mutex);
     if (queue.indices.empty()) return {};
-    if (fleet_) size = fleet_->batch_size(size, untried_);
-    const cache::Digest gate = batch_key_of(requests_[queue.indices.front()].recipe);
+    if (sharing_) size = sharing_->batch_size(size, untried_);
+    const Digest gate = batch_key_of(requests_[queue.indices.front()].recipe);
     const bool holds_gate = size > 1 && pass(gate);
     Batch missing;
     while (missing.size() < size && !queue.indices.empty()) {
@@ -164,7 +165,7 @@ class Build {
 
   // Processes fill their batches one at a time, or each would get every other kernel. The gate only
   // saves work, so one whose holder seems to be stopped is ignored.
-  bool pass(const cache::Digest& gate) {
+  bool pass(const Digest& gate) {
     const auto deadline = Clock::now() + 2s;
     while (!claims_.try_claim_here(gate)) {
       if (Clock::now() > deadline) return false;
@@ -176,7 +177,7 @@ class Build {
   // Returns the contested kernels that this call may now look up or compile.
   Batch wait_for_owners() {
     std::ranges::sort(contested_);
-    const std::size_t most = fleet_ ? fleet_->share_of(contested_.size()) : contested_.size();
+    const std::size_t most = sharing_ ? sharing_->share_of(contested_.size()) : contested_.size();
     const auto deadline = Clock::now() + context_.settings.compile_timeout;
     for (auto pause = 2ms;; pause = std::min(2 * pause, 50ms)) {
       Batch freed;
@@ -204,9 +205,9 @@ class Build {
     }
   }
 
-  // An owner with other include folders may have failed where this request will not.
+  // An owner with other include directories may have failed where this request will not.
   std::string failure_tag(std::size_t index) const {
-    return folders_key_of(requests_[index].recipe).hex();
+    return directories_key_of(requests_[index].recipe).hex();
   }
 
   bool inherit_failure(std::size_t index) {
@@ -224,16 +225,16 @@ class Build {
     // Someone may have stored it since the first look, or a header may have changed since then.
     context_.store.refresh();
     // A fleet's kernels arrive a few at a time, too often to examine the toolchain for each.
-    if (fleet_) batch = settle_by_one_look(batch);
+    if (sharing_) batch = settle_by_one_look(batch);
     if (batch.empty()) return batch;
-    catalog_.look_again();
+    lookup_.look_again();
     return settle_by_one_look(batch);
   }
 
   Batch settle_by_one_look(const Batch& batch) {
-    std::vector<Catalog::Missed> missed;
+    std::vector<BinaryLookup::Missed> missed;
     for (const std::size_t index : batch) {
-      auto found = catalog_.find(requests_[index], options_.with_log);
+      auto found = lookup_.find(requests_[index], options_.with_log);
       if (auto* artifact = std::get_if<Artifact>(&found)) {
         succeed(index, std::move(*artifact));
       } else {
@@ -241,8 +242,8 @@ class Build {
       }
     }
     Batch missing;
-    for (const auto& miss : catalog_.fetch(requests_, std::move(missed), options_.with_log,
-                                           std::bind_front(&Build::succeed, this))) {
+    for (const auto& miss : lookup_.fetch(requests_, std::move(missed), options_.with_log,
+                                          std::bind_front(&Build::succeed, this))) {
       missing.push_back(miss.index);
     }
     return missing;
@@ -278,16 +279,17 @@ class Build {
 
   std::shared_ptr<const Translated> run_front_end(const Batch& batch,
                                                   std::span<const std::string> entries) {
-    const auto finder = catalog_.finder();
-    toolchain_for(batch, *finder);
+    const auto checker = lookup_.checker();
+    toolchain_for(batch, *checker);
     {
       const std::lock_guard lock(mutex_);
       ++totals_.batches;
     }
-    const Span span(context_.trace, "compile", name_of(requests_[batch.front()], batch.size()),
-                    &context_.compile_seconds);
+    const action::Span span(context_.trace, "compile",
+                            name_of(requests_[batch.front()], batch.size()),
+                            &context_.compile_seconds);
     return std::make_shared<Translated>(
-        translate(recipe_of(batch), entries, finder, host_, context_));
+        translate(recipe_of(batch), entries, checker, host_, context_));
   }
 
   void compile_later(Batch batch) {
@@ -321,7 +323,7 @@ class Build {
 
   void assemble(std::size_t index, const Translated& translated, std::size_t part) {
     const auto slot =
-        translated.installation->toolchain->has_second_stage() ? take_job_slot() : std::nullopt;
+        translated.identity->toolchain->has_second_stage() ? take_job_slot() : std::nullopt;
     Artifact artifact;
     try {
       artifact =
@@ -330,7 +332,7 @@ class Build {
       return fail(index, error.what());
     }
     ++context_.compiled;
-    if (artifact.store_failed) catalog_.keep(requests_[index], artifact, epoch_);
+    if (artifact.store_failed) lookup_.keep(requests_[index], artifact, epoch_);
     succeed(index, std::move(artifact));
   }
 
@@ -392,18 +394,18 @@ class Build {
 
   const std::span<const Request> requests_;
   const BuildOptions& options_;
-  Catalog& catalog_;
+  BinaryLookup& lookup_;
   Context& context_;
-  const Workspace::Host host_;
+  const ProcessEnv host_;
   const std::size_t jobs_;
   cache::Claims claims_;
-  std::optional<Fleet> fleet_;
+  std::optional<WorkSharing> sharing_;
   std::atomic<std::size_t> untried_ = 0;
   TaskPool pool_;
   std::size_t miss_count_ = 0;
   bool said_waiting_ = false;
   std::atomic<bool> gave_up_waiting_ = false;
-  const std::uint64_t epoch_ = catalog_.epoch();
+  const std::uint64_t epoch_ = lookup_.epoch();
 
   std::mutex mutex_;  // Guards what follows while the pool runs.
   Batch contested_;
@@ -416,12 +418,12 @@ class Build {
 }  // namespace
 
 BuildTotals build(std::span<const Request> requests, const Batch& misses,
-                  const BuildOptions& options, Catalog& catalog, Context& context) {
+                  const BuildOptions& options, BinaryLookup& lookup, Context& context) {
   if (misses.empty()) return {};
   if (options.on_progress) options.on_progress(0);
-  sweep_scratch(scratch_folder(context.settings));
-  catalog.look_again();  // A compiler may have been installed since.
-  const BuildTotals totals = Build(requests, options, catalog, context).run(misses);
+  action::sweep_scratch(action::scratch_directory(context.settings));
+  lookup.look_again();  // A compiler may have been installed since.
+  const BuildTotals totals = Build(requests, options, lookup, context).run(misses);
   context.store.publish();
   return totals;
 }

@@ -7,10 +7,10 @@
 #include <string>
 #include <variant>
 
-#include "runtime/compile/scheduler/batching.hpp"
 #include "runtime/compile/binary_lookup.hpp"
 #include "runtime/compile/context.hpp"
 #include "runtime/compile/request.hpp"
+#include "runtime/compile/scheduler/batching.hpp"
 
 namespace stoker::compile {
 
@@ -37,6 +37,6 @@ struct BuildTotals {
 // wants the same keys, and has no thread left when it returns. What is not one kernel's fault is
 // thrown, such as ToolchainError and Cancelled.
 BuildTotals build(std::span<const Request> requests, const Batch& misses,
-                  const BuildOptions& options, Catalog& catalog, Context& context);
+                  const BuildOptions& options, BinaryLookup& lookup, Context& context);
 
 }  // namespace stoker::compile

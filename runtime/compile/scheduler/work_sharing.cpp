@@ -20,24 +20,24 @@ constexpr auto kLongestGathering = 2s;
 
 std::size_t ceil_div(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
 
-cache::Digest work_of(std::span<const Request> plan) {
-  std::vector<cache::Digest> keys;
+Digest work_of(std::span<const Request> plan) {
+  std::vector<Digest> keys;
   keys.reserve(plan.size());
   for (const Request& request : plan) keys.push_back(request.key);
   std::ranges::sort(keys);
-  cache::KeyBuilder work("plan/1");
-  for (const cache::Digest& key : keys) work.add("key", key);
+  KeyBuilder work("plan/1");
+  for (const Digest& key : keys) work.add("key", key);
   return work.finish();
 }
 
 }  // namespace
 
-std::optional<std::size_t> Fleet::jobs_elsewhere() {
+std::optional<std::size_t> WorkSharing::jobs_elsewhere() {
   if (!work_) work_ = work_of(plan_);
   return claims_.join_fleet(*work_, jobs_);
 }
 
-std::optional<std::size_t> Fleet::gather() {
+std::optional<std::size_t> WorkSharing::gather() {
   using Clock = std::chrono::steady_clock;
   const auto start = Clock::now();
   std::optional<std::size_t> others = jobs_elsewhere();
@@ -51,7 +51,7 @@ std::optional<std::size_t> Fleet::gather() {
   return others;
 }
 
-std::size_t Fleet::batch_size(std::size_t limit, std::size_t untried) {
+std::size_t WorkSharing::batch_size(std::size_t limit, std::size_t untried) {
   if (limit <= kSmallestBatch) return limit;
   const std::lock_guard lock(mutex_);
   const std::optional<std::size_t> others = batches_ == 0 ? gather() : jobs_elsewhere();
@@ -66,7 +66,7 @@ std::size_t Fleet::batch_size(std::size_t limit, std::size_t untried) {
   return last_size_ = limit;
 }
 
-std::size_t Fleet::share_of(std::size_t kernels) {
+std::size_t WorkSharing::share_of(std::size_t kernels) {
   if (kernels <= kSmallestBatch) return kernels;
   const std::lock_guard lock(mutex_);
   const std::size_t all_jobs = jobs_elsewhere().value_or(0) + jobs_;

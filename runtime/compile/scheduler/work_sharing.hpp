@@ -13,9 +13,9 @@ namespace stoker::compile {
 // How much of a plan one build should claim, while other machines work on the same plan. Large
 // batches save the most CPU, but leave those machines idle. While the server is away it limits
 // nothing. Thread-safe, and lives no longer than `claims`.
-class Fleet {
+class WorkSharing {
  public:
-  Fleet(std::span<const Request> plan, std::size_t jobs, cache::Claims& claims)
+  WorkSharing(std::span<const Request> plan, std::size_t jobs, cache::Claims& claims)
       : plan_(plan), jobs_(jobs), claims_(claims) {}
 
   // The size of the next batch, at most `limit`, when `untried` kernels were left at this build's
@@ -32,7 +32,7 @@ class Fleet {
   const std::size_t jobs_;
   cache::Claims& claims_;
   std::mutex mutex_;
-  std::optional<cache::Digest> work_;
+  std::optional<Digest> work_;
   std::size_t batches_ = 0;
   std::size_t last_size_ = 0;
 };

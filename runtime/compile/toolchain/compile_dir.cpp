@@ -10,17 +10,17 @@
 #include "base/text.hpp"
 #include "runtime/action/dependency_file.hpp"
 #include "runtime/action/embedded_paths.hpp"
-#include "runtime/compile/toolchain/programs.hpp"
 #include "runtime/action/scratch.hpp"
 #include "runtime/action/wrappers.hpp"
+#include "runtime/compile/toolchain/programs.hpp"
 
 namespace stoker::compile {
 namespace {
 
-// Quoted includes look beside their includer first, so these two get a folder with nothing else.
+// Quoted includes look beside their includer first, so these two get a directory with nothing else.
 constexpr const char* kSourceFile = "input/stoker_source.h";
 constexpr const char* kDefinesFile = "input/stoker_defines.h";
-constexpr const char* kEmbeddedFolder = "stoker";
+constexpr const char* kEmbeddedDirectory = "stoker";
 
 std::string string_literal(std::string_view text) {
   std::string literal = "\"";
@@ -47,7 +47,8 @@ std::string as_typed(const std::vector<std::string>& command) {
   std::vector<std::string> words;
   words.reserve(command.size());
   for (const std::string& word : command) {
-    const bool bare = !word.empty() && is_plain(replace_all(replace_all(word, "=", ""), ",", ""));
+    const bool bare =
+        !word.empty() && action::is_plain(replace_all(replace_all(word, "=", ""), ",", ""));
     words.push_back(bare ? word : "'" + replace_all(word, "'", "'\\''") + "'");
   }
   return join(words, " ");
@@ -55,130 +56,133 @@ std::string as_typed(const std::vector<std::string>& command) {
 
 }  // namespace
 
-Workspace::Folder::Folder(const Settings& settings)
-    : files(scratch_folder(settings), kWorkPrefix), in_use(mark_in_use(files.path())) {}
+CompileDir::Directory::Directory(const Settings& settings)
+    : files(action::scratch_directory(settings), action::kWorkPrefix),
+      in_use(action::mark_in_use(files.path())) {}
 
-Workspace::Workspace(const Host& host, const Recipe& recipe, std::shared_ptr<Folder> folder)
+CompileDir::CompileDir(const ProcessEnv& host, const Recipe& recipe,
+                       std::shared_ptr<Directory> directory)
     : host_(host),
       recipe_(recipe),
-      folder_(folder ? std::move(folder) : std::make_shared<Folder>(host.settings)) {}
+      directory_(directory ? std::move(directory) : std::make_shared<Directory>(host.settings)) {}
 
-void Workspace::write(const std::string& name, std::string_view bytes) const {
-  write_file(folder() / name, bytes);
+void CompileDir::write(const std::string& name, std::string_view bytes) const {
+  write_file(directory() / name, bytes);
 }
 
-std::string Workspace::read_output(const std::string& name) const {
+std::string CompileDir::read_output(const std::string& name) const {
   std::error_code error;
-  if (fs::file_size(folder() / name, error) == 0 || error) {
+  if (fs::file_size(directory() / name, error) == 0 || error) {
     throw CompileError(
         fmt::format("the compiler reported success, but its output {} is missing or empty", name));
   }
-  return read_file(folder() / name);
+  return read_file(directory() / name);
 }
 
-std::string Workspace::safe_folder(const std::string& folder) {
-  TextValues& aliases = folder_->aliases;
-  if (const auto name = embedded_name(folder)) {
-    const std::string root = folder_->files / kEmbeddedFolder;
+std::string CompileDir::safe_directory(const std::string& directory) {
+  TextValues& aliases = directory_->aliases;
+  if (const auto name = action::embedded_name(directory)) {
+    const std::string root = directory_->files / kEmbeddedDirectory;
     if (std::ranges::find(aliases, root, &TextValues::value_type::first) == aliases.end()) {
-      for (const auto& file : templates::embedded_files())
-        write_file(fs::path(root) / file.path, file.bytes);
-      aliases.emplace_back(root, templates::kEmbeddedRoot);
+      for (const auto& file : embedded_files()) write_file(fs::path(root) / file.path, file.bytes);
+      aliases.emplace_back(root, kEmbeddedRoot);
     }
     return fs::path(root) / *name;
   }
-  if (is_plain(folder)) return folder;
+  if (action::is_plain(directory)) return directory;
 
-  const auto known = std::ranges::find(aliases, folder, &TextValues::value_type::second);
+  const auto known = std::ranges::find(aliases, directory, &TextValues::value_type::second);
   if (known != aliases.end()) return known->first;
   // The last letter keeps link1 from being the start of link10.
-  std::string link = folder_->files / fmt::format("link{}x", aliases.size());
+  std::string link = directory_->files / fmt::format("link{}x", aliases.size());
   std::error_code error;
-  fs::create_directory_symlink(folder, link, error);
+  fs::create_directory_symlink(directory, link, error);
   if (error) throw StoreError(fmt::format("cannot make the link {}: {}", link, error.message()));
-  aliases.emplace_back(link, folder);
+  aliases.emplace_back(link, directory);
   return link;
 }
 
-std::string Workspace::include_source() {
+std::string CompileDir::include_source() {
   write(kSourceFile,
         fmt::format("#line 1 {}\n{}\n", string_literal(shown_name(recipe_)), recipe_.text));
   return fmt::format("#include \"{}\"\n", kSourceFile);
 }
 
-std::vector<std::string> Workspace::define_flags() {
+std::vector<std::string> CompileDir::define_flags() {
   if (recipe_.defines.empty()) return {};
   write(kDefinesFile, define_lines(recipe_));
-  return {"-include", folder() / kDefinesFile};
+  return {"-include", directory() / kDefinesFile};
 }
 
-std::vector<std::string> Workspace::include_flags(const std::vector<std::string>& own_folders) {
+std::vector<std::string> CompileDir::include_flags(
+    const std::vector<std::string>& own_directories) {
   std::vector<std::string> flags;
-  for (const std::string& folder : recipe_.include_dirs)
-    flags.insert(flags.end(), {"-I", safe_folder(folder)});
-  for (const std::string& folder : recipe_.system_include_dirs) {
-    if (!has_folder(own_folders, folder))
-      flags.insert(flags.end(), {"-isystem", safe_folder(folder)});
+  for (const std::string& directory : recipe_.include_dirs)
+    flags.insert(flags.end(), {"-I", safe_directory(directory)});
+  for (const std::string& directory : recipe_.system_include_dirs) {
+    if (!has_directory(own_directories, directory))
+      flags.insert(flags.end(), {"-isystem", safe_directory(directory)});
   }
   return flags;
 }
 
-ProcessResult Workspace::run(const std::vector<std::string>& command,
-                             const TextValues& variables) const {
+ProcessResult CompileDir::run(const std::vector<std::string>& command,
+                              const TextValues& variables) const {
   // A fixed date, so that __DATE__ and __TIME__ cannot make a stored binary stale.
-  TextMap environment = {
-      {"TMPDIR", folder()}, {"SOURCE_DATE_EPOCH", "0"}, {"PATH", program_path(host_.settings)}};
+  TextMap environment = {{"TMPDIR", directory()},
+                         {"SOURCE_DATE_EPOCH", "0"},
+                         {"PATH", action::program_path(host_.settings)}};
   for (const char* name : {"LD_LIBRARY_PATH", "HOME"}) {
     if (std::string value = host_.settings.variable(name); !value.empty())
       environment[name] = std::move(value);
   }
   // Huge pages for the heap spare ptxas three quarters of its page faults.
   environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1";
-  environment[kCalledVariable] = called_with(command[0], host_.settings);
+  environment[action::kCalledVariable] = action::called_with(command[0], host_.settings);
   for (const TextValues* more : {&recipe_.environment, &variables}) {
     for (const auto& [name, value] : *more) environment[name] = value;
   }
 
   Process process{
-      .command = command, .folder = folder(), .time_limit = host_.settings.compile_timeout};
+      .command = command, .directory = directory(), .time_limit = host_.settings.compile_timeout};
   for (const auto& [name, value] : environment) process.environment.push_back(name + "=" + value);
   if (!contains(command[0], "/")) {
-    process.command[0] = find_program(command[0], environment["PATH"]).value_or(command[0]);
+    process.command[0] = action::find_program(command[0], environment["PATH"]).value_or(command[0]);
   }
   announce(process.command);
   return run_process(process, host_.cancelled);
 }
 
-std::string Workspace::run_compiler(const std::vector<std::string>& command,
-                                    const TextValues& variables) const {
+std::string CompileDir::run_compiler(const std::vector<std::string>& command,
+                                     const TextValues& variables) const {
   ProcessResult result = run(command, variables);
   result.output = with_original_paths(std::move(result.output));
   if (!result.succeeded) throw CompileError(result.output);
   return result.output;
 }
 
-void Workspace::announce(const std::vector<std::string>& command) const {
+void CompileDir::announce(const std::vector<std::string>& command) const {
   if (host_.settings.print_compiler_command) host_.print("running " + as_typed(command));
 }
 
-std::string Workspace::with_original_paths(std::string output) const {
-  for (const auto& [safe, original] : folder_->aliases)
+std::string CompileDir::with_original_paths(std::string output) const {
+  for (const auto& [safe, original] : directory_->aliases)
     output = replace_all(output, safe, original);
-  return replace_all(output, folder().string() + "/", "");
+  return replace_all(output, directory().string() + "/", "");
 }
 
-std::string Workspace::original_path(const std::string& name) const {
-  const std::string path = folder() / name;
-  for (const auto& [safe, original] : folder_->aliases) {
+std::string CompileDir::original_path(const std::string& name) const {
+  const std::string path = directory() / name;
+  for (const auto& [safe, original] : directory_->aliases) {
     if (path == safe || path.starts_with(safe + "/")) return original + path.substr(safe.size());
   }
-  const bool is_ours = fs::path(path).lexically_normal().native().starts_with(folder().native());
+  const bool is_ours = fs::path(path).lexically_normal().native().starts_with(directory().native());
   return is_ours ? std::string() : path;
 }
 
-std::vector<std::string> Workspace::read_dependencies(const std::string& name) const {
+std::vector<std::string> CompileDir::read_dependencies(const std::string& name) const {
   std::vector<std::string> paths;
-  for (const std::string& word : prerequisites(read_output(name))) {
+  for (const std::string& word : action::prerequisites(read_output(name))) {
     if (std::string path = original_path(word); !path.empty()) paths.push_back(std::move(path));
   }
   return paths;

@@ -13,44 +13,46 @@
 
 namespace stoker::compile {
 
-// A private folder in which one step of a compile runs its programs. The names that it hands out
+// What a compiler process gets from the Runtime that starts it.
+struct ProcessEnv {
+  const Settings& settings;
+  std::function<bool()> cancelled;
+  std::function<void(const std::string&)> print;
+};
+
+// A private directory in which one step of a compile runs its programs. The names that it hands out
 // hold only letters, digits and `_./+-`, so they are safe even where a compiler starts a shell.
-class Workspace {
+class CompileDir {
  public:
-  struct Host {
-    const Settings& settings;
-    std::function<bool()> cancelled;
-    std::function<void(const std::string&)> print;
-  };
-
   // What one workspace can hand on to another.
-  struct Folder {
-    explicit Folder(const Settings& settings);
+  struct Directory {
+    explicit Directory(const Settings& settings);
 
-    TempFolder files;
+    TempDirectory files;
     Descriptor in_use;
     TextValues aliases;  // Safe name, original path.
   };
 
-  // In a new folder, unless it is given one.
-  Workspace(const Host& host, const Recipe& recipe, std::shared_ptr<Folder> folder = nullptr);
+  // In a new directory, unless it is given one.
+  CompileDir(const ProcessEnv& host, const Recipe& recipe,
+             std::shared_ptr<Directory> directory = nullptr);
 
-  const fs::path& folder() const { return folder_->files.path(); }
+  const fs::path& directory() const { return directory_->files.path(); }
   void write(const std::string& name, std::string_view bytes) const;
   // Throws CompileError if the file is missing or empty, whatever the compiler's exit status was.
   std::string read_output(const std::string& name) const;
 
-  // A safe name for a folder: its own path if that is plain, else a link to it. A folder below
-  // templates::kEmbeddedRoot is written out first.
-  std::string safe_folder(const std::string& folder);
+  // A safe name for a directory: its own path if that is plain, else a link to it. A directory
+  // below kEmbeddedRoot is written out first.
+  std::string safe_directory(const std::string& directory);
   // Writes the recipe's text, and returns the line with which a main file includes it.
   std::string include_source();
   // `-include FILE` for a header that holds the recipe's defines. Empty if there are none.
   std::vector<std::string> define_flags();
-  // `-I DIR` and `-isystem DIR` for the recipe's folders. Those that are in `own_folders`, which
-  // the compiler searches anyway, keep their place there: /usr/include must stay behind the C++
-  // library.
-  std::vector<std::string> include_flags(const std::vector<std::string>& own_folders);
+  // `-I DIR` and `-isystem DIR` for the recipe's directories. Those that are in `own_directories`,
+  // which the compiler searches anyway, keep their place there: /usr/include must stay behind the
+  // C++ library.
+  std::vector<std::string> include_flags(const std::vector<std::string>& own_directories);
 
   // Runs a program here, without a shell, in its own process group and under COMPILE_TIMEOUT. It
   // gets PATH, LD_LIBRARY_PATH, HOME, a private TMPDIR, the recipe's variables and `variables`.
@@ -74,9 +76,9 @@ class Workspace {
   std::vector<std::string> read_dependencies(const std::string& name) const;
 
  private:
-  const Host& host_;
+  const ProcessEnv& host_;
   const Recipe& recipe_;
-  std::shared_ptr<Folder> folder_;
+  std::shared_ptr<Directory> directory_;
 };
 
 }  // namespace stoker::compile

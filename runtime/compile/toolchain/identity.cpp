@@ -22,8 +22,8 @@ bool is_script(const std::string& path) {
 
 // The memo of a probe, and the identity that it led to.
 template <typename Archive>
-void transfer(Archive& fields, Probe& probe, std::string& identity) {
-  fields("identity", identity);
+void transfer(Archive& fields, CompilerInfo& probe, std::string& digest) {
+  fields("identity", digest);
   fields("version", probe.version);
   fields("options", probe.options);
   fields("program", probe.programs);
@@ -33,30 +33,31 @@ void transfer(Archive& fields, Probe& probe, std::string& identity) {
   fields("answer", probe.versions);
 }
 
-Installation identify(const Toolchain& toolchain, Probe probe, StampCache& stamps) {
-  Installation installation{.toolchain = &toolchain, .probe = std::move(probe)};
-  cache::KeyBuilder identity("toolchain/1");
-  identity.add("version", installation.probe.version).add("options", installation.probe.options);
-  for (const auto& [role, path] : installation.probe.programs) {
-    const auto& stamp = installation.stamps.emplace_back(stamp_of(path));
-    const auto digest = stamp && !stamp->is_folder ? stamps.digest(path, *stamp) : std::nullopt;
-    installation.fingerprints.emplace_back(role, digest ? digest->hex() : "missing");
-    identity.add(role, installation.fingerprints.back().second);
+CompilerIdentity fingerprint(const Toolchain& toolchain, CompilerInfo probe,
+                          action::StampCache& stamps) {
+  CompilerIdentity identity{.toolchain = &toolchain, .probe = std::move(probe)};
+  KeyBuilder contents("toolchain/1");
+  contents.add("version", identity.probe.version).add("options", identity.probe.options);
+  for (const auto& [role, path] : identity.probe.programs) {
+    const auto& stamp = identity.stamps.emplace_back(action::stamp_of(path));
+    const auto digest = stamp && !stamp->is_directory ? stamps.digest(path, *stamp) : std::nullopt;
+    identity.fingerprints.emplace_back(role, digest ? digest->hex() : "missing");
+    contents.add(role, identity.fingerprints.back().second);
   }
-  installation.identity = identity.finish();
-  return installation;
+  identity.digest = contents.finish();
+  return identity;
 }
 
 }  // namespace
 
-std::string Installation::changed_program() const {
+std::string CompilerIdentity::changed_program() const {
   for (std::size_t i = 0; i < stamps.size(); ++i) {
-    if (stamp_of(probe.programs[i].second) != stamps[i]) return probe.programs[i].second;
+    if (action::stamp_of(probe.programs[i].second) != stamps[i]) return probe.programs[i].second;
   }
   return {};
 }
 
-cache::Digest installation_key_of(const Recipe& recipe) {
+Digest identity_key_of(const Recipe& recipe) {
   Recipe options;
   options.target = recipe.target;
   options.flags = recipe.flags;
@@ -65,41 +66,41 @@ cache::Digest installation_key_of(const Recipe& recipe) {
   return key_of(options);
 }
 
-Installation examine(const Toolchain& toolchain, const Recipe& recipe, const Workspace::Host& host,
-                     cache::Cache& store, StampCache& stamps) {
+CompilerIdentity identify(const Toolchain& toolchain, const Recipe& recipe, const ProcessEnv& host,
+                          cache::Cache& store, action::StampCache& stamps) {
   const std::vector<std::string> programs = toolchain.programs();
-  cache::KeyBuilder key("programs/1");
+  KeyBuilder key("programs/1");
   for (const std::string& program : programs) key.add("program", program);
-  const cache::Digest stamp_group = key.finish();
+  const Digest stamp_group = key.finish();
   stamps.load(stamp_group);
 
-  const cache::Digest memo_key = key.add("stoker", version())
-                                     .add("options", installation_key_of(recipe))
-                                     .add("path", program_path(host.settings))
-                                     .finish();
+  const Digest memo_key = key.add("stoker", version())
+                              .add("options", identity_key_of(recipe))
+                              .add("path", action::program_path(host.settings))
+                              .finish();
   const bool may_remember = std::ranges::none_of(programs, is_script);
-  std::optional<Installation> installation;
+  std::optional<CompilerIdentity> identity;
   if (const auto memo = may_remember ? store.recall(memo_key) : std::nullopt) {
-    FieldReader reader(*memo);
-    Probe probe;
-    std::string identity;
-    transfer(reader, probe, identity);
-    installation = identify(toolchain, std::move(probe), stamps);
-    if (installation->identity.hex() != identity) installation.reset();
+    action::FieldReader reader(*memo);
+    CompilerInfo probe;
+    std::string digest;
+    transfer(reader, probe, digest);
+    identity = fingerprint(toolchain, std::move(probe), stamps);
+    if (identity->digest.hex() != digest) identity.reset();
   }
-  if (!installation) {
-    Workspace workspace(host, recipe);
-    installation = identify(toolchain, toolchain.probe(recipe, workspace), stamps);
-    FieldWriter writer;
-    std::string identity = installation->identity.hex();
-    transfer(writer, installation->probe, identity);
+  if (!identity) {
+    CompileDir dir(host, recipe);
+    identity = fingerprint(toolchain, toolchain.probe(recipe, dir), stamps);
+    action::FieldWriter writer;
+    std::string digest = identity->digest.hex();
+    transfer(writer, identity->probe, digest);
     if (may_remember) store.remember(memo_key, writer.text());
   }
 
-  std::vector<Stamp> seen;
-  for (const auto& stamp : installation->stamps) seen.push_back(stamp.value_or(Stamp()));
+  std::vector<action::Stamp> seen;
+  for (const auto& stamp : identity->stamps) seen.push_back(stamp.value_or(action::Stamp()));
   stamps.save(stamp_group, seen);
-  return std::move(*installation);
+  return std::move(*identity);
 }
 
 }  // namespace stoker::compile

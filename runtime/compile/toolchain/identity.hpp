@@ -13,22 +13,22 @@
 namespace stoker::compile {
 
 // A toolchain as it is on this machine now, under one set of flags.
-struct Installation {
+struct CompilerIdentity {
   const Toolchain* toolchain = nullptr;
-  Probe probe;
-  cache::Digest identity;                    // Of contents, not of places.
-  TextValues fingerprints;                   // Each program's role and hash.
-  std::vector<std::optional<Stamp>> stamps;  // Each program's.
+  CompilerInfo probe;
+  Digest digest;                                     // Of contents, not of places.
+  TextValues fingerprints;                           // Each program's role and hash.
+  std::vector<std::optional<action::Stamp>> stamps;  // Each program's.
 
   // The path of a program that has been changed since, or an empty text.
   std::string changed_program() const;
 };
 
-// Equal for recipes that one Installation serves.
-cache::Digest installation_key_of(const Recipe& recipe);
+// Equal for recipes that one CompilerIdentity serves.
+Digest identity_key_of(const Recipe& recipe);
 
 // Asks the compiler only if the store has no answer that still holds. Throws as Toolchain::probe().
-Installation examine(const Toolchain& toolchain, const Recipe& recipe, const Workspace::Host& host,
-                     cache::Cache& store, StampCache& stamps);
+CompilerIdentity identify(const Toolchain& toolchain, const Recipe& recipe, const ProcessEnv& host,
+                          cache::Cache& store, action::StampCache& stamps);
 
 }  // namespace stoker::compile

@@ -10,7 +10,7 @@ namespace stoker::compile {
 namespace {
 
 std::string digest_of_hook(const Recipe& recipe) {
-  return cache::digest_of(read_file(recipe.post_hook)).hex();
+  return digest_of(read_file(recipe.post_hook)).hex();
 }
 
 }  // namespace
@@ -21,19 +21,18 @@ void identify_post_hook(Recipe& recipe) {
   recipe.post_hook_digest = digest_of_hook(recipe);
 }
 
-std::string run_post_hook(const Recipe& recipe, const std::string& binary,
-                          const Workspace::Host& host) {
+std::string run_post_hook(const Recipe& recipe, const std::string& binary, const ProcessEnv& host) {
   constexpr const char* kFile = "kernel.bin";
-  const Workspace workspace(host, recipe);
-  workspace.write(kFile, binary);
-  std::vector<std::string> command = {recipe.post_hook, workspace.folder() / kFile};
+  const CompileDir dir(host, recipe);
+  dir.write(kFile, binary);
+  std::vector<std::string> command = {recipe.post_hook, dir.directory() / kFile};
   if (recipe.post_hook.ends_with(".py")) command.insert(command.begin(), "python3");
-  workspace.run_compiler(command);
+  dir.run_compiler(command);
   if (digest_of_hook(recipe) != recipe.post_hook_digest) {
     throw CompileError(
         fmt::format("the post hook {} changed during the compile", recipe.post_hook));
   }
-  return workspace.read_output(kFile);
+  return dir.read_output(kFile);
 }
 
 }  // namespace stoker::compile

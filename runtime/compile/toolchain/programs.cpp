@@ -1,7 +1,6 @@
 #include "runtime/compile/toolchain/programs.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <stoker/error.hpp>
 
@@ -15,57 +14,28 @@ constexpr const char* kSystemMarker = "marker-system";
 
 }  // namespace
 
-bool is_executable(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
-}
-
-std::string program_path(const Settings& settings) {
-  const std::string path = settings.variable("PATH");
-  return path.empty() ? "/usr/local/bin:/usr/bin:/bin" : path;
-}
-
-std::optional<fs::path> find_program(std::string_view name, std::string_view search_path) {
-  for (const std::string_view folder : split(contains(name, "/") ? "." : search_path, ':')) {
-    const fs::path candidate = fs::path(folder) / name;
-    if (!folder.empty() && is_executable(candidate)) return absolute_path(candidate);
-  }
-  return std::nullopt;
-}
-
-fs::path program_from_setting(const Settings& settings, std::string_view setting,
-                              const std::string& value) {
-  if (auto program = find_program(value, program_path(settings))) return *program;
-  throw ToolchainError(
-      fmt::format("{} names '{}', which is {}", settings.spelling(setting), value,
-                  contains(value, "/") ? "not an executable file" : "not on PATH"));
-}
-
-std::vector<std::string> marker_flags(Workspace& workspace) {
+std::vector<std::string> marker_flags(CompileDir& dir) {
   for (const char* marker : {kIncludeMarker, kSystemMarker})
-    workspace.write(fmt::format("{}/.keep", marker), "");
-  return {"-I", workspace.folder() / kIncludeMarker, "-isystem",
-          workspace.folder() / kSystemMarker};
+    dir.write(fmt::format("{}/.keep", marker), "");
+  return {"-I", dir.directory() / kIncludeMarker, "-isystem", dir.directory() / kSystemMarker};
 }
 
-std::vector<std::string> read_search_path(std::string_view verbose_output,
-                                          const Workspace& workspace) {
-  std::vector<std::string> folders;
+std::vector<std::string> read_search_path(std::string_view verbose_output, const CompileDir& dir) {
+  std::vector<std::string> directories;
   bool listing = false;
   for (const std::string_view line : split(verbose_output, '\n')) {
     if (line.starts_with("End of search list")) break;
     listing = listing || line.ends_with("search starts here:");
     if (!listing || !line.starts_with(' ')) continue;
     if (line.ends_with(kIncludeMarker)) {
-      folders.emplace_back(Probe::kIncludeDirs);
+      directories.emplace_back(CompilerInfo::kIncludeDirs);
     } else if (line.ends_with(kSystemMarker)) {
-      folders.emplace_back(Probe::kSystemIncludeDirs);
-    } else if (std::string path = workspace.original_path(std::string(line.substr(1)));
-               !path.empty()) {
-      folders.push_back(std::move(path));
+      directories.emplace_back(CompilerInfo::kSystemIncludeDirs);
+    } else if (std::string path = dir.original_path(std::string(line.substr(1))); !path.empty()) {
+      directories.push_back(std::move(path));
     }
   }
-  return folders;
+  return directories;
 }
 
 std::string read_compiler_version(std::string_view verbose_output) {
@@ -113,16 +83,16 @@ std::vector<std::string> split_command(std::string_view command) {
   return words;
 }
 
-void add_folders_of_variables(Recipe& recipe, const Settings& settings) {
-  // CPATH comes between -I and -isystem, and a folder that either names keeps its place.
-  std::vector<std::string> folders = settings.folders_in("CPATH");
-  std::erase_if(folders, [&](const std::string& folder) {
-    return has_folder(recipe.include_dirs, folder) ||
-           has_folder(recipe.system_include_dirs, folder);
+void add_directories_of_variables(Recipe& recipe, const Settings& settings) {
+  // CPATH comes between -I and -isystem, and a directory that either names keeps its place.
+  std::vector<std::string> directories = settings.directories_in("CPATH");
+  std::erase_if(directories, [&](const std::string& directory) {
+    return has_directory(recipe.include_dirs, directory) ||
+           has_directory(recipe.system_include_dirs, directory);
   });
-  append(folders, recipe.system_include_dirs);
-  append(folders, settings.folders_in("CPLUS_INCLUDE_PATH"));
-  recipe.system_include_dirs = std::move(folders);
+  append(directories, recipe.system_include_dirs);
+  append(directories, settings.directories_in("CPLUS_INCLUDE_PATH"));
+  recipe.system_include_dirs = std::move(directories);
 }
 
 }  // namespace stoker::compile

@@ -6,32 +6,20 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "runtime/compile/toolchain/toolchain.hpp"
+#include "runtime/action/programs.hpp"
 #include "runtime/compile/toolchain/compile_dir.hpp"
+#include "runtime/compile/toolchain/toolchain.hpp"
 #include "runtime/settings/settings.hpp"
 
-// Finding and questioning compilers: what the toolchains have in common.
+// Questioning compilers: what the toolchains have in common.
 
 namespace stoker::compile {
 
-bool is_executable(const fs::path& path);
+// `-I DIR -isystem DIR` for two empty directories that mark where a recipe's own will stand.
+std::vector<std::string> marker_flags(CompileDir& dir);
 
-// PATH, or the usual folders where it is unset.
-std::string program_path(const Settings& settings);
-
-// The absolute path of a program, searched for in `search_path` unless its name has a slash.
-std::optional<fs::path> find_program(std::string_view name, std::string_view search_path);
-
-// The program that a setting such as NVCC_COMPILER names. Throws ToolchainError if there is none.
-fs::path program_from_setting(const Settings& settings, std::string_view setting,
-                              const std::string& value);
-
-// `-I DIR -isystem DIR` for two empty folders that mark where a recipe's own will stand.
-std::vector<std::string> marker_flags(Workspace& workspace);
-
-// Probe::search_path from what gcc or clang print under `-E -v` and marker_flags().
-std::vector<std::string> read_search_path(std::string_view verbose_output,
-                                          const Workspace& workspace);
+// CompilerInfo::search_path from what gcc or clang print under `-E -v` and marker_flags().
+std::vector<std::string> read_search_path(std::string_view verbose_output, const CompileDir& dir);
 
 // "gcc 12.2.0" from the same output. Empty for a compiler that is neither.
 std::string read_compiler_version(std::string_view verbose_output);
@@ -46,8 +34,8 @@ inline void append(std::vector<std::string>& command, const std::vector<std::str
 // Splits a command into words as a shell would, expanding nothing.
 std::vector<std::string> split_command(std::string_view command);
 
-// For a compiler that would search CPATH and CPLUS_INCLUDE_PATH unasked. As the recipe's folders
-// they are tracked.
-void add_folders_of_variables(Recipe& recipe, const Settings& settings);
+// For a compiler that would search CPATH and CPLUS_INCLUDE_PATH unasked. As the recipe's
+// directories they are tracked.
+void add_directories_of_variables(Recipe& recipe, const Settings& settings);
 
 }  // namespace stoker::compile

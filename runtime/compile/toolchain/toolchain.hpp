@@ -16,7 +16,7 @@ namespace stoker::compile {
 
 // What a toolchain turns out to be under one set of flags. It is remembered between processes for
 // as long as its files are unchanged.
-struct Probe {
+struct CompilerInfo {
   // For people, and part of the identity, so it holds no path: "nvcc 13.0.88, gcc 12.2.0".
   std::string version;
   // Each file that can change the output, by role: {"ptxas", "/usr/local/cuda/bin/ptxas"}.
@@ -25,14 +25,14 @@ struct Probe {
   // The options, without paths, that the compiler hands to its stages, if it tells. Part of the
   // identity, since a wrapper script may add its own.
   std::string options;
-  // Every folder searched for <header>, in order. kIncludeDirs and kSystemIncludeDirs stand for
+  // Every directory searched for <header>, in order. kIncludeDirs and kSystemIncludeDirs stand for
   // the recipe's own.
   std::vector<std::string> search_path;
   // Headers that the compiler includes unasked, as they are spelled: "cuda_runtime.h".
   std::vector<std::string> implicit_headers;
   // Whatever else the toolchain wants to keep for translate() and assemble().
   TextValues notes;
-  // What each program answers to --version, by its name, for a stand-in to repeat where there is
+  // What each program answers to --version, by its name, for a wrapper to repeat where there is
   // no toolchain. Not part of the identity.
   TextValues versions;
 
@@ -81,30 +81,30 @@ class Toolchain {
   virtual std::vector<std::string> programs() const = 0;
   // Asks the compiler. Of the recipe it may use only target, flags, link_flags and environment.
   // Throws ToolchainError, or InputError for a target or flag that the compiler does not know.
-  virtual Probe probe(const Recipe& recipe, Workspace& workspace) const = 0;
+  virtual CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const = 0;
 
   // The most entries that translate() takes at once.
   virtual std::size_t batch_limit() const { return 1; }
   // Compiles the recipe for each of `entries` in place of its own. A single empty entry means the
   // whole source. Throws CompileError.
   virtual Translation translate(const Recipe& recipe, std::span<const std::string> entries,
-                                const Probe& probe, Workspace& workspace) const = 0;
+                                const CompilerInfo& probe, CompileDir& dir) const = 0;
 
-  // If so, translate() is given an earlier call's folder again, with what it left there, as long as
-  // the source and all its headers are unchanged. It need not report the headers then.
+  // If so, translate() is given an earlier call's directory again, with what it left there, as long
+  // as the source and all its headers are unchanged. It need not report the headers then.
   virtual bool precompiles_headers() const { return false; }
 
   // A second stage runs for each part, in parallel. It is skipped for code that it has seen before.
   virtual bool has_second_stage() const { return false; }
   virtual Assembly assemble(const Recipe& /*recipe*/, const std::string& code,
-                            const Probe& /*probe*/, Workspace& /*workspace*/) const {
+                            const CompilerInfo& /*probe*/, CompileDir& /*dir*/) const {
     return {code, {}};
   }
 
   // The listings that the DUMP_ settings ask for, as {extension, text}. Throws ToolchainError.
   virtual TextValues dump(const Recipe& /*recipe*/, const std::string& /*code*/,
-                          const std::string& /*binary*/, const Probe& /*probe*/,
-                          Workspace& /*workspace*/) const {
+                          const std::string& /*binary*/, const CompilerInfo& /*probe*/,
+                          CompileDir& /*dir*/) const {
     return {};
   }
 };

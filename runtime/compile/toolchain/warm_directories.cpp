@@ -8,23 +8,23 @@
 
 namespace stoker::compile {
 
-std::optional<WarmFolder> WarmFolders::take(const cache::Digest& key) {
+std::optional<WarmDirectory> WarmDirectories::take(const Digest& key) {
   const Lock lock(mutex_);
-  if (std::exchange(process_, ::getpid()) != ::getpid()) folders_.clear();
-  const auto found = std::ranges::find(folders_, key, &WarmFolder::key);
-  if (found == folders_.end()) return std::nullopt;
-  WarmFolder taken = std::move(*found);
-  folders_.erase(found);
+  if (std::exchange(process_, ::getpid()) != ::getpid()) directories_.clear();
+  const auto found = std::ranges::find(directories_, key, &WarmDirectory::key);
+  if (found == directories_.end()) return std::nullopt;
+  WarmDirectory taken = std::move(*found);
+  directories_.erase(found);
   std::error_code ignored;
-  if (!fs::exists(taken.folder->files.path(), ignored)) return std::nullopt;
+  if (!fs::exists(taken.directory->files.path(), ignored)) return std::nullopt;
   return taken;
 }
 
-void WarmFolders::put(WarmFolder folder) {
-  constexpr std::size_t kMostFolders = 4;  // One with CUTLASS takes over 100 MB of TMPDIR.
+void WarmDirectories::put(WarmDirectory directory) {
+  constexpr std::size_t kMostDirectories = 4;  // One with CUTLASS takes over 100 MB of TMPDIR.
   const Lock lock(mutex_);
-  if (folders_.size() == kMostFolders) folders_.erase(folders_.begin());
-  folders_.push_back(std::move(folder));
+  if (directories_.size() == kMostDirectories) directories_.erase(directories_.begin());
+  directories_.push_back(std::move(directory));
 }
 
 }  // namespace stoker::compile

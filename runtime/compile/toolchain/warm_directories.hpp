@@ -11,25 +11,25 @@
 
 namespace stoker::compile {
 
-// A work folder in which a toolchain has left a precompiled header. It may serve another entry of
-// the same source for as long as `headers` holds.
-struct WarmFolder {
-  cache::Digest key;
-  std::shared_ptr<Workspace::Folder> folder;
+// A work directory in which a toolchain has left a precompiled header. It may serve another entry
+// of the same source for as long as `headers` holds.
+struct WarmDirectory {
+  Digest key;
+  std::shared_ptr<CompileDir::Directory> directory;
   HeaderList headers;
 };
 
-// The few that were used last. A folder serves one compile at a time, and only in the process that
-// made it. Thread-safe.
-class WarmFolders {
+// The few that were used last. A directory serves one compile at a time, and only in the process
+// that made it. Thread-safe.
+class WarmDirectories {
  public:
-  std::optional<WarmFolder> take(const cache::Digest& key);
-  void put(WarmFolder folder);
+  std::optional<WarmDirectory> take(const Digest& key);
+  void put(WarmDirectory directory);
 
  private:
   std::mutex mutex_;
   int process_ = 0;
-  std::vector<WarmFolder> folders_;  // The oldest first.
+  std::vector<WarmDirectory> directories_;  // The oldest first.
 };
 
 }  // namespace stoker::compile

@@ -65,12 +65,12 @@ void Chart::add(const std::string& place, const Panel& panel) const {
     print_figure(name, amount(value, panel.unit));
     text += fmt::format("{}\n{}\n", name, value);
   }
-  write_file(folder_ / "panels" / place, text);
+  write_file(directory_ / "panels" / place, text);
 }
 
 fs::path Chart::draw() const {
-  fs::create_directories(folder_ / "panels");
-  const std::set<fs::path> files(fs::directory_iterator(folder_ / "panels"), {});
+  fs::create_directories(directory_ / "panels");
+  const std::set<fs::path> files(fs::directory_iterator(directory_ / "panels"), {});
   std::string body;
   int column = 0, top = kMargin + 2 * kRowHeight, bottom = top;
   for (const fs::path& file : files) {
@@ -80,7 +80,7 @@ fs::path Chart::draw() const {
     column = (column + 1) % kColumns;
     if (column == 0) top = bottom;
   }
-  const fs::path file = folder_ / "peers.svg";
+  const fs::path file = directory_ / "peers.svg";
   write_file(file,
              fmt::format("<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{}\" height=\"{}\" "
                          "font-family=\"sans-serif\" font-size=\"12\" fill=\"#212529\">\n"

@@ -24,7 +24,7 @@ struct Panel {
 // Panels are kept as files, so that a run of one case leaves the others in the chart.
 class Chart {
  public:
-  explicit Chart(fs::path folder) : folder_(std::move(folder)) {}
+  explicit Chart(fs::path directory) : directory_(std::move(directory)) {}
 
   // Prints the panel too. `place` names it, and panels are drawn in that order.
   void add(const std::string& place, const Panel& panel) const;
@@ -32,7 +32,7 @@ class Chart {
   fs::path draw() const;
 
  private:
-  fs::path folder_;
+  fs::path directory_;
 };
 
 }  // namespace stoker::bench

@@ -30,12 +30,13 @@ class Ccache final : public Contender {
 
   Cost build() override {
     const Cost cost = run_commands(
-        nvcc_commands({"env", "CCACHE_DIR=" + cache().string(), "CCACHE_DEPEND=1",
-                       "CCACHE_INODECACHE=1", "CCACHE_TEMPDIR=" + (folder_ / "temporary").string(),
-                       "CCACHE_SLOPPINESS=include_file_mtime,include_file_ctime", "ccache"},
-                      {"-c", "-MD"}),
+        nvcc_commands(
+            {"env", "CCACHE_DIR=" + cache().string(), "CCACHE_DEPEND=1", "CCACHE_INODECACHE=1",
+             "CCACHE_TEMPDIR=" + (directory_ / "temporary").string(),
+             "CCACHE_SLOPPINESS=include_file_mtime,include_file_ctime", "ccache"},
+            {"-c", "-MD"}),
         cores());
-    const fs::path log = folder_ / "statistics";
+    const fs::path log = directory_ / "statistics";
     time_command({"sh", "-c", R"(ccache --dir "$0" --print-stats >"$1")", cache(), log});
     if (contains(read_file(log), "\nlocal_storage_write\t0\n"))
       throw std::runtime_error("ccache kept nothing");
@@ -49,7 +50,7 @@ class Sccache final : public Contender {
   explicit Sccache(const Suite& suite) : Contender("sccache", suite) {}
 
   Cost build() override {
-    const fs::path socket = folder_ / "socket";
+    const fs::path socket = directory_ / "socket";
     const Command environment = {"env", "SCCACHE_DIR=" + cache().string(),
                                  "SCCACHE_SERVER_UDS=" + socket.string()};
     fs::remove(socket);
@@ -74,10 +75,10 @@ class BareBatch final : public Contender {
       text += backends::cuda::slot_for(entries.size(), item.source.entry);
       entries.push_back(item.source.entry);
     }
-    write_file(folder_ / "batch.cu", text);
+    write_file(directory_ / "batch.cu", text);
     Cost cost =
         run_commands({joined({suite_.nvcc_command(first),
-                              {"-ptx", folder_ / "batch.cu", "-o", folder_ / "batch.ptx"}})});
+                              {"-ptx", directory_ / "batch.cu", "-o", directory_ / "batch.ptx"}})});
 
     Command ptxas = {"ptxas", fmt::format("-arch={}", kTarget), "-m64"};
     constexpr std::string_view kForwarded = "--ptxas-options=";
@@ -91,8 +92,8 @@ class BareBatch final : public Contender {
                           text.substr(open, text.find('>') - open)));
     std::vector<Command> commands;
     for (const auto& part :
-         backends::cuda::cut(read_file(folder_ / "batch.ptx"), entries, arrays)) {
-      const fs::path ptx = folder_ / fmt::format("{}.ptx", commands.size());
+         backends::cuda::cut(read_file(directory_ / "batch.ptx"), entries, arrays)) {
+      const fs::path ptx = directory_ / fmt::format("{}.ptx", commands.size());
       write_file(ptx, part.code);
       commands.push_back(joined({ptxas, {ptx, "-o", output(commands.size())}}));
     }
@@ -103,7 +104,7 @@ class BareBatch final : public Contender {
 }  // namespace
 
 fs::path Contender::output(std::size_t index) const {
-  return folder_ / fmt::format("{}.cubin", index);
+  return directory_ / fmt::format("{}.cubin", index);
 }
 
 std::vector<std::string> Contender::cubins() const {
@@ -146,7 +147,7 @@ std::vector<std::string> Stoker::cubins() const {
   Runtime runtime(Workload{.include_dirs = suite_.include_dirs}.options(store_));
   std::vector<std::string> cubins;
   for (const Suite::Item& item : suite_.items) {
-    Binary binary = runtime.compile(item.folder, borrow(item.values));
+    Binary binary = runtime.compile(item.directory, borrow(item.values));
     if (binary.was_compiled) throw std::runtime_error("Stoker left out " + binary.symbol);
     cubins.push_back(std::move(binary.bytes));
   }
@@ -169,12 +170,12 @@ DeepJit::DeepJit(const Suite& suite) : Embedded("DeepJIT", suite) {
                                  : item.text;
     list += text + '\0' + join(item.flags, "\n") + '\0' + output(i).string() + '\0';
   }
-  write_file(folder_ / "list", list);
+  write_file(directory_ / "list", list);
 }
 
 Command DeepJit::command(const std::string& mode) const {
   return {"env",        kIdleDriver, "DG_JIT_CACHE_DIR=" + cache().string(),
-          kDeepJitRank, mode,        folder_ / "list"};
+          kDeepJitRank, mode,        directory_ / "list"};
 }
 
 // One process compiles one kernel at a time, so each core gets its own.

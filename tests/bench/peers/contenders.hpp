@@ -25,13 +25,13 @@ class Contender {
   const std::string name;
 
  protected:
-  fs::path cache() const { return folder_ / "cache"; }
+  fs::path cache() const { return directory_ / "cache"; }
   fs::path output(std::size_t index) const;
   // One for each item: `before`, nvcc's command for a cubin, then `after`.
   std::vector<Command> nvcc_commands(const Command& before, const Command& after = {}) const;
 
   const Suite& suite_;
-  const TempFolder folder_;
+  const TempDirectory directory_;
 };
 
 // A contender that an engine embeds, here with the idle driver.

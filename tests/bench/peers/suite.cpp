@@ -12,17 +12,17 @@ Suite::Suite(std::string title, const std::vector<Workload>& workloads) : name(s
   std::vector<std::string> sweeps;
   for (const Workload& workload : workloads) {
     const std::string link = fmt::format("./template{}", sweeps.size());
-    fs::create_directory_symlink(workload.folder, folder / link);
+    fs::create_directory_symlink(workload.directory, directory / link);
     sweeps.push_back(workload.plan_item(link));
     for (const std::string& headers : workload.include_dirs) {
       if (std::ranges::count(include_dirs, headers) == 0) include_dirs.push_back(headers);
     }
-    Runtime runtime(workload.options(folder / "unused"));
+    Runtime runtime(workload.options(directory / "unused"));
     for (const TextValues& values : workload.kernels) {
-      Item item{workload.folder, values, runtime.render(workload.folder, borrow(values))};
+      Item item{workload.directory, values, runtime.render(workload.directory, borrow(values))};
       item.text = fmt::format("{}\nvoid* address() {{ return (void*)&{}; }}\n",
                               replace_all(item.source.text, "#pragma once", ""), item.source.entry);
-      item.file = folder / fmt::format("{}.cu", items.size());
+      item.file = directory / fmt::format("{}.cu", items.size());
       write_file(item.file, item.text);
       item.flags = item.source.flags;
       for (const auto& [macro, value] : item.source.defines) {

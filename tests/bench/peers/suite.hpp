@@ -12,7 +12,7 @@ namespace stoker::bench {
 class Suite {
  public:
   struct Item {
-    std::string folder;  // Of its template.
+    std::string directory;  // Of its template.
     TextValues values;
     Source source;
     std::string text;
@@ -27,9 +27,9 @@ class Suite {
   // Stoker's settings, as arguments of `env`.
   Command settings(const fs::path& store) const;
 
-  const TempFolder folder;
+  const TempDirectory directory;
   const std::string name;
-  const fs::path plan = folder / "plan.json";
+  const fs::path plan = directory / "plan.json";
   std::vector<std::string> include_dirs;
   std::vector<Item> items;
 };

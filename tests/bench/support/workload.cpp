@@ -35,7 +35,7 @@ void add_deepgemm_kernels(Workload& workload, Runtime& runtime, int sm_count) {
                                  {"n", std::to_string(n)},
                                  {"k", std::to_string(k)},
                                  {"sms", std::to_string(sm_count)}};
-      if (entries.insert(runtime.render(workload.folder, borrow(values)).entry).second) {
+      if (entries.insert(runtime.render(workload.directory, borrow(values)).entry).second) {
         kernels.push_back(values);
       }
     }
@@ -62,9 +62,9 @@ std::map<std::string_view, std::string_view> machine_code(std::string_view cubin
 
 Workload Workload::slice(std::size_t from, std::size_t to) const {
   if (to > kernels.size()) {
-    throw std::runtime_error(fmt::format("{} has only {} kernels", folder, kernels.size()));
+    throw std::runtime_error(fmt::format("{} has only {} kernels", directory, kernels.size()));
   }
-  return {folder, {kernels.begin() + from, kernels.begin() + to}, include_dirs};
+  return {directory, {kernels.begin() + from, kernels.begin() + to}, include_dirs};
 }
 
 RuntimeOptions Workload::options(const fs::path& store) const {
@@ -92,7 +92,7 @@ Workload deepgemm_template() {
 
 Workload deepgemm_kernels(std::size_t count) {
   Workload workload = deepgemm_template();
-  const TempFolder unused;
+  const TempDirectory unused;
   Runtime runtime(workload.options(unused.path()));
   for (const int sm_count : kSmCounts) {
     if (workload.kernels.size() < count) add_deepgemm_kernels(workload, runtime, sm_count);
@@ -113,13 +113,13 @@ Workload block_sorts(std::size_t count) {
 }
 
 std::vector<Workload> builtin_kernels(bool few) {
-  const TempFolder unused;
+  const TempDirectory unused;
   Runtime runtime(Workload().options(unused.path()));
   std::vector<Workload> workloads;
-  for (const auto& folder :
+  for (const auto& directory :
        std::set<fs::path>(fs::directory_iterator(STOKER_SOURCE_DIR "/templates/kernels"), {})) {
-    Workload workload{folder, {}, {STOKER_SOURCE_DIR "/templates/include"}};
-    workload.kernels.push_back(runtime.describe(workload.folder).example);
+    Workload workload{directory, {}, {STOKER_SOURCE_DIR "/templates/include"}};
+    workload.kernels.push_back(runtime.describe(workload.directory).example);
     workload.kernels.back().emplace_back("device.sm_count", "132");
     workloads.push_back(std::move(workload));
   }
@@ -132,12 +132,12 @@ bool has_same_machine_code(std::string_view cubin, std::string_view other) {
 }
 
 Compiled compile_each_with_nvcc(const Workload& workload) {
-  const TempFolder folder;
-  Runtime runtime(workload.options(folder / "unused"));
+  const TempDirectory directory;
+  Runtime runtime(workload.options(directory / "unused"));
   std::vector<Command> commands;
   for (const TextValues& values : workload.kernels) {
-    const Source source = runtime.render(workload.folder, borrow(values));
-    const std::string stem = folder / std::to_string(commands.size());
+    const Source source = runtime.render(workload.directory, borrow(values));
+    const std::string stem = directory / std::to_string(commands.size());
     write_file(stem + ".cu",
                fmt::format("{}\nvoid* address() {{ return (void*)&{}; }}\n",
                            replace_all(source.text, "#pragma once", ""), source.entry));
@@ -153,17 +153,17 @@ Compiled compile_each_with_nvcc(const Workload& workload) {
 }
 
 Compiled prewarm(const Workload& workload, const fs::path& store) {
-  const TempFolder folder;
-  fs::create_directory_symlink(workload.folder, folder / "template");
-  write_file(folder / "plan.json", "[" + workload.plan_item("./template") + "]");
-  Command command = {kStoker, "prewarm", folder / "plan.json"};
+  const TempDirectory directory;
+  fs::create_directory_symlink(workload.directory, directory / "template");
+  write_file(directory / "plan.json", "[" + workload.plan_item("./template") + "]");
+  Command command = {kStoker, "prewarm", directory / "plan.json"};
   command.insert(command.end(), {"--target", kTarget, "--cache-dir", store});
   for (const std::string& headers : workload.include_dirs) command.push_back("-I" + headers);
 
   Compiled compiled{run_commands({command})};
   Runtime runtime(workload.options(store));
   for (const TextValues& values : workload.kernels) {
-    Binary binary = runtime.compile(workload.folder, borrow(values));
+    Binary binary = runtime.compile(workload.directory, borrow(values));
     if (binary.was_compiled) throw std::runtime_error("the prewarm left out " + binary.symbol);
     compiled.cubins.push_back(std::move(binary.bytes));
   }
@@ -181,12 +181,12 @@ void require_same_machine_code(const Compiled& baseline, const Compiled& batched
 }
 
 Cost compare_prewarm(const Workload& workload, const Compiled& baseline, double target_ratio) {
-  const TempFolder store;
+  const TempDirectory store;
   const Compiled batched = prewarm(workload, store.path());
   const std::size_t count = workload.kernels.size();
 
   fmt::print("Cold prewarm of {} kernels of {}, on {} cores\n", count,
-             fs::path(workload.folder).filename().string(), cores());
+             fs::path(workload.directory).filename().string(), cores());
   print_figure("one nvcc -cubin each", baseline.cost.text());
   print_figure("stoker prewarm", batched.cost.text());
   print_at_least("CPU time", baseline.cost.cpu_seconds / batched.cost.cpu_seconds, target_ratio,

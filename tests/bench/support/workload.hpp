@@ -15,7 +15,7 @@ inline constexpr const char* kTarget = "sm_90a";
 
 // Distinct kernels of one template.
 struct Workload {
-  std::string folder;
+  std::string directory;
   std::vector<TextValues> kernels;
   std::vector<std::string> include_dirs;
 
@@ -34,7 +34,7 @@ Workload deepgemm_template();
 // At most 16.
 Workload block_sorts(std::size_t count);
 
-// Each built-in template's example, from the source tree's folders. With `few`, only two.
+// Each built-in template's example, from the source tree's directories. With `few`, only two.
 std::vector<Workload> builtin_kernels(bool few);
 
 // Compares the names and bytes of the `.text` sections.

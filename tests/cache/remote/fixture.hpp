@@ -73,7 +73,7 @@ struct RemoteFixture : FleetFixture {
 
 inline std::string entries_name(int number) { return "stoker:1:entries:" + key_of(number).hex(); }
 inline std::string blob_name(std::string_view bytes) {
-  return "stoker:1:blob:" + cache::digest_of(bytes).hex();
+  return "stoker:1:blob:" + digest_of(bytes).hex();
 }
 
 }  // namespace stoker::test

@@ -52,7 +52,7 @@ class Impostor {
   }
   ~Impostor() { ::shutdown(listener_.get(), SHUT_RDWR); }
 
-  std::string path() const { return folder_ / "socket"; }
+  std::string path() const { return directory_ / "socket"; }
 
  private:
   void serve(const Descriptor& client) const {
@@ -67,7 +67,7 @@ class Impostor {
   }
 
   Script script_;
-  TempFolder folder_{"/tmp"};
+  TempDirectory directory_{"/tmp"};
   Descriptor listener_{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   std::jthread thread_;
 };

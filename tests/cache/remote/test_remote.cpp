@@ -82,7 +82,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "what one machine puts, another fetches into it
 
 TEST_CASE_FIXTURE(RemoteFixture, "many keys are fetched, each under its own index") {
   std::vector<cache::Record> records;
-  std::vector<cache::Digest> keys;
+  std::vector<Digest> keys;
   for (int number = 0; number < 600; ++number) {
     keys.push_back(key_of(number));
     if (number % 3 != 0) records.push_back(record_of(number, 100));
@@ -115,7 +115,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "a key's kernels do not pile up, and its notes 
 TEST_CASE_FIXTURE(RemoteFixture, "a machine with no store still gives and takes") {
   cache::Config homeless = machine();
   homeless.locations.clear();
-  homeless.temp_folder.clear();
+  homeless.temp_directory.clear();
   Cache cache(homeless);
   CHECK_FALSE(put(cache, record_of(0)));
   CHECK(fetches(cache, record_of(0)));
@@ -129,7 +129,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "sharing sends only what the server lacks") {
   CHECK(cache.counts().uploads == 4 + 2);
 
   cache::Record twin = record_of(3);
-  twin.details = "made in other folders";
+  twin.details = "made in other directories";
   cache::Config offline = machine();
   Cache reader(machine("readonly=1"));
   put(reader, record_of(9));
@@ -213,7 +213,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "any text travels as text") {
 // If this fails, the format has changed: raise its version, or releases cannot share a server.
 TEST_CASE_FIXTURE(RemoteFixture, "an entry of format 1 still serves") {
   const cache::Record record{
-      key_of(1), cache::digest_of("toolchain"), "headers", "binary", "details", "symbol", "name",
+      key_of(1), digest_of("toolchain"), "headers", "binary", "details", "symbol", "name",
       "sm_90a"};
   for (const std::string& blob : {record.headers, record.binary, record.details}) {
     run({"SET", blob_name(blob), cache::pack(blob)});

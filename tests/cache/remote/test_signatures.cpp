@@ -43,7 +43,7 @@ struct SigningFixture : CacheFixture {
     std::vector<Entry> entries = reader.list();
     change(entries.at(0));
     cache::write_bundle(bundle, root.path(), [&](cache::Writer& writer) {
-      const auto source = [&](const cache::Digest& digest) {
+      const auto source = [&](const Digest& digest) {
         const std::string bytes = reader.read(digest).value_or(extra);
         return cache::PackedBlob{digest, static_cast<std::int64_t>(bytes.size()),
                                  cache::pack(bytes)};
@@ -53,10 +53,10 @@ struct SigningFixture : CacheFixture {
   }
 
   void check_refused(const fs::path& bundle, std::string_view words) {
-    Cache layered(with(kChecking, config({folder, bundle})));
+    Cache layered(with(kChecking, config({directory, bundle})));
     CHECK(layered.find(key_of(0)).empty());
     CHECK(layered.list().empty());
-    CHECK_FALSE(layered.read(cache::digest_of(record_of(0).details)));
+    CHECK_FALSE(layered.read(digest_of(record_of(0).details)));
     CHECK(layered.counts().refused == 1);
     CHECK_CONTAINS(layered.verify().problems.at(0), "without a trusted signature (1)");
     expect_warning(words);
@@ -72,15 +72,15 @@ struct SigningFixture : CacheFixture {
 };
 
 TEST_CASE("keys are read from text and from files as people save them") {
-  const TempFolder folder;
+  const TempDirectory directory;
   const std::string secret = text_of(kOurs);
   const std::string ours = text_of(kOurs.public_key());
   const std::string list = "# builders: old, new\r\n" + ours + "\tci\r\n";
-  write_file(folder / "secret", "\xef\xbb\xbf" + secret + "\r\n");
-  write_file(folder / "list", replace_all(list, "\tci", "\t# ci"));
-  write_file(folder / "wrong", list);
-  write_file(folder / "empty", "# none yet\n");
-  const auto path = [&](const char* name) { return (folder / name).string(); };
+  write_file(directory / "secret", "\xef\xbb\xbf" + secret + "\r\n");
+  write_file(directory / "list", replace_all(list, "\tci", "\t# ci"));
+  write_file(directory / "wrong", list);
+  write_file(directory / "empty", "# none yet\n");
+  const auto path = [&](const char* name) { return (directory / name).string(); };
 
   CHECK(cache::read_signing_key(secret).bytes == kOurs.bytes);
   CHECK(cache::read_signing_key(path("secret")).bytes == kOurs.bytes);
@@ -129,12 +129,12 @@ TEST_CASE_FIXTURE(SigningFixture, "what no trusted key has signed is refused") {
   fs::create_directory(root / "layer");
   fs::copy_file(root / "store.db", root / "layer/store.bundle");
   CHECK(Cache(with(kChecking, config({root / "layer"}))).list().empty());
-  CHECK(Cache(with(kChecking, config({folder, root / "maker"}))).list().size() == 1);
+  CHECK(Cache(with(kChecking, config({directory, root / "maker"}))).list().size() == 1);
 }
 
 TEST_CASE_FIXTURE(SigningFixture,
                   "a signature covers all that decides what is loaded or compiled") {
-  const cache::Digest other = cache::digest_of(extra);
+  const Digest other = digest_of(extra);
   for (const auto& change : std::vector<std::function<void(Entry&)>>{
            [&](Entry& entry) { entry.key = other; }, [&](Entry& entry) { entry.toolchain = other; },
            [&](Entry& entry) { entry.headers = other; },
@@ -159,13 +159,13 @@ TEST_CASE_FIXTURE(SigningFixture, "a blob that only collides with a signed one i
     cache::Warnings unheard({});
     const cache::Record record = record_of(0);
     entry.imported = false;
-    cache::Trust(kSigning, unheard).sign(entry, [&](const cache::Digest& blob) {
+    cache::Trust(kSigning, unheard).sign(entry, [&](const Digest& blob) {
       return blob == entry.headers   ? record.headers
              : blob == entry.details ? record.details
                                      : extra;
     });
   });
-  Cache cache(with(kChecking, config({folder, bundle})));
+  Cache cache(with(kChecking, config({directory, bundle})));
   const Entry entry = cache.find(key_of(0)).at(0);
   CHECK(cache.read(entry.headers));
   CHECK_FALSE(cache.read(entry.binary));
@@ -195,12 +195,13 @@ TEST_CASE_FIXTURE(SigningFixture, "an export moves checked entries to a new key"
   CHECK(serves(reader, record_of(0)));
 }
 
-TEST_CASE_FIXTURE(SigningFixture, "in a shared folder, a signed copy wins over an unsigned one") {
+TEST_CASE_FIXTURE(SigningFixture,
+                  "in a shared directory, a signed copy wins over an unsigned one") {
   int machines = 0;
   const auto machine = [&](const Keys& keys) {
     cache::Config shared = with(keys, config());
     shared.mode = cache::Mode::shared;
-    fs::create_directory(shared.temp_folder /= std::to_string(++machines));
+    fs::create_directory(shared.temp_directory /= std::to_string(++machines));
     return std::make_unique<Cache>(shared);
   };
   put_range(*machine({}), 0, 1);
@@ -210,7 +211,7 @@ TEST_CASE_FIXTURE(SigningFixture, "in a shared folder, a signed copy wins over a
   CHECK(serves(*machine(kChecking), record_of(0)));
   // Larger bundles, until the two are merged.
   for (int number = 1; number < 17; ++number) put_range(*machine({}), number, number + 1, 20'000);
-  CHECK(names_in(folder).size() < 16);
+  CHECK(names_in(directory).size() < 16);
   CHECK(serves(*machine(kChecking), record_of(0)));
 }
 

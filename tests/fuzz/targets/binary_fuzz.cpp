@@ -5,10 +5,10 @@
 #include "base/elf.hpp"
 #include "runtime/backends/ascend/entry.hpp"
 #include "runtime/backends/ascend/object.hpp"
-#include "runtime/backends/cuda/cubin.hpp"
 #include "runtime/backends/cpu/common/binary.hpp"
-#include "tests/runtime/backends/ascend/binaries.hpp"
+#include "runtime/backends/cuda/cubin.hpp"
 #include "tests/fuzz/targets/target.hpp"
+#include "tests/runtime/backends/ascend/binaries.hpp"
 
 namespace stoker::fuzz {
 namespace {
@@ -39,8 +39,8 @@ bool run(std::string_view input) {
     for (const ascend::KernelMeta& kernel : object.kernels) kernel.info();
   });
   const bool is_host = accepts<CompileError>([&] {
-    host::read_kernels(input);
-    host::read_entry_symbol(input);
+    cpu::read_kernels(input);
+    cpu::read_entry_symbol(input);
   });
   return is_cubin || is_ascend || is_host;
 }

@@ -10,7 +10,7 @@ namespace stoker::fuzz {
 namespace {
 
 bool run(std::string_view input) {
-  const std::vector<std::string> files = compile::prerequisites(input);
+  const std::vector<std::string> files = action::prerequisites(input);
   // Compilers have no one way to write a backslash in a name.
   if (std::ranges::any_of(files, [](const std::string& file) { return contains(file, "\\"); }))
     return true;
@@ -20,7 +20,7 @@ bool run(std::string_view input) {
     rule +=
         " \\\n " + replace_all(replace_all(replace_all(file, "$", "$$"), " ", "\\ "), "#", "\\#");
   }
-  require(compile::prerequisites(rule + "\nother: rule\n") == files, "names survive being written");
+  require(action::prerequisites(rule + "\nother: rule\n") == files, "names survive being written");
   return !files.empty();
 }
 

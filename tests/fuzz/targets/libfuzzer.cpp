@@ -20,7 +20,7 @@ const stoker::fuzz::Target& target() {
 
 }  // namespace
 
-// Writes the seeds into the folder STOKER_FUZZ_CORPUS.
+// Writes the seeds into the directory STOKER_FUZZ_CORPUS.
 extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*words*/) {
   const char* corpus = std::getenv("STOKER_FUZZ_CORPUS");
   for (std::size_t i = 0; corpus != nullptr && i < target().seeds.size(); ++i)

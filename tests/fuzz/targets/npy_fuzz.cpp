@@ -4,8 +4,8 @@
 
 #include "base/numeric/host_tensor.hpp"
 #include "base/text.hpp"
-#include "tools/cli/npy.hpp"
 #include "tests/fuzz/targets/target.hpp"
+#include "tools/cli/npy.hpp"
 
 namespace stoker::fuzz {
 namespace {

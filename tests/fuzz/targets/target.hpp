@@ -43,11 +43,11 @@ bool accepts(const Parse& parse) {
   }
 }
 
-// For a parser that reads files. The folder lasts as long as the process.
+// For a parser that reads files. The directory lasts as long as the process.
 inline fs::path as_file(const char* name, std::string_view bytes) {
-  static const TempFolder folder;
-  write_file(folder / name, bytes);
-  return folder / name;
+  static const TempDirectory directory;
+  write_file(directory / name, bytes);
+  return directory / name;
 }
 
 }  // namespace stoker::fuzz

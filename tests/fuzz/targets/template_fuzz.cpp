@@ -31,10 +31,10 @@ void use(const Template& kernel) {
 }
 
 bool run(std::string_view input) {
-  static const fs::path folder = as_file("k.cu.in", "int k = {{ 1 + 2 }};\n").parent_path();
+  static const fs::path directory = as_file("k.cu.in", "int k = {{ 1 + 2 }};\n").parent_path();
   as_file("template.json", input);
   return accepts<InputError>([&] {
-    const Template kernel = Template::find(folder.native(), {});
+    const Template kernel = Template::find(directory.native(), {});
     kernel.info();
     use(kernel);
   });

@@ -1,6 +1,6 @@
-#include "runtime/compile/scheduler/batching.hpp"
 #include "runtime/compile/recipe.hpp"
 #include "runtime/compile/request.hpp"
+#include "runtime/compile/scheduler/batching.hpp"
 #include "runtime/compile/source_text.hpp"
 #include "tests/support/check.hpp"
 
@@ -20,7 +20,7 @@ std::string key(Source source) { return key_of(normalized(std::move(source))).he
 
 }  // namespace
 
-TEST_CASE("every part of a recipe is in its key, and no folder or name is") {
+TEST_CASE("every part of a recipe is in its key, and no directory or name is") {
   const Source base{
       .text = "int a;", .entry = "k<1>", .flags = {"-x", "-y"}, .defines = {{"A", "1"}}};
   const auto changed = [&](auto change) {

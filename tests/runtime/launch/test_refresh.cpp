@@ -22,21 +22,21 @@ TEST_CASE_FIXTURE(Engine, "an edit is seen after refresh(), and kernels that are
   write("op/template.json", R"({"name": "op", "cuda": {"source": "op.cuh", "entry": "op"}})");
   write("op/op.cuh", "#include \"value.h\"\n__global__ void op(int* p) { *p = VALUE; }");
   write("op/value.h", "#define VALUE 1");
-  const std::string folder = *this / "op";
+  const std::string directory = *this / "op";
   Runtime runtime(options());
 
-  const Kernel first = runtime.kernel(folder, {});
+  const Kernel first = runtime.kernel(directory, {});
   runtime.refresh();
-  CHECK(written_by(runtime.kernel(folder, {}), runtime) == 1);
+  CHECK(written_by(runtime.kernel(directory, {}), runtime) == 1);
   CHECK(count_of(log(), "loaded op on device 0") == 1);
 
   write("op/value.h", "#define VALUE 2");
-  CHECK(written_by(runtime.kernel(folder, {}), runtime) == 1);
+  CHECK(written_by(runtime.kernel(directory, {}), runtime) == 1);
   runtime.refresh();
-  CHECK(written_by(runtime.kernel(folder, {}), runtime) == 2);
+  CHECK(written_by(runtime.kernel(directory, {}), runtime) == 2);
   write("op/op.cuh", "__global__ void op(int* p) { *p = 3; }");
   runtime.refresh();
-  CHECK(written_by(runtime.kernel(folder, {}), runtime) == 3);
+  CHECK(written_by(runtime.kernel(directory, {}), runtime) == 3);
   CHECK(written_by(first, runtime) == 1);
 }
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/text.hpp"
 #include "base/embedded.hpp"
+#include "base/text.hpp"
 #include "tools/check/clang/words.hpp"
 
 namespace stoker::check {
@@ -31,8 +31,8 @@ llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> overlay_for(const Job& job,
   add_file(*memory, kMissingFile, missing);
   add_file(*memory, job.file,
            job.kernels.front().source.text + "\n\n#include \"" + kEntriesFile + "\"\n");
-  for (const templates::EmbeddedFile& file : templates::embedded_files()) {
-    const std::string path = std::string(templates::kEmbeddedRoot) + "/" + std::string(file.path);
+  for (const EmbeddedFile& file : embedded_files()) {
+    const std::string path = std::string(kEmbeddedRoot) + "/" + std::string(file.path);
     if (path != job.file) add_file(*memory, path, file.bytes);
   }
   const auto both =

@@ -11,8 +11,9 @@ namespace {
 
 using namespace clang;
 
-bool is_below(const std::string& path, const std::string& folder) {
-  return path.starts_with(folder) && path.size() > folder.size() && path[folder.size()] == '/';
+bool is_below(const std::string& path, const std::string& directory) {
+  return path.starts_with(directory) && path.size() > directory.size() &&
+         path[directory.size()] == '/';
 }
 
 }  // namespace
@@ -24,7 +25,7 @@ std::string Sources::file_of(SourceLocation location) const {
 
 Origin Sources::classify(SourceLocation location) const {
   const std::string file = file_of(location);
-  const std::string root(templates::kEmbeddedRoot);
+  const std::string root(kEmbeddedRoot);
   if (is_below(file, root + "/include/host") || is_below(file, root + "/include/check"))
     return Origin::model;
   if (manager_.isInSystemHeader(location)) return Origin::toolkit;
@@ -33,8 +34,8 @@ Origin Sources::classify(SourceLocation location) const {
   const KernelOutline& kernel = job_.kernels.front();
   std::string nearest;
   for (const std::string& given : kernel.source.include_dirs) {
-    const std::string folder = std::filesystem::path(given).lexically_normal();
-    if (is_below(file, folder) && folder.size() > nearest.size()) nearest = folder;
+    const std::string directory = std::filesystem::path(given).lexically_normal();
+    if (is_below(file, directory) && directory.size() > nearest.size()) nearest = directory;
   }
   const auto holds = [&](const std::string& path) {
     return std::filesystem::path(path).lexically_normal().parent_path() == nearest;

@@ -20,7 +20,7 @@ namespace stoker::check {
 // Whose a file is.
 enum class Origin : std::uint8_t {
   own,      // Beside the source or the template, or one of Stoker's headers for kernels.
-  library,  // Found through any other include folder.
+  library,  // Found through any other include directory.
   toolkit,  // The compiler's or the system's.
   model,    // Stoker's CUDA or Ascend C.
 };

@@ -130,13 +130,14 @@ class Subjects {
   std::vector<std::string> targets_;
 };
 
-fs::path folder_for_commands(const Request& request, const KernelOutline& kernel) {
+fs::path directory_for_commands(const Request& request, const KernelOutline& kernel) {
   if (!request.file.empty()) return request.file;
   if (!request.source.empty()) return absolute_path(request.source).parent_path();
   if (names_plan(request.template_name)) return absolute_path(request.template_name).parent_path();
-  if (!templates::is_embedded(kernel.manifest)) return editing_folder(kernel);
-  throw InputError(fmt::format("{} is built in, and has no files to edit; name a template's folder",
-                               request.template_name));
+  if (!templates::is_embedded(kernel.manifest)) return editing_directory(kernel);
+  throw InputError(
+      fmt::format("{} is built in, and has no files to edit; name a template's directory",
+                  request.template_name));
 }
 
 void save_picture(const CheckResult& result, const std::string& file, Console& console) {
@@ -163,7 +164,7 @@ Outcome check_kernels(Runtime& runtime, const Request& request, Console& console
   if (subjects.kernels.empty()) throw InputError("the plan lists no kernel to check");
   if (request.compile_commands)
     return {write_compile_commands(subjects.kernels,
-                                   folder_for_commands(request, subjects.kernels.front()))};
+                                   directory_for_commands(request, subjects.kernels.front()))};
   if (!request.svg.empty()) {
     if (std::ranges::count(subjects.kernels, "ascend", &KernelOutline::section) == 0)
       throw InputError("--svg draws an Ascend chip, and none of these kernels is for one");

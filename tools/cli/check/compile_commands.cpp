@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "base/embedded.hpp"
 #include "base/encoding.hpp"
 #include "base/text.hpp"
-#include "base/embedded.hpp"
 #include "templates/manifest/directory.hpp"
 #include "tools/cli/check/jobs.hpp"
 #include "tools/cli/check/json.hpp"
@@ -15,7 +15,7 @@
 namespace stoker::cli {
 namespace {
 
-constexpr const char* kHeadersFolder = ".stoker";
+constexpr const char* kHeadersDirectory = ".stoker";
 constexpr std::size_t kLargestDatabase = 256 << 20;
 
 using Commands = std::map<std::string, std::vector<std::string>>;
@@ -30,7 +30,7 @@ bool goes_with(const fs::path& file, const KernelOutline& kernel, bool needs_men
          (!needs_mention || contains(kernel.source.text, file.filename().string()));
 }
 
-// Whether the template names a source from outside its own folder. `source` is in normal form.
+// Whether the template names a source from outside its own directory. `source` is in normal form.
 bool borrows_source(const KernelOutline& kernel, const fs::path& source) {
   const fs::path way = source.lexically_relative(fs::path(kernel.manifest).parent_path());
   return !way.empty() && *way.begin() == ".." && fs::is_regular_file(source);
@@ -44,7 +44,7 @@ Commands commands_for(std::span<const KernelOutline> kernels, const fs::path& he
       std::vector<std::string> command = {"clang++", "-fsyntax-only",
                                           "-Wno-pragma-once-outside-header"};
       for (const std::string& word : job.arguments)
-        command.push_back(replace_all(word, templates::kEmbeddedRoot, headers.string()));
+        command.push_back(replace_all(word, kEmbeddedRoot, headers.string()));
       if (templates::is_embedded(job.file)) continue;
       const fs::path source = fs::path(job.file).lexically_normal();
       if (fs::is_regular_file(job.file)) commands.try_emplace(source, command);
@@ -85,15 +85,15 @@ JsonValue other_entries(const fs::path& database, const Commands& commands) {
 
 }  // namespace
 
-fs::path editing_folder(const KernelOutline& kernel) {
+fs::path editing_directory(const KernelOutline& kernel) {
   const fs::path source = fs::path(job_for(kernel).file).lexically_normal();
   return (borrows_source(kernel, source) ? source : fs::path(kernel.manifest)).parent_path();
 }
 
 Composed write_compile_commands(std::span<const KernelOutline> kernels, const fs::path& given) {
-  const fs::path folder = absolute_path(given);
-  const fs::path headers = folder / kHeadersFolder;
-  const fs::path database = folder / "compile_commands.json";
+  const fs::path directory = absolute_path(given);
+  const fs::path headers = directory / kHeadersDirectory;
+  const fs::path database = directory / "compile_commands.json";
   const Commands commands = commands_for(kernels, headers);
   if (commands.empty())
     throw InputError("none of these kernels has a C++ file that an editor could open");
@@ -102,10 +102,10 @@ Composed write_compile_commands(std::span<const KernelOutline> kernels, const fs
   std::vector<std::string> files;
   for (auto [file, command] : commands) {
     command.push_back(file);
-    entries.push_back({{"directory", folder.string()}, {"file", file}, {"arguments", command}});
+    entries.push_back({{"directory", directory.string()}, {"file", file}, {"arguments", command}});
     files.push_back(shown_path(file));
   }
-  for (const templates::EmbeddedFile& file : templates::embedded_files()) {
+  for (const EmbeddedFile& file : embedded_files()) {
     if (file.path.starts_with("include/")) write_file(headers / file.path, file.bytes);
   }
   write_file(headers / ".gitignore", "*\n");

@@ -8,14 +8,14 @@
 #include <map>
 #include <tuple>
 
+#include "base/embedded.hpp"
+#include "base/process.hpp"
+#include "base/task_pool.hpp"
 #include "base/text.hpp"
+#include "runtime/action/job_budget.hpp"
 #include "runtime/backends/backend.hpp"
 #include "runtime/backends/cpu/common/flags.hpp"
-#include "runtime/action/job_budget.hpp"
-#include "base/process.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
-#include "base/task_pool.hpp"
-#include "base/embedded.hpp"
 #include "templates/manifest/directory.hpp"
 #include "tools/common/signals.hpp"
 
@@ -30,7 +30,7 @@ constexpr std::size_t kKernelsPerJob = 32;
 constexpr std::chrono::seconds kTimeLimit(600);
 
 std::string embedded(std::string_view path) {
-  return fmt::format("{}/include/{}", templates::kEmbeddedRoot, path);
+  return fmt::format("{}/include/{}", kEmbeddedRoot, path);
 }
 
 std::string variable(const char* name) {
@@ -82,8 +82,8 @@ std::vector<std::string> toolkit_arguments(const KernelOutline& kernel, const fs
 
 // The lines of a source that was rendered are not those of its file.
 std::string file_of(const Source& source) {
-  const auto found = std::ranges::find_if(source.include_dirs, [&](const std::string& folder) {
-    return !source.name.empty() && templates::is_file(fs::path(folder) / source.name);
+  const auto found = std::ranges::find_if(source.include_dirs, [&](const std::string& directory) {
+    return !source.name.empty() && templates::is_file(fs::path(directory) / source.name);
   });
   if (found == source.include_dirs.end()) return "/<source>";
   const fs::path file = fs::path(*found) / source.name;
@@ -93,8 +93,8 @@ std::string file_of(const Source& source) {
 fs::path find_checker() {
   std::error_code ignored;
   fs::path beside = fs::read_symlink("/proc/self/exe", ignored).parent_path() / kProgram;
-  if (compile::is_executable(beside)) return beside;
-  if (const auto found = compile::find_program(kProgram, variable("PATH"))) return *found;
+  if (action::is_executable(beside)) return beside;
+  if (const auto found = action::find_program(kProgram, variable("PATH"))) return *found;
   throw ToolchainError(fmt::format(
       "this needs the program {}, which is neither beside stoker nor in PATH. It is built where "
       "Clang 22's development files are found (on Debian: libclang-22-dev, libclang-cpp22-dev and "
@@ -105,20 +105,20 @@ fs::path find_checker() {
 int job_limit(const Runtime& runtime) {
   const std::vector<SettingInfo> settings = runtime.settings();
   const auto jobs = parse_integer(std::ranges::find(settings, "JOBS", &SettingInfo::name)->value);
-  return jobs > 0 ? static_cast<int>(*jobs) : compile::default_job_budget();
+  return jobs > 0 ? static_cast<int>(*jobs) : action::default_job_budget();
 }
 
 std::vector<check::KernelReport> run_one(const fs::path& program, const check::Job& job) {
-  const TempFolder folder;
-  write_file(folder / "job", encode(job));
-  compile::Process process{
-      {program, folder / "job", folder / "result"}, {}, fs::current_path(), kTimeLimit};
+  const TempDirectory directory;
+  write_file(directory / "job", encode(job));
+  Process process{
+      {program, directory / "job", directory / "result"}, {}, fs::current_path(), kTimeLimit};
   for (char** entry = environ; *entry != nullptr; ++entry) process.environment.emplace_back(*entry);
-  const compile::ProcessResult result = run_process(process, CancelOnSignal::was_signalled);
+  const ProcessResult result = run_process(process, CancelOnSignal::was_signalled);
   if (!result.succeeded)
     throw ToolchainError(
         fmt::format("cannot check {}: {}", job.kernels.front().name, result.output));
-  return check::decode_reports(read_file(folder / "result"));
+  return check::decode_reports(read_file(directory / "result"));
 }
 
 }  // namespace
@@ -164,11 +164,11 @@ check::Job job_for(const KernelOutline& kernel) {
     job.headers = Headers::cuda_toolkit;
     job.arguments = toolkit_arguments(kernel, headers);
   }
-  for (const std::string& folder : kernel.source.include_dirs)
-    append(job.arguments, {"-I", folder});
+  for (const std::string& directory : kernel.source.include_dirs)
+    append(job.arguments, {"-I", directory});
   for (const auto& [name, value] : kernel.source.defines)
     job.arguments.push_back(fmt::format("-D{}={}", name, value));
-  append(job.arguments, backends::host::portable_flags(kernel.source.flags));
+  append(job.arguments, backends::cpu::portable_flags(kernel.source.flags));
   // Stoker's own headers need it.
   if (job.headers != Headers::cuda_toolkit) job.arguments.emplace_back("-std=c++20");
   return job;
@@ -197,7 +197,7 @@ std::vector<check::KernelReport> run_checker(Runtime& runtime, std::vector<check
   const fs::path program = find_checker();
   std::vector<std::vector<check::KernelReport>> reports(jobs.size());
   const CancelOnSignal guard(runtime);
-  compile::TaskPool pool(job_limit(runtime));
+  TaskPool pool(job_limit(runtime));
   for (const Batch& batch : batches) {
     pool.add_last([&] {
       // A source without an entry is alone in its job, and has a report for each of its kernels.

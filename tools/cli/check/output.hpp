@@ -30,7 +30,7 @@ struct CheckResult {
   TextValues skipped;  // Targets that the template refuses, with its words.
 };
 
-// Relative, if it is below the working folder.
+// Relative, if it is below the working directory.
 std::string shown_path(const std::string& file);
 
 // text.cpp
@@ -45,9 +45,9 @@ std::string sarif_text(const CheckResult& result);
 // An SVG picture with a chip for each of these Ascend kernels.
 std::string chip_picture(std::span<const check::KernelReport* const> kernels);
 
-// Writes `folder`/compile_commands.json, and beside it the headers that its commands name.
-Composed write_compile_commands(std::span<const KernelOutline> kernels, const fs::path& folder);
+// Writes `directory`/compile_commands.json, and beside it the headers that its commands name.
+Composed write_compile_commands(std::span<const KernelOutline> kernels, const fs::path& directory);
 // Where a template's commands go: clangd looks for them only above the source.
-fs::path editing_folder(const KernelOutline& kernel);
+fs::path editing_directory(const KernelOutline& kernel);
 
 }  // namespace stoker::cli

@@ -53,9 +53,9 @@ std::string layout(const JsonValue& value, int depth = 0) {
   return value.is_object() ? "{" + inside + "}" : "[" + inside + "]";
 }
 
-class Draft {
+class TemplateScaffold {
  public:
-  Draft(const Signature& signature, std::string entry, bool is_ascend)
+  TemplateScaffold(const Signature& signature, std::string entry, bool is_ascend)
       : signature_(signature), entry_(std::move(entry)), is_ascend_(is_ascend) {
     if (signature.is_pattern) add_params();
     for (const check::Parameter& parameter : signature.parameters) {
@@ -76,9 +76,10 @@ class Draft {
     for (const std::size_t index : written) args_[index]["out"] = true;
   }
 
-  std::string text(const std::string& name, const Request& request, const fs::path& folder) const {
+  std::string text(const std::string& name, const Request& request,
+                   const fs::path& directory) const {
     const auto path_of = [&](const std::string& path) {
-      return fs::relative(path, folder).string();
+      return fs::relative(path, directory).string();
     };
     JsonValue section = {{"source", path_of(request.source)}};
     section["entry"] = entry_;
@@ -243,12 +244,13 @@ KernelReport find_kernel(Runtime& runtime, const Request& request, const KernelO
 }
 
 // Ascend C's pointers are never const, so the outputs are those that the kernel copies to.
-std::set<std::size_t> find_outputs(Runtime& runtime, const Request& request, const Draft& draft,
-                                   const Signature& signature, const std::string& target) {
-  const TempFolder folder;
-  write_file(folder / "template.json", draft.text("draft", request, folder.path()));
-  const auto reports =
-      run_checker(runtime, {job_for(runtime.outline(folder.path().native(), {}, target).front())});
+std::set<std::size_t> find_outputs(Runtime& runtime, const Request& request,
+                                   const TemplateScaffold& draft, const Signature& signature,
+                                   const std::string& target) {
+  const TempDirectory directory;
+  write_file(directory / "template.json", draft.text("draft", request, directory.path()));
+  const auto reports = run_checker(
+      runtime, {job_for(runtime.outline(directory.path().native(), {}, target).front())});
   std::set<std::size_t> written;
   for (const check::Move& move : reports.front().flow.moves) {
     const auto parameter =
@@ -263,8 +265,8 @@ std::set<std::size_t> find_outputs(Runtime& runtime, const Request& request, con
 }  // namespace
 
 Composed draft_template(Runtime& runtime, const Request& request) {
-  const fs::path folder = absolute_path(request.template_name);
-  const fs::path manifest = folder / "template.json";
+  const fs::path directory = absolute_path(request.template_name);
+  const fs::path manifest = directory / "template.json";
   if (fs::exists(manifest))
     throw InputError(fmt::format("{} exists already", shown_path(manifest)));
 
@@ -279,22 +281,22 @@ Composed draft_template(Runtime& runtime, const Request& request) {
   const KernelReport kernel = find_kernel(runtime, request, outline);
 
   const bool is_ascend = outline.section == "ascend";
-  Draft draft(kernel.signature,
-              outline.source.entry.empty() ? kernel.signature.name : outline.source.entry,
-              is_ascend);
+  TemplateScaffold draft(
+      kernel.signature, outline.source.entry.empty() ? kernel.signature.name : outline.source.entry,
+      is_ascend);
   if (is_ascend) {
     const auto written = find_outputs(runtime, request, draft, kernel.signature, target);
     draft.mark_outputs(written);
     if (written.empty()) draft.todo.emplace_back("which tensors are \"out\"");
   }
-  const std::string text = draft.text(folder.filename(), request, folder);
+  const std::string text = draft.text(directory.filename(), request, directory);
   write_file(manifest, text);
 
   const std::string file = shown_path(manifest);
   return {
       fmt::format("wrote {}\nLeft for you:\n  {}\nThen: stoker check {}\n", file,
                   join(draft.todo, "\n  "),
-                  fs::path(file).has_root_path() ? folder.string()
+                  fs::path(file).has_root_path() ? directory.string()
                                                  : "./" + fs::path(file).parent_path().string()),
       json_text({{"file", file},
                  {"kernel", kernel.signature.name},

@@ -53,25 +53,25 @@ need_venv() {
 # need_python NAME [ENVIRONMENT]: the packages of tools/requirements/NAME.txt, by default in
 # .deps/venv.
 need_python() {
-  local wanted=tools/requirements/$1.txt folder=${2-$deps/venv}
+  local wanted=tools/requirements/$1.txt directory=${2-$deps/venv}
   need_venv
-  cmp -s "$wanted" "$folder/installed-$1.txt" && return
+  cmp -s "$wanted" "$directory/installed-$1.txt" && return
   say "Installing missing Python packages: $(grep -v '^#' "$wanted" | xargs)"
-  pip --python "$folder/bin/python" install --requirement "$wanted"
-  cp "$wanted" "$folder/installed-$1.txt"
+  pip --python "$directory/bin/python" install --requirement "$wanted"
+  cp "$wanted" "$directory/installed-$1.txt"
 }
 
 # need_wheels NAME [PIP_OPTION...]: the wheels of tools/requirements/NAME.txt, without their
 # dependencies, unpacked in .deps/NAME.
 need_wheels() {
-  local wanted=tools/requirements/$1.txt folder=$deps/$1
+  local wanted=tools/requirements/$1.txt directory=$deps/$1
   shift
-  cmp -s "$wanted" "$folder/installed.txt" && return
+  cmp -s "$wanted" "$directory/installed.txt" && return
   need_venv
-  say "Unpacking into ${folder#"$PWD/"}: $(grep -v '^#' "$wanted" | xargs)"
-  rm -rf "$folder"
-  pip install --no-deps --no-compile --only-binary :all: --target "$folder" "$@" --requirement "$wanted"
-  cp "$wanted" "$folder/installed.txt"
+  say "Unpacking into ${directory#"$PWD/"}: $(grep -v '^#' "$wanted" | xargs)"
+  rm -rf "$directory"
+  pip install --no-deps --no-compile --only-binary :all: --target "$directory" "$@" --requirement "$wanted"
+  cp "$wanted" "$directory/installed.txt"
 }
 
 # Prints the first nvcc that is new enough for the tests, which compile for sm_100f.
@@ -98,7 +98,7 @@ need_nvcc() {
   export CUDA_HOME=${nvcc%/*/*} PATH=${nvcc%/*}:$PATH
 }
 
-# Exports STOKER_DEEPGEMM_INCLUDE, the folder of DeepGEMM's and CUTLASS's headers.
+# Exports STOKER_DEEPGEMM_INCLUDE, the directory of DeepGEMM's and CUTLASS's headers.
 need_deepgemm() {
   [[ ${STOKER_DEEPGEMM_INCLUDE-} ]] && return
   # Only the headers are used, so one platform's wheel serves all.
@@ -109,21 +109,21 @@ need_deepgemm() {
 # Makes .deps/torch/bin/python: .deps/venv's version of Python, with PyTorch and what the tests
 # import.
 need_torch() {
-  local folder=$deps/torch wanted=tools/requirements/test.txt version=2.13.0 python
-  cmp -s "$wanted" "$folder/installed-$version.txt" && return
+  local directory=$deps/torch wanted=tools/requirements/test.txt version=2.13.0 python
+  cmp -s "$wanted" "$directory/installed-$version.txt" && return
   need_venv
-  rm -rf "$folder"
+  rm -rf "$directory"
   python=$("$deps/venv/bin/python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
   say "Installing PyTorch $version in .deps/torch"
-  if ! { command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix "$folder" \
+  if ! { command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix "$directory" \
     --channel conda-forge "python=$python" "pytorch=$version=cpu_generic*" pip >&2; }; then
     say "Using PyPI's build, which brings gigabytes of CUDA libraries. micromamba would spare them."
-    rm -rf "$folder"
-    "$deps/venv/bin/python" -m venv "$folder"
-    "$folder/bin/python" -m pip --quiet install "torch==$version" >&2
+    rm -rf "$directory"
+    "$deps/venv/bin/python" -m venv "$directory"
+    "$directory/bin/python" -m pip --quiet install "torch==$version" >&2
   fi
-  "$folder/bin/python" -m pip --quiet install --requirement "$wanted" >&2
-  cp "$wanted" "$folder/installed-$version.txt"
+  "$directory/bin/python" -m pip --quiet install --requirement "$wanted" >&2
+  cp "$wanted" "$directory/installed-$version.txt"
 }
 
 need_deepjit() {
@@ -133,15 +133,15 @@ need_deepjit() {
 
 # DeepJIT's headers, and ccache and sccache in PATH. Debian 12's sccache is too old for nvcc -cubin.
 need_peers() {
-  local folder=$deps/peers wanted=tools/requirements/peers.txt
+  local directory=$deps/peers wanted=tools/requirements/peers.txt
   need_deepjit
-  if ! cmp -s "$wanted" "$folder/installed.txt"; then
+  if ! cmp -s "$wanted" "$directory/installed.txt"; then
     command -v micromamba >/dev/null ||
       fail "the peers benchmark gets ccache and sccache from conda-forge; install micromamba"
     say "Installing in .deps/peers: $(grep -v '^#' "$wanted" | xargs)"
-    rm -rf "$folder"
-    micromamba create --quiet --yes --prefix "$folder" --channel conda-forge --file "$wanted" >&2
-    cp "$wanted" "$folder/installed.txt"
+    rm -rf "$directory"
+    micromamba create --quiet --yes --prefix "$directory" --channel conda-forge --file "$wanted" >&2
+    cp "$wanted" "$directory/installed.txt"
   fi
-  export PATH=$folder/bin:$PATH
+  export PATH=$directory/bin:$PATH
 }

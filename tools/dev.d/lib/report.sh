@@ -11,13 +11,13 @@ has_programs() {
   done
 }
 
-# Whether build/ was configured in this very folder, and CMake is here to go on with it.
+# Whether build/ was configured in this very directory, and CMake is here to go on with it.
 can_build_here() {
   command -v cmake >/dev/null &&
     grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$PWD" build/CMakeCache.txt
 }
 
-# Sets `tree` to the folder that has the programs.
+# Sets `tree` to the directory that has the programs.
 find_tree() {
   if [[ -z $tree ]] && ! can_build_here; then
     ! has_programs build || tree=build
@@ -69,7 +69,7 @@ start_report() {
     case $1 in
     --trial | --tune) options+=("$1") ;;
     --pack) packs=yes ;;
-    --prebuilt) shift && tree=${1:?--prebuilt needs a folder} ;;
+    --prebuilt) shift && tree=${1:?--prebuilt needs a directory} ;;
     -*)
       echo "tools/dev: unknown option '$1'; see tools/dev --help" >&2
       exit 2

@@ -250,7 +250,7 @@ class StoredDetails:
 
 @dataclass(frozen=True)
 class StoreLayer:
-    """One folder or bundle of CACHE_DIR."""
+    """One directory or bundle of CACHE_DIR."""
 
     path: str
     kind: str

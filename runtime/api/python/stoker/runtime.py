@@ -30,7 +30,9 @@ def _stop_compilers() -> None:
 
 def _template_name(template: Path) -> str:
     if not isinstance(template, str | os.PathLike):
-        raise InputError(f"expected a template's name or folder, not a {type(template).__name__}")
+        raise InputError(
+            f"expected a template's name or directory, not a {type(template).__name__}"
+        )
     if not isinstance(template, str):
         return os.path.abspath(template)
     is_path = "/" in template or template in (".", "..") or template.endswith(".json")
@@ -68,7 +70,7 @@ class Runtime:
     serve every Source that has none. Messages go to the logger named `logger`. `host_tensors` lets
     a device be given tensors in ordinary host memory, for machines whose devices can read it.
 
-    In the methods, `what` is a template's name or folder with its values as keywords, or a Source.
+    In the methods, `what` is a template (a name or directory) with keyword values, or a Source.
     `device` is an ordinal, by default that of the calling thread's current device.
     """
 
@@ -315,7 +317,7 @@ class Store:
         return self._session.import_bundle(os.fspath(file))
 
     def import_sources(self, folder: Path) -> records.TransferReport:
-        """Adds the sources in a DeepGEMM or DeepJIT cache folder to the history."""
+        """Adds the sources in a DeepGEMM or DeepJIT cache directory to the history."""
         return self._session.import_sources(os.fspath(folder))
 
 
@@ -339,5 +341,5 @@ def kernel(what: Path | Source, kernel_name: str = "", /, **options: Any) -> Ker
 
 
 def read_source(file: Path, entry: str = "") -> Source:
-    """A source file, whose folder becomes the first include folder."""
+    """A source file, whose directory becomes the first include directory."""
     return dataclasses.replace(_native.read_source(os.fspath(file)), entry=entry)

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/backends/cpu/common/allocations.hpp"
 #include "runtime/backends/cpu/ascend/history.hpp"
 #include "runtime/backends/cpu/ascend/pipeline.hpp"
+#include "runtime/backends/cpu/common/allocations.hpp"
 
 namespace stoker::ascend {
 
@@ -38,7 +38,7 @@ struct Setup {
   const Chip& chip;
   unsigned traits;
   std::int64_t blocks;
-  const backends::host::Allocations& allocations;
+  const backends::cpu::Allocations& allocations;
   History gm = {};
 };
 

@@ -6,11 +6,11 @@
 
 #include <host/ascend/model/calls.h>
 
+#include "base/embedded.hpp"
 #include "runtime/backends/ascend_types.hpp"
 #include "runtime/backends/cpu/ascend/launch.hpp"
-#include "base/embedded.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 namespace npu = stoker::ascend;
@@ -49,10 +49,10 @@ class AscendFlavour final : public Flavour {
     return traits;
   }
 
-  // The folder goes first, since CANN's own headers may be among the others.
+  // The directory goes first, since CANN's own headers may be among the others.
   void complete(compile::Recipe& recipe) const override {
     recipe.include_dirs.insert(recipe.include_dirs.begin(),
-                               std::string(templates::kEmbeddedRoot) + "/include/host/ascend");
+                               std::string(kEmbeddedRoot) + "/include/host/ascend");
     recipe.defines.emplace(recipe.defines.begin(), "__NPU_ARCH__",
                            std::to_string(chip_of(recipe.target).arch));
     for (std::string& flag : recipe.flags) {
@@ -96,4 +96,4 @@ const Flavour& ascend_flavour() {
   return instance;
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

@@ -18,8 +18,8 @@
 namespace stoker::ascend {
 namespace {
 
-using backends::host::Fiber;
-using backends::host::Grid;
+using backends::cpu::Fiber;
+using backends::cpu::Grid;
 
 constexpr std::size_t kListedWaits = 6;
 constexpr std::uint32_t kMaxSpins = 1 << 24;  // With no other call to the model between.
@@ -55,7 +55,7 @@ std::byte* running_dynamic_ub() {
 class Scheduler final : public Machine {
  public:
   Scheduler(const Chip& chip, unsigned traits, Grid& grid,
-            const backends::host::Allocations& allocations)
+            const backends::cpu::Allocations& allocations)
       : Machine(), grid_(grid), setup_{chip, traits, grid.config.grid.x, allocations} {
     shared = running_dynamic_ub();
     shared_bytes = grid.config.shared_bytes;
@@ -357,7 +357,7 @@ class Scheduler final : public Machine {
 
 }  // namespace
 
-void launch(const Chip& chip, Grid& grid, const backends::host::Allocations& allocations) {
+void launch(const Chip& chip, Grid& grid, const backends::cpu::Allocations& allocations) {
   unsigned traits = grid.descriptor.traits.flavour;
   for (;;) {
     const bool mix = (traits & trait::kCubeCore) != 0 && (traits & trait::kVectorCores) != 0;

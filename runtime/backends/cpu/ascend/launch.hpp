@@ -10,7 +10,7 @@ namespace stoker::ascend {
 // Runs every core of a launch on the calling thread, one at a time and always in the same order, so
 // a fault is the same on every run. It goes to Grid::fail(). Throws InputError for more blocks than
 // the kind of kernel allows.
-void launch(const Chip& chip, backends::host::Grid& grid,
-            const backends::host::Allocations& allocations);
+void launch(const Chip& chip, backends::cpu::Grid& grid,
+            const backends::cpu::Allocations& allocations);
 
 }  // namespace stoker::ascend

@@ -2,7 +2,7 @@
 
 #include "base/fork.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 void Allocations::add(const void* memory, std::size_t bytes) {
   const auto begin = reinterpret_cast<std::uintptr_t>(memory);
@@ -24,4 +24,4 @@ std::optional<Allocations::Range> Allocations::find(std::uintptr_t address) cons
   return Range{found->first, found->second};
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

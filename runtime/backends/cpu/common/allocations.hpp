@@ -6,7 +6,7 @@
 #include <mutex>
 #include <optional>
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 // The memory that a driver has handed out, so that a model can tell an access past its end.
 // Thread-safe.
@@ -28,4 +28,4 @@ class Allocations {
   std::map<std::uintptr_t, std::uintptr_t> ends_;
 };
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

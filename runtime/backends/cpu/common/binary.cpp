@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <optional>
 
+#include <host/abi.h>
 #include "base/elf.hpp"
 #include "base/text.hpp"
-#include <host/abi.h>
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 using Symbols = std::vector<elf::Symbol>;
@@ -117,4 +117,4 @@ std::string read_entry_symbol(std::string_view binary) {
   return {};
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

@@ -9,7 +9,7 @@
 
 // Reads a compiled shared object without running any of it. Calls throw CompileError.
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 // The variable in which the toolchain stores the address of a recipe's entry.
 inline constexpr std::string_view kEntrySlot = "stoker_entry";
@@ -26,4 +26,4 @@ std::vector<BinaryKernel> read_kernels(std::string_view binary);
 // The symbol of the kernel that kEntrySlot points to. Empty if it points to something else.
 std::string read_entry_symbol(std::string_view binary);
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

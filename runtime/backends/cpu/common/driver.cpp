@@ -9,16 +9,16 @@
 #include <system_error>
 #include <thread>
 
-#include "base/fork.hpp"
 #include "base/digest.hpp"
+#include "base/fork.hpp"
 #include "runtime/backends/cpu/common/allocations.hpp"
 #include "runtime/backends/cpu/common/binary.hpp"
 #include "runtime/backends/cpu/common/flavour.hpp"
 #include "runtime/backends/cpu/common/pool.hpp"
-#include "runtime/backends/cpu/cuda/scheduler.hpp"
 #include "runtime/backends/cpu/common/shared_object.hpp"
+#include "runtime/backends/cpu/cuda/scheduler.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 constexpr std::align_val_t kAlignment{256};  // As a device's allocations.
@@ -169,7 +169,7 @@ class CpuDriver final : public Driver {
  private:
   // The kernels of one binary share its __device__ variables.
   std::shared_ptr<SharedObject> object_of(std::string_view binary) {
-    const cache::Digest digest = cache::digest_of(binary);
+    const Digest digest = digest_of(binary);
     if (const Lock lock(mutex_); auto known = objects_[digest].lock()) return known;
     auto loaded = std::make_shared<SharedObject>(binary);
     const Lock lock(mutex_);
@@ -180,7 +180,7 @@ class CpuDriver final : public Driver {
 
   std::shared_ptr<Machine> machine_;
   std::mutex mutex_;
-  std::map<cache::Digest, std::weak_ptr<SharedObject>> objects_;
+  std::map<Digest, std::weak_ptr<SharedObject>> objects_;
 };
 
 }  // namespace
@@ -189,4 +189,4 @@ std::unique_ptr<Driver> open_cpu_driver(std::string_view target, std::chrono::se
   return std::make_unique<CpuDriver>(std::make_shared<Machine>(target, time_limit));
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

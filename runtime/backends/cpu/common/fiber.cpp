@@ -96,7 +96,7 @@ constexpr std::size_t kFrameWords = 20;
 constexpr std::size_t kFramePointerWord = 18;
 #endif
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 // A guard page splits a mapping, and Linux allows a process 65,530 mappings by default. A full
@@ -187,4 +187,4 @@ void Fiber::switch_to(Fiber& next) {
 }
 #endif
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

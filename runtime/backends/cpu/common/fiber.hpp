@@ -25,7 +25,7 @@
 
 extern "C" void stoker_fiber_switch(void** save, void* resume);
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 // A place where execution can stop and go on, within one thread.
 class Fiber {
@@ -78,4 +78,4 @@ class Fiber {
 #endif
 };
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "runtime/compile/recipe.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 enum class Use { keep, unwrap, drop };
@@ -67,4 +67,4 @@ std::vector<std::string> portable_flags(const std::vector<std::string>& flags) {
   return kept;
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

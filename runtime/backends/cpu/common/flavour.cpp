@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 auto flavours() { return std::array{&cuda_flavour(), &ascend_flavour()}; }
@@ -28,4 +28,4 @@ const Flavour& flavour_for(std::string_view target) {
   throw InputError(unknown_name("CPU target", target, all_targets()));
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

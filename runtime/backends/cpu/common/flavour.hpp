@@ -8,11 +8,11 @@
 #include <stoker/kernel.hpp>
 #include <stoker/plan.hpp>
 
+#include <host/abi.h>
 #include "runtime/compile/recipe.hpp"
 #include "templates/manifest/template.hpp"
-#include <host/abi.h>
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 class Allocations;
 class Grid;
@@ -29,7 +29,7 @@ class Flavour {
 
   // The bits of Traits::flavour that a device compiler's flags set in every kernel.
   virtual unsigned traits_of(const std::vector<std::string>& /*flags*/) const { return 0; }
-  // Adds the folder of the language's headers, and the target's defines. The flags have been
+  // Adds the directory of the language's headers, and the target's defines. The flags have been
   // reduced to those that mean something to any C++ compiler.
   virtual void complete(compile::Recipe& recipe) const = 0;
   // The header that goes before the source, which must include host/kernel.h. If there are more,
@@ -55,4 +55,4 @@ std::vector<std::string> all_targets();
 // Throws InputError for a target that is not among them.
 const Flavour& flavour_for(std::string_view target);
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

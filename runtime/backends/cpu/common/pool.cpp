@@ -13,7 +13,7 @@
 #include <thread>
 #include <vector>
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 // Launches come in quick runs, and waking a thread takes longer than a small kernel.
@@ -130,4 +130,4 @@ void Pool::share(unsigned helpers, const std::function<void()>& work) {
   crew_->share(helpers, work);
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

@@ -5,7 +5,7 @@
 
 #include "base/fork.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 // The cores that this process may use.
 unsigned core_count();
@@ -29,4 +29,4 @@ class Pool {
   ForkHook hook_;
 };
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

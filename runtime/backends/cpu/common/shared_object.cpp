@@ -15,7 +15,7 @@
 #include "base/fork.hpp"
 #include "base/text.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 [[noreturn]] void refuse(const std::string& cause) {
@@ -59,4 +59,4 @@ SharedObject::~SharedObject() {
   ::dlclose(handle_);
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 // A shared object that was loaded from memory, so no file system's noexec matters.
 class SharedObject {
@@ -22,4 +22,4 @@ class SharedObject {
   std::uintptr_t base_;
 };
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

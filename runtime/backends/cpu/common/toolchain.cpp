@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <array>
 
+#include "base/embedded.hpp"
 #include "base/text.hpp"
 #include "runtime/backends/cpu/common/binary.hpp"
 #include "runtime/backends/cpu/common/flavour.hpp"
 #include "runtime/backends/cpu/cuda/rewrite.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
-#include "base/embedded.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 using compile::append;
-using compile::Probe;
+using compile::CompileDir;
+using compile::CompilerInfo;
 using compile::Recipe;
-using compile::Workspace;
 using Command = std::vector<std::string>;
 
 constexpr std::array kCompilerFlags = {
@@ -51,7 +51,7 @@ constexpr std::array kLinkerFlags = {
 };
 
 // A fiber's stack has room for the largest frame that a device allows, and no more.
-Command frame_limit(const Probe& probe) {
+Command frame_limit(const CompilerInfo& probe) {
   const std::string warning = fmt::format("frame-larger-than={}", stoker_host::kMaxLocalBytes);
   if (probe.version.starts_with("clang")) return {"-W" + warning, "-Werror=frame-larger-than"};
   return {"-Werror=" + warning};
@@ -67,12 +67,12 @@ std::string read_version(std::string_view output) {
   return version;
 }
 
-// The binary names files in its fault messages. A folder of this compile alone would make equal
+// The binary names files in its fault messages. A directory of this compile alone would make equal
 // kernels differ.
-std::string without_scratch_paths(std::string_view text, Workspace& workspace) {
-  const std::string embedded = std::string(templates::kEmbeddedRoot) + "/include";
-  const fs::path written = workspace.safe_folder(embedded);
-  return replace_all(text, written.parent_path().native(), templates::kEmbeddedRoot);
+std::string without_scratch_paths(std::string_view text, CompileDir& dir) {
+  const std::string embedded = std::string(kEmbeddedRoot) + "/include";
+  const fs::path written = dir.safe_directory(embedded);
+  return replace_all(text, written.parent_path().native(), kEmbeddedRoot);
 }
 
 class SystemCompiler final : public compile::Toolchain {
@@ -82,68 +82,67 @@ class SystemCompiler final : public compile::Toolchain {
 
   std::vector<std::string> programs() const override { return {path_}; }
 
-  Probe probe(const Recipe& recipe, Workspace& workspace) const override {
-    workspace.write("empty.cpp", "");
+  CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const override {
+    dir.write("empty.cpp", "");
     Command command = {path_, "-E", "-v", "empty.cpp", "-o", "empty.ii"};
-    append(command, compile::marker_flags(workspace));
-    const auto result = workspace.run(command);
-    Probe probe{.version = read_version(result.output), .programs = {{"compiler", path_}}};
+    append(command, compile::marker_flags(dir));
+    const auto result = dir.run(command);
+    CompilerInfo probe{.version = read_version(result.output), .programs = {{"compiler", path_}}};
     if (!result.succeeded || probe.version.empty()) {
       throw ToolchainError(fmt::format("{} does not work as gcc or clang do; set {} to one.\n{}",
                                        path_, settings_.spelling("HOST_COMPILER"), result.output));
     }
     const auto add_program = [&](const char* role, std::string_view name) {
-      if (const auto found = compile::find_program(name, compile::program_path(settings_))) {
+      if (const auto found = action::find_program(name, action::program_path(settings_))) {
         probe.programs.emplace_back(role, *found);
       }
     };
     add_program("front end", compile::read_front_end(result.output));
     for (const char* tool : {"as", "ld"}) {
-      add_program(tool,
-                  trim(workspace.run({path_, fmt::format("-print-prog-name={}", tool)}).output));
+      add_program(tool, trim(dir.run({path_, fmt::format("-print-prog-name={}", tool)}).output));
     }
-    probe.search_path = compile::read_search_path(result.output, workspace);
+    probe.search_path = compile::read_search_path(result.output, dir);
     probe.implicit_headers = flavour_for(recipe.target).preludes();
     return probe;
   }
 
   compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
-                                 const Probe& probe, Workspace& workspace) const override {
+                                 const CompilerInfo& probe, CompileDir& dir) const override {
     const std::string& entry = entries.front();
     Command link{kLinkerFlags.begin(), kLinkerFlags.end()};
     append(link, frame_limit(probe));
     link.insert(link.end(), {"-o", "kernel.so"});
-    compile::Translation translation{.log = build(recipe, entry, link, probe, workspace)};
-    std::string binary = workspace.read_output("kernel.so");
+    compile::Translation translation{.log = build(recipe, entry, link, probe, dir)};
+    std::string binary = dir.read_output("kernel.so");
     std::string symbol = read_entry_symbol(binary);
     if (!entry.empty() && symbol.empty()) {
       throw CompileError(fmt::format("the entry {} is not a __global__ function", entry));
     }
     translation.parts.push_back({std::move(symbol), std::move(binary)});
-    translation.files_read = workspace.read_dependencies("kernel.d");
+    translation.files_read = dir.read_dependencies("kernel.d");
     return translation;
   }
 
   TextValues dump(const Recipe& recipe, const std::string& /*code*/, const std::string& /*binary*/,
-                  const Probe& probe, Workspace& workspace) const override {
+                  const CompilerInfo& probe, CompileDir& dir) const override {
     if (!settings_.dump_asm) return {};
-    build(recipe, recipe.entry, {"-S", "-o", "kernel.s"}, probe, workspace);
-    return {{"s", workspace.read_output("kernel.s")}};
+    build(recipe, recipe.entry, {"-S", "-o", "kernel.s"}, probe, dir);
+    return {{"s", dir.read_output("kernel.s")}};
   }
 
  private:
   // Preprocesses, rewrites, and compiles with `output`. Returns the compiler's messages.
   std::string build(const Recipe& recipe, const std::string& entry, const Command& output,
-                    const Probe& probe, Workspace& workspace) const {
-    std::string main = workspace.include_source() + "\n";
+                    const CompilerInfo& probe, CompileDir& dir) const {
+    std::string main = dir.include_source() + "\n";
     if (!entry.empty()) {
       main += fmt::format("#line 1 \"entry\"\nextern \"C\" {{ void* {} = (void*)&{}; }}\n",
                           kEntrySlot, entry);
     }
-    workspace.write("main.cpp", main);
+    dir.write("main.cpp", main);
     Command search = {path_};
-    append(search, workspace.include_flags(probe.search_path));
-    append(search, workspace.define_flags());
+    append(search, dir.include_flags(probe.search_path));
+    append(search, dir.define_flags());
     Command command = {path_, "kernel.ii"};
     append(command, recipe.flags);
     append(command, output);
@@ -154,11 +153,10 @@ class SystemCompiler final : public compile::Toolchain {
       preprocess.insert(preprocess.end(), {"-include", preludes[attempt]});
       append(preprocess, recipe.flags);
       append(preprocess, {"-E", "-MD", "-MF", "kernel.d", "main.cpp", "-o", "main.ii"});
-      const std::string log = workspace.run_compiler(preprocess);
-      workspace.write("kernel.ii",
-                      rewrite(without_scratch_paths(workspace.read_output("main.ii"), workspace)));
-      if (attempt + 1 == preludes.size()) return log + workspace.run_compiler(command);
-      if (const auto result = workspace.run(command); result.succeeded) return log + result.output;
+      const std::string log = dir.run_compiler(preprocess);
+      dir.write("kernel.ii", rewrite(without_scratch_paths(dir.read_output("main.ii"), dir)));
+      if (attempt + 1 == preludes.size()) return log + dir.run_compiler(command);
+      if (const auto result = dir.run(command); result.succeeded) return log + result.output;
     }
   }
 
@@ -179,11 +177,11 @@ void add_compiler_flags(Recipe& recipe, const Settings& settings) {
 std::unique_ptr<compile::Toolchain> find_system_compiler(const Settings& settings) {
   if (!settings.host_compiler.empty()) {
     return std::make_unique<SystemCompiler>(
-        settings, compile::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler));
+        settings, action::program_from_setting(settings, "HOST_COMPILER", settings.host_compiler));
   }
-  const std::string search_path = compile::program_path(settings);
+  const std::string search_path = action::program_path(settings);
   for (const char* name : {"c++", "g++", "clang++"}) {
-    if (const auto path = compile::find_program(name, search_path)) {
+    if (const auto path = action::find_program(name, search_path)) {
       return std::make_unique<SystemCompiler>(settings, *path);
     }
   }
@@ -193,4 +191,4 @@ std::unique_ptr<compile::Toolchain> find_system_compiler(const Settings& setting
                   search_path, settings.spelling("HOST_COMPILER")));
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

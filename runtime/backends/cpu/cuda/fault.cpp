@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 using stoker_host::Block;
@@ -16,7 +16,7 @@ std::string text_of(const stoker_host::Index& index) {
   return fmt::format("({}, {}, {})", index.x, index.y, index.z);
 }
 
-// Without the folder, which was the compiling machine's.
+// Without the directory, which was the compiling machine's.
 std::string text_of(const Site& site) {
   if (site.file == nullptr) return site.what;
   const std::string_view path = site.file;
@@ -65,4 +65,4 @@ std::string describe_overrun(const Block& block) {
                      text_of(block.index), block.shared_bytes);
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

@@ -8,7 +8,7 @@
 
 // Places in a running kernel, and the words for what went wrong there.
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 // Of a thread in its block, or a block in its grid.
 inline stoker_host::Index index_of(std::uint64_t rank, const stoker_host::Index& size) {
@@ -32,4 +32,4 @@ std::string describe_deadlock(const stoker_host::Block& block,
 
 std::string describe_overrun(const stoker_host::Block& block);
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

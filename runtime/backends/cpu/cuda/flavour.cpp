@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include "runtime/backends/cuda_types.hpp"
-#include "runtime/backends/cpu/common/flavour.hpp"
 #include "base/embedded.hpp"
+#include "runtime/backends/cpu/common/flavour.hpp"
+#include "runtime/backends/cuda_types.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 using stoker_host::kMaxSharedBytes;
@@ -44,11 +44,12 @@ class CudaFlavour final : public Flavour {
             {"device.l2_bytes", cores * kCacheBytesPerCore}};
   }
 
-  // Only the source's own folder comes earlier, since a toolkit's headers may be among the others.
+  // Only the source's own directory comes earlier, since a toolkit's headers may be among the
+  // others.
   void complete(compile::Recipe& recipe) const override {
-    auto& folders = recipe.include_dirs;
-    folders.insert(folders.begin() + (folders.empty() ? 0 : 1),
-                   std::string(templates::kEmbeddedRoot) + "/include/host/cuda");
+    auto& directories = recipe.include_dirs;
+    directories.insert(directories.begin() + (directories.empty() ? 0 : 1),
+                       std::string(kEmbeddedRoot) + "/include/host/cuda");
   }
   // nvcc includes much of the C++ library unasked. That would treble the time of a compile, so only
   // source that counts on it gets it.
@@ -88,4 +89,4 @@ const Flavour& cuda_flavour() {
   return instance;
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

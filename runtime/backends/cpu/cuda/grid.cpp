@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 // Enough claims to even out the workers, and few enough that they do not contend.
@@ -56,4 +56,4 @@ void Grid::fail(const std::string& message) {
   changed_.notify_all();
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

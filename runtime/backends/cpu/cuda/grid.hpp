@@ -12,7 +12,7 @@
 
 #include <host/abi.h>
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 // One launch, as the threads that run its blocks share it. Thread-safe.
 class Grid {
@@ -63,4 +63,4 @@ class Grid {
   std::string failure_;
 };
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 using Token = std::string_view;
@@ -257,4 +257,4 @@ class Rewriter {
 
 std::string rewrite(std::string_view preprocessed) { return Rewriter(preprocessed).run(); }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

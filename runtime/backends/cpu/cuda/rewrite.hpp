@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 
 // Turns what no macro can into plain C++. It takes the preprocessor's output, keeps every line
 // where it was, and leaves whatever it does not understand for the compiler to report.
@@ -18,4 +18,4 @@ namespace stoker::backends::host {
 //   while (flag == 0);               Also calls stoker_loop_again(), once that has been declared.
 std::string rewrite(std::string_view preprocessed);
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

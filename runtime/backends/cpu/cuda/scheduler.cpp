@@ -9,10 +9,10 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/backends/cpu/cuda/fault.hpp"
 #include "runtime/backends/cpu/common/fiber.hpp"
+#include "runtime/backends/cpu/cuda/fault.hpp"
 
-namespace stoker::backends::host {
+namespace stoker::backends::cpu {
 namespace {
 
 using stoker_host::Block;
@@ -403,4 +403,4 @@ void run_blocks(Grid& grid) noexcept {
   }
 }
 
-}  // namespace stoker::backends::host
+}  // namespace stoker::backends::cpu

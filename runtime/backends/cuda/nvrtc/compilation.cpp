@@ -106,15 +106,15 @@ pthread_t start(const std::shared_ptr<Job>& job) {
 }  // namespace
 
 Output run_compilation(Library& library, Input input, std::chrono::seconds time_limit,
-                       const compile::Workspace& workspace) {
-  if (workspace.cancelled()) throw Cancelled();
+                       const compile::CompileDir& dir) {
+  if (dir.cancelled()) throw Cancelled();
   const Api& api = library.api();
   input.options.emplace_back("--modify-stack-limit=false");
   // Since 12.9 NVRTC has a cache in the driver, for which it would call cuInit.
   if (std::pair(api.major, api.minor) >= std::pair(12, 9)) input.options.emplace_back("--no-cache");
   std::vector<std::string> command = {"nvrtc", input.name};
   command.insert(command.begin() + 1, input.options.begin(), input.options.end());
-  workspace.announce(command);
+  dir.announce(command);
 
   const auto job = std::make_shared<Job>(api, std::move(input));
   std::future<Output> output = job->output.get_future();
@@ -125,7 +125,7 @@ Output run_compilation(Library& library, Input input, std::chrono::seconds time_
   const pthread_t thread = start(job);
   bool cancelled = false;  // Kept, since another request may take the work up while NVRTC stops.
   while (!job->stop && !ends_within(20ms)) {
-    cancelled = workspace.cancelled();
+    cancelled = dir.cancelled();
     job->stop = cancelled || std::chrono::steady_clock::now() > deadline;
   }
   if (ends_within(kTimeToStop)) {

@@ -28,6 +28,6 @@ struct Output {
 // Runs NVRTC once, and so that it touches neither the driver nor the stack limit. Throws
 // CompileError if time runs out, and Cancelled when the workspace says so.
 Output run_compilation(Library& library, Input input, std::chrono::seconds time_limit,
-                       const compile::Workspace& workspace);
+                       const compile::CompileDir& dir);
 
 }  // namespace stoker::backends::cuda::nvrtc

@@ -33,7 +33,7 @@ using Instance = Library::Instance;
 // Never destroyed, like the libraries that it stands for.
 struct Loaded {
   std::list<Instance> instances;
-  std::map<fs::path, compile::Stamp> stamps;
+  std::map<fs::path, action::Stamp> stamps;
   unsigned forks = 0;
   ForkHook hook{{.before = [this] { ++forks; },
                  .in_child =
@@ -55,8 +55,8 @@ void* open_library(const fs::path& file) {
 
 // Kernels are stored under the hashes of the files, so those must be what the process runs.
 void check_unchanged(const fs::path& file) {
-  const compile::Stamp now = compile::stamp_of(file).value_or(compile::Stamp());
-  const compile::Stamp& then = loaded->stamps.try_emplace(file, now).first->second;
+  const action::Stamp now = action::stamp_of(file).value_or(action::Stamp());
+  const action::Stamp& then = loaded->stamps.try_emplace(file, now).first->second;
   if (std::tie(now.inode, now.size, now.modified) !=
       std::tie(then.inode, then.size, then.modified)) {
     throw ToolchainError(fmt::format(

@@ -17,8 +17,8 @@ namespace {
 
 // The newest whose name is `prefix` and a version of so many parts. Only that name is in every
 // kind of installation, and it is the one that the loader knows.
-fs::path library_in(const fs::path& folder, const std::string& prefix, std::size_t parts) {
-  for (const fs::path& file : versions_in(folder, prefix)) {
+fs::path library_in(const fs::path& directory, const std::string& prefix, std::size_t parts) {
+  for (const fs::path& file : versions_in(directory, prefix)) {
     const std::string version = file.filename().string().substr(prefix.size());
     if (split(version, '.').size() == parts) return file;
   }
@@ -27,7 +27,7 @@ fs::path library_in(const fs::path& folder, const std::string& prefix, std::size
 
 std::vector<std::string> include_dirs_of(const fs::path& base) {
   if (base.filename() != "cuda_nvrtc") return {base / "include", base / "include/cccl"};
-  // CUDA 12 has a folder for each wheel.
+  // CUDA 12 has a directory for each wheel.
   const fs::path wheels = base.parent_path();
   return {wheels / "cuda_runtime/include", wheels / "cuda_cccl/include",
           wheels / "cuda_nvcc/include"};
@@ -37,11 +37,12 @@ std::optional<Package> package_in(const fs::path& root) {
   std::vector<fs::path> bases = versions_in(root / "targets", "");
   bases.push_back(root);
   for (const fs::path& base : bases) {
-    for (const char* folder : {"lib64", "lib"}) {
-      const fs::path library = library_in(base / folder, "libnvrtc.so.", 1);
+    for (const char* directory : {"lib64", "lib"}) {
+      const fs::path library = library_in(base / directory, "libnvrtc.so.", 1);
       if (library.empty()) continue;
       const std::string major = library.extension().string().substr(1);
-      const fs::path builtins = library_in(base / folder, "libnvrtc-builtins.so." + major + ".", 1);
+      const fs::path builtins =
+          library_in(base / directory, "libnvrtc-builtins.so." + major + ".", 1);
       if (builtins.empty()) continue;
       const fs::path loaded = loaded_library(builtins.filename());
       return Package{root, library, loaded.empty() ? builtins : loaded, builtins.filename(),

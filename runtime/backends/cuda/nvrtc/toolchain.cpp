@@ -4,24 +4,24 @@
 
 #include <algorithm>
 
+#include "base/embedded.hpp"
 #include "base/text.hpp"
 #include "runtime/backends/cuda/listing.hpp"
 #include "runtime/backends/cuda/nvrtc/compilation.hpp"
 #include "runtime/backends/cuda/nvrtc/options.hpp"
-#include "base/embedded.hpp"
 
 namespace stoker::backends::cuda::nvrtc {
 namespace {
 
-using compile::Probe;
+using compile::CompileDir;
+using compile::CompilerInfo;
 using compile::Recipe;
-using compile::Workspace;
 using Words = std::vector<std::string>;
 
 constexpr const char* kPrelude = "stoker_prelude.h";
 constexpr const char* kMainFile = "kernel.cu";
 constexpr const char* kReportFile = "headers.txt";
-constexpr const char* kPchFolder = "pch";
+constexpr const char* kPchDirectory = "pch";
 
 // Sources for nvcc hold host functions, which NVRTC refuses unless it may take them for the device.
 Words options_of(const Recipe& recipe) {
@@ -31,24 +31,24 @@ Words options_of(const Recipe& recipe) {
 }
 
 // A precompiled header ends at the first line that is no directive.
-std::string main_text(const Recipe& recipe, Workspace& workspace) {
-  const Words defines = workspace.define_flags();
+std::string main_text(const Recipe& recipe, CompileDir& dir) {
+  const Words defines = dir.define_flags();
   std::string text = defines.empty() ? "" : fmt::format("#include \"{}\"\n", defines.back());
   text += fmt::format("#include <{}>\n", kPrelude);
   for (const std::string& header : translate_flags(recipe.flags).first_headers) {
     text += fmt::format("#include <{}>\n", header);
   }
-  return text + workspace.include_source() + "static_assert(true, \"\");\n";
+  return text + dir.include_source() + "static_assert(true, \"\");\n";
 }
 
-// The report has a line for each file, indented by depth. NVRTC's own have no folder.
-Words files_read(const Workspace& workspace) {
-  const std::string report = workspace.read_output(kReportFile);
+// The report has a line for each file, indented by depth. NVRTC's own have no directory.
+Words files_read(const CompileDir& dir) {
+  const std::string report = dir.read_output(kReportFile);
   Words files;
   for (std::string_view line : split(report, '\n')) {
     line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
     if (!line.starts_with('/')) continue;
-    if (std::string path = workspace.original_path(std::string(line)); !path.empty()) {
+    if (std::string path = dir.original_path(std::string(line)); !path.empty()) {
       files.push_back(std::move(path));
     }
   }
@@ -63,22 +63,22 @@ class Nvrtc final : public compile::Toolchain {
   Words programs() const override { return {package_.library, package_.builtins}; }
   bool precompiles_headers() const override { return true; }
 
-  Probe probe(const Recipe& recipe, Workspace& workspace) const override {
+  CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const override {
     // nvrtcVersion() leaves out the build number.
     const Input input{"template <int> __global__ void k() {}", kMainFile, "k<__CUDACC_VER_BUILD__>",
                       options_of(recipe)};
     Library library(package_);
-    const Output output = run_compilation(library, input, settings_.compile_timeout, workspace);
+    const Output output = run_compilation(library, input, settings_.compile_timeout, dir);
     std::string version = fmt::format("NVRTC {}.{}", library.api().major, library.api().minor);
     if (output.status != Status::success) refuse(version, recipe, output);
     const std::size_t build = output.symbol.find("ILi") + 3;
     version += "." + output.symbol.substr(build, output.symbol.find('E', build) - build);
 
-    Probe probe{
+    CompilerInfo probe{
         .version = std::move(version),
         .programs = {{"libnvrtc", package_.library}, {"libnvrtc-builtins", package_.builtins}},
         .options = join(input.options, " "),
-        .search_path = {Probe::kIncludeDirs, Probe::kSystemIncludeDirs},
+        .search_path = {CompilerInfo::kIncludeDirs, CompilerInfo::kSystemIncludeDirs},
         .implicit_headers = {kPrelude}};
     probe.search_path.insert(probe.search_path.end(), package_.include_dirs.begin(),
                              package_.include_dirs.end());
@@ -86,76 +86,76 @@ class Nvrtc final : public compile::Toolchain {
   }
 
   compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
-                                 const Probe&, Workspace& workspace) const override {
-    Output output = run(recipe, entries.front(), !entries.front().empty(), workspace);
+                                 const CompilerInfo&, CompileDir& dir) const override {
+    Output output = run(recipe, entries.front(), !entries.front().empty(), dir);
     // The report is not a documented feature, so it only adds what no directive spells out.
     return {.parts = {{std::move(output.symbol), std::move(output.cubin)}},
-            .files_read = files_read(workspace),
+            .files_read = files_read(dir),
             .files_complete = false,
             .log = std::move(output.log)};
   }
 
-  TextValues dump(const Recipe& recipe, const std::string&, const std::string& binary, const Probe&,
-                  Workspace& workspace) const override {
+  TextValues dump(const Recipe& recipe, const std::string&, const std::string& binary,
+                  const CompilerInfo&, CompileDir& dir) const override {
     TextValues listings;
     if (settings_.dump_ptx) {
-      listings.emplace_back("ptx", run(recipe, recipe.entry, false, workspace).ptx);
+      listings.emplace_back("ptx", run(recipe, recipe.entry, false, dir).ptx);
     }
     if (settings_.dump_sass) {
-      add_sass_listing(listings, binary, package_.root / "bin", settings_, workspace);
+      add_sass_listing(listings, binary, package_.root / "bin", settings_, dir);
     }
     return listings;
   }
 
  private:
-  // NVRTC has only -I. This is the order in which SearchPath expects the folders.
+  // NVRTC has only -I. This is the order in which SearchPath expects the directories.
   Words include_dirs(const Recipe& recipe) const {
-    Words folders;
-    for (const std::string& folder : recipe.include_dirs) {
-      if (!has_folder(recipe.system_include_dirs, folder)) folders.push_back(folder);
+    Words directories;
+    for (const std::string& directory : recipe.include_dirs) {
+      if (!has_directory(recipe.system_include_dirs, directory)) directories.push_back(directory);
     }
-    folders.insert(folders.end(), recipe.system_include_dirs.begin(),
-                   recipe.system_include_dirs.end());
-    std::erase_if(folders, [&](const std::string& folder) {
-      return has_folder(package_.include_dirs, folder);
+    directories.insert(directories.end(), recipe.system_include_dirs.begin(),
+                       recipe.system_include_dirs.end());
+    std::erase_if(directories, [&](const std::string& directory) {
+      return has_directory(package_.include_dirs, directory);
     });
-    folders.insert(folders.end(), package_.include_dirs.begin(), package_.include_dirs.end());
-    return folders;
+    directories.insert(directories.end(), package_.include_dirs.begin(),
+                       package_.include_dirs.end());
+    return directories;
   }
 
   Output run(const Recipe& recipe, const std::string& entry, bool precompile,
-             Workspace& workspace) const {
-    Input input{main_text(recipe, workspace), workspace.folder() / kMainFile, entry,
-                options_of(recipe)};
+             CompileDir& dir) const {
+    Input input{main_text(recipe, dir), dir.directory() / kMainFile, entry, options_of(recipe)};
     Words& options = input.options;
-    for (const std::string& folder : include_dirs(recipe)) {
-      options.push_back("-I" + workspace.safe_folder(folder));
+    for (const std::string& directory : include_dirs(recipe)) {
+      options.push_back("-I" + dir.safe_directory(directory));
     }
     // NVRTC refuses -M, but its front end can name each file as it opens it.
     options.emplace_back("-Xcudafe=-H");
-    options.push_back("-Xcudafe=--error_output=" + (workspace.folder() / kReportFile).string());
+    options.push_back("-Xcudafe=--error_output=" + (dir.directory() / kReportFile).string());
     if (settings_.ptxas_verbose) options.emplace_back("-Xptxas=-v");
-    const fs::path pch_folder = workspace.folder() / kPchFolder;
+    const fs::path pch_directory = dir.directory() / kPchDirectory;
     std::error_code ignored;
     if (precompile) {
-      fs::create_directory(pch_folder, ignored);
+      fs::create_directory(pch_directory, ignored);
       // The warning says that a source cannot be precompiled, which costs only time.
-      options.insert(options.end(), {"--pch", "--pch-dir=" + pch_folder.string(),
+      options.insert(options.end(), {"--pch", "--pch-dir=" + pch_directory.string(),
                                      "--pch-messages=false", "-diag-suppress=20283"});
     }
 
     Library library(package_);
-    Output output = run_compilation(library, input, settings_.compile_timeout, workspace);
+    Output output = run_compilation(library, input, settings_.compile_timeout, dir);
     // A child that calls exit() writes its copy of NVRTC's buffers into the same file.
-    if (library.saw_fork()) fs::remove_all(pch_folder, ignored);
-    output.log = workspace.with_original_paths(output.log);
+    if (library.saw_fork()) fs::remove_all(pch_directory, ignored);
+    output.log = dir.with_original_paths(output.log);
     if (output.status == Status::success) return output;
 
     const bool pch_failed =
         contains(output.log, "PCH") || contains(output.log, "precompiled header");
     if (!precompile || !pch_failed) throw CompileError(output.log);
-    fs::remove_all(pch_folder, ignored);  // As on a full disk.
-    return run(recipe, entry, false, workspace);
+    fs::remove_all(pch_directory, ignored);  // As on a full disk.
+    return run(recipe, entry, false, dir);
   }
 
   [[noreturn]] static void refuse(const std::string& version, const Recipe& recipe,
@@ -180,7 +180,7 @@ class Nvrtc final : public compile::Toolchain {
 void complete(Recipe& recipe) {
   // No variable of nvcc's reaches NVRTC.
   recipe.environment = {{"USE_NVRTC", "1"}};
-  recipe.system_include_dirs.push_back(std::string(templates::kEmbeddedRoot) + "/include/nvrtc");
+  recipe.system_include_dirs.push_back(std::string(kEmbeddedRoot) + "/include/nvrtc");
 }
 
 std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) {

@@ -2,8 +2,8 @@
 //
 //   deepjit_rank MODE LIST [SHARE SHARES]
 //
-// LIST has fields that end in NUL: the include folders, then the source, the flags and a file of
-// each kernel. A field holds several items on lines of their own.
+// LIST has fields that end in NUL: the include directories, then the source, the flags and a file
+// of each kernel. A field holds several items on lines of their own.
 
 #include <fmt/core.h>
 
@@ -68,9 +68,9 @@ double time_calls(Jit& jit, const std::vector<Kernel>& kernels) {
 }
 
 void run(const std::string& mode, std::ifstream list, std::size_t share, std::size_t shares) {
-  std::string folders, source, flags, file;
-  std::getline(list, folders, '\0');
-  const std::vector<std::string> include_dirs = lines_of(folders);
+  std::string directories, source, flags, file;
+  std::getline(list, directories, '\0');
+  const std::vector<std::string> include_dirs = lines_of(directories);
   Jit jit(deep_jit::Config("/", "DG", "", {include_dirs.begin(), include_dirs.end()},
                            {"deep_gemm/", "stoker/"}));
   std::vector<Kernel> kernels;

@@ -102,7 +102,7 @@ struct Pass {
 
 Pass run_pass(const Installation& installation, const Options& options, const std::string& input,
               const std::string& core) {
-  const fs::path headers = installation.root / STAND_IN_HOST_FOLDER / "asc/include";
+  const fs::path headers = installation.root / STAND_IN_HOST_DIRECTORY / "asc/include";
   const std::string object = options.output + ".pass.o";
   const std::string rule = options.output + ".pass.d";
   Words command = {STAND_IN_CXX,
@@ -256,7 +256,7 @@ std::string make_object(const Installation& installation, const Options& options
 void bisheng(const Installation& installation, const Words& words) {
   if (words == Words{"--version"}) {
     std::cout << installation.traits.at("built") << " clang version 15.0.5 (stand-in)\n"
-              << "Target: " STAND_IN_HOST_FOLDER "\nThread model: posix\n"
+              << "Target: " STAND_IN_HOST_DIRECTORY "\nThread model: posix\n"
               << "InstalledDir: " << installation.program.parent_path().string() << '\n';
     return;
   }

@@ -103,7 +103,7 @@ TEST_CASE("a kernel from text is launched with its own parameters") {
   const CRuntime runtime(project);
   const stoker_pair define{"BASE", "100"};
   const char* const flag = "-DSTEP=10";
-  const char* const folder = project.include_dirs[1].c_str();
+  const char* const directory = project.include_dirs[1].c_str();
   const stoker_source source{.size = sizeof source,
                              .text = R"(#include <value.h>
       extern "C" __global__ void other() {}
@@ -112,7 +112,7 @@ TEST_CASE("a kernel from text is launched with its own parameters") {
                              .flag_count = 1,
                              .defines = &define,
                              .define_count = 1,
-                             .include_dirs = &folder,
+                             .include_dirs = &directory,
                              .include_dir_count = 1};
   const stoker_kernel* kernel = nullptr;
   REQUIRE_OK(stoker_kernel_from_source(runtime, &source, "add", nullptr, &kernel));
@@ -164,9 +164,11 @@ TEST_CASE("compiling gives a binary, which follows its headers after a refresh")
   const Engine engine;
   const CRuntime runtime(engine);
   const std::string text = engine.source().text;
-  const char* const folder = engine.include_dirs[1].c_str();
-  const stoker_source source{
-      .size = sizeof source, .text = text.c_str(), .include_dirs = &folder, .include_dir_count = 1};
+  const char* const directory = engine.include_dirs[1].c_str();
+  const stoker_source source{.size = sizeof source,
+                             .text = text.c_str(),
+                             .include_dirs = &directory,
+                             .include_dir_count = 1};
   OwnedBinary binary;
   REQUIRE_OK(stoker_compile_source(runtime, &source, "host", binary.out()));
   auto info = ask(stoker_binary_describe, binary);

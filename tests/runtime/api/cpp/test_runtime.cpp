@@ -179,9 +179,9 @@ TEST_CASE("specializations with small params differ between templates and across
   }
   Runtime runtime(box.options());
   const auto check = [&](const char* name, int q) {
-    const std::string folder = box / name;
-    CHECK(runtime.kernel(folder, {{"p", 0}, {"q", q}}).key() ==
-          runtime.compile(folder, {{"p", 0}, {"q", q}}).key);
+    const std::string directory = box / name;
+    CHECK(runtime.kernel(directory, {{"p", 0}, {"q", q}}).key() ==
+          runtime.compile(directory, {{"p", 0}, {"q", q}}).key);
   };
   check("one", 0);
   check("two", 1);

@@ -9,7 +9,7 @@
 using namespace stoker;
 
 namespace {
-cache::Digest key_of(int number) { return cache::digest_of(std::to_string(number)); }
+Digest key_of(int number) { return digest_of(std::to_string(number)); }
 }  // namespace
 
 TEST_CASE("a reader finds all that was inserted before, while the table grows") {

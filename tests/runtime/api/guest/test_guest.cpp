@@ -39,8 +39,8 @@ void in_new_process(const Sandbox& sandbox, TextMap variables, const std::functi
   CHECK(child.passed());
 }
 
-std::ptrdiff_t entries_in(const fs::path& folder) {
-  return std::distance(fs::directory_iterator(folder), {});
+std::ptrdiff_t entries_in(const fs::path& directory) {
+  return std::distance(fs::directory_iterator(directory), {});
 }
 
 bool is_mapped(std::string_view library) {
@@ -66,7 +66,7 @@ struct ProcessState {
     }
   }
 
-  fs::path folder = fs::current_path();
+  fs::path directory = fs::current_path();
   std::vector<std::string> variables;
   std::vector<void (*)(int)> handlers;
   std::vector<int> blocked;
@@ -108,7 +108,7 @@ TEST_CASE("compiling, prewarming and the store's upkeep leave the driver alone")
   });
 }
 
-TEST_CASE("stdout, signals, the environment and the working folder stay the program's") {
+TEST_CASE("stdout, signals, the environment and the working directory stay the program's") {
   const Sandbox sandbox;
   in_new_process(sandbox, {{"ALPHA_JIT_TARGET", "host"}, {"ALPHA_JIT_DEBUG", "1"}}, [&] {
     const ProcessState before;
@@ -131,7 +131,7 @@ TEST_CASE("stdout, signals, the environment and the working folder stay the prog
     CHECK(outcome == "compiled 7");
     CHECK(fs::is_empty(sandbox / "out"));
     CHECK_FALSE(fs::is_empty(sandbox / "err"));
-    CHECK((after.folder == before.folder));
+    CHECK((after.directory == before.directory));
     CHECK((after.variables == before.variables));
     CHECK((after.handlers == before.handlers));
     CHECK((after.blocked == before.blocked));

@@ -14,7 +14,7 @@ HERE = Path(__file__).resolve().parent
 
 @pytest.fixture(autouse=True)
 def environment(tmp_path, monkeypatch):
-    """Runtimes use the CPU, with a store and a working folder of the test's own."""
+    """Runtimes use the CPU, with a store and a working directory of the test's own."""
     for name in [name for name in os.environ if "_JIT_" in name]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("STOKER_JIT_CACHE_DIR", str(tmp_path / "store"))
@@ -35,9 +35,9 @@ def shared_runtime(tmp_path_factory):
 @pytest.fixture
 def fill(tmp_path):
     """A template whose kernel does not compile for value=13."""
-    folder = tmp_path / "fill"
-    folder.mkdir()
-    (folder / "fill.cuh").write_text(
+    directory = tmp_path / "fill"
+    directory.mkdir()
+    (directory / "fill.cuh").write_text(
         """template <int kValue> __global__ void fill(int* y) {
              static_assert(kValue != 13, "thirteen is unlucky");
              y[threadIdx.x] = kValue;
@@ -49,8 +49,8 @@ def fill(tmp_path):
         "args": [{"name": "y", "tensor": "i32", "shape": [4], "out": True}],
         "cuda": {"source": "fill.cuh", "entry": "fill<{{value}}>", "grid": [1], "block": [4]},
     }
-    (folder / "template.json").write_text(json.dumps(definition))
-    return folder
+    (directory / "template.json").write_text(json.dumps(definition))
+    return directory
 
 
 @pytest.fixture

@@ -47,15 +47,15 @@ class HeldCompiler:
     """A host compiler whose first build waits until it is released."""
 
     def __init__(self):
-        folder = Path.cwd()
-        self.started, self.released = folder / "started", folder / "released"
+        directory = Path.cwd()
+        self.started, self.released = directory / "started", directory / "released"
         os.mkfifo(self.started)
         os.mkfifo(self.released)
-        program = folder / "held-c++"
+        program = directory / "held-c++"
         program.write_text(
             f"""#!/bin/sh
             case " $* " in *" -shared "*)
-              if mkdir '{folder}/once' 2>/dev/null; then
+              if mkdir '{directory}/once' 2>/dev/null; then
                 echo $$ >'{self.started}'; read _ <'{self.released}'
               fi
             esac

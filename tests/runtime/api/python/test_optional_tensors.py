@@ -24,8 +24,8 @@ OTHER = np.array([10, 20, 30], "f4")
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("centre")
+def directory(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("centre")
     row = {"tensor": "f32", "shape": ["n"]}
     flag = {"type": "bool", "default": False}
     definition = {
@@ -49,14 +49,14 @@ def folder(tmp_path_factory):
             "block": [1],
         },
     }
-    (folder / "centre.cuh").write_text(SOURCE)
-    (folder / "template.json").write_text(json.dumps(definition))
-    return folder
+    (directory / "centre.cuh").write_text(SOURCE)
+    (directory / "template.json").write_text(json.dumps(definition))
+    return directory
 
 
 @pytest.fixture
-def centre(shared_runtime, folder):
-    return shared_runtime.template(folder)
+def centre(shared_runtime, directory):
+    return shared_runtime.template(directory)
 
 
 @pytest.mark.parametrize(
@@ -80,10 +80,10 @@ def test_each_way_to_give_or_leave_out_a_tensor(centre, call, expected):
         assert np.array_equal(y, expected)
 
 
-def test_a_call_on_its_own_stream_can_size_its_workspace(shared_runtime, folder, centre):
+def test_a_call_on_its_own_stream_can_size_its_workspace(shared_runtime, directory, centre):
     y = np.zeros(3, "f4")
     assert centre.workspace_bytes(X, y) == [4]
-    assert shared_runtime.kernel(folder).workspace_bytes(X, y=y) == [4]
+    assert shared_runtime.kernel(directory).workspace_bytes(X, y=y) == [4]
     assert not y.any()
     centre(X, y, sum=np.empty(4, "u1"), stream=0)
     assert np.array_equal(y, CENTRED)
@@ -91,14 +91,14 @@ def test_a_call_on_its_own_stream_can_size_its_workspace(shared_runtime, folder,
         centre.workspace_bytes(X.astype("f2"), y)
 
 
-def test_a_template_takes_no_kernel_name(shared_runtime, folder):
+def test_a_template_takes_no_kernel_name(shared_runtime, directory):
     for ask in (shared_runtime.kernel, shared_runtime.request):
         with pytest.raises(stoker.InputError, match="values as keywords"):
-            ask(folder, {"biased": True})
+            ask(directory, {"biased": True})
 
 
-def test_a_loaded_kernel_keeps_its_conditions(shared_runtime, folder):
-    kernel, y = shared_runtime.kernel(folder, biased=True), np.zeros(3, "f4")
+def test_a_loaded_kernel_keeps_its_conditions(shared_runtime, directory):
+    kernel, y = shared_runtime.kernel(directory, biased=True), np.zeros(3, "f4")
     kernel(X, y, bias=OTHER)
     assert np.array_equal(y, CENTRED + OTHER)
     with pytest.raises(stoker.InputError, match="'bias' is missing, but 'biased' is true"):
@@ -120,8 +120,8 @@ def test_refusals(centre, options, message):
         centre(X, np.zeros(3, "f4"), **options)
 
 
-def test_a_layout_lists_what_the_call_has(shared_runtime, folder):
-    tensors = shared_runtime.layout(folder, n=3, biased=True).tensors
+def test_a_layout_lists_what_the_call_has(shared_runtime, directory):
+    tensors = shared_runtime.layout(directory, n=3, biased=True).tensors
     assert [(tensor.name, tensor.access) for tensor in tensors] == [
         ("x", "in"),
         ("y", "out"),

@@ -190,7 +190,7 @@ def test_a_history_follows_the_librarys_new_signature(fill):
     assert stoker.Runtime().prewarm({"history": True}).cached == 2
 
 
-def test_a_relative_template_follows_the_working_folder(fill, monkeypatch, tmp_path):
+def test_a_relative_template_follows_the_working_directory(fill, monkeypatch, tmp_path):
     other = shutil.copytree(fill, tmp_path / "other/fill") / "fill.cuh"
     other.write_text(other.read_text().replace("= kValue;", "= -kValue;"))
     runtime, y = stoker.Runtime(), np.zeros(4, np.int32)

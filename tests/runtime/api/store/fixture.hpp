@@ -48,10 +48,10 @@ struct StoreFixture {
     CHECK_MESSAGE(!contains(all, "\n"), all);
   }
 
-  TempFolder root;
-  fs::path folder = root / "cache";
-  fs::path store_file = folder / "store-v1.1.db";
-  TextMap settings{{"TARGET", "host"}, {"CACHE_DIR", folder}, {"CACHE_MODE", "local"}};
+  TempDirectory root;
+  fs::path directory = root / "cache";
+  fs::path store_file = directory / "store-v1.1.db";
+  TextMap settings{{"TARGET", "host"}, {"CACHE_DIR", directory}, {"CACHE_MODE", "local"}};
   TextMap environment{{"PATH", std::getenv("PATH")}, {"TMPDIR", root / "tmp"}};
   std::vector<std::string> warnings;
 };

@@ -14,7 +14,7 @@ TEST_CASE_FIXTURE(StoreFixture, "damage is never loaded, and costs a compile and
   // The ways take turns on one store, since filling it takes compiles.
   const auto heals = [&](const char* way, int compiles, const auto& harm) {
     INFO(std::string(way));
-    fs::remove_all(folder);
+    fs::remove_all(directory);
     write_file(store_file, sound);
     harm();
     CHECK(run({1, 2}) == compiles);
@@ -65,7 +65,7 @@ TEST_CASE_FIXTURE(StoreFixture, "a compiler that succeeds with empty output stor
 }
 
 TEST_CASE_FIXTURE(StoreFixture, "a database that is not this version's is left untouched") {
-  fs::create_directory(folder);
+  fs::create_directory(directory);
   run_sql(store_file, "PRAGMA journal_mode = WAL; CREATE TABLE notes(text)");
   std::string words = "another program's";
   SUBCASE("another program's") {}
@@ -81,7 +81,7 @@ TEST_CASE_FIXTURE(StoreFixture, "a database that is not this version's is left u
   CHECK((read_file(store_file) == before));
 }
 
-TEST_CASE_FIXTURE(StoreFixture, "the caller gets its kernel without a usable cache folder") {
+TEST_CASE_FIXTURE(StoreFixture, "the caller gets its kernel without a usable cache directory") {
   std::string words;
   SUBCASE("uncreatable") {
     write_file(root / "file", "");
@@ -97,23 +97,24 @@ TEST_CASE_FIXTURE(StoreFixture, "the caller gets its kernel without a usable cac
   CHECK(run({1, 2}) == 0);
 }
 
-TEST_CASE_FIXTURE(StoreFixture, "a default folder that others can write to is not trusted") {
+TEST_CASE_FIXTURE(StoreFixture, "a default directory that others can write to is not trusted") {
   settings.erase("CACHE_DIR");
   environment["HOME"] = root / "home";
-  const fs::path default_folder = root / "home/.cache/stoker";
+  const fs::path default_directory = root / "home/.cache/stoker";
   CHECK(run({1}) == 1);
-  CHECK(fs::status(default_folder).permissions() == fs::perms::owner_all);
+  CHECK(fs::status(default_directory).permissions() == fs::perms::owner_all);
   CHECK(warnings.empty());
 
-  fs::permissions(default_folder, fs::perms::all);
+  fs::permissions(default_directory, fs::perms::all);
   CHECK(run({1}) == 1);
   expect_one_warning("not trusted");
 }
 
-TEST_CASE_FIXTURE(StoreFixture, "a read-only folder serves what it has, and the rest is compiled") {
+TEST_CASE_FIXTURE(StoreFixture,
+                  "a read-only directory serves what it has, and the rest is compiled") {
   run({1});
-  for (const auto& item : fs::directory_iterator(folder)) ::chmod(item.path().c_str(), 0444);
-  ::chmod(folder.c_str(), 0555);
+  for (const auto& item : fs::directory_iterator(directory)) ::chmod(item.path().c_str(), 0444);
+  ::chmod(directory.c_str(), 0555);
   ::chmod(root.path().c_str(), 0755);
   fs::remove_all(root / "tmp");
   fs::create_directory(root / "tmp");
@@ -124,17 +125,17 @@ TEST_CASE_FIXTURE(StoreFixture, "a read-only folder serves what it has, and the 
     CHECK(run({1, 2}) == 1);
     expect_one_warning("Permission denied");
   });
-  ::chmod(folder.c_str(), 0755);
+  ::chmod(directory.c_str(), 0755);
 }
 
 TEST_CASE_FIXTURE(StoreFixture, "a full disk serves what it has, and the rest is compiled") {
-  run_with_tmpfs(folder, 1 << 20, 0, [&] {
+  run_with_tmpfs(directory, 1 << 20, 0, [&] {
     run({1});
-    fill_disk(folder / "ballast");
+    fill_disk(directory / "ballast");
     CHECK(run({1, 2, 3}) == 2);
     expect_one_warning("not stored");
 
-    fs::remove(folder / "ballast");
+    fs::remove(directory / "ballast");
     CHECK(run({1, 2}) == 1);
     CHECK(run({1, 2}) == 0);
     CHECK(warnings.empty());

@@ -47,16 +47,16 @@ TEST_CASE_FIXTURE(StoreFixture, "a bundle serves a machine that has no compiler"
   CHECK_THROWS_AS(runtime().store().export_bundle(bundle, {.targets = {"sm_90a"}}), StoreError);
   CHECK(runtime().store().export_bundle(bundle, {.targets = {"host"}}).entries == 2);
   const std::string before = read_file(bundle);
-  fs::remove_all(folder);
+  fs::remove_all(directory);
   environment["PATH"] = root / "nothing";
 
   settings["CACHE_DIR"] = bundle;
   CHECK(run({1, 2}) == 0);
-  settings["CACHE_DIR"] = folder.string() + ":" + bundle.string();
+  settings["CACHE_DIR"] = directory.string() + ":" + bundle.string();
   CHECK(run({1, 2}) == 0);
   CHECK_THROWS_AS(run({3}), ToolchainError);
 
-  settings["CACHE_DIR"] = folder;
+  settings["CACHE_DIR"] = directory;
   CHECK(runtime().store().import_bundle(bundle).entries == 2);
   CHECK(run({1, 2}) == 0);
   CHECK((read_file(bundle) == before));
@@ -94,7 +94,7 @@ TEST_CASE_FIXTURE(StoreFixture, "in shared mode, a running machine gets what ano
   CHECK_FALSE(second.compile(source_of(1)).was_compiled);
   CHECK(second.compile(source_of(2)).was_compiled);
   CHECK_FALSE(first.compile(source_of(2)).was_compiled);
-  for (const auto& item : fs::directory_iterator(folder)) {
+  for (const auto& item : fs::directory_iterator(directory)) {
     CHECK(item.path().extension() == ".bundle");
   }
   CHECK(warnings.empty());

@@ -8,9 +8,9 @@
 namespace stoker::test {
 
 #ifdef __aarch64__
-inline const std::string kHostFolder = "aarch64-linux";
+inline const std::string kHostDirectory = "aarch64-linux";
 #else
-inline const std::string kHostFolder = "x86_64-linux";
+inline const std::string kHostDirectory = "x86_64-linux";
 #endif
 
 // A copy of a stand-in toolkit's compiler. `traits` override the lines of its stand-in.conf.
@@ -18,7 +18,7 @@ inline void install_cann(const fs::path& root, const std::string& release,
                          const std::string& traits = "") {
   const fs::path original = doubles::cann_stand_in(release);
   fs::create_directories(root);
-  for (const std::string& part : {std::string("bin"), std::string("share"), kHostFolder}) {
+  for (const std::string& part : {std::string("bin"), std::string("share"), kHostDirectory}) {
     fs::copy(original / part, root / part, fs::copy_options::recursive);
   }
   write_file(root / "stand-in.conf", read_file(original / "stand-in.conf") + traits);

@@ -26,14 +26,14 @@ struct Machine {
   // A new Runtime each time, as after a restart.
   Binary compile(const Source& source, const std::string& target = "dav-2201") {
     TextMap all = settings;
-    all.insert({{"CACHE_DIR", folder / "cache"}, {"PRINT_COMPILER_COMMAND", "1"}});
+    all.insert({{"CACHE_DIR", directory / "cache"}, {"PRINT_COMPILER_COMMAND", "1"}});
     return Runtime({.settings = all,
                     .environment = TextMap{{"ASCEND_HOME_PATH", cann}},
                     .log = [&](LogLevel, std::string_view line) { log.append(line).append("\n"); }})
         .compile(source, target);
   }
 
-  TempFolder folder;
+  TempDirectory directory;
   fs::path cann;
   TextMap settings;
   std::string log;
@@ -52,7 +52,7 @@ TEST_CASE("both chips are compiled and linked with the documented commands") {
                    "bin/bisheng --npu-arch=" + target + " --cce-aicore-only -O2 -std=c++20 -MD");
     CHECK_FALSE(machine.compile(kFill, target).was_compiled);
   }
-  CHECK_CONTAINS(machine.log, kHostFolder + "/asc/include/adv_api kernel.asc -o kernel.rel.o");
+  CHECK_CONTAINS(machine.log, kHostDirectory + "/asc/include/adv_api kernel.asc -o kernel.rel.o");
   CHECK_CONTAINS(
       machine.log,
       "bin/ld.lld -m aicorelinux -Ttext 0 --no-mmap-output-file kernel.rel.o -o kernel.o");
@@ -72,9 +72,9 @@ TEST_CASE("a header that either pass reads is never stale, whatever bisheng list
   for (const std::string listing : {"complete", "last-pass", "none", "refused"}) {
     CAPTURE(listing);
     Machine machine;
-    machine.cann = machine.folder / "cann";
+    machine.cann = machine.directory / "cann";
     install_cann(machine.cann, "9.2", "dependencies=" + listing + "\n");
-    const fs::path headers = machine.folder / "odd $name, here";
+    const fs::path headers = machine.directory / "odd $name, here";
     const Source source = {.text = R"(
 #ifdef __DAV_CUBE__
 #include <cube/outer.h>
@@ -104,21 +104,21 @@ __global__ __mix__(1, 1) void put(__gm__ int* out) { *out = kValue; }
 TEST_CASE("the compiler is known by the time of its build, and not by its place") {
   Machine machine;
   machine.compile(kFill);
-  machine.cann = machine.folder / "moved";
+  machine.cann = machine.directory / "moved";
   install_cann(machine.cann, "9.2");
   CHECK_FALSE(machine.compile(kFill).was_compiled);
-  machine.cann = machine.folder / "rebuilt";
+  machine.cann = machine.directory / "rebuilt";
   install_cann(machine.cann, "9.2", "built=2026-09-01T08:00:00+08:00\n");
   CHECK(machine.compile(kFill).was_compiled);
 }
 
 TEST_CASE("a wrapper script serves as the compiler, and does not hide an upgrade") {
   Machine machine;
-  machine.cann = machine.folder / "cann";
+  machine.cann = machine.directory / "cann";
   install_cann(machine.cann, "9.2");
   const fs::path compiler = machine.cann / "bin/bisheng";
-  write_script(machine.folder / "wrapper", "exec '" + compiler.string() + "' \"$@\"");
-  machine.settings["BISHENG_COMPILER"] = machine.folder / "wrapper";
+  write_script(machine.directory / "wrapper", "exec '" + compiler.string() + "' \"$@\"");
+  machine.settings["BISHENG_COMPILER"] = machine.directory / "wrapper";
   CHECK(machine.compile(kFill).was_compiled);
   CHECK_CONTAINS(machine.log, "wrapper --npu-arch");
   CHECK_FALSE(machine.compile(kFill).was_compiled);
@@ -136,17 +136,17 @@ TEST_CASE("debug information, listings, defines and linker flags take effect") {
   source.flags = {"-DELEMENT=short", "--npu-arch=dav-2201", "-mllvm",
                   "-enable-hiipu-vf-loop-unroll"};
   machine.settings = {
-      {"KERNEL_DEBUG_INFO", "1"}, {"DUMP_ASM", "1"}, {"DUMP_DIR", machine.folder / "dump"}};
+      {"KERNEL_DEBUG_INFO", "1"}, {"DUMP_ASM", "1"}, {"DUMP_DIR", machine.directory / "dump"}};
   const Binary binary = machine.compile(source);
   CHECK(binary.symbol == "_Z4fillIsLi3EEvc4TilePT_");
   CHECK(has_lines(binary));
   CHECK(std::ranges::any_of(
-      fs::recursive_directory_iterator(machine.folder / "dump"), [&](const fs::path& file) {
+      fs::recursive_directory_iterator(machine.directory / "dump"), [&](const fs::path& file) {
         return file.extension() == ".s" && contains(read_file(file), binary.symbol);
       }));
 
   machine.settings.erase("DUMP_ASM");
-  const fs::path script = machine.folder / "layout.ld";
+  const fs::path script = machine.directory / "layout.ld";
   write_file(script, "/* one */");
   source.link_flags = {"--strip-debug", "--script=" + script.string()};
   CHECK_FALSE(has_lines(machine.compile(source)));

@@ -16,9 +16,9 @@ std::string problem(const TextMap& environment) {
   return error_of<ToolchainError>([&] { find(environment); });
 }
 
-void add_programs(const fs::path& folder) {
-  write_script(folder / "bisheng");
-  write_script(folder / "ld.lld");
+void add_programs(const fs::path& directory) {
+  write_script(directory / "bisheng");
+  write_script(directory / "ld.lld");
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ TEST_CASE("CANN is found in each of its layouts, for both kinds of host") {
     for (const std::string& bin :
          std::vector<std::string>{"bin", host + "/ccec_compiler/bin", "tools/bisheng_compiler/bin",
                                   "compiler/ccec_compiler/bin"}) {
-      const TempFolder root;
+      const TempDirectory root;
       add_programs(root / bin);
       fs::create_directories(root / host / "asc/include");
       write_file(root / host / "ascend_toolkit_install.info",
@@ -48,12 +48,12 @@ TEST_CASE("CANN is found in each of its layouts, for both kinds of host") {
   }
 }
 
-TEST_CASE("without a variable, the usual folders are searched, the newest release first") {
+TEST_CASE("without a variable, the usual directories are searched, the newest release first") {
   if (fs::exists("/usr/local/Ascend")) {
     MESSAGE("skipped: this machine's own CANN comes first");
     return;
   }
-  const TempFolder home;
+  const TempDirectory home;
   const TextMap environment = {{"HOME", home.path()}};
   CHECK_CONTAINS(problem(environment), "set ASCEND_HOME_PATH");
   CHECK_CONTAINS(problem(environment),
@@ -66,7 +66,7 @@ TEST_CASE("without a variable, the usual folders are searched, the newest releas
 }
 
 TEST_CASE("a wrong variable, an old release and a missing linker are each refused") {
-  const TempFolder root;
+  const TempDirectory root;
   const TextMap environment = {{"ASCEND_HOME_PATH", root.path()},
                                {"ASCEND_TOOLKIT_HOME", doubles::cann_stand_in("9.2")}};
   CHECK_CONTAINS(problem(environment),

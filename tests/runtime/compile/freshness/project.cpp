@@ -72,7 +72,8 @@ std::string Project::compiler() const {
 }
 
 void Project::wrap_compiler(const std::string& before, const std::string& after) {
-  // The step that counts is asked to list its headers, and unlike a probe it has include folders.
+  // The step that counts is asked to list its headers, and unlike a probe it has include
+  // directories.
   settings[platform.compiler_setting] =
       script("wrapper/bin/compiler", fmt::format(R"(
     case "$*" in *-MD*/stoker/include*|*/stoker/include*-MD*) ;; *) exec '{0}' "$@" ;; esac

@@ -50,7 +50,7 @@ class Project : public Sandbox {
   // The real compiler's path.
   std::string compiler() const;
   // Puts a script in the compiler's place. It runs `before` and `after` around each real compile of
-  // the source, in the sandbox's folder, and notes that compile for compiles().
+  // the source, in the sandbox's directory, and notes that compile for compiles().
   void wrap_compiler(const std::string& before = "", const std::string& after = "");
   std::size_t compiles() const;
   void remove_compiler();

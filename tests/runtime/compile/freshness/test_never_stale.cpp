@@ -100,7 +100,7 @@ static void check_ways_to_a_header(const Platform& platform) {
   }
   SUBCASE("through CPATH") {
     if (platform.label == "nvrtc") return;
-    // The compilers pass over a folder that is their own already.
+    // The compilers pass over a directory that is their own already.
     project.environment["CPATH"] = "/usr/include:" + (project / "elsewhere").string();
     project.write(changed = "elsewhere/other.h", "#define VALUE 1\n");
     text = "#include <other.h>\n";
@@ -117,7 +117,7 @@ static void check_ways_to_a_header(const Platform& platform) {
     text = "#define HAS(x) __has_include(x)\n#if HAS(\"new.h\")" + if_found;
     changed = "far/lib/new.h";
   }
-  SUBCASE("probed by a macro from another folder") {
+  SUBCASE("probed by a macro from another directory") {
     project.write("near/macros.h", "#define HAS_NEW __has_include(\"new.h\")\n");
     text = "#include <macros.h>\n#if HAS_NEW" + if_found;
     changed = "far/lib/new.h";
@@ -188,7 +188,7 @@ TEST_CASE("all that reaches nvcc from outside the recipe counts") {
     why_with("NVCC_PREPEND_FLAGS", "-DVALUE=6");
     CHECK(project.get() == "compiled 7");
   }
-  SUBCASE("a host compiler in a folder that a shell would misread") {
+  SUBCASE("a host compiler in a directory that a shell would misread") {
     project.settings["HOST_COMPILER"] =
         project.script("my $x/g++", "exec /usr/bin/g++ -DVALUE=8 \"$@\"");
     CHECK(project.get() == "compiled 8");
@@ -244,7 +244,7 @@ TEST_CASE("source that pulls in a file behind the compiler's back is not stored"
 }
 
 TEST_CASE("after any edits to an include tree, the answer is that of a fresh compile") {
-  const std::vector<std::string> folders = {"near", "far", "near/sub", "far/sub"};
+  const std::vector<std::string> directories = {"near", "far", "near/sub", "far/sub"};
   const std::vector<std::string> names = {"a.h", "b.h", "c.h"};
   int hits = 0;
   int misses = 0;
@@ -255,7 +255,7 @@ TEST_CASE("after any edits to an include tree, the answer is that of a fresh com
         "#include <a.h>\n#define JOIN_(a, b, c, d) a##b##c##d\n#define JOIN(a, b, c, d) JOIN_(a, "
         "b, c, d)\n#define VALUE JOIN(A, B, C, D)";
     // a.h leads to b.h, and b.h to c.h. Each sets a digit of VALUE, and c.h probes for d.h.
-    const auto write_header = [&](const std::string& folder, std::size_t level) {
+    const auto write_header = [&](const std::string& directory, std::size_t level) {
       std::string text = fmt::format("#define {} {}\n", "ABC"[level], 1 + random() % 2);
       const std::string next =
           (random() % 2 == 0 ? "sub/" : "") + (level < 2 ? names[level + 1] : "d.h");
@@ -263,24 +263,25 @@ TEST_CASE("after any edits to an include tree, the answer is that of a fresh com
       text += level < 2
                   ? "#include " + spelled + "\n"
                   : "#if __has_include(" + spelled + ")\n#define D 1\n#else\n#define D 0\n#endif\n";
-      project.write(fs::path(folder) / names[level], text);
+      project.write(fs::path(directory) / names[level], text);
     };
     for (std::size_t level = 0; level < names.size(); ++level) {
-      for (const char* folder : {"far", "far/sub"}) write_header(folder, level);
+      for (const char* directory : {"far", "far/sub"}) write_header(directory, level);
     }
 
     for (int step = 0; step < 20; ++step) {
       CAPTURE(seed);
       CAPTURE(step);
-      const std::string& folder = folders[random() % folders.size()];
+      const std::string& directory = directories[random() % directories.size()];
       const std::size_t level = random() % 4;
-      const fs::path file = project / folder / (level < 3 ? names[level] : "d.h");
-      if (fs::exists(file) && (level == 3 || (folder.starts_with("near") && random() % 2 == 0))) {
+      const fs::path file = project / directory / (level < 3 ? names[level] : "d.h");
+      if (fs::exists(file) &&
+          (level == 3 || (directory.starts_with("near") && random() % 2 == 0))) {
         fs::remove(file);
       } else if (level == 3) {
         project.write(file, "");
       } else {
-        write_header(folder, level);
+        write_header(directory, level);
       }
       if (random() % 8 == 0) std::swap(project.include_dirs[0], project.include_dirs[1]);
 

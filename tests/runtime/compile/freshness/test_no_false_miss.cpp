@@ -6,7 +6,7 @@
 using namespace stoker;
 using namespace stoker::test;
 
-TEST_CASE("headers, cache and temporary folder work and hit under any name") {
+TEST_CASE("headers, cache and temporary directory work and hit under any name") {
   ON_EVERY_BACK_END(project);
   // A shell that saw this name would leave a file behind, or fail.
   const fs::path odd =
@@ -41,7 +41,7 @@ TEST_CASE("files that the compile did not depend on may come and go") {
   CHECK(project.get() == "cached 1");
 }
 
-TEST_CASE("another user hits, from another working folder, with relative paths") {
+TEST_CASE("another user hits, from another working directory, with relative paths") {
   Project project;
   CHECK(project.get() == "compiled 1");
   for (const auto& item : fs::recursive_directory_iterator(project / "")) {

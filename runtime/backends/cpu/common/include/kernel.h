@@ -3,8 +3,8 @@
 // The binary's side of abi.h, for every source language. A language's prelude includes it and
 // defines stoker_host::enter().
 //
-// The toolchain rewrites the preprocessed source (runtime/backends/cpu/cuda/rewrite.hpp): the body of
-// each __global__ function gets a Descriptor, made by describe().
+// The toolchain rewrites the preprocessed source (runtime/backends/cpu/cuda/rewrite.hpp): the body
+// of each __global__ function gets a Descriptor, made by describe().
 
 #include "abi.h"
 

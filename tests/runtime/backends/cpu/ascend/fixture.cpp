@@ -14,10 +14,10 @@
 namespace stoker::test {
 
 Runtime new_runtime(std::string_view target, TextMap settings) {
-  static const TempFolder folder;
+  static const TempDirectory directory;
   static int made = 0;
   settings.insert(
-      {{"TARGET", std::string(target)}, {"CACHE_DIR", folder / std::to_string(++made)}});
+      {{"TARGET", std::string(target)}, {"CACHE_DIR", directory / std::to_string(++made)}});
   return Runtime(
       {.settings = std::move(settings), .environment = TextMap{{"PATH", std::getenv("PATH")}}});
 }

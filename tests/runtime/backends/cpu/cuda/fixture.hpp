@@ -22,12 +22,13 @@ struct Cpu {
   }
 
   static Source source(std::string_view file) {
-    return read_source(fs::path(STOKER_SOURCE_DIR "/tests/runtime/backends/cpu/cuda/sources") / file);
+    return read_source(fs::path(STOKER_SOURCE_DIR "/tests/runtime/backends/cpu/cuda/sources") /
+                       file);
   }
 
   RuntimeOptions options(TextMap settings) const {
-    settings.insert({{"TARGET", "host"}, {"CACHE_DIR", folder / "cache"}});
-    TextMap environment = {{"TMPDIR", folder.path()}};
+    settings.insert({{"TARGET", "host"}, {"CACHE_DIR", directory / "cache"}});
+    TextMap environment = {{"TMPDIR", directory.path()}};
     for (const char* name : {"PATH", "CUDA_HOME"}) {
       if (const char* value = std::getenv(name)) environment[name] = value;
     }
@@ -45,7 +46,7 @@ struct Cpu {
     }
   }
 
-  TempFolder folder;
+  TempDirectory directory;
   Runtime runtime;
 };
 

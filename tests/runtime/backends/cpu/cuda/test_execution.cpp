@@ -139,7 +139,7 @@ TEST_CASE("the caller's rounding mode stays the caller's") {
 
 TEST_CASE("printf reaches standard output") {
   const Kernel kernel = cpu().kernel("blocks.cu", "greet");
-  const fs::path file = cpu().folder / "stdout";
+  const fs::path file = cpu().directory / "stdout";
   std::fflush(stdout);
   const Descriptor original(::dup(STDOUT_FILENO));
   ::dup2(Descriptor(::creat(file.c_str(), 0600)).get(), STDOUT_FILENO);

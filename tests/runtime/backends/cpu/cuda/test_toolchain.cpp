@@ -60,7 +60,7 @@ void check_declarations(Cpu& cpu) {
 TEST_CASE("kernels are found however they are declared") { check_declarations(cpu()); }
 
 TEST_CASE("clang serves as the compiler, and C++17 as the standard") {
-  if (!compile::find_program("clang++", std::getenv("PATH"))) {
+  if (!action::find_program("clang++", std::getenv("PATH"))) {
     MESSAGE("skipped: there is no clang++");
     return;
   }
@@ -111,7 +111,7 @@ TEST_CASE("a device compiler's flags change no result") {
 }
 
 TEST_CASE("only the flags that decide what the source says are kept") {
-  using backends::host::portable_flags;
+  using backends::cpu::portable_flags;
   CHECK(portable_flags({"-O3", "--expt-relaxed-constexpr", "-Xptxas", "-DX", "-G"}).empty());
   CHECK(portable_flags({"-Ia", "-I", "b", "--include-path=c", "--define-macro", "D=1", "-UE"}) ==
         Flags{"-Ia", "-Ib", "-Ic", "-DD=1", "-UE"});
@@ -122,11 +122,11 @@ TEST_CASE("only the flags that decide what the source says are kept") {
 }
 
 TEST_CASE("a toolkit's headers on the include path do not replace the CPU's") {
-  write_file(cpu().folder / "toolkit/cuda_fp16.h", "#error the device's header");
+  write_file(cpu().directory / "toolkit/cuda_fp16.h", "#error the device's header");
   CHECK_NOTHROW(
       cpu().runtime.compile(Source{.text = "#include <cuda_fp16.h>\n__global__ void k(half) {}",
-                                   .flags = {"-I", cpu().folder / "toolkit"},
-                                   .include_dirs = {cpu().folder / "own"}}));
+                                   .flags = {"-I", cpu().directory / "toolkit"},
+                                   .include_dirs = {cpu().directory / "own"}}));
 }
 
 TEST_CASE("what is not modelled is an error") {
@@ -160,7 +160,7 @@ TEST_CASE("malformed source is the compiler's to report") {
 TEST_CASE("a missing or wrong compiler is named") {
   const Source source{.text = "__global__ void k() {}"};
   RuntimeOptions options = cpu().options({});
-  options.environment = TextMap{{"PATH", cpu().folder.path()}};
+  options.environment = TextMap{{"PATH", cpu().directory.path()}};
   CHECK_CONTAINS(error_of<ToolchainError>([&] { Runtime(options).compile(source); }),
                  "HOST_COMPILER");
   Cpu wrong(TextMap{{"HOST_COMPILER", "true"}});
@@ -170,7 +170,7 @@ TEST_CASE("a missing or wrong compiler is named") {
 TEST_CASE("a damaged binary is refused") {
   const std::string bytes = cpu().runtime.compile(Cpu::source("faults.cu")).bytes;
   for (const std::size_t size : {std::size_t{0}, std::size_t{100}, bytes.size() - 1}) {
-    CHECK_THROWS_AS(backends::host::backend().inspect(bytes.substr(0, size)), CompileError);
+    CHECK_THROWS_AS(backends::cpu::backend().inspect(bytes.substr(0, size)), CompileError);
   }
 }
 

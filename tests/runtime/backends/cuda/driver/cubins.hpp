@@ -10,7 +10,7 @@ namespace stoker::test {
 inline const std::string kInputs = STOKER_SOURCE_DIR "/tests/runtime/backends/cuda/driver/inputs";
 
 // Runs the nvcc of CUDA_HOME, else of PATH. It finds its own headers in any layout.
-compile::ProcessResult run_nvcc(const fs::path& folder, std::vector<std::string> arguments);
+ProcessResult run_nvcc(const fs::path& directory, std::vector<std::string> arguments);
 
 struct Cubin {
   std::string bytes;

@@ -4,9 +4,9 @@
 using namespace stoker;
 
 TEST_CASE("Stoker's declarations of the driver are those of the toolkit's cuda.h") {
-  const TempFolder folder;
-  const auto result = test::run_nvcc(folder.path(), {"-c", "-I", STOKER_SOURCE_DIR, "-I",
-                                                     fs::path(STOKER_SOURCE_DIR) / "include",
-                                                     test::kInputs + "/declarations.cc"});
+  const TempDirectory directory;
+  const auto result = test::run_nvcc(directory.path(), {"-c", "-I", STOKER_SOURCE_DIR, "-I",
+                                                        fs::path(STOKER_SOURCE_DIR) / "include",
+                                                        test::kInputs + "/declarations.cc"});
   CHECK_MESSAGE(result.succeeded, result.output);
 }

@@ -12,9 +12,9 @@ namespace {
 
 constexpr const char* kSimple = "template <int N> __global__ void k(int* p) { *p = N; }\n";
 
-std::vector<std::string> files_below(const fs::path& folder) {
+std::vector<std::string> files_below(const fs::path& directory) {
   std::vector<std::string> names;
-  for (const auto& item : fs::recursive_directory_iterator(folder)) {
+  for (const auto& item : fs::recursive_directory_iterator(directory)) {
     if (item.is_regular_file()) names.push_back(item.path().filename());
   }
   return names;
@@ -265,7 +265,7 @@ TEST_CASE("nvcc is found where people have it") {
                  "STOKER_JIT_NVCC_COMPILER names '/no/such/nvcc'");
 }
 
-TEST_CASE("a toolkit hits and compiles from a folder with any name") {
+TEST_CASE("a toolkit hits and compiles from a directory with any name") {
   Sandbox box;
   CHECK(Runtime(box.options()).compile({.text = kSimple, .entry = "k<1>"}, "sm_90a").was_compiled);
   const fs::path moved = box / "工具 kit, \"$HOME\" `id` it's";

@@ -36,10 +36,10 @@ struct NvrtcBox : Sandbox {
     return symbol.at(symbol.rfind("Li") + 2);
   }
 
-  // The files below `folder` with this extension.
-  std::vector<fs::path> files(const fs::path& folder, std::string_view extension) const {
+  // The files below `directory` with this extension.
+  std::vector<fs::path> files(const fs::path& directory, std::string_view extension) const {
     std::vector<fs::path> found;
-    for (const auto& item : fs::recursive_directory_iterator(*this / folder)) {
+    for (const auto& item : fs::recursive_directory_iterator(*this / directory)) {
       if (item.path().extension() == extension) found.push_back(item.path());
     }
     return found;

@@ -55,7 +55,8 @@ TEST_CASE_FIXTURE(NvrtcBox, "NVRTC compiles DeepGEMM") {
 }
 
 TEST_CASE_FIXTURE(NvrtcBox, "source that is written for nvcc finds its standard headers") {
-  for (const auto& header : fs::directory_iterator(STOKER_SOURCE_DIR "/runtime/backends/cuda/nvrtc/include")) {
+  for (const auto& header :
+       fs::directory_iterator(STOKER_SOURCE_DIR "/runtime/backends/cuda/nvrtc/include")) {
     preamble += "\n#include <" + header.path().filename().string() + ">";
   }
   preamble += R"(
@@ -97,9 +98,9 @@ TEST_CASE("nvcc's flags are translated") {
 }
 
 TEST_CASE_FIXTURE(NvrtcBox, "flags and settings reach NVRTC") {
-  const auto ptx = [&](const char* folder) {
-    compile({{"DUMP_PTX", "1"}, {"DUMP_DIR", *this / folder}});
-    return read_file(files(folder, ".ptx").at(0));
+  const auto ptx = [&](const char* directory) {
+    compile({{"DUMP_PTX", "1"}, {"DUMP_DIR", *this / directory}});
+    return read_file(files(directory, ".ptx").at(0));
   };
   CHECK_CONTAINS(ptx("fused"), "fma.rn.f32");
   flags = {"-fmad", "false", "-ftemplate-depth", "300", "-Xptxas", "-O2,--warn-on-spills"};

@@ -64,13 +64,12 @@ TEST_CASE_FIXTURE(HeldBox, "a cancel that is taken back while NVRTC stops is no 
   namespace nvrtc = backends::cuda::nvrtc;
   const Settings chosen(options());
   int polls = 0;  // The first comes before NVRTC starts.
-  const compile::Workspace::Host host{chosen, [&] { return ++polls == 2; }, [](auto&) {}};
+  const compile::ProcessEnv host{chosen, [&] { return ++polls == 2; }, [](auto&) {}};
   const compile::Recipe recipe;
-  const compile::Workspace workspace(host, recipe);
+  const compile::CompileDir dir(host, recipe);
   nvrtc::Library library(nvrtc::find_package(chosen));
   const nvrtc::Input input{held.text, "kernel.cu", "", {"-I" + (*this / "far").string()}};
-  CHECK_THROWS_AS(nvrtc::run_compilation(library, input, std::chrono::hours(1), workspace),
-                  Cancelled);
+  CHECK_THROWS_AS(nvrtc::run_compilation(library, input, std::chrono::hours(1), dir), Cancelled);
 }
 
 TEST_CASE_FIXTURE(HeldBox, "an NVRTC that hangs meets COMPILE_TIMEOUT, and later compiles work") {

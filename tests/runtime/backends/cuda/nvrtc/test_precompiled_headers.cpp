@@ -61,7 +61,7 @@ TEST_CASE_FIXTURE(NvrtcBox, "losing a precompiled header costs only time") {
   Runtime runtime(options());
   CHECK(value(runtime, 0) == '1');
   SUBCASE("the file") { fs::remove(files("tmp", ".pch").at(0)); }
-  SUBCASE("its folder") { fs::remove_all(fs::directory_iterator(*this / "tmp")->path()); }
+  SUBCASE("its directory") { fs::remove_all(fs::directory_iterator(*this / "tmp")->path()); }
   CHECK(value(runtime, 1) == '1');
 }
 
@@ -70,7 +70,8 @@ TEST_CASE_FIXTURE(NvrtcBox, "source that cannot be precompiled compiles without 
   CHECK(compile().log == "");
 }
 
-TEST_CASE_FIXTURE(NvrtcBox, "threads keep their sources apart, in a bounded number of folders") {
+TEST_CASE_FIXTURE(NvrtcBox,
+                  "threads keep their sources apart, in a bounded number of directories") {
   Runtime runtime(options({{"JOBS", "3"}}));
   std::vector<std::jthread> threads;
   threads.reserve(6);

@@ -1,15 +1,15 @@
 #include <csignal>
 #include <thread>
 
-#include "runtime/action/job_budget.hpp"
 #include "base/process.hpp"
+#include "runtime/action/job_budget.hpp"
 #include "runtime/action/scratch.hpp"
 #include "tests/support/check.hpp"
 #include "tests/support/forked.hpp"
 #include "tests/support/sandbox.hpp"
 
 using namespace stoker;
-using namespace stoker::compile;
+using namespace stoker::action;
 using namespace stoker::test;
 using namespace std::chrono_literals;
 

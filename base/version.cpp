@@ -1,0 +1,7 @@
+#include <stoker/runtime.hpp>
+
+namespace stoker {
+
+std::string_view version() { return STOKER_VERSION; }
+
+}  // namespace stoker

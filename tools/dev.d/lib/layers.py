@@ -1,0 +1,67 @@
+"""Checks that includes point only to lower layers, and that no directory is crowded.
+
+Usage: layers.py FILE...
+"""
+
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+
+# What each layer may include besides itself. It may also include whatever those may.
+USES: dict[str, list[str]] = {
+    "include": [],
+    "base": ["include"],
+    "cache": ["base"],
+    "templates": ["base"],
+    "runtime/settings": ["cache"],
+    "runtime/action": ["runtime/settings"],
+    "runtime/compile": ["runtime/action", "templates"],
+    "runtime/backends": ["runtime/compile"],
+    "runtime/jits": ["runtime/backends"],
+    "runtime/launch": ["runtime/backends"],
+    "runtime/plan": ["runtime/launch", "runtime/jits"],
+    "runtime/tune": ["runtime/launch"],
+    "runtime/api": ["runtime/plan", "runtime/tune"],
+    "tools": ["runtime/api"],
+    "examples": ["include"],
+    "tests": ["tools"],
+}
+MOST_FILES = 32
+INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+
+
+def layer_of(path: Path) -> str | None:
+    return next((layer for layer in USES if path.is_relative_to(layer)), None)
+
+
+def reach(layer: str) -> set[str]:
+    return {layer}.union(*map(reach, USES[layer]))
+
+
+def wrong_includes(file: Path) -> list[str]:
+    layer = layer_of(file)
+    if layer is None:
+        return [f"{file}: is in no layer; add its directory to {Path(__file__).name}"]
+    problems = []
+    for name in INCLUDE.findall(file.read_text(errors="replace")):
+        beside = (file.parent / name).resolve()
+        header = beside.relative_to(Path.cwd()) if beside.exists() else Path(name)
+        if (other := layer_of(header)) and other not in reach(layer):
+            problems.append(f"{file}: {layer}/ may not include {name} from {other}/")
+    return problems
+
+
+def main() -> int:
+    files = [Path(name) for name in sys.argv[1:]]
+    problems = [problem for file in files for problem in wrong_includes(file)]
+    for directory, count in Counter(file.parent for file in files).items():
+        if count > MOST_FILES:
+            problems.append(f"{directory}/: has {count} source files; split it by subject")
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
