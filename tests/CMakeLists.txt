@@ -13,6 +13,12 @@ target_link_libraries(stoker_test_support PUBLIC stoker_base doctest::doctest fm
 # Tests spend their time in compilers and in the library, so optimizing them only slows the build.
 target_compile_options(stoker_test_support PUBLIC -O0)
 
+# A store's keys do not cover Stoker's own code, so the tests' shared store goes when that changes.
+add_custom_command(OUTPUT store.stamp DEPENDS stoker
+  COMMAND ${CMAKE_COMMAND} -E rm -rf store
+  COMMAND ${CMAKE_COMMAND} -E touch store.stamp)
+add_custom_target(shared_store ALL DEPENDS store.stamp)
+
 # One program, test_NAME, from the calling directory's sources. Further arguments are libraries.
 function(stoker_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -20,7 +26,7 @@ function(stoker_test name)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   target_link_libraries(test_${name} PRIVATE stoker_test_support ${ARGN})
   add_test(NAME ${name} COMMAND test_${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1500)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1500)
 endfunction()
 
 # One test, PREFIX_NAME, for each test_NAME.py in the calling directory.
@@ -31,7 +37,8 @@ function(stoker_pytest prefix)
     string(REGEX REPLACE "^test" ${prefix} name ${stem})
     add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/tools/pytest.sh ${module})
     set_tests_properties(${name} PROPERTIES
-      ENVIRONMENT "STOKER_BINARY_DIR=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python"
+      ENVIRONMENT
+        "STOKER_BINARY_DIR=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python;SKIP_RETURN_CODE=77"
       SKIP_RETURN_CODE 77 TIMEOUT 1500)
   endforeach()
 endfunction()

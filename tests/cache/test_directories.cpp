@@ -213,10 +213,8 @@ TEST_CASE_FIXTURE(DirectoryFixture,
   SUBCASE("all can write") { ::chmod(directory.c_str(), 01777); }
   SUBCASE("the group can write") { ::chmod(directory.c_str(), 0770); }
   SUBCASE("another user owns it") {
-    if (::chown(directory.c_str(), ::geteuid() + 1, -1) != 0) {
-      MESSAGE("skipped: only root can give a directory away");
-      return;
-    }
+    if (::chown(directory.c_str(), ::geteuid() + 1, -1) != 0)
+      SKIP("only root can give a directory away");
     words = "another user owns it";
   }
   {

@@ -1,4 +1,3 @@
-import os
 import re
 import shutil
 from pathlib import Path
@@ -7,12 +6,6 @@ import pytest
 from support import TARGETS, Runner
 
 import stoker
-
-
-@pytest.fixture(scope="session")
-def store(tmp_path_factory):
-    """New for each run, unless KERNEL_TEST_STORE names one, which spares the compiles."""
-    return os.environ.get("KERNEL_TEST_STORE") or tmp_path_factory.mktemp("store")
 
 
 @pytest.fixture(scope="session")
@@ -32,9 +25,9 @@ def strict_templates(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", params=TARGETS)
-def run(request, store, strict_templates):
+def run(request, shared_store, strict_templates):
     """Runs built-in templates, once for each CPU target."""
-    settings = {"TARGET": request.param, "CACHE_DIR": store}
+    settings = {"TARGET": request.param, "CACHE_DIR": shared_store}
     if request.param != "host":
         settings["TEMPLATE_PATH"] = strict_templates
     return Runner(stoker.Runtime(settings=settings), request.param)

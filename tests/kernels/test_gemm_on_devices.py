@@ -17,8 +17,8 @@ KERNELS = [
 
 
 @pytest.mark.parametrize("target", CUDA_TARGETS)
-def test_no_default_spills_or_stalls_its_warpgroups(target, store):
-    runtime = stoker.Runtime(settings={"CACHE_DIR": store})
+def test_no_default_spills_or_stalls_its_warpgroups(target, shared_store):
+    runtime = stoker.Runtime(settings={"CACHE_DIR": shared_store})
     plan = {"kernels": [{"template": name, "with": values} for name, values in KERNELS]}
     runtime.prewarm(plan, targets=[target])
     for name, values in KERNELS:

@@ -33,8 +33,8 @@ def cutlass(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def launch(store):
-    runtime = stoker.Runtime(settings={"TARGET": "host", "CACHE_DIR": store})
+def launch(shared_store):
+    runtime = stoker.Runtime(settings={"TARGET": "host", "CACHE_DIR": shared_store})
     source = stoker.read_source(SOURCES / "matrices.cu")
     return lambda name, threads, *arguments: runtime.kernel(source, name).launch(
         *arguments, grid=1, block=threads, shared_bytes=16384

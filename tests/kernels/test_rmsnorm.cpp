@@ -160,7 +160,6 @@ TEST_CASE("rmsnorm's general kernel is right for every shape, and is one for eac
 }
 
 TEST_CASE("rmsnorm compiles for devices in one batch, without spills") {
-  if (!cpu().has_nvcc()) return;
   Runtime runtime(cpu().options({{"CHECK_NO_SPILLS", "1"}, {"CHECK_NO_LOCAL_MEMORY", "1"}}));
   write_file(cpu().directory / "plan.json", R"({"kernels": [{"template": "rmsnorm", "with": [
     {"dtype": ["f32", "f16", "bf16"], "cols": [7168, 32768]},

@@ -20,8 +20,8 @@ KERNELS = {
 }
 
 
-def test_none_uses_local_memory_or_needs_a_compile_of_its_own(store):
-    settings = {"CACHE_DIR": store, "CHECK_NO_SPILLS": 1, "CHECK_NO_LOCAL_MEMORY": 1}
+def test_none_uses_local_memory_or_needs_a_compile_of_its_own(shared_store):
+    settings = {"CACHE_DIR": shared_store, "CHECK_NO_SPILLS": 1, "CHECK_NO_LOCAL_MEMORY": 1}
     plan = [{"template": name, "with": values} for name, values in KERNELS.items()]
     report = stoker.Runtime(settings=settings).prewarm(plan, targets=CUDA_TARGETS)
     assert not report.failures

@@ -186,13 +186,13 @@ def test_an_extra_cache_beside_bf16_is_refused(run):
 
 
 @pytest.mark.parametrize("target", CUDA_TARGETS)
-def test_deepseeks_kernels_do_not_spill(target, store):
+def test_deepseeks_kernels_do_not_spill(target, shared_store):
     caches = [{"record": 576}, {"record": FP8, "has_extra_cache": True}]
     kernels = [
         {"template": "sparse_attention", "with": [c | {"heads": 128, "splits": 1} for c in caches]},
         {"template": "kv_quant", "with": {"dtype": "bf16", "record": FP4}},
         {"template": "topk", "with": {"dtype": "bf16", "k": 2048}},
     ]
-    runtime = stoker.Runtime(settings={"CACHE_DIR": store})
+    runtime = stoker.Runtime(settings={"CACHE_DIR": shared_store})
     report = runtime.prewarm({"kernels": kernels}, targets=[target])
     assert (report.distinct, report.failures, report.spills) == (4, [], [])

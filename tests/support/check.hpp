@@ -8,6 +8,8 @@
 
 #include <stoker/error.hpp>
 
+#include "tests/support/skip.hpp"
+
 namespace stoker::test {
 
 // The message of the E that `action` throws. Any other exception fails the test.

@@ -118,8 +118,7 @@ void run_unprivileged(const std::function<void()>& body) {
   Forked child([&] {
     constexpr uid_t kNobody = 65534;
     if (::geteuid() == 0 && (::setgid(kNobody) != 0 || ::setuid(kNobody) != 0)) {
-      MESSAGE("skipped: cannot become another user: ", error_text(errno));
-      return;
+      SKIP("cannot become another user: " + error_text(errno));
     }
     body();
   });
@@ -133,8 +132,7 @@ void run_with_tmpfs(const fs::path& directory, std::uint64_t bytes, unsigned lon
     const std::string options = fmt::format("size={},mode=0700", bytes);
     if (!enter_mount_namespace() ||
         ::mount("tmpfs", directory.c_str(), "tmpfs", flags, options.c_str()) != 0) {
-      MESSAGE("skipped: cannot mount a private tmpfs: ", error_text(errno));
-      return;
+      SKIP("cannot mount a private tmpfs: " + error_text(errno));
     }
     body();
   });

@@ -52,7 +52,7 @@ class Signal {
 void run_unprivileged(const std::function<void()>& body);
 
 // Runs `body` in a child that alone sees a tmpfs of `bytes` at `directory`, with mount(2) `flags`.
-// Where mounting is not permitted, it says so and runs nothing.
+// Where mounting is not permitted, the test is reported as skipped.
 void run_with_tmpfs(const fs::path& directory, std::uint64_t bytes, unsigned long flags,
                     const std::function<void()>& body);
 

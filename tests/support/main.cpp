@@ -1,5 +1,17 @@
-#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+#define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
+
+#include <iostream>
+
+#include "tests/support/skip.hpp"
+
+int main(int argc, char** argv) {
+  constexpr int kSkipped = 77;  // SKIP_RETURN_CODE in tests/CMakeLists.txt
+  const int status = doctest::Context(argc, argv).run();
+  const std::string skips = stoker::test::reported_skips();
+  std::cout << skips;
+  return status == 0 && !skips.empty() ? kSkipped : status;
+}
 
 // With glibc 2.36, LeakSanitizer can misjudge the thread-local storage of a library that was opened
 // at run time, and then crashes at exit. Without the interception it still finds that storage.

@@ -1,11 +1,9 @@
 #include "tests/support/sandbox.hpp"
 
-#include <chrono>
 #include <cstdlib>
-#include <thread>
 
 #include "base/fork.hpp"
-#include "tests/support/check.hpp"
+#include "tests/support/wait.hpp"
 
 namespace stoker::test {
 
@@ -52,9 +50,7 @@ std::size_t count_of(std::string_view text, std::string_view part) {
 }
 
 void await_file(const fs::path& file) {
-  for (int tries = 0; tries < 30'000 && !fs::exists(file); ++tries)
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  REQUIRE_MESSAGE(fs::exists(file), file.string(), " never appeared");
+  wait_until(file.string(), [&] { return fs::exists(file); });
 }
 
 }  // namespace stoker::test

@@ -11,6 +11,10 @@
 
 namespace stoker::test {
 
+// The store of the tests that do not care what is compiled already, in C++ and in Python. It lasts
+// until the library is built again. Use it as `sandbox.settings["CACHE_DIR"] = kSharedStore`.
+inline constexpr const char* kSharedStore = STOKER_BINARY_DIR "/tests/store";
+
 // A directory with a store of its own, and the options of a Runtime that sees no more of the
 // process's environment than where the compilers are.
 class Sandbox {

@@ -67,8 +67,7 @@ def stoker(tmp_path, tmp_path_factory, monkeypatch):
 @pytest.fixture
 def nvcc():
     path = shutil.which("nvcc")
-    if path is None:
-        pytest.skip("there is no nvcc in PATH")
+    assert path, "there is no nvcc in PATH"
     return path
 
 

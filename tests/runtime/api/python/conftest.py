@@ -25,11 +25,9 @@ def environment(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def shared_runtime(tmp_path_factory):
+def shared_runtime(shared_store):
     """For tests that do not care what is compiled already."""
-    return stoker.Runtime(
-        settings={"BACKEND": "host", "CACHE_DIR": tmp_path_factory.mktemp("shared")}
-    )
+    return stoker.Runtime(settings={"BACKEND": "host", "CACHE_DIR": shared_store})
 
 
 @pytest.fixture

@@ -103,10 +103,7 @@ TEST_CASE("ACL is found below ASCEND_HOME_PATH, and refused if it is too old") {
   const auto with = [](const std::string& release) {
     return open_driver({{"ASCEND_HOME_PATH", doubles::cann_stand_in(release)}});
   };
-  if (::dlopen("libascendcl.so", RTLD_LAZY) != nullptr) {
-    MESSAGE("skipped: this machine's own ACL comes first");
-    return;
-  }
+  if (::dlopen("libascendcl.so", RTLD_LAZY) != nullptr) SKIP("this machine's own ACL comes first");
   CHECK_CONTAINS(error_of<DriverError>([&] { with("0.0"); }), "ASCEND_HOME_PATH");
   CHECK(Forked([&] {
           CHECK(with("8.5")->version() == "ACL 1.16, CANN 8.5.0, driver stand-in");

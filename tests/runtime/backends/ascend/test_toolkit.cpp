@@ -49,10 +49,7 @@ TEST_CASE("CANN is found in each of its layouts, for both kinds of host") {
 }
 
 TEST_CASE("without a variable, the usual directories are searched, the newest release first") {
-  if (fs::exists("/usr/local/Ascend")) {
-    MESSAGE("skipped: this machine's own CANN comes first");
-    return;
-  }
+  if (fs::exists("/usr/local/Ascend")) SKIP("this machine's own CANN comes first");
   const TempDirectory home;
   const TextMap environment = {{"HOME", home.path()}};
   CHECK_CONTAINS(problem(environment), "set ASCEND_HOME_PATH");

@@ -97,12 +97,7 @@ TEST_CASE("an entry, the flags of a bisheng command, and clang") {
     CAPTURE(compiler);
     Runtime runtime = new_runtime(k910, {{"HOST_COMPILER", compiler}});
     std::array<Facts4, 3> out = {};
-    try {
-      runtime.kernel(source).launch({}, out.data());
-    } catch (const ToolchainError& error) {
-      MESSAGE("skipped: ", error.what());
-      continue;
-    }
+    runtime.kernel(source).launch({}, out.data());
     CHECK(out == std::array<Facts4, 3>{{{0, 0, 1, 0}, {0, 0, 1, 0}}});
   }
 }

@@ -35,17 +35,6 @@ struct Cpu {
     return {.settings = std::move(settings), .environment = std::move(environment)};
   }
 
-  // Says so if there is none.
-  bool has_nvcc() {
-    try {
-      runtime.compile(Source{.text = "__global__ void k() {}"}, "sm_90a");
-      return true;
-    } catch (const ToolchainError& error) {
-      MESSAGE("skipped: ", std::string(error.what()));
-      return false;
-    }
-  }
-
   TempDirectory directory;
   Runtime runtime;
 };

@@ -60,10 +60,6 @@ void check_declarations(Cpu& cpu) {
 TEST_CASE("kernels are found however they are declared") { check_declarations(cpu()); }
 
 TEST_CASE("clang serves as the compiler, and C++17 as the standard") {
-  if (!action::find_program("clang++", std::getenv("PATH"))) {
-    MESSAGE("skipped: there is no clang++");
-    return;
-  }
   Cpu clang(TextMap{{"HOST_COMPILER", "clang++"}, {"CPP_STANDARD", "17"}});
   check_declarations(clang);
   CHECK_NOTHROW(
@@ -175,7 +171,6 @@ TEST_CASE("a damaged binary is refused") {
 }
 
 TEST_CASE("the sources of these tests are CUDA as nvcc reads it") {
-  if (!cpu().has_nvcc()) return;
   Source all = Cpu::source("blocks.cu");
   for (const char* file : {"conversions", "declarations", "faults", "intrinsics", "warps"}) {
     all.text += std::string("#include \"") + file + ".cu\"\n";

@@ -38,10 +38,7 @@ TEST_CASE_FIXTURE(NvrtcBox, "NVRTC compiles every built-in, its general kernel, 
 
 TEST_CASE_FIXTURE(NvrtcBox, "NVRTC compiles DeepGEMM") {
   const char* headers = std::getenv("STOKER_DEEPGEMM_INCLUDE");
-  if (headers == nullptr) {
-    MESSAGE("skipped: STOKER_DEEPGEMM_INCLUDE is not set");
-    return;
-  }
+  REQUIRE_MESSAGE(headers != nullptr, "STOKER_DEEPGEMM_INCLUDE is not set; tools/dev test sets it");
   RuntimeOptions with_headers = options({{"CHECK_NO_SPILLS", "1"}});
   with_headers.include_dirs = {headers};
   Runtime runtime(with_headers);
