@@ -18,10 +18,10 @@ namespace stoker {
 class Tensor {
  public:
   static constexpr std::size_t kMaxRank = 8;
-  // The most that a template can ask of an address. It serves the widest loads and stores.
+  // The largest alignment that a template can require: that of the widest loads and stores.
   static constexpr std::size_t kMaxAlignment = 16;
 
-  // Holds the place of a tensor that a call does without.
+  // A placeholder for an optional tensor that a call leaves out.
   Tensor() = default;
   Tensor(const void* data, DType dtype, List<std::int64_t> shape)
       : data_(data), dtype_(dtype), rank_(shape.size()) {
@@ -30,7 +30,7 @@ class Tensor {
   }
   Tensor(const Tensor&) = default;
   Tensor& operator=(const Tensor&) = default;
-  // Takes a temporary field by field, so that the compiler builds it straight in a call's list.
+  // Copies a temporary field by field, so that the compiler builds it in a call's argument list.
   // A wide copy of fields that were only just written would stall the processor.
   template <std::same_as<Tensor> T>
   Tensor(T&& other) : Tensor(other.data_, other.dtype_, other.shape()) {}

@@ -20,7 +20,7 @@ struct Counters {
   std::uint64_t misses_toolchain = 0;
   std::uint64_t misses_damaged = 0;
 
-  std::uint64_t fallbacks = 0;  // Requests that a general kernel answered.
+  std::uint64_t fallbacks = 0;  // Requests that a fallback kernel answered.
   std::uint64_t compiled = 0;
   std::uint64_t failed = 0;
   std::uint64_t loaded = 0;
@@ -28,12 +28,12 @@ struct Counters {
   std::uint64_t assembled = 0;     // Runs of its second stage, such as ptxas.
   std::uint64_t files_hashed = 0;  // Headers and compiler programs.
 
-  std::uint64_t remote_uploads = 0;  // Kernels that the remote tier took.
-  std::uint64_t remote_errors = 0;   // Its failures, of which only the first is a warning.
+  std::uint64_t remote_uploads = 0;  // Kernels uploaded to the remote tier.
+  std::uint64_t remote_errors = 0;   // Its failures. Only the first is logged as a warning.
   std::uint64_t refused = 0;         // Entries without a trusted signature.
 
-  double compile_seconds = 0;  // That compilers ran, added up over all jobs.
-  double wait_seconds = 0;     // That callers waited for a compile, added up over all threads.
+  double compile_seconds = 0;  // Time that compilers ran, summed over all jobs.
+  double wait_seconds = 0;     // Time that callers waited for a compile, summed over threads.
   double load_seconds = 0;
 
   // One object with these names.

@@ -24,7 +24,7 @@ struct DeviceInfo {
   int ordinal = 0;
   std::string name;
   std::string target;
-  Facts facts;  // "device.sm_count" and its kind.
+  Facts facts;  // Such as "device.sm_count".
   bool is_cpu = false;
 };
 
@@ -38,7 +38,7 @@ struct Timing {
 };
 
 struct TimingOptions {
-  double seconds = 0.1;  // About how long to go on. There are 3 to 100 runs.
+  double seconds = 0.1;  // Roughly how long to measure, in 3 to 100 runs.
   // Called before each run. What it launches is not timed.
   std::function<void()> prepare;
 };
@@ -64,7 +64,7 @@ class Device {
   // The copies are complete on return.
   void copy_in(void* device, const void* host, std::size_t bytes) const;
   void copy_out(void* host, const void* device, std::size_t bytes) const;
-  // Within the device. It joins the default stream, and does not wait.
+  // Copies within the device, asynchronously on the default stream.
   void copy(void* to, const void* from, std::size_t bytes) const;
   // Waits for the stream. Throws DriverError if one of its kernels faulted.
   void synchronize(void* stream = nullptr) const;

@@ -23,7 +23,7 @@ class ToolchainError : public Error {
   using Error::Error;
 };
 
-// The compiler refused a kernel. what() holds its own words.
+// The compiler rejected a kernel. what() includes the compiler's messages.
 class CompileError : public Error {
  public:
   using Error::Error;

@@ -18,7 +18,7 @@ namespace core {
 struct LoadedKernel;
 }
 
-// What a binary says about one of its kernels. A back end leaves at zero what it has no word for.
+// What a binary says about one of its kernels. Fields that a back end lacks stay zero.
 struct KernelInfo {
   std::string symbol;
   // Each parameter's size. Unset where the binary does not say; launches then go unchecked.
@@ -36,7 +36,7 @@ enum class OnMiss {
   compile,   // Waits for the compiler.
   warn,      // The same, with a warning.
   error,     // Throws MissError.
-  fallback,  // Gives the template's general kernel, and compiles the exact one in the background.
+  fallback,  // Returns the template's fallback kernel, and compiles the exact one meanwhile.
 };
 
 struct LookupOptions {
@@ -66,7 +66,7 @@ class Kernel {
   // Launches a template's kernel as the template says: dims come from the tensors' shapes, and the
   // launch shape from its expressions.
   void call(List<Argument> arguments, const CallOptions& options = {}) const;
-  // The least size of each workspace of that call. `Tensor()` holds their places among `arguments`.
+  // The minimum size of each workspace of that call. Pass `Tensor()` for each among `arguments`.
   std::vector<std::size_t> workspace_bytes(List<Argument> arguments, Values values = {}) const;
 
   // Launches with the kernel's own parameters, whose count and sizes are checked against the
@@ -89,7 +89,7 @@ class Kernel {
   const std::string& key() const;
   // False if the binary came from the store.
   bool was_compiled() const;
-  // True for a general kernel that stands in for the exact one. Ask again later to get that.
+  // True for a fallback kernel, served while the exact one compiles. Ask again later for that one.
   bool is_fallback() const;
 
   friend bool operator==(const Kernel&, const Kernel&) = default;

@@ -19,7 +19,7 @@ struct KernelOutline {
     std::string name;
     ArgumentKind kind = ArgumentKind::tensor;
     Access access = Access::in;
-    std::optional<DType> dtype;  // Unset for a struct, or where a dim without a value decides.
+    std::optional<DType> dtype;  // Unset for a struct, or if it depends on a dim without a value.
     std::uint32_t size = 0;      // Of a struct.
     std::optional<std::int64_t> value;  // Of an integer scalar that the request fixes.
   };

@@ -42,19 +42,19 @@ struct Plan {
   // What one rank needs to serve a model, from each template that declares its `layers`.
   struct Model {
     std::string config;  // A Hugging Face config.json, or its directory.
-    // Ranks that share a layer's weights, that share the experts, and that run attention apart.
+    // The sizes of tensor, expert and data parallelism.
     std::int64_t tp = 1;
     std::int64_t ep = 1;
     std::int64_t dp = 1;
     std::int64_t max_tokens = 16384;  // In one step.
     std::int64_t max_context = 0;     // 0: the config's.
     std::string dtype;                // Of activations. Empty: the config's.
-    // With none, the built-ins and those in TEMPLATE_PATH.
+    // If empty: the built-ins and those in TEMPLATE_PATH.
     std::vector<std::string> templates;
   };
 
-  // The kernels that a store has seen, as today's templates, settings and headers give them.
-  // Without a target, each is for the one that it had.
+  // The kernels that a store has recorded, rebuilt with today's templates, settings and headers.
+  // If the plan names no target, each kernel keeps the target that it was recorded with.
   struct History {
     std::string store;  // A directory or a bundle. Empty: the Runtime's own.
   };
@@ -62,16 +62,16 @@ struct Plan {
   struct Item : std::variant<Sweep, Source, Model, History> {
     using variant::variant;
 
-    // In place of the plan's. A call that names targets or devices leaves the item out for others.
+    // These replace the plan's. A call that names other targets or devices skips this item.
     std::vector<std::string> targets;
-    Facts facts;  // These beat the plan's.
+    Facts facts;  // These override the plan's.
   };
 
   std::vector<std::string> targets;
   Facts facts;
   std::vector<Item> items;
-  // Whose tuned kernels to cover, as DeviceInfo::name has it. Empty: every model's, and the
-  // defaults.
+  // The device model (a DeviceInfo::name) whose tuned kernels to include. If empty, the plan
+  // includes the tuned kernels of every model, and the untuned ones.
   std::string device_model;
 };
 

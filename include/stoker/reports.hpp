@@ -49,13 +49,13 @@ struct PrewarmReport {
   std::uint64_t cached = 0;    // Found in the store, or compiled meanwhile by another process.
   std::uint64_t compiled = 0;  // By this call.
   std::uint64_t batches = 0;   // Runs of the compiler's front end.
-  std::uint64_t alone = 0;     // Kernels whose code could depend on a batch, and so left theirs.
+  std::uint64_t alone = 0;     // Kernels compiled alone, since a batch could change their code.
   std::uint64_t loaded = 0;    // By preload(), over all devices.
   std::vector<Failure> failures;
   std::vector<Miss> missing;  // With PrewarmOptions::check.
   std::vector<Spill> spills;  // Of cached kernels too.
-  // A history's kernels that can no longer be asked for, and a model's layers that no template
-  // serves.
+  // A history's kernels that today's templates no longer produce, and a model's layers for which
+  // there is no template.
   std::vector<Failure> skipped;
 };
 
@@ -83,7 +83,7 @@ struct SettingInfo {
   std::string help;
 };
 
-// What one back end finds on this machine. A problem is empty where all is well.
+// What one back end finds on this machine. Each `problem` is empty if there is none.
 struct BackendStatus {
   std::string name;
   std::string toolchain;
@@ -101,7 +101,7 @@ struct Fit {
   bool can_compile = false;
   bool can_run = false;
   bool on_cpu = false;
-  std::vector<std::string> problems;  // Empty if both hold.
+  std::vector<std::string> problems;  // Empty if it can both compile and run.
 };
 
 }  // namespace stoker

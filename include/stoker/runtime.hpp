@@ -34,9 +34,9 @@ using TextMap = std::map<std::string, std::string, std::less<>>;
 struct RuntimeOptions {
   // With "DG", DG_JIT_X is read before STOKER_JIT_X and DJ_JIT_X.
   std::string prefix;
-  // Settings by their bare names, such as "CACHE_DIR". These beat the environment,
+  // Settings by their bare names, such as "CACHE_DIR". These override the environment.
   TextMap settings;
-  // and the environment beats these.
+  // Settings that apply only where the environment has none.
   TextMap defaults;
   // Searched after a kernel's own include directories, and before INCLUDE_PATH.
   std::vector<std::string> include_dirs;
@@ -44,7 +44,7 @@ struct RuntimeOptions {
   std::optional<TextMap> environment;
   // May be called from any thread. Without it, messages go to stderr.
   std::function<void(LogLevel, std::string_view)> log;
-  // These two serve every kernel whose Source leaves them empty.
+  // These two apply to every kernel whose Source leaves them empty.
   std::string signature;
   std::string post_hook;
   // Wraps each part of a call that may wait for a compiler or another process, so that an
@@ -55,7 +55,7 @@ struct RuntimeOptions {
 };
 
 struct PrewarmOptions {
-  // Replaces the plan's own. With neither, the Runtime's target serves.
+  // These replace the plan's own. If both are empty, the Runtime's target is used.
   std::vector<std::string> targets;
   // Called from any thread, one call at a time.
   std::function<void(const PrewarmProgress&)> progress;
@@ -89,7 +89,7 @@ class Runtime {
                 const LookupOptions& options = {});
   // Finds the kernel that fits the arguments, and launches it.
   void call(Name template_name, List<Argument> arguments, const CallOptions& options = {});
-  // The least size of each workspace of that call. `Tensor()` holds their places among `arguments`.
+  // The minimum size of each workspace of that call. Pass `Tensor()` for each among `arguments`.
   std::vector<std::size_t> workspace_bytes(Name template_name, List<Argument> arguments,
                                            Values values = {});
 
@@ -100,7 +100,7 @@ class Runtime {
   // Compiles what the store lacks, and loads all of the plan onto every device, or onto `devices`.
   // Each device's own target and facts replace the plan's. Call it before graph capture.
   PrewarmReport preload(const Plan& plan, const PreloadOptions& options = {});
-  // Ends the warm-up: `policy` replaces ON_MISS, and `hook` hears of every later miss, on any
+  // Ends the warm-up: `policy` replaces ON_MISS, and `hook` is called for every later miss, on any
   // thread. It may be called again.
   void seal(OnMiss policy = OnMiss::error, std::function<void(const Miss&)> hook = {});
   // Opens the driver and asks the compiler for its version. It compiles nothing and does not throw.
@@ -144,8 +144,8 @@ class Runtime {
   // The tensors and values of a call on the current device. What `values` and `tensors` leave open
   // comes from the template's `example`.
   CallLayout layout(Name template_name, Values values, std::span<const NamedTensor> tensors = {});
-  // What a tool needs to read the kernels of a request or of a plan, general kernels included under
-  // the fallback policy. What `values` leave open comes from the template's `example`.
+  // What a tool needs to read the kernels of a request or of a plan, with the fallback kernels if
+  // ON_MISS is "fallback". What `values` leave open comes from the template's `example`.
   std::vector<KernelOutline> outline(Name template_name, Values values,
                                      std::string_view target = {});
   std::vector<KernelOutline> outline(const Plan& plan, std::string_view target = {});
@@ -164,7 +164,7 @@ class Runtime {
 Plan read_plan(const std::filesystem::path& file);
 // The same from text, whose paths are relative to the working directory.
 Plan parse_plan(std::string_view text);
-// As read_plan() takes it back, with an item on each line.
+// JSON that read_plan() accepts, with one item on each line.
 std::string plan_to_json(const Plan& plan);
 // Reads a source file, whose directory becomes the first include directory. Throws InputError.
 Source read_source(const std::filesystem::path& file);

@@ -163,9 +163,9 @@ enum { STOKER_LOG_DEBUG, STOKER_LOG_INFO, STOKER_LOG_WARNING };
 typedef struct stoker_runtime_options {
   size_t size;
   const char* prefix;          /* With "DG", DG_JIT_X is read before STOKER_JIT_X. */
-  const stoker_pair* settings; /* By bare name, such as "CACHE_DIR". These beat the environment, */
+  const stoker_pair* settings; /* By bare name, such as "CACHE_DIR". These override variables. */
   size_t setting_count;
-  const stoker_pair* defaults; /* and the environment beats these. */
+  const stoker_pair* defaults; /* Used only where the environment has no value. */
   size_t default_count;
   const char* const* include_dirs;
   size_t include_dir_count;
@@ -174,7 +174,7 @@ typedef struct stoker_runtime_options {
   /* Called from any thread. Without it, messages go to stderr. */
   void (*log)(void* user, int32_t level, const char* message);
   void* log_user;
-  const char* signature; /* These two serve every kernel whose source leaves them empty. */
+  const char* signature; /* These two apply to every kernel whose source leaves them empty. */
   const char* post_hook;
 } stoker_runtime_options;
 
@@ -221,7 +221,7 @@ stoker_status stoker_device_count(stoker_runtime* runtime, int32_t* count);
 stoker_status stoker_device_get(stoker_runtime* runtime, int32_t ordinal, stoker_device** device);
 stoker_status stoker_device_current(stoker_runtime* runtime, stoker_device** device);
 stoker_status stoker_device_describe(stoker_device* device, stoker_device_info* info);
-/* "device.sm_count" and its kind. */
+/* A fact such as "device.sm_count". */
 stoker_status stoker_device_fact(stoker_device* device, const char* name, int64_t* value);
 /* Waits for the stream, and reports a fault of one of its kernels. */
 stoker_status stoker_device_synchronize(stoker_device* device, void* stream);
@@ -234,7 +234,7 @@ stoker_status stoker_copy_in(stoker_device* device, void* to_device, const void*
                              size_t bytes);
 stoker_status stoker_copy_out(stoker_device* device, void* to_host, const void* from_device,
                               size_t bytes);
-/* This one joins the default stream, and does not wait. */
+/* This copy is asynchronous, on the default stream. */
 stoker_status stoker_copy_within(stoker_device* device, void* to, const void* from, size_t bytes);
 
 /* The median time of what `work` launches on the default stream, by the device's own events. A
@@ -285,7 +285,7 @@ typedef struct stoker_kernel_info {
   const uint32_t* parameter_sizes;
   int32_t parameter_count; /* -1 where the binary does not say. */
   int32_t was_compiled;    /* 0 if the binary came from the store. */
-  int32_t is_fallback;     /* A general kernel. Ask again later to get the exact one. */
+  int32_t is_fallback;     /* A fallback kernel. Ask again later to get the exact one. */
   uint32_t registers;
   uint32_t spills;
   uint32_t local_bytes;
@@ -335,16 +335,16 @@ stoker_status stoker_kernel_call(const stoker_kernel* kernel, const stoker_value
 stoker_status stoker_call(stoker_runtime* runtime, const char* template_name,
                           const stoker_value* arguments, size_t count,
                           const stoker_call_options* options);
-/* The least size of the template's workspace number `index`, from 0, for such a call. A tensor of
- * rank 0 at a null address holds the place of a workspace, or of a tensor that a call does
- * without. */
+/* The minimum size of the template's workspace number `index`, from 0, for such a call. Pass a
+ * tensor of rank 0 at a null address for each workspace, and for an optional tensor that the call
+ * leaves out. */
 stoker_status stoker_workspace_bytes(stoker_runtime* runtime, const char* template_name,
                                      const stoker_value* arguments, size_t count,
                                      const stoker_call_options* options, size_t index,
                                      size_t* bytes);
 
 /* Futures: kernels that are found, compiled and loaded in the background. A null device is the
- * current one. A negative time has no end. */
+ * current one. A negative time waits forever. */
 
 typedef struct stoker_future stoker_future;
 
@@ -397,9 +397,9 @@ typedef struct stoker_report stoker_report;
 stoker_status stoker_plan_create(const char* file, stoker_plan** plan);
 void stoker_plan_destroy(stoker_plan* plan);
 stoker_status stoker_plan_add_target(stoker_plan* plan, const char* target);
-/* Supplies "device.sm_count" and its kind where there is no device. */
+/* Supplies a fact such as "device.sm_count" where there is no device. */
 stoker_status stoker_plan_set_fact(stoker_plan* plan, const char* name, int64_t value);
-/* Whose tuned kernels to cover. Without it, every model's and the defaults. */
+/* The device model whose tuned kernels to include. By default: all, and the untuned ones. */
 stoker_status stoker_plan_set_device_model(stoker_plan* plan, const char* model);
 stoker_status stoker_plan_add_source(stoker_plan* plan, const stoker_source* source);
 
@@ -508,7 +508,7 @@ stoker_status stoker_report_failure(const stoker_report* report, size_t index,
 /* A kernel that a check missed. The message is the reason, as in stoker_miss. */
 stoker_status stoker_report_missing(const stoker_report* report, size_t index,
                                     stoker_failure* missing);
-/* A history's kernel that can no longer be asked for, or a model's layer that nothing serves. */
+/* A history's kernel that no template produces any more, or a model's layer without a template. */
 stoker_status stoker_report_skipped(const stoker_report* report, size_t index,
                                     stoker_failure* skipped);
 stoker_status stoker_report_spill(const stoker_report* report, size_t index, stoker_spill* spill);
@@ -527,11 +527,11 @@ typedef struct stoker_miss {
 } stoker_miss;
 
 /* Ends the warm-up: `policy`, by default STOKER_ON_MISS_ERROR, replaces ON_MISS. `hook`, if not
- * null, hears of every later miss on the thread that asked. */
+ * null, is called for every later miss on the thread that asked. */
 stoker_status stoker_seal(stoker_runtime* runtime, stoker_on_miss policy,
                           void (*hook)(void* user, const stoker_miss* miss), void* user);
 
-/* Tuning. The fields are those of stoker::TuneReport and its kind. */
+/* Tuning. The fields are those of stoker::TuneOptions and stoker::TuneCandidate. */
 
 typedef struct stoker_tune_report stoker_tune_report;
 
@@ -541,11 +541,11 @@ typedef struct stoker_tune_options {
   /* Called from any thread, one call at a time, with the share of the work that is done. */
   void (*progress)(void* user, double fraction);
   void* progress_user;
-  int64_t again; /* Measures anew what an earlier call has measured. */
+  int64_t again; /* Ignores the measurements of an earlier call. */
 } stoker_tune_options;
 
 /* Finds the fastest of a template's `tune` candidates for one shape, and keeps it in the store for
- * later requests and plans. `report` may be null. A winner that cannot be kept is an error. After
+ * later requests and plans. `report` may be null. A result that cannot be stored is an error. After
  * STOKER_DEVICE_LOST, the same call in a new process goes on. */
 stoker_status stoker_tune(stoker_runtime* runtime, const char* template_name,
                           const stoker_named_value* values, size_t value_count,
@@ -564,11 +564,11 @@ typedef struct stoker_tune_candidate {
 } stoker_tune_candidate;
 
 stoker_status stoker_tune_report_count(const stoker_tune_report* report, size_t* count);
-/* Index 0 is the winner. The others follow by their time, and last those that were dropped. */
+/* The fastest has index 0. Those that were dropped come last. */
 stoker_status stoker_tune_report_candidate(const stoker_tune_report* report, size_t index,
                                            stoker_tune_candidate* candidate);
 void stoker_tune_report_destroy(stoker_tune_report* report);
-/* Gives the template of this name its defaults back. */
+/* Discards the template's tuning results, so that its defaults apply again. */
 stoker_status stoker_forget_tunings(stoker_runtime* runtime, const char* template_name);
 
 /* Counters. The fields are those of stoker::Counters. */

@@ -57,16 +57,16 @@ class Store {
   explicit Store(core::RuntimeState& runtime) : runtime_(&runtime) {}
 
   std::vector<StoredKernel> list() const;
-  // One item for each entry under the key. The start of a key will do if it fits no other.
+  // One item for each entry under the key. A unique prefix of the key is enough.
   std::vector<StoredDetails> show(std::string_view key) const;
   StoreStats stats() const;
-  // Asks the remote tier how it is. Nothing without REMOTE; a problem is reported, not thrown.
+  // Checks the remote tier. Returns nullopt if REMOTE is unset. A problem is reported, not thrown.
   std::optional<RemoteStatus> remote() const;
 
-  // The newest winner for each template, device model and shape.
+  // The newest tuning result for each template, device model and shape.
   std::vector<Tuning> tunings() const;
-  // Gives a template its defaults back, on every target and also over read-only layers. It takes
-  // the name that tunings() shows, and returns the number of winners.
+  // Discards a template's tuning results for every target, and hides those in read-only layers. It
+  // takes the name that tunings() shows, and returns the number of results.
   std::uint64_t forget_tunings(std::string_view template_name) const;
 
   // Reads every entry, and removes the damaged ones from the store.

@@ -32,14 +32,14 @@ struct RemovalReport {
 };
 
 struct TransferReport {
-  std::uint64_t entries = 0;  // Kernels. Winners of tuning travel along, and are not counted.
+  std::uint64_t entries = 0;  // Kernels. Tuning results are copied too, but not counted.
   std::uint64_t already_there = 0;
   std::uint64_t damaged = 0;  // Left out.
   std::uint64_t bytes = 0;    // The bundle's size.
   std::uint64_t refused = 0;  // Left out for lack of a trusted signature.
 };
 
-// How the remote tier answers now.
+// The state of the remote tier now.
 struct RemoteStatus {
   std::string address;  // Without its password.
   std::string problem;  // Empty if all is well.

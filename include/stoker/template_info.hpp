@@ -60,8 +60,8 @@ struct CallLayout {
     DType dtype;
     std::vector<std::int64_t> shape;
     Access access = Access::in;
-    // The template's rule for making up an element, from its place and a number below 2^31. May be
-    // empty. Throws InputError.
+    // The template's rule for generating test data, from an element's index and a random number
+    // below 2^31. May be empty. Throws InputError.
     std::function<double(std::int64_t index, std::int64_t random)> fill;
 
     bool is_read() const { return access == Access::in || access == Access::inout; }
@@ -69,8 +69,8 @@ struct CallLayout {
   };
 
   TextValues values;  // Every param, dim and scalar.
-  std::vector<TensorSpec>
-      tensors;  // In the order of `args`, less those that the call does without.
+  // In the order of `args`, without the optional ones that the call leaves out.
+  std::vector<TensorSpec> tensors;
 };
 
 }  // namespace stoker

@@ -11,13 +11,13 @@
 
 namespace stoker {
 
-// The winner for one template, device model and shape.
+// The fastest values for one template, device model and shape.
 struct Tuning {
   std::string template_name;
   std::string device_model;
   std::string target;
   TextValues shape;   // The dims, and the params that were not left to the tuner.
-  TextValues values;  // What replaces the defaults. Empty if those won.
+  TextValues values;  // What replaces the defaults. Empty if the defaults were fastest.
   double seconds = 0;
   double default_seconds = 0;
   std::int64_t created = 0;  // Seconds since 1970.
@@ -29,16 +29,16 @@ struct TuneCandidate {
   double seconds = 0;
   double spread = 0;  // As in Timing.
   bool is_default = false;
-  bool is_resumed = false;  // An earlier tune() had dealt with it.
+  bool is_resumed = false;  // Its result comes from an earlier tune().
 };
 
 struct TuneReport {
   Tuning tuning;
-  // The winner, then the others by their time, then those that were dropped.
+  // Fastest first. Those that were dropped come last.
   std::vector<TuneCandidate> candidates;
   std::uint64_t compiled = 0;  // By this call.
   std::uint64_t batches = 0;   // Runs of the compiler's front end.
-  bool stored = false;         // If not, the store has failed and no call will use the winner.
+  bool stored = false;         // If false, the store failed and no call will use the result.
 };
 
 struct TuneProgress {
@@ -53,7 +53,7 @@ struct TuneProgress {
 
 struct TuneOptions {
   std::optional<int> device;  // Unset: the calling thread's current one.
-  bool again = false;         // Measures anew what an earlier tune() has measured.
+  bool again = false;         // Ignores the measurements of an earlier tune().
   // Called from any thread, one call at a time.
   std::function<void(const TuneProgress&)> progress;
 };

@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <vector>
 
 #include "base/text.hpp"
+#include "runtime/api/records.hpp"
 
 namespace stoker {
 namespace {
@@ -17,38 +19,13 @@ struct Row {
   std::string value;
 };
 
-std::vector<Row> rows_of(const Counters& c) {
-  const auto text = [](auto number) { return fmt::format("{}", number); };
-  return {
-      {"memory_hits", "hits", R"(tier="memory")", "Requests answered without a compile.",
-       text(c.memory_hits)},
-      {"store_hits", "hits", R"(tier="store")", "", text(c.store_hits)},
-      {"bundle_hits", "hits", R"(tier="bundle")", "", text(c.bundle_hits)},
-      {"remote_hits", "hits", R"(tier="remote")", "", text(c.remote_hits)},
-      {"misses_new", "misses", R"(reason="new")", "Requests for which no fresh binary was stored.",
-       text(c.misses_new)},
-      {"misses_headers", "misses", R"(reason="headers")", "", text(c.misses_headers)},
-      {"misses_toolchain", "misses", R"(reason="toolchain")", "", text(c.misses_toolchain)},
-      {"misses_damaged", "misses", R"(reason="damaged")", "", text(c.misses_damaged)},
-      {"fallbacks", "fallbacks", "", "Requests that a general kernel answered.", text(c.fallbacks)},
-      {"compiled", "compiled", "", "Kernels compiled.", text(c.compiled)},
-      {"failed", "failed", "", "Kernels that did not compile.", text(c.failed)},
-      {"loaded", "loaded", "", "Kernels loaded onto a device.", text(c.loaded)},
-      {"batches", "batches", "", "Runs of a compiler's front end.", text(c.batches)},
-      {"assembled", "assembled", "", "Runs of a compiler's second stage.", text(c.assembled)},
-      {"files_hashed", "files_hashed", "", "Headers and compiler programs hashed.",
-       text(c.files_hashed)},
-      {"remote_uploads", "remote_uploads", "", "Kernels that the remote tier took.",
-       text(c.remote_uploads)},
-      {"remote_errors", "remote_errors", "", "Failures of the remote tier.", text(c.remote_errors)},
-      {"refused", "refused", "", "Entries refused for lack of a trusted signature.",
-       text(c.refused)},
-      {"compile_seconds", "compile_seconds", "", "Time that compilers ran.",
-       text(c.compile_seconds)},
-      {"wait_seconds", "wait_seconds", "", "Time that callers waited for a compile.",
-       text(c.wait_seconds)},
-      {"load_seconds", "load_seconds", "", "Time spent loading kernels.", text(c.load_seconds)},
-  };
+auto rows_of(const Counters& counters) {
+#define STOKER_ROW(field, ...) Row{#field, __VA_ARGS__, fmt::format("{}", counters.field)},
+  const std::array rows = {STOKER_COUNTERS(STOKER_ROW)};
+#undef STOKER_ROW
+  static_assert(std::tuple_size_v<decltype(rows)> == sizeof(Counters) / sizeof(std::uint64_t),
+                "add the new counter to STOKER_COUNTERS");
+  return rows;
 }
 
 }  // namespace

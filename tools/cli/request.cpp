@@ -279,9 +279,9 @@ class Grammar {
              "Write it here, and not in the template's directory")
         ->needs(commands);
 
-    CLI::App& draft = command(app_, "new", Command::draft,
-                              "TemplateScaffold a template from a kernel's signature",
-                              "stoker new my_scale --from scale.cuh --entry scale");
+    CLI::App& draft =
+        command(app_, "new", Command::draft, "Draft a template from a kernel's signature",
+                "stoker new my_scale --from scale.cuh --entry scale");
     add_text(draft, "NAME", "", request_.template_name, "The directory to write template.json in")
         ->required();
     add_text(draft, "--from", "FILE", request_.source, "The kernel's source")->required();

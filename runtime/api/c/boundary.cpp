@@ -33,7 +33,7 @@ stoker_status remember(stoker_status status, const char* message, int driver_cod
 }
 
 std::size_t size_of(const void* theirs, std::string_view what) {
-  // No struct will grow this far, so a larger size was never set.
+  // No struct will grow this far, so a larger size means that the caller did not set it.
   constexpr std::size_t kLargest = 4096;
   std::size_t size = 0;
   std::memcpy(&size, theirs, sizeof size);

@@ -57,10 +57,4 @@ T read_sized(const T* theirs, std::string_view what) {
   return ours;
 }
 
-// Fills as much as the caller's `size` says, with zeros beyond what this version knows.
-template <typename T>
-void write_sized(T* theirs, std::string_view what, const T& ours) {
-  copy_to_caller(&need(theirs, what), &ours, sizeof ours, what);
-}
-
 }  // namespace stoker::capi

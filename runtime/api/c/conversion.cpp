@@ -9,13 +9,15 @@ static_assert(STOKER_BOOL + 1 == kDTypeNames.size(), "add the new dtype to stoke
 
 DType dtype_of(stoker_dtype dtype) {
   if (dtype < 0 || dtype > STOKER_BOOL) {
-    throw InputError(fmt::format("{} is not a dtype; use STOKER_F32 and its kind", dtype));
+    throw InputError(fmt::format(
+        "{} is not a valid dtype; use one of the constants from STOKER_F32 to STOKER_BOOL", dtype));
   }
   return static_cast<DType>(dtype);
 }
 
 std::size_t count_of(const stoker_value& value, std::string_view what) {
-  if (value.integer < 0) throw InputError(fmt::format("{} is {}", what, value.integer));
+  if (value.integer < 0)
+    throw InputError(fmt::format("{} is {}, but cannot be negative", what, value.integer));
   return static_cast<std::size_t>(value.integer);
 }
 
@@ -37,10 +39,12 @@ Value value_of(const stoker_value& value) {
       return text_of(static_cast<const char*>(value.data));
     case STOKER_KIND_TENSOR:
     case STOKER_KIND_BYTES:
-      throw InputError("a tensor or struct is passed among the arguments, not as a named value");
+      throw InputError("a named value cannot be a tensor or struct; pass it among the arguments");
     default:
-      throw InputError(fmt::format(
-          "{} is not a kind of value; make values with stoker_int() and its kind", value.kind));
+      throw InputError(
+          fmt::format("{} is not a valid kind of stoker_value; make values with stoker_int(), "
+                      "stoker_tensor() or the other functions in stoker.h",
+                      value.kind));
   }
 }
 
@@ -73,7 +77,8 @@ std::optional<OnMiss> policy_of(std::int64_t on_miss) {
     case STOKER_ON_MISS_FALLBACK:
       return OnMiss::fallback;
     default:
-      throw InputError(fmt::format("{} is not a miss policy; use a STOKER_ON_MISS_*", on_miss));
+      throw InputError(fmt::format(
+          "{} is not a miss policy; use one of the STOKER_ON_MISS_* constants", on_miss));
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Between the C interface's data and the C++ one's. What is wrong throws InputError.
+// Converts between the types of the C and the C++ interface. Bad input throws InputError.
 
 #include <fmt/core.h>
 
@@ -11,9 +11,8 @@
 #include <type_traits>
 #include <vector>
 
-#include <stoker/runtime.hpp>
-
 #include "runtime/api/c/boundary.hpp"
+#include "runtime/api/records.hpp"
 
 namespace stoker::capi {
 
@@ -27,8 +26,36 @@ std::vector<std::string> texts_of(const char* const* texts, std::size_t count,
                                   std::string_view what);
 TextValues pairs_of(const stoker_pair* pairs, std::size_t count, std::string_view what);
 
-// They point into `values`.
+// The result points into `values`.
 std::vector<stoker_pair> pairs_into(const TextValues& values);
+
+// Copies each field of `record` into the member of `result` that has its name: a number as it is,
+// a string as a pointer into `record`, and a list as its length. The caller fills in the others.
+template <typename CStruct, Listed Record>
+CStruct to_c(const Record& record, CStruct result = {}) {
+  result.size = sizeof result;
+  for_each_field<Record>([&]<typename Get>(const char*, Get get) {
+    if constexpr (std::is_invocable_v<Get, CStruct&>) {
+      using To = std::remove_reference_t<decltype(get(result))>;
+      using From = std::remove_cvref_t<decltype(get(record))>;
+      if constexpr (std::is_arithmetic_v<From>) {
+        get(result) = get(record);
+      } else if constexpr (std::is_same_v<From, std::string>) {
+        get(result) = get(record).c_str();
+      } else if constexpr (std::is_integral_v<To>) {
+        get(result) = get(record).size();
+      }
+    }
+  });
+  return result;
+}
+
+// Fills as much of the caller's struct as its `size` says, with zeros beyond what this version has.
+template <typename CStruct, Listed Record>
+void write_record(CStruct* theirs, std::string_view what, const Record& record, CStruct rest = {}) {
+  const CStruct ours = to_c(record, rest);
+  copy_to_caller(&need(theirs, what), &ours, sizeof ours, what);
+}
 
 template <typename Item>
 const Item& item_at(const std::vector<Item>& items, std::size_t index, std::string_view what) {
@@ -55,7 +82,7 @@ class StackList {
 
  private:
   std::size_t count_;
-  union {  // Leaves the unused ones unmade.
+  union {  // Keeps the compiler from constructing the unused items.
     To items_[kCapacity];
   };
 };

@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "base/text.hpp"
+#include "runtime/api/c/conversion.hpp"
 #include "runtime/api/c/handles.hpp"
 
 using namespace stoker;
@@ -35,14 +36,7 @@ stoker_status stoker_device_current(stoker_runtime* runtime, stoker_device** dev
 }
 
 stoker_status stoker_device_describe(stoker_device* device, stoker_device_info* info) {
-  return guarded([&] {
-    const DeviceInfo& found = device_of(device).info();
-    write_sized(info, "stoker_device_info",
-                {.name = found.name.c_str(),
-                 .target = found.target.c_str(),
-                 .ordinal = found.ordinal,
-                 .is_cpu = found.is_cpu});
-  });
+  return guarded([&] { write_record(info, "stoker_device_info", device_of(device).info()); });
 }
 
 stoker_status stoker_device_fact(stoker_device* device, const char* name, int64_t* value) {

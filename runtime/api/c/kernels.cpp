@@ -14,7 +14,8 @@ namespace {
 template <typename Options>
 Options with_flags(Options options, std::uint32_t flags) {
   if ((flags & ~std::uint32_t{STOKER_LAUNCH_COOPERATIVE | STOKER_LAUNCH_DEPENDENT}) != 0) {
-    throw InputError(fmt::format("flags {:#x} has a bit that is no STOKER_LAUNCH_*", flags));
+    throw InputError(fmt::format(
+        "flags {:#x} has an unknown bit; use only the STOKER_LAUNCH_* constants", flags));
   }
   options.cooperative = (flags & STOKER_LAUNCH_COOPERATIVE) != 0;
   options.dependent = (flags & STOKER_LAUNCH_DEPENDENT) != 0;
@@ -39,7 +40,7 @@ LaunchConfig config_of(const stoker_launch_config* config) {
                     given.flags);
 }
 
-// Gives what `find` finds, called with the Runtime or a Device, and the options.
+// Calls `find` with the Runtime or a Device and the options, and writes its result to `kernel`.
 template <typename Find>
 void look_up(stoker_runtime* runtime, const stoker_lookup_options* options,
              const stoker_kernel** kernel, const Find& find) {
@@ -94,18 +95,12 @@ stoker_status stoker_kernel_describe(const stoker_kernel* kernel, stoker_kernel_
     const Kernel self = kernel_of(kernel);
     const KernelInfo& found = self.info();
     const auto& sizes = found.parameter_sizes;
-    write_sized(info, "stoker_kernel_info",
-                {.symbol = found.symbol.c_str(),
-                 .key = self.key().c_str(),
-                 .parameter_sizes = sizes ? sizes->data() : nullptr,
-                 .parameter_count = sizes ? static_cast<int32_t>(sizes->size()) : -1,
-                 .was_compiled = self.was_compiled(),
-                 .is_fallback = self.is_fallback(),
-                 .registers = found.registers,
-                 .spills = found.spills,
-                 .local_bytes = found.local_bytes,
-                 .static_shared_bytes = found.static_shared_bytes,
-                 .max_threads = found.max_threads});
+    write_record(info, "stoker_kernel_info", found,
+                 {.key = self.key().c_str(),
+                  .parameter_sizes = sizes ? sizes->data() : nullptr,
+                  .parameter_count = sizes ? static_cast<int32_t>(sizes->size()) : -1,
+                  .was_compiled = self.was_compiled(),
+                  .is_fallback = self.is_fallback()});
   });
 }
 

@@ -1,4 +1,4 @@
-// Kernels that are wanted but not launched now: futures, and binaries.
+// Background requests (futures), and compiling without loading.
 
 #include <cmath>
 
@@ -13,7 +13,7 @@ namespace {
 using Clock = KernelFuture::Clock;
 
 Clock::time_point deadline_after(double seconds) {
-  constexpr double kCentury = 100 * 365.0 * 24 * 3600;  // The clock ends after three.
+  constexpr double kCentury = 100 * 365.0 * 24 * 3600;  // The clock overflows after three.
   if (std::isnan(seconds)) throw InputError("seconds is not a number");
   if (seconds < 0 || seconds > kCentury) return Clock::time_point::max();
   return Clock::now() +
@@ -87,14 +87,7 @@ stoker_status stoker_compile_source(stoker_runtime* runtime, const stoker_source
 stoker_status stoker_binary_describe(const stoker_binary* binary, stoker_binary_info* info) {
   return guarded([&] {
     const Binary& self = need(binary, "binary");
-    write_sized(info, "stoker_binary_info",
-                {.bytes = self.bytes.data(),
-                 .byte_count = self.bytes.size(),
-                 .key = self.key.c_str(),
-                 .target = self.target.c_str(),
-                 .symbol = self.symbol.c_str(),
-                 .log = self.log.c_str(),
-                 .was_compiled = self.was_compiled});
+    write_record(info, "stoker_binary_info", self, {.byte_count = self.bytes.size()});
   });
 }
 

@@ -85,9 +85,7 @@ stoker_status stoker_target(stoker_runtime* runtime, char** target) {
 stoker_status stoker_probe(stoker_runtime* runtime, stoker_fit* fit, char** problems) {
   return guarded([&] {
     const Fit found = need(runtime, "runtime").probe();
-    write_sized(
-        fit, "stoker_fit",
-        {.can_compile = found.can_compile, .can_run = found.can_run, .on_cpu = found.on_cpu});
+    write_record(fit, "stoker_fit", found);
     if (problems != nullptr) *problems = new_text(join(found.problems, "\n"));
   });
 }
@@ -95,31 +93,8 @@ stoker_status stoker_probe(stoker_runtime* runtime, stoker_fit* fit, char** prob
 stoker_status stoker_counters_get(stoker_runtime* runtime, stoker_counters* counters) {
   static_assert(sizeof(stoker_counters) == sizeof(std::size_t) + sizeof(Counters),
                 "add the new counter at the end of stoker_counters");
-  return guarded([&] {
-    const Counters now = need(runtime, "runtime").counters();
-    write_sized(counters, "stoker_counters",
-                {.memory_hits = now.memory_hits,
-                 .store_hits = now.store_hits,
-                 .bundle_hits = now.bundle_hits,
-                 .remote_hits = now.remote_hits,
-                 .misses_new = now.misses_new,
-                 .misses_headers = now.misses_headers,
-                 .misses_toolchain = now.misses_toolchain,
-                 .misses_damaged = now.misses_damaged,
-                 .fallbacks = now.fallbacks,
-                 .compiled = now.compiled,
-                 .failed = now.failed,
-                 .loaded = now.loaded,
-                 .batches = now.batches,
-                 .assembled = now.assembled,
-                 .files_hashed = now.files_hashed,
-                 .remote_uploads = now.remote_uploads,
-                 .remote_errors = now.remote_errors,
-                 .refused = now.refused,
-                 .compile_seconds = now.compile_seconds,
-                 .wait_seconds = now.wait_seconds,
-                 .load_seconds = now.load_seconds});
-  });
+  return guarded(
+      [&] { write_record(counters, "stoker_counters", need(runtime, "runtime").counters()); });
 }
 
 stoker_status stoker_counters_json(stoker_runtime* runtime, char** text) {

@@ -28,7 +28,9 @@ stoker_status stoker_tune(stoker_runtime* runtime, const char* template_name,
     const ValueList list(values, value_count, "values");
     TuneReport done =
         need(runtime, "runtime").tune(template_name_of(template_name), list.list(), converted);
-    if (!done.stored) throw StoreError("the winner is not kept: the store takes no writes");
+    if (!done.stored)
+      throw StoreError(
+          "the tuning result was not saved, because the store cannot be written; check CACHE_DIR");
     if (report == nullptr) return;
 
     auto result = std::make_unique<stoker_tune_report>();
@@ -48,14 +50,8 @@ stoker_status stoker_tune_report_candidate(const stoker_tune_report* report, siz
   return guarded([&] {
     const stoker_tune_report& self = need(report, "report");
     const TuneCandidate& one = item_at(self.candidates, index, "candidates");
-    write_sized(candidate, "stoker_tune_candidate",
-                {.values = self.values[index].data(),
-                 .value_count = self.values[index].size(),
-                 .problem = one.problem.c_str(),
-                 .seconds = one.seconds,
-                 .spread = one.spread,
-                 .is_default = one.is_default,
-                 .is_resumed = one.is_resumed});
+    write_record(candidate, "stoker_tune_candidate", one,
+                 {.values = self.values[index].data(), .value_count = self.values[index].size()});
   });
 }
 

@@ -36,12 +36,7 @@ Plan::Axis& axis_of(Plan::Sweep& sweep, std::string_view name) {
 std::function<void(const PrewarmProgress&)> progress_of(const stoker_warm_options& given) {
   if (given.progress == nullptr) return {};
   return [&given](const PrewarmProgress& now) {
-    const stoker_progress progress{.size = sizeof(stoker_progress),
-                                   .distinct = now.distinct,
-                                   .cached = now.cached,
-                                   .compiled = now.compiled,
-                                   .failed = now.failed,
-                                   .fraction = now.fraction};
+    const auto progress = to_c<stoker_progress>(now);
     given.progress(given.progress_user, &progress);
   };
 }
@@ -59,12 +54,6 @@ void deliver(PrewarmReport done, stoker_report** report) {
                                 done.missing.size(), done.distinct, done.missing.front().kernel,
                                 done.missing.front().target));
   }
-}
-
-void write_failure(stoker_failure* failure, const std::string& kernel, const std::string& target,
-                   const std::string& message) {
-  write_sized(failure, "stoker_failure",
-              {.kernel = kernel.c_str(), .target = target.c_str(), .message = message.c_str()});
 }
 
 }  // namespace
@@ -135,7 +124,8 @@ stoker_status stoker_plan_add_history(stoker_plan* plan, const char* store) {
 
 stoker_status stoker_plan_add_item_target(stoker_plan* plan, const char* target) {
   return guarded([&] {
-    if (need(plan, "plan").items.empty()) throw InputError("the plan has no item yet");
+    if (need(plan, "plan").items.empty())
+      throw InputError("the plan has no item yet; add an item before its target");
     plan->items.back().targets.emplace_back(&need(target, "target"));
   });
 }
@@ -171,7 +161,8 @@ stoker_status stoker_preload(stoker_runtime* runtime, const stoker_plan* plan,
   return guarded([&] {
     const stoker_warm_options given = read_sized(options, "stoker_warm_options");
     if (given.target_count != 0) throw InputError("stoker_preload() takes devices, not targets");
-    if (given.check != 0) throw InputError("only stoker_prewarm() can check");
+    if (given.check != 0)
+      throw InputError("stoker_preload() does not take the `check` option; use stoker_prewarm()");
     const auto devices = array_of(given.devices, given.device_count, "devices");
     const PreloadOptions converted{{devices.begin(), devices.end()}, progress_of(given)};
     deliver(need(runtime, "runtime").preload(need(plan, "plan"), converted), report);
@@ -181,17 +172,8 @@ stoker_status stoker_preload(stoker_runtime* runtime, const stoker_plan* plan,
 stoker_status stoker_report_describe(const stoker_report* report, stoker_report_info* info) {
   return guarded([&] {
     const PrewarmReport& self = need(report, "report");
-    write_sized(info, "stoker_report_info",
-                {.requested = self.requested,
-                 .distinct = self.distinct,
-                 .cached = self.cached,
-                 .compiled = self.compiled,
-                 .failed = self.failures.size(),
-                 .batches = self.batches,
-                 .loaded = self.loaded,
-                 .missing = self.missing.size(),
-                 .spilling = self.spills.size(),
-                 .skipped = self.skipped.size()});
+    write_record(info, "stoker_report_info", self,
+                 {.failed = self.failures.size(), .spilling = self.spills.size()});
   });
 }
 
@@ -199,7 +181,7 @@ stoker_status stoker_report_failure(const stoker_report* report, size_t index,
                                     stoker_failure* failure) {
   return guarded([&] {
     const auto& item = item_at(need(report, "report").failures, index, "failures");
-    write_failure(failure, item.kernel, item.target, item.message);
+    write_record(failure, "stoker_failure", item);
   });
 }
 
@@ -207,26 +189,22 @@ stoker_status stoker_report_missing(const stoker_report* report, size_t index,
                                     stoker_failure* missing) {
   return guarded([&] {
     const Miss& item = item_at(need(report, "report").missing, index, "missing kernels");
-    write_failure(missing, item.kernel, item.target, item.reason);
+    write_record(missing, "stoker_failure", item, {.message = item.reason.c_str()});
   });
 }
 
 stoker_status stoker_report_skipped(const stoker_report* report, size_t index,
                                     stoker_failure* skipped) {
   return guarded([&] {
-    const auto& item = item_at(need(report, "report").skipped, index, "that were skipped");
-    write_failure(skipped, item.kernel, item.target, item.message);
+    const auto& item = item_at(need(report, "report").skipped, index, "skipped kernels");
+    write_record(skipped, "stoker_failure", item);
   });
 }
 
 stoker_status stoker_report_spill(const stoker_report* report, size_t index, stoker_spill* spill) {
   return guarded([&] {
     const auto& item = item_at(need(report, "report").spills, index, "kernels that spill");
-    write_sized(spill, "stoker_spill",
-                {.kernel = item.kernel.c_str(),
-                 .target = item.target.c_str(),
-                 .spills = item.spills,
-                 .local_bytes = item.local_bytes});
+    write_record(spill, "stoker_spill", item);
   });
 }
 
@@ -236,14 +214,8 @@ stoker_status stoker_seal(stoker_runtime* runtime, stoker_on_miss policy,
                           void (*hook)(void* user, const stoker_miss* miss), void* user) {
   const auto tell = [hook, user](const Miss& miss) {
     const std::vector<stoker_pair> values = pairs_into(miss.values);
-    const stoker_miss told{.size = sizeof(stoker_miss),
-                           .kernel = miss.kernel.c_str(),
-                           .template_name = miss.template_name.c_str(),
-                           .values = values.data(),
-                           .value_count = values.size(),
-                           .key = miss.key.c_str(),
-                           .target = miss.target.c_str(),
-                           .reason = miss.reason.c_str()};
+    const auto told =
+        to_c<stoker_miss>(miss, {.values = values.data(), .value_count = values.size()});
     hook(user, &told);
   };
   return guarded([&] {

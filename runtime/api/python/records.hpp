@@ -5,52 +5,34 @@
 #include <type_traits>
 #include <vector>
 
-#include <stoker/runtime.hpp>
-
 #include "runtime/api/python/interpreter.hpp"
+#include "runtime/api/records.hpp"
 
-// The library's plain structs as the dataclasses of stoker/records.py.
+// Converts the library's records to the dataclasses of stoker/records.py, field by field and by
+// name.
 
 namespace stoker::python {
 
 Source source_from_python(nb::handle source);
 
+inline nb::object to_python(nb::object object) { return object; }
 inline nb::object to_python(const std::string& text) { return text_to_python(text); }
 nb::object to_python(const TextValues& values);
 nb::object to_python(const Facts& facts);
 nb::object to_python(const Dim3& extent);
 nb::object to_python(Access access);
-nb::object to_python(const BackendStatus& status);
-nb::object to_python(const Binary& binary);
-nb::object to_python(const CallLayout& layout);
-nb::object to_python(const CallLayout::TensorSpec& tensor);
-nb::object to_python(const DeviceInfo& device);
-nb::object to_python(const Explanation& explanation);
-nb::object to_python(const Fit& fit);
-nb::object to_python(const KernelInfo& kernel);
-nb::object to_python(const Miss& miss);
-nb::object to_python(const PrewarmProgress& progress);
-nb::object to_python(const PrewarmReport& report);
-nb::object to_python(const PrewarmReport::Failure& failure);
-nb::object to_python(const RemoteStatus& status);
-nb::object to_python(const PrewarmReport::Spill& spill);
-nb::object to_python(const RemovalReport& report);
-nb::object to_python(const SettingInfo& setting);
-nb::object to_python(const Source& source);
-nb::object to_python(const StoreStats& stats);
-nb::object to_python(const StoreStats::Layer& layer);
-nb::object to_python(const StoredDetails& details);
-nb::object to_python(const StoredKernel& kernel);
-nb::object to_python(const TemplateInfo& info);
-nb::object to_python(const TransferReport& report);
-nb::object to_python(const Timing& timing);
-nb::object to_python(const TuneCandidate& candidate);
-nb::object to_python(const TuneProgress& progress);
-nb::object to_python(const TuneReport& report);
-nb::object to_python(const Tuning& tuning);
-nb::object to_python(const VerifyReport& report);
+nb::object to_python(ArgumentKind kind);
+nb::object to_python(TuneProgress::Stage stage);
 
-inline nb::object to_python(nb::object object) { return object; }
+// The records whose dataclass has other names or types.
+nb::object to_python(const Binary& binary);
+nb::object to_python(const CallLayout::TensorSpec& tensor);
+nb::object to_python(const StoreStats::Layer& layer);
+nb::object to_python(const std::vector<TemplateInfo::Field>& fields);
+nb::object to_python(const std::vector<TemplateInfo::Arg>& args);
+
+template <Listed Record>
+nb::object to_python(const Record& record);
 
 template <typename Number>
   requires std::is_arithmetic_v<Number>
@@ -68,6 +50,22 @@ nb::object to_python(const std::vector<T>& items) {
 template <typename T>
 nb::object to_python(const std::optional<T>& item) {
   return item ? to_python(*item) : nb::none();
+}
+
+template <Listed Record>
+nb::dict keywords_of(const Record& record) {
+  nb::dict keywords;
+  for_each_field<Record>(
+      [&](const char* name, auto get) { keywords[name] = to_python(get(record)); });
+  return keywords;
+}
+
+// `type` is the name of a record. Its dataclass is named after the last part, without the scope.
+nb::object make_dataclass(std::string_view type, const nb::dict& keywords);
+
+template <Listed Record>
+nb::object to_python(const Record& record) {
+  return make_dataclass(FieldList<Record>::kName, keywords_of(record));
 }
 
 }  // namespace stoker::python

@@ -1,4 +1,4 @@
-"""Plain data that goes into and comes out of the library. records.cpp relies on the order."""
+"""Plain data that goes into and comes out of the library. The fields are filled by name."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -194,7 +194,7 @@ class Spill:
 
 @dataclass(frozen=True)
 class PrewarmReport:
-    """What became of a plan's kernels."""
+    """How many of a plan's kernels were found, compiled and loaded, and which failed."""
 
     requested: int
     distinct: int
@@ -279,7 +279,7 @@ class VerifyReport:
 
 @dataclass(frozen=True)
 class RemovalReport:
-    """What left the store."""
+    """What was removed from the store."""
 
     entries: int
     bytes: int
@@ -298,7 +298,7 @@ class TransferReport:
 
 @dataclass(frozen=True)
 class RemoteStatus:
-    """How the remote tier answers now. `problem` is empty if all is well."""
+    """The state of the remote tier now. `problem` is empty if all is well."""
 
     address: str
     problem: str
@@ -320,7 +320,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Tuning:
-    """The winner for one template, device model and shape. `values` is empty if the default won."""
+    """The fastest values for one template, device model and shape. Empty if the defaults are."""
 
     template_name: str
     device_model: str
@@ -346,7 +346,7 @@ class TuneCandidate:
 
 @dataclass(frozen=True)
 class TuneReport:
-    """The winner is the first of `candidates`. Unless it is `stored`, no call will use it."""
+    """The fastest is the first of `candidates`. Calls will use it only if `stored` is true."""
 
     tuning: Tuning
     candidates: list[TuneCandidate]

@@ -82,12 +82,12 @@ TEST_CASE("wrong values and arguments are refused before a compile") {
   };
   const stoker_value good = stoker_tensor(&y, STOKER_I32, shape, 1);
   CHECK_REFUSED(call(stoker_tensor(&y, STOKER_F32, shape, 1)), "i32");
-  CHECK_REFUSED(call(stoker_tensor(&y, 99, shape, 1)), "99 is not a dtype");
+  CHECK_REFUSED(call(stoker_tensor(&y, 99, shape, 1)), "99 is not a valid dtype");
   CHECK_REFUSED(call(stoker_tensor(&y, STOKER_I32, nullptr, 1)), "shape is null");
   CHECK_REFUSED(call(stoker_tensor(&y, STOKER_I32, shape, -1)), "rank is -1");
   CHECK_REFUSED(call(stoker_bytes(&y, sizeof y)), "tensor");
   CHECK_REFUSED(call(stoker_bytes(nullptr, 4)), "address is null");
-  CHECK_REFUSED(call({}), "not a kind of value");
+  CHECK_REFUSED(call({}), "not a valid kind of stoker_value");
   CHECK_REFUSED(call(good, {.on_miss = 9}), "not a miss policy");
   CHECK_REFUSED(call(good, {.flags = 4}), "STOKER_LAUNCH_");
   CHECK_FAILS(call(good, {.on_miss = STOKER_ON_MISS_ERROR}), STOKER_MISS_ERROR, "fill");
