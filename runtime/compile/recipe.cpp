@@ -9,6 +9,7 @@
 #include "base/encoding.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "runtime/compile/options.hpp"
 #include "runtime/compile/source_text.hpp"
 
 namespace stoker::compile {
@@ -27,48 +28,33 @@ void check_define(const std::string& name, const std::string& value) {
   }
 }
 
-// The words of `-Xcompiler -IDIR` and its kind, which would otherwise pass for a directory of the
-// toolchain. Leaves `index` on the last word that it used.
-std::vector<std::string> host_include_flag(const std::vector<std::string>& flags,
-                                           std::size_t& index) {
-  std::size_t last = index;
-  const std::string value =
-      option_value(flags, last, {"-Xcompiler", "--compiler-options"}).value_or("");
-  const auto words = split(value, ',');
-  const bool is_option = words[0] == "-I" || words[0] == "-isystem";
-  const bool ends_in_directory =
-      !is_option && (words[0].starts_with("-I") || words[0].starts_with("-isystem"));
-  if (words.size() != (is_option ? 2 : ends_in_directory ? 1 : 0)) return {};
-  index = last;
-  return {words.begin(), words.end()};
+// `-Xcompiler -IDIR` as `-IDIR`, which would otherwise pass for a directory of the toolchain.
+Argument without_xcompiler(Argument argument) {
+  if (!argument.is("-Xcompiler")) return argument;
+  const auto words = split(argument.value, ',');
+  const bool names_directory = words[0].starts_with("-I") || words[0].starts_with("-isystem");
+  if (!names_directory || words.back() == "-I" || words.back() == "-isystem") return argument;
+  auto inner = parse_options({words.begin(), words.end()}, gcc_options());
+  return inner.size() == 1 ? std::move(inner[0]) : std::move(argument);
 }
 
 void move_out_of_flags(Recipe& recipe) {
   std::vector<std::string> kept;
-  const std::vector<std::string>& flags = recipe.flags;
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    if (auto plain = host_include_flag(flags, i); !plain.empty()) {
-      std::size_t first = 0;
-      const bool is_system = plain[0].starts_with("-isystem");
-      (is_system ? recipe.system_include_dirs : recipe.include_dirs)
-          .push_back(option_value(plain, first, {"-I", "-isystem"}).value_or(""));
-    } else if (forwards_next_word(flags, i)) {
-      kept.push_back(flags[i]);
-      kept.push_back(flags[++i]);
-    } else if (auto directory = option_value(flags, i, {"-I", "--include-path"})) {
-      recipe.include_dirs.push_back(*directory);
-    } else if (auto system = option_value(flags, i, {"-isystem", "--system-include"})) {
-      recipe.system_include_dirs.push_back(*system);
-    } else if (auto macro = option_value(flags, i, {"-D", "--define-macro"})) {
-      const std::size_t equals = macro->find('=');
-      std::erase(kept, "-U" + macro->substr(0, equals));
-      recipe.defines.emplace_back(macro->substr(0, equals),
-                                  equals == std::string::npos ? "1" : macro->substr(equals + 1));
-    } else if (auto name = option_value(flags, i, {"-U", "--undefine-macro"})) {
-      std::erase_if(recipe.defines, [&](const auto& define) { return define.first == *name; });
-      kept.push_back("-U" + *name);
-    } else if (!trim(flags[i]).empty()) {
-      kept.push_back(flags[i]);
+  for (Argument& given : parse_options(recipe.flags)) {
+    const Argument argument = without_xcompiler(std::move(given));
+    const std::string& value = argument.value;
+    if (argument.role() == Role::include_directory) {
+      (argument.is("-I") ? recipe.include_dirs : recipe.system_include_dirs).push_back(value);
+    } else if (argument.is("-D")) {
+      const std::size_t equals = value.find('=');
+      std::erase(kept, "-U" + value.substr(0, equals));
+      recipe.defines.emplace_back(value.substr(0, equals),
+                                  equals == std::string::npos ? "1" : value.substr(equals + 1));
+    } else if (argument.is("-U")) {
+      std::erase_if(recipe.defines, [&](const auto& define) { return define.first == value; });
+      kept.push_back("-U" + value);
+    } else if (!trim(argument.words[0]).empty()) {
+      kept.insert(kept.end(), argument.words.begin(), argument.words.end());
     }
   }
   recipe.flags = std::move(kept);
@@ -97,30 +83,6 @@ KeyBuilder without_entry(const Recipe& recipe) {
 }
 
 }  // namespace
-
-std::optional<std::string> option_value(const std::vector<std::string>& flags, std::size_t& index,
-                                        std::initializer_list<std::string_view> names) {
-  const std::string_view flag = flags[index];
-  for (const std::string_view name : names) {
-    if (!flag.starts_with(name)) continue;
-    const std::string_view rest = flag.substr(name.size());
-    if (rest.empty()) {
-      if (index + 1 == flags.size())
-        throw InputError(fmt::format("the flag {} needs a value", name));
-      return flags[++index];
-    }
-    if (rest[0] == '=' || rest[0] == ' ') return std::string(rest.substr(1));
-    if (name.size() == 2 || (name == "-isystem" && rest[0] == '/')) return std::string(rest);
-  }
-  return std::nullopt;
-}
-
-bool forwards_next_word(const std::vector<std::string>& flags, std::size_t index) {
-  const std::string& flag = flags[index];
-  const bool forwards = flag.starts_with("-X") || flag == "-mllvm" ||
-                        (flag.starts_with("--") && flag.ends_with("-options"));
-  return forwards && flag.find_first_of("= ") == std::string::npos && index + 1 < flags.size();
-}
 
 std::string normal_entry(std::string_view given) {
   std::string entry = canonical_entry(given);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,14 +28,6 @@ struct Recipe : Source {
 void normalize(Recipe& recipe);
 // Its part for the entry.
 std::string normal_entry(std::string_view given);
-
-// The value of flags[index] if it is one of `names`, given as `-I x`, `-Ix` or `--name=x`.
-// Leaves `index` on the last word that it used.
-std::optional<std::string> option_value(const std::vector<std::string>& flags, std::size_t& index,
-                                        std::initializer_list<std::string_view> names);
-
-// Whether flags[index] hands the word after it to another program, as -Xptxas does.
-bool forwards_next_word(const std::vector<std::string>& flags, std::size_t index);
 
 // The defines as a header's text.
 std::string define_lines(const Recipe& recipe);

@@ -16,7 +16,8 @@
 namespace stoker::jits {
 namespace {
 
-using compile::option_value;
+using compile::Argument;
+using compile::Role;
 
 void require(bool condition, std::string_view otherwise) {
   if (!condition) throw InputError(std::string(otherwise));
@@ -41,31 +42,18 @@ void set_once(auto& place, const std::string& value) {
   place = value;
 }
 
-// Takes -I, -isystem, -D or -U. Returns its value.
-std::optional<std::string> take_preprocessor_option(const Words& words, std::size_t& index,
-                                                    Source& source) {
-  if (auto directory = option_value(words, index, {"-I", "--include-path"})) {
-    source.include_dirs.push_back(absolute_path(*directory));
-    return directory;
+// Takes -I, -isystem, -D or -U.
+bool take_preprocessor_option(const Argument& argument, Source& source) {
+  if (argument.is("-I")) {
+    source.include_dirs.push_back(absolute_path(argument.value));
+  } else if (argument.is("-isystem")) {
+    // An Ascend call is finished by its link, which may run in another directory.
+    compile::append(source.flags, {"-isystem", absolute_path(argument.value)});
+  } else if (argument.role() == Role::macro) {
+    compile::append(source.flags, {std::string(argument.option->name), argument.value});
+  } else {
+    return false;
   }
-  for (const auto& [name, long_name] : {std::pair{"-isystem", "--system-include"},
-                                        {"-D", "--define-macro"},
-                                        {"-U", "--undefine-macro"}}) {
-    if (auto value = option_value(words, index, {name, long_name})) {
-      // An Ascend call is finished by its link, which may run in another directory.
-      const bool is_directory = name[1] == 'i';
-      compile::append(source.flags, {name, is_directory ? absolute_path(*value).string() : *value});
-      return value;
-    }
-  }
-  return std::nullopt;
-}
-
-// nvcc's threads each compile for one target, so here their number changes nothing.
-bool take_thread_count(const Words& words, std::size_t& index) {
-  std::size_t last = index;
-  if (!parse_integer(option_value(words, last, {"-t", "--threads"}).value_or(""))) return false;
-  index = last;
   return true;
 }
 
@@ -112,29 +100,30 @@ void check_hides_nothing(const fs::path& directory, const Words& others) {
 
 CompilerCall read_nvcc_call(const Words& arguments) {
   CompilerCall call;
-  backends::cuda::KnownOptions known;
-  std::size_t first = 0;
-  known.take({"-std=c++17"}, first);  // nvcc's own default. A later one replaces it.
+  backends::cuda::SortedOptions known;
+  known.take(compile::parse_options({"-std=c++17"})[0]);  // nvcc's default; a later one wins.
   bool wants_cubin = false;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& word = arguments[i];
-    if (word == "-cubin" || word == "--cubin") {
+  for (const Argument& argument : compile::parse_options(arguments)) {
+    const std::string& value = argument.value;
+    // nvcc's threads each compile for one target, so here their number changes nothing.
+    const bool is_thread_count = argument.is("-t") && parse_integer(value);
+    if (argument.is("-cubin")) {
       wants_cubin = true;
-    } else if (!word.starts_with('-') && word.ends_with(".cu")) {
+    } else if (argument.role() == Role::operand && value.ends_with(".cu")) {
       require(call.input.empty(), "Stoker caches one source at a time");
-      call.input = word;
-    } else if (const auto target = backends::cuda::target_in(arguments, i)) {
+      call.input = value;
+    } else if (const auto target = backends::cuda::target_in(argument)) {
       set_once(call.target, *target);
-    } else if (const auto value = take_preprocessor_option(arguments, i, call.source)) {
+    } else if (take_preprocessor_option(argument, call.source)) {
       // nvcc would split it at commas, and a shell would read the rest.
-      if (value->find_first_of(",\"'\\$`") != std::string::npos) refuse(*value);
-    } else if (const auto host = option_value(arguments, i, {"-ccbin", "--compiler-bindir"})) {
-      if (contains(*host, "/") && !host->starts_with('/')) refuse(*host);
-      call.source.flags.push_back("-ccbin=" + *host);
-    } else if (word == "-o" || word.starts_with("-o=") || word.starts_with("--output-file")) {
-      set_once(call.output, option_value(arguments, i, {"-o", "--output-file"}).value_or("-"));
-    } else if (!take_thread_count(arguments, i) && !known.take(arguments, i)) {
-      refuse(word);
+      if (value.find_first_of(",\"'\\$`") != std::string::npos) refuse(value);
+    } else if (argument.is("-ccbin")) {
+      if (contains(value, "/") && !value.starts_with('/')) refuse(value);
+      call.source.flags.push_back("-ccbin=" + value);
+    } else if (argument.is("-o")) {
+      set_once(call.output, value);
+    } else if (!is_thread_count && !known.take(argument)) {
+      refuse(argument.words[0]);
     }
   }
   require(wants_cubin && !call.input.empty(), "Stoker caches only -cubin of a .cu file");
@@ -157,25 +146,25 @@ CompilerCall read_bisheng_call(const Words& arguments, const fs::path& root) {
   flags.emplace_back("-std=c++17");  // bisheng's own default. A later one replaces it.
   bool is_device_only = false;
   bool has_level = false;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& word = arguments[i];
+  for (const Argument& argument : compile::parse_options(arguments, compile::gcc_options())) {
+    const std::string& word = argument.words[0];
     if (word == "--cce-aicore-only") {
       is_device_only = true;
-    } else if (word == "-mllvm" && i + 1 < arguments.size()) {
-      compile::append(flags, {word, arguments[++i]});
-    } else if (!word.starts_with('-') && word.ends_with(".asc")) {
+    } else if (argument.is("-mllvm")) {
+      compile::append(flags, argument.words);
+    } else if (argument.role() == Role::operand && word.ends_with(".asc")) {
       require(call.input.empty(), "Stoker caches one source at a time");
       call.input = word;
-    } else if (const auto target = option_value(arguments, i, {"--npu-arch"})) {
-      set_once(call.target, *target);
-    } else if (word == "-o") {
-      set_once(call.output, *option_value(arguments, i, {"-o"}));
-    } else if (!take_preprocessor_option(arguments, i, call.source)) {
+    } else if (argument.is("--npu-arch")) {
+      set_once(call.target, argument.value);
+    } else if (argument.is("-o")) {
+      set_once(call.output, argument.value);
+    } else if (!take_preprocessor_option(argument, call.source)) {
+      const bool steers = argument.role() == Role::code || argument.role() == Role::unknown;
       const bool is_known =
           starts_with_any(word, {"-O", "-std=", "-g", "-W", "-w", "-f", "--cce-", "--enable-simt"});
-      const bool writes_more = starts_with_any(word, {"-fsyntax-only", "-ftime-", "-gsplit-dwarf"});
-      if (!is_known || writes_more || involves_files(word) || contains(word, "/")) refuse(word);
-      has_level = has_level || word.starts_with("-O");
+      if (!steers || !is_known || contains(word, "/")) refuse(word);
+      has_level = has_level || argument.is("-O");
       flags.push_back(word);
     }
   }
@@ -198,14 +187,17 @@ CompilerCall read_link_call(const Words& arguments) {
   CompilerCall call;
   std::string emulation;
   std::string address;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& word = arguments[i];
-    if (word == "-m") {
-      emulation = *option_value(arguments, i, {"-m"});
-    } else if (const auto text = option_value(arguments, i, {"-Ttext"})) {
-      address = *text;
-    } else if (word == "-o") {
-      set_once(call.output, *option_value(arguments, i, {"-o"}));
+  constexpr compile::Option kLinker[] = {{"-m", "", compile::Takes::value},
+                                         {"-Ttext", "", compile::Takes::value},
+                                         {"-o", "", compile::Takes::value}};
+  for (const Argument& argument : compile::parse_options(arguments, kLinker)) {
+    const std::string& word = argument.words[0];
+    if (argument.is("-m")) {
+      emulation = argument.value;
+    } else if (argument.is("-Ttext")) {
+      address = argument.value;
+    } else if (argument.is("-o")) {
+      set_once(call.output, argument.value);
     } else if (!word.starts_with('-')) {
       require(call.input.empty(), "Stoker caches the link of one object");
       call.input = word;

@@ -9,6 +9,7 @@
 #include "runtime/backends/ascend/object.hpp"
 #include "runtime/backends/ascend/toolchain.hpp"
 #include "runtime/backends/ascend_types.hpp"
+#include "runtime/compile/options.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
 #include "templates/include/stoker/ascend_chips.hpp"
 
@@ -16,21 +17,22 @@ namespace stoker::backends::ascend {
 namespace {
 
 // The recipe's flags without those that only repeat what the toolchain passes itself.
-std::vector<std::string> own_flags(const compile::Recipe& recipe) {
-  std::vector<std::string> kept;
-  const std::vector<std::string>& flags = recipe.flags;
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    if (const auto arch = compile::option_value(flags, i, {"--npu-arch"})) {
-      if (*arch == recipe.target) continue;
-      throw InputError(
-          fmt::format("the flag --npu-arch={} contradicts the target {}", *arch, recipe.target));
+std::vector<compile::Argument> own_flags(const compile::Recipe& recipe) {
+  std::vector<compile::Argument> kept;
+  for (const compile::Argument& argument : parse_options(recipe.flags, compile::gcc_options())) {
+    using enum compile::Role;
+    const std::string& flag = argument.words[0];
+    if (argument.is("--npu-arch")) {
+      if (argument.value == recipe.target) continue;
+      throw InputError(fmt::format("the flag --npu-arch={} contradicts the target {}",
+                                   argument.value, recipe.target));
     }
-    for (const char* reserved : {"-o", "-E", "-S", "-M", "-MM", "-MD", "-MMD", "-MF", "-MT"}) {
-      if (flags[i] != reserved) continue;
+    if (const compile::Role role = argument.role();
+        role == output || role == preprocess || role == depfile || argument.is("-S")) {
       throw InputError(
-          fmt::format("the flag {} is not allowed: Stoker chooses bisheng's outputs", reserved));
+          fmt::format("the flag {} is not allowed: Stoker chooses bisheng's outputs", flag));
     }
-    if (flags[i] != "--cce-aicore-only") kept.push_back(flags[i]);
+    if (flag != "--cce-aicore-only") kept.push_back(argument);
   }
   return kept;
 }
@@ -59,17 +61,13 @@ class AscendBackend final : public Backend {
     if (settings.kernel_debug_info) {
       flags.insert(flags.end(), {"-g", "-gdwarf-5", "-gembed-source", "-gline-tables-only"});
     }
-    const std::vector<std::string> own = own_flags(recipe);
-    for (std::size_t i = 0; i < own.size(); ++i) {
-      if (compile::forwards_next_word(own, i)) {
-        flags.insert(flags.end(), {own[i], own[i + 1]});
-        ++i;
-      } else if (own[i].starts_with("-O")) {
-        flags[0] = own[i];
-      } else if (own[i].starts_with("-std=")) {
-        flags[1] = own[i];
+    for (const compile::Argument& argument : own_flags(recipe)) {
+      if (argument.is("-O")) {
+        flags[0] = argument.words[0];
+      } else if (argument.is("-std")) {
+        flags[1] = "-std=" + argument.value;
       } else {
-        flags.push_back(own[i]);
+        flags.insert(flags.end(), argument.words.begin(), argument.words.end());
       }
     }
     recipe.flags = std::move(flags);

@@ -24,28 +24,26 @@ void check_safe(std::string_view text) {
   }
 }
 
-void check_supported(const std::string& flag) {
-  const std::string name = flag.substr(0, flag.find('='));
-  const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
-    return std::ranges::find(names, name) != names.end();
-  };
+void check_supported(const compile::Argument& argument) {
+  using enum compile::Role;
+  const std::string flag = argument.joined();
   const auto refuse = [&](std::string_view reason) {
     throw InputError(fmt::format("the flag {} is not allowed: {}", flag, reason));
   };
+  const compile::Role role = argument.role();
+  // The programs that nvcc forwards to have option files too.
   if (contains(flag, "@") || contains(flag, "-optf") || contains(flag, "--options-file")) {
     refuse("a change to the file that it names would go unnoticed. Pass the options themselves");
   }
-  if (is_one_of({"-o",      "--output-file", "-c",      "--compile", "-ptx",    "--ptx",
-                 "-cubin",  "--cubin",       "-fatbin", "--fatbin",  "-E",      "-M",
-                 "-MM",     "-MD",           "-MMD",    "-MF",       "-shared", "--shared",
-                 "-dryrun", "--dryrun"})) {
-    refuse("Stoker chooses the stages and their output");
-  }
-  if (is_one_of({"-gencode", "--generate-code", "-code", "--gpu-code"}))
-    refuse("the target says what to compile for");
-  if (is_one_of({"-dc", "--device-c", "-dlto", "--dlink-time-opt"}) || flag == "-rdc=true") {
+  if (argument.is("-dc") || argument.is("-dlto") ||
+      (argument.is("-rdc") && argument.value == "true")) {
     refuse("relocatable code would need a link step before it could be loaded");
   }
+  if (role == phase || role == preprocess || role == link || role == output || role == depfile ||
+      role == question || argument.is("-shared")) {
+    refuse("Stoker chooses the stages and their output");
+  }
+  if (role == target) refuse("the target says what to compile for");
 }
 
 }  // namespace
@@ -70,33 +68,27 @@ void settle_flags(compile::Recipe& recipe, const Settings& settings) {
   std::vector<std::string> flags = {fmt::format("-std=c++{}", settings.cpp_standard), "-O3"};
   if (settings.with_lineinfo) flags.emplace_back("-lineinfo");
   compile::append(flags, recipe.flags);
-  KnownOptions known;
+  SortedOptions sorted;
   std::vector<std::string> others;
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    const std::string& flag = flags[i];
-    if (known.take(flags, i)) continue;
-    if (compile::forwards_next_word(flags, i)) {
-      others.push_back(flag + "=" + flags[++i]);
-    } else if (auto target = target_in(flags, i)) {
-      if (*target != recipe.target)
-        throw InputError(
-            fmt::format("the flags ask for {}, but the target is {}", *target, recipe.target));
-    } else if (auto relocatable =
-                   compile::option_value(flags, i, {"-rdc", "--relocatable-device-code"})) {
-      others.push_back("-rdc=" + *relocatable);
-    } else if (flag.starts_with('-') && contains(flag.substr(0, flag.find('=')), " ")) {
-      others.push_back(flag);  // An option and its value in one word, as people write them in JSON.
-      others.back()[flag.find(' ')] = '=';
+  for (const compile::Argument& argument : compile::parse_options(flags)) {
+    if (const auto target = target_in(argument)) {
+      if (*target == recipe.target) continue;
+      throw InputError(
+          fmt::format("the flags ask for {}, but the target is {}", *target, recipe.target));
+    }
+    check_safe(argument.joined());
+    check_supported(argument);
+    if (sorted.take(argument)) continue;
+    if (argument.is("-rdc")) {
+      others.push_back("-rdc=" + argument.value);
+    } else if (argument.words.size() == 1 || argument.role() == compile::Role::forward) {
+      others.push_back(argument.joined());
     } else {
-      others.push_back(flag);
+      compile::append(others, argument.words);
     }
   }
-  recipe.flags = known.flags();
+  recipe.flags = sorted.flags();
   compile::append(recipe.flags, others);
-  for (const std::string& flag : recipe.flags) {
-    check_safe(flag);
-    check_supported(flag);
-  }
 
   // nvcc's profile passes these to its stages. They are shell text by design.
   for (const char* name : {"PTXAS_FLAGS", "OCG_FLAGS", "CUDAFE_FLAGS", "NVVM_FLAGS", "INCLUDES",

@@ -22,7 +22,7 @@ std::string key(Source source) { return key_of(normalized(std::move(source))).he
 
 TEST_CASE("every part of a recipe is in its key, and no directory or name is") {
   const Source base{
-      .text = "int a;", .entry = "k<1>", .flags = {"-x", "-y"}, .defines = {{"A", "1"}}};
+      .text = "int a;", .entry = "k<1>", .flags = {"-p", "-y"}, .defines = {{"A", "1"}}};
   const auto changed = [&](auto change) {
     Source source = base;
     change(source);
@@ -30,14 +30,14 @@ TEST_CASE("every part of a recipe is in its key, and no directory or name is") {
   };
   CHECK(changed([](Source& s) { s.text = "int b;"; }));
   CHECK(changed([](Source& s) { s.entry = "k<2>"; }));
-  CHECK(changed([](Source& s) { s.flags = {"-y", "-x"}; }));
-  CHECK(changed([](Source& s) { s.flags = {"-x-y"}; }));
+  CHECK(changed([](Source& s) { s.flags = {"-y", "-p"}; }));
+  CHECK(changed([](Source& s) { s.flags = {"-p-y"}; }));
   CHECK(changed([](Source& s) { s.link_flags = {"-z"}; }));
   CHECK(changed([](Source& s) { s.defines = {{"A", "2"}}; }));
   CHECK_FALSE(changed([](Source& s) { s.name = "other.cu"; }));
   CHECK_FALSE(changed([](Source& s) { s.include_dirs = {"/a"}; }));
   CHECK_FALSE(changed(
-      [](Source& s) { s.flags = {"-I/a", "-x", "--include-path", "b", "-y", "-isystem=/c"}; }));
+      [](Source& s) { s.flags = {"-I/a", "-p", "--include-path", "b", "-y", "-isystem=/c"}; }));
   CHECK_FALSE(changed([](Source& s) { s.defines = {}, s.flags.emplace_back("-DA"); }));
   CHECK(key({.text = "\xEF\xBB\xBFint a;\r\nint b;\r\n"}) == key({.text = "int a;\nint b;\n"}));
 }
