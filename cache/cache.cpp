@@ -17,12 +17,12 @@ namespace {
 using Trouble = Warnings::Kind;
 
 template <typename Step>
-void try_reading(Warnings& warnings, const Step& step) {
-  warnings.attempt(Trouble::unreadable, "this counts as a miss", step);
+std::string try_reading(Warnings& warnings, const Step& step) {
+  return warnings.attempt(Trouble::unreadable, "this counts as a miss", step);
 }
 
-// Use times and memos only save work, so failing to write them is not worth a warning. They stay in
-// the backlog, and the next put reports the trouble if it lasts.
+// Use times and auxiliary values only save work, so failing to write them is not worth a warning.
+// They stay in memory, and the next put reports the trouble if it lasts.
 template <typename Step>
 void try_quietly(Warnings& warnings, const Step& step) {
   try {
@@ -42,28 +42,31 @@ Cache::Cache(Config config) : state_(std::make_unique<State>(std::move(config)))
 
 Cache::~Cache() { publish(); }
 
-std::vector<Entry> Cache::find(const Digest& key) {
-  std::vector<Entry> found;
+Lookup Cache::find(const Digest& key) {
+  Lookup lookup;
+  std::vector<Entry>& found = lookup.entries;
   const ReadTier::Visitor collect = [&](Reader& reader) {
     for (Entry& entry : reader.find(key)) {
       if (std::ranges::none_of(found, [&](auto& known) { return same_contents(known, entry); })) {
-        entry.in_bundle = reader.kind() == Kind::bundle;
+        entry.in_bundle = reader.kind() == FileKind::bundle;
         found.push_back(std::move(entry));
       }
     }
     return false;
   };
-  try_reading(state_->warnings, [&] {
+  const std::string failure = try_reading(state_->warnings, [&] {
     const auto stores = state_->stores(Intent::read);
     for (const auto& tier : stores->tiers) {
       const std::size_t before = found.size();
-      state_->search(*stores, *tier, collect);
+      ReadTier::Result result = state_->search(*stores, *tier, collect);
+      if (lookup.failure.empty()) lookup.failure = std::move(result.failure);
       // What an earlier run left in a temporary directory must not pass for part of CACHE_DIR.
       if (found.size() > before && tier.get() == stores->store_tier)
         state_->warn_of_temp_store(*stores);
     }
   });
-  return found;
+  if (!failure.empty()) lookup.failure = failure;
+  return lookup;
 }
 
 std::optional<std::string> Cache::read(const Digest& blob) {
@@ -74,7 +77,7 @@ std::optional<std::string> Cache::read(const Digest& blob) {
   try_reading(state_->warnings, [&] {
     const auto stores = state_->stores(Intent::read);
     for (const auto& tier : stores->tiers) {
-      if (state_->search(*stores, *tier, fetch)) break;
+      if (state_->search(*stores, *tier, fetch).found) break;
     }
   });
   return bytes;
@@ -105,43 +108,59 @@ bool Cache::put(std::span<const Record> records) {
   };
 
   bool stored = false;
-  state_->warnings.attempt(Trouble::not_stored, "new kernels are not stored", [&] {
-    // Binaries are compressed before the lock is taken. A header list is nearly always there.
-    const auto add_blob = [&](std::string_view bytes) {
-      return blobs.emplace(digest_of(bytes), bytes).first->first;
-    };
-    const std::int64_t now = now_in_microseconds() / kMicrosecondsPerSecond;
-    for (const Record& record : records) {
-      entries.push_back({record.key, record.toolchain, add_blob(record.headers),
-                         add_blob(record.binary), add_blob(record.details), record.symbol,
-                         record.name, record.target, record.binary.size(), now, now});
-      packed[entries.back().binary] = pack(record.binary);
-    }
-    const auto stores = state_->stores(Intent::write);
-    state_->warn_of_temp_store(*stores);
-    if (!stores->store) return;
-    stores->store->add(entries, source, IfPresent::replace);
-    stored = true;
-    stores->store_tier->refresh();
-    if (stores->shared) state_->queue_for_publishing(entries, State::Origin::made);
-  });
-  // Whatever became of the store, since other machines may be waiting for these.
+  std::string failure =
+      state_->warnings.attempt(Trouble::not_stored, "new kernels are not stored", [&] {
+        // Binaries are compressed before the lock is taken. A header list is nearly always there.
+        const auto add_blob = [&](std::string_view bytes) {
+          return blobs.emplace(digest_of(bytes), bytes).first->first;
+        };
+        const std::int64_t now = now_in_microseconds() / kMicrosecondsPerSecond;
+        for (const Record& record : records) {
+          entries.push_back({record.key, record.toolchain, add_blob(record.headers),
+                             add_blob(record.binary), add_blob(record.metadata), record.symbol,
+                             record.name, record.target, record.binary.size(), now, now,
+                             record.kind, record.jit, record.compile_seconds});
+          packed[entries.back().binary] = pack(record.binary);
+        }
+        const auto stores = state_->stores(Intent::write);
+        state_->warn_of_temp_store(*stores);
+        if (!stores->store) return;
+        stores->store->add(entries, source, IfPresent::replace);
+        stored = true;
+        stores->store_tier->refresh();
+        if (stores->shared) state_->queue_for_publishing(entries, State::Origin::made);
+      });
+  {
+    const Lock lock(state_->mutex);
+    state_->put_failure = std::move(failure);
+  }
+  // Other machines may be waiting for these, even if the store did not take them.
   state_->warnings.attempt(Trouble::remote, "new kernels are not shared",
                            [&] { state_->upload(entries, source); });
   return stored;
 }
 
+std::string Cache::write_failure() const {
+  const Lock lock(state_->mutex);
+  // A temporary store is as good as any for a caller who named no location.
+  if (state_->used_temp_store && !state_->current->layout.complaint.empty() &&
+      (!state_->config.locations.empty() || !state_->current->store)) {
+    return state_->current->layout.complaint;
+  }
+  return state_->put_failure.empty() ? state_->publish_failure : state_->put_failure;
+}
+
 std::optional<std::string> Cache::recall(const Digest& key) {
   std::optional<std::string> value;
   const ReadTier::Visitor fetch = [&](Reader& reader) {
-    return reader.kind() == Kind::store && (value = reader.recall(key));
+    return reader.kind() == FileKind::store && (value = reader.recall(key));
   };
   try_reading(state_->warnings, [&] {
     value = state_->deferred.recall(key);
     if (value) return;
     const auto stores = state_->stores(Intent::read);
-    if (stores->store && state_->search(*stores, *stores->store_tier, fetch)) {
-      state_->deferred.note_use({Table::memos, row_id(key)});
+    if (stores->store && state_->search(*stores, *stores->store_tier, fetch).found) {
+      state_->deferred.note_use({Table::aux, row_id(key)});
     }
   });
   return value;
@@ -196,8 +215,11 @@ void Cache::publish() {
   try_quietly(state_->warnings, [&] { state_->share_again(); });
   if (!stores || !stores->store) return;
   try_quietly(state_->warnings, [&] { stores->store->settle(); });
-  state_->warnings.attempt(Trouble::not_published, "other machines may not see new kernels yet",
-                           [&] { state_->publish(*stores); });
+  std::string failure =
+      state_->warnings.attempt(Trouble::not_published, "other machines may not see new kernels yet",
+                               [&] { state_->publish(*stores); });
+  const Lock lock(state_->mutex);
+  state_->publish_failure = std::move(failure);
 }
 
 }  // namespace stoker::cache

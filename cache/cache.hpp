@@ -17,12 +17,11 @@
 #include "base/digest.hpp"
 #include "cache/entry.hpp"
 #include "cache/locks/claims.hpp"
+#include "cache/mode.hpp"
 #include "cache/remote/address.hpp"
 #include "cache/signing/keys.hpp"
 
 namespace stoker::cache {
-
-enum class Mode { automatic, local, shared };
 
 struct Config {
   // Directories and bundles, searched in order. The first writable directory takes the writes.
@@ -37,9 +36,20 @@ struct Config {
   // How long a write waits for one other writer, which may be stopped.
   std::chrono::milliseconds write_patience{10'000};
   std::optional<RemoteAddress> remote;
-  // With trusted keys, an entry from elsewhere that lacks their signature is not there for any
-  // call.
+  // An entry that these refuse is hidden from every call.
   Keys keys;
+};
+
+// What find() answers. Without entries it is a miss, unless `failure` says why a layer that might
+// hold the key could not be read.
+struct Lookup {
+  std::vector<Entry> entries;  // The nearest layer and the newest entry first.
+  std::string failure;
+};
+
+struct RemoteEntry {
+  Entry entry;
+  std::string metadata;
 };
 
 // The store and the read-only layers around it. Thread-safe and fork-safe. Nothing is opened before
@@ -49,19 +59,24 @@ class Cache {
   explicit Cache(Config config);
   ~Cache();
 
-  // The request path never throws: trouble is a warning, and then a miss or a dropped write.
+  // The calls down to publish() never throw. Trouble is a warning, and the caller carries on as
+  // after a miss or without the write.
 
-  // The key's entries in all layers, the nearest layer and the newest entry first.
-  std::vector<Entry> find(const Digest& key);
+  Lookup find(const Digest& key);
   // A blob, checked against its digest.
   std::optional<std::string> read(const Digest& blob);
-  // Notes a use, for eviction. Never waits.
+  // Records a use, for eviction. Never waits.
   void touch(const Entry& entry);
   // Replaces entries of the same key, toolchain and headers, here and in the remote tier. Returns
   // whether the records are stored here.
   bool put(std::span<const Record> records);
 
-  // Memos save work that can be done again. They are checked, evicted, and never leave the machine.
+  // Why something that was put is not in the configured locations: it went to a temporary store, it
+  // was dropped, or it is not published yet. Empty if all is well.
+  std::string write_failure() const;
+
+  // The auxiliary cache, for work that can be done again, such as a compiler probe. Its values are
+  // checked and evicted as entries are, and never leave the machine.
   std::optional<std::string> recall(const Digest& key);
   void remember(const Digest& key, std::string_view value);
 
@@ -70,7 +85,7 @@ class Cache {
   struct Taker {
     std::function<bool(std::size_t index, const Entry&, std::string_view headers)> wants;
     std::function<void(std::size_t index, const Entry&, std::string_view binary,
-                       std::string_view details)>
+                       std::string_view metadata)>
         take;
   };
   bool has_remote() const;
@@ -90,7 +105,7 @@ class Cache {
   Counts counts() const;
 
   Claims claims();
-  // Nothing while `budget` slots are taken.
+  // No slot while `budget` of them are taken.
   std::optional<JobSlot> try_take_job(int budget);
 
   // Looks again for layers that others have published. Call it before compiling a miss.
@@ -100,11 +115,14 @@ class Cache {
   // destructor does so too.
   void publish();
 
-  // Upkeep throws StoreError.
+  // The calls below throw StoreError.
 
+  // The entries of all layers, the newest first.
   std::vector<Entry> list();
-  std::vector<Entry> list_notes();
-  // The entries that those two leave out for lack of a trusted signature.
+  std::vector<Entry> list(EntryKind kind);
+  // The same for the remote tier, with each entry's metadata. Nothing is copied into the store.
+  std::vector<RemoteEntry> list_remote();
+  // The entries that list() leaves out for lack of a trusted signature.
   std::uint64_t count_refused();
   StoreStats stats();
   VerifyReport verify();

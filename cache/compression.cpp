@@ -50,15 +50,16 @@ std::string_view take_field(std::string_view& rest) {
 
 void Unpacker::Free::operator()(ZSTD_DCtx_s* context) const { ZSTD_freeDCtx(context); }
 
-std::optional<std::string> Unpacker::unpack(std::string_view packed, std::size_t size) {
+std::optional<std::string> Unpacker::unpack(std::string_view packed, std::size_t size,
+                                            std::string_view dictionary) {
   if (size > kMaxBlobBytes || unpacked_size(packed) != size) {
     return std::nullopt;
   }
   if (!context_) context_.reset(ZSTD_createDCtx());
   if (!context_) throw std::bad_alloc();
   std::string bytes(size, '\0');
-  if (ZSTD_decompressDCtx(context_.get(), bytes.data(), size, packed.data(), packed.size()) !=
-      size) {
+  if (ZSTD_decompress_usingDict(context_.get(), bytes.data(), size, packed.data(), packed.size(),
+                                dictionary.data(), dictionary.size()) != size) {
     return std::nullopt;
   }
   return bytes;

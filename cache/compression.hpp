@@ -30,8 +30,9 @@ std::string_view take_field(std::string_view& rest);
 // Keeps zstd's working memory between calls. Not thread-safe.
 class Unpacker {
  public:
-  // Nothing unless `packed` is a frame of exactly `size` bytes.
-  std::optional<std::string> unpack(std::string_view packed, std::size_t size);
+  // Fails unless `packed` is a frame of exactly `size` bytes.
+  std::optional<std::string> unpack(std::string_view packed, std::size_t size,
+                                    std::string_view dictionary = {});
 
  private:
   struct Free {

@@ -8,18 +8,22 @@
 
 namespace stoker::cache {
 
-// The symbol of a note: an entry whose `binary` is other data than a kernel. Notes are stored,
-// shipped and evicted as kernels are, but are not listed or counted with them.
-inline constexpr std::string_view kNoteSymbol = "(note)";
+// What an entry holds, and so who can read its blobs. The numbers are stored.
+enum class EntryKind : std::uint8_t {
+  kernel = 0,    // A binary that Stoker compiled, and can load.
+  action = 1,    // The outputs of one command, such as `nvcc -c`.
+  artifact = 2,  // What another JIT compiled by itself, such as a Triton kernel's files.
+  tuning = 3,    // A tuning record.
+};
 
-// One binary under a key. A key has one entry for each pair of toolchain and header list.
+// One result under a key. A key has one entry for each pair of toolchain and header list.
 struct Entry {
   Digest key;
   Digest toolchain;
   // Blobs, which entries share. The cache does not look inside them.
-  Digest headers;
-  Digest binary;
-  Digest details;
+  Digest headers;   // The inputs that the compile read.
+  Digest binary;    // What it made.
+  Digest metadata;  // What it takes to compile it again, or to explain a miss.
   std::string symbol;
   std::string name;
   std::string target;
@@ -27,13 +31,15 @@ struct Entry {
   // Seconds since 1970.
   std::int64_t created = 0;
   std::int64_t used = 0;
-  std::string signature;   // See trust.hpp. Empty if there is none.
+  EntryKind kind = EntryKind::kernel;
+  std::string jit;  // The JIT that asked for it, such as "FlashInfer". Empty for Stoker's own API.
+  double compile_seconds = 0;
+  std::string signature;   // See signing/trust.hpp. Empty if there is none.
   bool imported = false;   // It was not compiled into a store of this machine.
   bool in_bundle = false;  // Where find() met it. Not stored.
 
-  // If not, it is only history: a recipe that some other cache has seen.
+  // An entry without a binary is history: a request that was seen, and that a builder can compile.
   bool has_binary() const { return binary_bytes != 0; }
-  bool is_note() const { return symbol == kNoteSymbol; }
 };
 
 // An entry with its blobs, ready to be stored.
@@ -42,10 +48,13 @@ struct Record {
   Digest toolchain;
   std::string headers;
   std::string binary;
-  std::string details;
+  std::string metadata;
   std::string symbol;
   std::string name;
   std::string target;
+  EntryKind kind = EntryKind::kernel;
+  std::string jit;
+  double compile_seconds = 0;
 };
 
 }  // namespace stoker::cache

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <unordered_set>
 
@@ -14,12 +15,9 @@
 namespace stoker::cache {
 namespace {
 
-// The most that an import copies in one turn of the write lock, before compression.
-constexpr std::uint64_t kImportStep = std::uint64_t{32} << 20;
-
-// Runs an upkeep call, so that its warnings arrive and its errors are all StoreError.
+// Runs a maintenance call, so that its warnings arrive and its errors are all StoreError.
 template <typename Call>
-auto upkeep(Warnings& warnings, const Call& call) {
+auto maintain(Warnings& warnings, const Call& call) {
   try {
     auto result = call();
     warnings.deliver();
@@ -39,40 +37,43 @@ std::vector<Entry> without_repeats(std::vector<Entry> entries) {
   return entries;
 }
 
-std::string describe_flaws(const fs::path& file, const std::vector<Row>& flaws) {
-  const auto count = [&](Table table) { return std::ranges::count(flaws, table, &Row::table); };
-  return fmt::format("{} has damaged rows (entries: {}, blobs: {}, memos: {})", file.string(),
-                     count(Table::entries), count(Table::blobs), count(Table::memos));
+std::string describe_rows(const fs::path& file, const std::vector<Row>& rows) {
+  const auto count = [&](Table table) { return std::ranges::count(rows, table, &Row::table); };
+  return fmt::format("{} has damaged rows (entries: {}, blobs: {}, auxiliary: {})", file.string(),
+                     count(Table::entries), count(Table::blobs), count(Table::aux));
 }
 
 // Checks one file, and repairs it where it is Stoker's to change.
 void verify_file(OpenStores& stores, const ReadTier& tier, const fs::path& file,
                  VerifyReport& report) {
-  CorruptFile injury{.file = file};
+  CorruptFile corruption{.file = file};
   std::uint64_t sound = 0;
   try {
     const ForkGuard guard;
     const auto reader = tier.open(file);
     sound = reader->verify();
-    injury.rows = reader->take_flaws();
+    corruption.rows = reader->take_corrupt_rows();
     if (reader->refusals() > 0) {
       report.problems.push_back(
           fmt::format("{} has entries without a trusted signature ({}); they are refused",
                       file.string(), reader->refusals()));
     }
   } catch (const Corruption& damage) {
-    injury.structure = damage.what();
+    corruption.structure = damage.what();
   } catch (const StoreError& error) {
     report.problems.push_back(fmt::format("{}; it is left untouched", error.what()));
     return;
   }
   report.sound += sound;
-  if (injury.rows.empty() && injury.structure.empty()) return;
+  if (corruption.rows.empty() && corruption.structure.empty()) return;
 
-  std::string problem = injury.rows.empty() ? injury.structure : describe_flaws(file, injury.rows);
+  std::string problem =
+      corruption.rows.empty() ? corruption.structure : describe_rows(file, corruption.rows);
   if (&tier == stores.store_tier && file.extension() != ".bundle") {
-    const std::string outcome = stores.store->repair(injury);
-    if (injury.rows.empty()) {
+    const std::string outcome = stores.store->repair(corruption);
+    if (!is_current_store(file)) {
+      problem = outcome;
+    } else if (corruption.rows.empty()) {
       problem = outcome;
       const ForkGuard guard;
       report.sound += Reader(tier.list().at(0), Access::owner).verify();
@@ -93,7 +94,7 @@ void check_replaceable(const fs::path& file) {
   std::string reason = fmt::format("{} is a store", file.string());
   try {
     const ForkGuard guard;
-    if (Reader(file, Access::salvage).kind() == Kind::bundle) return;
+    if (Reader(file, Access::salvage).kind() == FileKind::bundle) return;
   } catch (const StoreError& error) {
     reason = error.what();
   }
@@ -103,7 +104,7 @@ void check_replaceable(const fs::path& file) {
 
 }  // namespace
 
-std::vector<Entry> Cache::State::entries_in(OpenStores& stores, ReadTier& tier, bool notes) {
+std::vector<Entry> Cache::State::entries_in(OpenStores& stores, ReadTier& tier) {
   // A layer of its own, so that hits do not wait for the listing.
   ReadTier own(tier.place(), trust, warnings);
   std::vector<Entry> entries;
@@ -112,23 +113,24 @@ std::vector<Entry> Cache::State::entries_in(OpenStores& stores, ReadTier& tier, 
     return false;
   });
   tier.refresh();
-  std::erase_if(entries, [&](const Entry& entry) { return entry.is_note() != notes; });
   return without_repeats(std::move(entries));
 }
 
-std::vector<Entry> Cache::list_notes() {
-  return upkeep(state_->warnings, [&] {
-    const auto stores = state_->stores(Intent::read);
-    std::vector<Entry> notes;
-    for (const auto& tier : stores->tiers) {
-      std::ranges::move(state_->entries_in(*stores, *tier, true), std::back_inserter(notes));
-    }
-    return without_repeats(std::move(notes));
+std::vector<Entry> Cache::list(EntryKind kind) {
+  std::vector<Entry> entries = list();
+  std::erase_if(entries, [&](const Entry& entry) { return entry.kind != kind; });
+  return entries;
+}
+
+std::vector<RemoteEntry> Cache::list_remote() {
+  return maintain(state_->warnings, [&] {
+    if (!state_->remote) throw StoreError("there is no remote tier; set REMOTE to its address");
+    return state_->remote->list();
   });
 }
 
 std::vector<Entry> Cache::list() {
-  return upkeep(state_->warnings, [&] {
+  return maintain(state_->warnings, [&] {
     const auto stores = state_->stores(Intent::read);
     std::vector<Entry> entries;
     for (const auto& tier : stores->tiers) {
@@ -144,7 +146,7 @@ std::vector<Entry> Cache::list() {
 }
 
 std::uint64_t Cache::count_refused() {
-  return upkeep(state_->warnings, [&] {
+  return maintain(state_->warnings, [&] {
     std::uint64_t count = 0;
     if (!state_->trust.checks()) return count;
     const auto stores = state_->stores(Intent::read);
@@ -161,16 +163,23 @@ std::uint64_t Cache::count_refused() {
 }
 
 StoreStats Cache::stats() {
-  return upkeep(state_->warnings, [&] {
+  return maintain(state_->warnings, [&] {
     const auto stores = state_->stores(Intent::read);
     StoreStats stats{.max_bytes = state_->config.max_bytes};
     std::unordered_set<std::int64_t> seen;
+    std::map<std::string, StoreStats::Jit> jits;
     for (const auto& tier : stores->tiers) {
       const fs::path& path = tier->place().location.path;
       std::vector<Entry> entries = state_->entries_in(*stores, *tier);
-      std::erase_if(entries, [](const Entry& entry) { return !entry.has_binary(); });
+      std::erase_if(entries,
+                    [](const Entry& entry) { return !entry.has_binary() || !is_counted(entry); });
       for (const Entry& entry : entries) {
-        if (seen.insert(row_id(entry)).second) stats.binary_bytes += entry.binary_bytes;
+        if (!seen.insert(row_id(entry)).second) continue;
+        stats.binary_bytes += entry.binary_bytes;
+        StoreStats::Jit& jit = jits[std::string(jit_of(entry))];
+        ++jit.entries;
+        jit.binary_bytes += entry.binary_bytes;
+        jit.compile_seconds += entry.compile_seconds;
       }
       StoreStats::Layer summary{path, "read-only store", entries.size()};
       for (const fs::path& file : tier->list()) {
@@ -183,12 +192,13 @@ StoreStats Cache::stats() {
       stats.layers.push_back(std::move(summary));
     }
     stats.entries = seen.size();
+    for (const auto& [name, jit] : jits) stats.jits.emplace_back(jit).name = name;
     return stats;
   });
 }
 
 VerifyReport Cache::verify() {
-  return upkeep(state_->warnings, [&] {
+  return maintain(state_->warnings, [&] {
     const auto stores = state_->stores(Intent::read);
     VerifyReport report;
     for (const auto& tier : stores->tiers) {
@@ -208,7 +218,8 @@ RemovalReport Cache::State::remove(const std::function<RemovalReport(Store&)>& f
   const auto count = [&] {
     std::vector<Entry> entries = entries_in(*stores, *stores->store_tier);
     std::ranges::move(entries_in(*stores, *stores->shared_tier), std::back_inserter(entries));
-    return without_repeats(std::move(entries)).size();
+    return static_cast<std::size_t>(
+        std::ranges::count_if(without_repeats(std::move(entries)), is_counted));
   };
   const std::size_t before = stores->shared ? count() : 0;
   RemovalReport report = from_store(*stores->store);
@@ -221,19 +232,19 @@ RemovalReport Cache::State::remove(const std::function<RemovalReport(Store&)>& f
 }
 
 RemovalReport Cache::collect_garbage(std::uint64_t max_bytes) {
-  return upkeep(state_->warnings, [&] {
+  return maintain(state_->warnings, [&] {
     return state_->remove([&](Store& store) { return store.collect_garbage(max_bytes); },
                           max_bytes);
   });
 }
 
 RemovalReport Cache::clear() {
-  return upkeep(state_->warnings,
-                [&] { return state_->remove([](Store& store) { return store.clear(); }, 0); });
+  return maintain(state_->warnings,
+                  [&] { return state_->remove([](Store& store) { return store.clear(); }, 0); });
 }
 
 TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry> entries) {
-  return upkeep(state_->warnings, [&] {
+  return maintain(state_->warnings, [&] {
     const fs::path destination = fs::absolute(file);
     check_replaceable(destination);
     if (const auto reason = Directory{destination.parent_path()}.make()) throw StoreError(*reason);
@@ -263,7 +274,7 @@ TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry>
 }
 
 TransferReport Cache::import_bundle(const fs::path& file) {
-  return upkeep(state_->warnings, [&] {
+  return maintain(state_->warnings, [&] {
     TransferReport report{.bytes = bytes_on_disk(file)};
     std::vector<Entry> entries;
     {
@@ -272,7 +283,7 @@ TransferReport Cache::import_bundle(const fs::path& file) {
       reader.screen(state_->trust, false);
       entries = reader.entries();
       report.refused = reader.refusals();
-      report.damaged = reader.take_flaws().size();
+      report.damaged = reader.take_corrupt_rows().size();
     }
     if (report.bytes > state_->config.max_bytes) {
       throw StoreError(fmt::format(
@@ -288,17 +299,12 @@ TransferReport Cache::import_bundle(const fs::path& file) {
 
     ReadTier bundle({{fs::absolute(file)}, Access::guest}, state_->trust, state_->warnings);
     const BlobSource source = [&](const Digest& blob) { return bundle.read_packed(blob); };
-    for (std::span<const Entry> rest = entries; !rest.empty();) {
-      std::size_t count = 0;
-      for (std::uint64_t bytes = 0; count < rest.size() && bytes < kImportStep; ++count) {
-        bytes += std::max<std::uint64_t>(rest[count].binary_bytes, 16 << 10);
-      }
-      const TransferReport step = stores->store->add(rest.first(count), source, IfPresent::keep);
+    in_steps(entries, kWriteStep, [&](std::span<const Entry> some) {
+      const TransferReport step = stores->store->add(some, source, IfPresent::keep);
       report.entries += step.entries;
       report.already_there += step.already_there;
       report.damaged += step.damaged;
-      rest = rest.subspan(count);
-    }
+    });
     stores->store_tier->refresh();
     if (stores->shared) {
       state_->queue_for_publishing(entries, State::Origin::used);

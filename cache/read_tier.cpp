@@ -35,6 +35,9 @@ std::vector<fs::path> ReadTier::list() const {
   if (const auto reason = place_.location.why_untrusted()) throw StoreError(*reason);
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return {path};
   Listing listing = list_directory(path);
+  if (!listing.old_stores.empty()) {
+    listing.bundles.insert(listing.bundles.begin(), listing.old_stores.back());
+  }
   if (!listing.generations.empty()) {
     listing.bundles.insert(listing.bundles.begin(), path / store_name(listing.generations.back()));
   }
@@ -60,8 +63,9 @@ void ReadTier::scan() {
   files_ = std::move(files);
 }
 
-bool ReadTier::search(const Visitor& visit, std::optional<CorruptFile>& injury) {
+ReadTier::Result ReadTier::search(const Visitor& visit) {
   const Lock lock(mutex_);
+  Result result;
   // A file that fails may just have been merged into another, or be a stale handle on a network.
   for (const bool last_try : {false, true}) {
     bool again = false;
@@ -70,36 +74,40 @@ bool ReadTier::search(const Visitor& visit, std::optional<CorruptFile>& injury) 
       if (!std::exchange(scanned_, true) || last_try ||
           (files_.empty() && place_.access == Access::owner)) {
         scan();
+        scan_failure_.clear();
       }
     } catch (const StoreError& error) {
-      if (last_try) warnings_.add(Warnings::Kind::unreadable, error.what());
+      scan_failure_ = error.what();
+      if (last_try) warnings_.add(Warnings::Kind::unreadable, scan_failure_);
       again = true;
     }
+    result.failure = scan_failure_;
     for (File& file : files_) {
-      const Outcome outcome = search_file(file, visit, last_try, injury);
-      if (outcome == Outcome::found) return true;
+      const Outcome outcome = search_file(file, visit, last_try, result);
+      if (!file.failure.empty()) result.failure = file.failure;
+      result.found = outcome == Outcome::found;
+      if (result.found) return result;
       again |= outcome == Outcome::try_again;
     }
     if (!again) break;
   }
-  return false;
+  return result;
 }
 
 std::optional<PackedBlob> ReadTier::read_packed(const Digest& blob) {
   std::optional<PackedBlob> packed;
-  std::optional<CorruptFile> ignored;
-  search([&](Reader& reader) { return (packed = reader.read_packed(blob)).has_value(); }, ignored);
+  search([&](Reader& reader) { return (packed = reader.read_packed(blob)).has_value(); });
   return packed;
 }
 
 ReadTier::Outcome ReadTier::search_file(File& file, const Visitor& visit, bool last_try,
-                                        std::optional<CorruptFile>& injury) {
-  if (file.failed) return Outcome::not_found;
+                                        Result& result) {
+  if (!file.failure.empty()) return Outcome::not_found;
   const auto is_repairable = [&] {
     // A snapshot of a store that is being written can look damaged when it is not.
     const bool snapshot =
-        file.reader && file.reader->kind() == Kind::store && !file.reader->follows_writers();
-    return place_.access == Access::owner && file.path.extension() != ".bundle" && !snapshot;
+        file.reader && file.reader->kind() == FileKind::store && !file.reader->follows_writers();
+    return place_.access == Access::owner && is_current_store(file.path) && !snapshot;
   };
   const auto warn_of_damage = [&](std::string_view damage) {
     warnings_.add(Warnings::Kind::damaged,
@@ -109,17 +117,18 @@ ReadTier::Outcome ReadTier::search_file(File& file, const Visitor& visit, bool l
   try {
     if (!file.reader) file.reader = open(file.path);
     const bool found = visit(*file.reader);
-    if (std::vector<Row> flaws = file.reader->take_flaws(); !flaws.empty()) {
+    if (std::vector<Row> rows = file.reader->take_corrupt_rows(); !rows.empty()) {
       if (is_repairable()) {
-        injury = CorruptFile{.file = file.path, .rows = std::move(flaws)};
+        result.corruption = CorruptFile{.file = file.path, .rows = std::move(rows)};
       } else {
         warn_of_damage(fmt::format("{} holds damaged data", file.path.string()));
       }
     }
     return found ? Outcome::found : Outcome::not_found;
   } catch (const Corruption& damage) {
+    result.failure = damage.what();
     if (is_repairable()) {
-      injury = CorruptFile{.file = file.path, .structure = damage.what()};
+      result.corruption = CorruptFile{.file = file.path, .structure = damage.what()};
     } else if (!last_try) {
       file.reader.reset();
       return Outcome::try_again;
@@ -128,15 +137,17 @@ ReadTier::Outcome ReadTier::search_file(File& file, const Visitor& visit, bool l
       if (file.reader) return Outcome::not_found;  // Its other pages may still serve.
     }
   } catch (const ForeignFile& foreign) {
+    result.failure = foreign.what();
     warnings_.add(Warnings::Kind::foreign,
                   fmt::format("{}, and is left untouched", foreign.what()));
   } catch (const StoreError& error) {
     file.reader.reset();
     if (!last_try) return Outcome::try_again;
+    result.failure = error.what();
     warnings_.add(Warnings::Kind::unreadable, error.what());
   }
   file.reader.reset();
-  file.failed = true;
+  file.failure = result.failure;
   return Outcome::not_found;
 }
 

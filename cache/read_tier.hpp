@@ -31,8 +31,12 @@ class ReadTier {
   ReadTier(Locations::Place place, Trust& trust, Warnings& warnings);
   ~ReadTier();
 
-  // Returns whether the visitor ended the search. Corruption to the owner's store goes to `injury`.
-  bool search(const Visitor& visit, std::optional<CorruptFile>& injury);
+  struct Result {
+    bool found = false;                     // The visitor ended the search.
+    std::optional<CorruptFile> corruption;  // Of the owner's store.
+    std::string failure;                    // Why one of the files could not be searched.
+  };
+  Result search(const Visitor& visit);
   // For copying. It leaves repairs to the next request, so it can run under the write lock.
   std::optional<PackedBlob> read_packed(const Digest& blob);
   // Makes the next search look for new and replaced files, and retry those that failed.
@@ -42,20 +46,19 @@ class ReadTier {
   std::unique_ptr<Reader> open(const fs::path& file) const;
 
   const Locations::Place& place() const { return place_; }
-  // The files as they are now, the store first. Throws StoreError.
+  // The files as they are now, the stores first. Throws StoreError.
   std::vector<fs::path> list() const;
 
  private:
   struct File {
     fs::path path;
     std::unique_ptr<Reader> reader;
-    bool failed = false;
+    std::string failure;  // Set once the file is given up, until the next refresh.
   };
   enum class Outcome { found, not_found, try_again };
 
   void scan();
-  Outcome search_file(File& file, const Visitor& visit, bool last_try,
-                      std::optional<CorruptFile>& injury);
+  Outcome search_file(File& file, const Visitor& visit, bool last_try, Result& result);
   void close_all();
 
   const Locations::Place place_;
@@ -63,6 +66,7 @@ class ReadTier {
   Warnings& warnings_;
   std::mutex mutex_;
   bool scanned_ = false;
+  std::string scan_failure_;
   std::vector<File> files_;
   ForkHook hook_;
 };

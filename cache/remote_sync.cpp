@@ -16,20 +16,6 @@ constexpr std::uint64_t kMostBytes = std::uint64_t{4} << 20;
 // What waits for the server's return.
 constexpr std::size_t kMostUnshared = 10'000;
 
-// Calls `step` with runs of entries that fit one round trip.
-void in_steps(std::span<const Entry> entries, const auto& step) {
-  while (!entries.empty()) {
-    std::size_t count = 1;
-    std::uint64_t bytes = entries[0].binary_bytes;
-    for (; count < std::min(entries.size(), kMostKeys); ++count) {
-      if (bytes + entries[count].binary_bytes > kMostBytes) break;
-      bytes += entries[count].binary_bytes;
-    }
-    step(entries.first(count), bytes);
-    entries = entries.subspan(count);
-  }
-}
-
 }  // namespace
 
 void Cache::State::keep_fetched(std::span<const Entry> entries, const Remote::Blobs& blobs) {
@@ -72,16 +58,18 @@ void Cache::fetch(std::span<const Digest> keys, const Taker& taker) {
       }
     }
 
-    in_steps(chosen, [&](std::span<const Entry> entries, std::uint64_t bytes) {
+    in_steps(chosen, kMostBytes, [&](std::span<const Entry> entries) {
+      std::uint64_t bytes = 0;
       Remote::Blobs blobs;
       digests.clear();
       for (const Entry& entry : entries) {
         blobs.try_emplace(entry.headers, header_lists.at(entry.headers));
-        digests.insert(digests.end(), {entry.binary, entry.details});
+        digests.insert(digests.end(), {entry.binary, entry.metadata});
+        bytes += entry.binary_bytes;
       }
       remote->read(digests, bytes, blobs);
       const auto is_whole = [&](const Entry& entry) {
-        return blobs.contains(entry.binary) && blobs.contains(entry.details);
+        return blobs.contains(entry.binary) && blobs.contains(entry.metadata);
       };
       std::vector<Entry> whole;
       std::ranges::copy_if(entries, std::back_inserter(whole), is_whole);
@@ -89,7 +77,7 @@ void Cache::fetch(std::span<const Digest> keys, const Taker& taker) {
       for (const Entry& entry : entries) {
         if (!is_whole(entry)) continue;
         taker.take(indices[&entry - chosen.data()], entry, blobs.at(entry.binary).bytes,
-                   blobs.at(entry.details).bytes);
+                   blobs.at(entry.metadata).bytes);
       }
     });
     state_->warnings.deliver();
@@ -98,16 +86,14 @@ void Cache::fetch(std::span<const Digest> keys, const Taker& taker) {
 
 void Cache::State::upload(std::span<const Entry> entries, const BlobSource& source) {
   if (!shares()) return;
-  in_steps(entries, [&](std::span<const Entry> some, std::uint64_t /*bytes*/) {
+  in_steps(entries, kMostBytes, [&](std::span<const Entry> some) {
     std::size_t written = 0;
     if (remote->server()->is_in_use()) written = remote->write(signed_copies(some, source), source);
     uploads += written;
     if (written == some.size()) return;
     const Lock lock(mutex);
     for (const Entry& entry : some) {
-      if (unshared.size() < kMostUnshared && entry.binary_bytes <= kMaxRemoteBytes) {
-        unshared[row_id(entry)] = entry;
-      }
+      if (unshared.size() < kMostUnshared) unshared[row_id(entry)] = entry;
     }
   });
 }
@@ -120,7 +106,7 @@ void Cache::State::share(std::span<const Entry> entries) {
     const auto some = entries.subspan(first, std::min(kMostKeys, entries.size() - first));
     const std::vector<Entry> absent = remote->lacking(some);
     const std::uint64_t errors = remote->server()->errors();
-    in_steps(absent, [&](std::span<const Entry> step, std::uint64_t /*bytes*/) {
+    in_steps(absent, kMostBytes, [&](std::span<const Entry> step) {
       // A full server would be sent everything, and refuse it all.
       if (remote->server()->errors() == errors) upload(step, source);
     });

@@ -75,6 +75,7 @@ std::shared_ptr<OpenStores> Cache::State::stores(Intent intent) {
 void Cache::State::warn_of_temp_store(const OpenStores& stores) {
   const Locations& layout = stores.layout;
   if (layout.complaint.empty()) return;
+  used_temp_store = true;
   const std::string outcome =
       layout.store ? fmt::format("kept in {}", layout.store->path.string()) : "not kept";
   warnings.add(
@@ -83,19 +84,20 @@ void Cache::State::warn_of_temp_store(const OpenStores& stores) {
                   layout.complaint, outcome));
 }
 
-bool Cache::State::search(OpenStores& stores, ReadTier& tier, const ReadTier::Visitor& visit) {
-  std::optional<CorruptFile> injury;
-  const bool found = tier.search(visit, injury);
-  if (!injury) return found;
+ReadTier::Result Cache::State::search(OpenStores& stores, ReadTier& tier,
+                                      const ReadTier::Visitor& visit) {
+  ReadTier::Result result = tier.search(visit);
+  if (!result.corruption) return result;
   try {
-    warnings.add(Warnings::Kind::damaged, stores.store->repair(*injury));
+    warnings.add(Warnings::Kind::damaged, stores.store->repair(*result.corruption));
   } catch (const StoreError& error) {
-    warnings.add(Warnings::Kind::damaged, fmt::format("{} is damaged, and the repair failed: {}",
-                                                      injury->file.string(), error.what()));
-    return found;
+    result.failure = fmt::format("{} is damaged, and the repair failed: {}",
+                                 result.corruption->file.string(), error.what());
+    warnings.add(Warnings::Kind::damaged, result.failure);
+    return result;
   }
   tier.refresh();
-  return found || tier.search(visit, injury);
+  return result.found ? result : tier.search(visit);
 }
 
 std::vector<Entry> Cache::State::signed_copies(std::span<const Entry> entries,
@@ -131,11 +133,14 @@ void Cache::State::publish(OpenStores& stores) {
   const auto holds = [&](ReadTier& tier, const Entry& entry) {
     // An unsigned copy is of no use to the machines that check.
     const bool needs_signature = &tier == stores.shared_tier && !trust.signer_of(entry).empty();
-    return search(stores, tier, [&](Reader& reader) {
-      return std::ranges::any_of(reader.find(entry.key), [&](const Entry& held) {
-        return row_id(held) == row_id(entry) && !(needs_signature && held.signature.empty());
-      });
-    });
+    return search(stores, tier,
+                  [&](Reader& reader) {
+                    return std::ranges::any_of(reader.find(entry.key), [&](const Entry& held) {
+                      return row_id(held) == row_id(entry) &&
+                             !(needs_signature && held.signature.empty());
+                    });
+                  })
+        .found;
   };
   stores.shared_tier->refresh();
   std::vector<Entry> entries;

@@ -24,7 +24,7 @@
 
 namespace stoker::cache {
 
-// A Locations put to work.
+// The readers and writers of the configured locations.
 struct OpenStores {
   OpenStores(Locations planned, const Config& config, DeferredWrites& deferred, Trust& trust,
              Warnings& warnings);
@@ -35,21 +35,21 @@ struct OpenStores {
 
   const Locations layout;
   std::vector<std::unique_ptr<ReadTier>> tiers;
-  // These two point into `layers`, if there is a store and a shared directory.
+  // These two point into `tiers`, if there is a store and a shared directory.
   ReadTier* store_tier = nullptr;
   ReadTier* shared_tier = nullptr;
   std::optional<Store> store;
   std::optional<SharedDirectory> shared;
 };
 
-// What the request path (cache.cpp, sharing.cpp) and upkeep (upkeep.cpp) share.
+// What the request path (cache.cpp, remote_sync.cpp) and maintenance.cpp share.
 struct Cache::State {
   explicit State(Config given);
 
   // The first write settles the layout for good. Until then it is a guess.
   std::shared_ptr<OpenStores> stores(Intent intent);
   // Searches one layer, and repairs the store if the search shows that it is damaged.
-  bool search(OpenStores& stores, ReadTier& tier, const ReadTier::Visitor& visit);
+  ReadTier::Result search(OpenStores& stores, ReadTier& tier, const ReadTier::Visitor& visit);
   // Says where kernels go if no location takes them.
   void warn_of_temp_store(const OpenStores& stores);
 
@@ -73,8 +73,8 @@ struct Cache::State {
   void share(std::span<const Entry> entries);
   void share_again();
 
-  // The distinct entries of one layer: either its notes, or the others.
-  std::vector<Entry> entries_in(OpenStores& stores, ReadTier& tier, bool notes = false);
+  // The distinct entries of one layer.
+  std::vector<Entry> entries_in(OpenStores& stores, ReadTier& tier);
   // Runs `from_store`, and brings a shared directory down to `shared_bytes`.
   RemovalReport remove(const std::function<RemovalReport(Store&)>& from_store,
                        std::uint64_t shared_bytes);
@@ -92,7 +92,11 @@ struct Cache::State {
   bool settled = false;
   std::map<std::int64_t, std::pair<Entry, Origin>> unpublished;
   std::map<std::int64_t, Entry> unshared;
-  // Stands in for the lock file where no directory can hold one.
+  // See Cache::write_failure().
+  std::atomic<bool> used_temp_store = false;
+  std::string put_failure;
+  std::string publish_failure;
+  // Takes the place of the lock file where no directory can hold one.
   std::shared_ptr<Descriptor> locks_in_memory;
   ForkHook hook;
 };

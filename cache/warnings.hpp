@@ -34,15 +34,19 @@ class Warnings {
     if (seen_.insert(kind).second) waiting_.push_back(std::move(message));
   }
 
-  // Runs a step of the request path, whose failure is only a warning.
+  // Runs a step of the request path, whose failure is only a warning. Returns the cause of that
+  // failure, or an empty text.
   template <typename Step>
-  void attempt(Kind kind, std::string_view consequence, const Step& step) {
+  std::string attempt(Kind kind, std::string_view consequence, const Step& step) {
+    std::string failure;
     try {
       step();
     } catch (const std::exception& error) {
-      add(kind, std::string(error.what()).append("; ").append(consequence));
+      failure = error.what();
+      add(kind, std::string(failure).append("; ").append(consequence));
     }
     deliver();
+    return failure;
   }
 
   void deliver() {

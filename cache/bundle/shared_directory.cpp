@@ -33,8 +33,8 @@ bool copy_bundle(const fs::path& file, Writer& merged) {
       return std::nullopt;
     }
   };
-  const bool whole =
-      merged.add(entries, source, IfPresent::keep).damaged == 0 && reader->take_flaws().empty();
+  const bool whole = merged.add(entries, source, IfPresent::keep).damaged == 0 &&
+                     reader->take_corrupt_rows().empty();
   return readable && (whole || settled);
 }
 
@@ -101,6 +101,8 @@ std::uint64_t SharedDirectory::tidy(std::uint64_t max_bytes, const fs::path& spa
     return true;
   });
 
+  // Machines with an earlier release could not read their bundles after a merge.
+  std::erase_if(bundles, [](const Bundle& bundle) { return !is_published_now(bundle.path); });
   if (bundles.size() > kMaxBundles) {
     std::ranges::sort(bundles, {}, &Bundle::bytes);
     std::vector<fs::path> smallest;

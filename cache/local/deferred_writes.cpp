@@ -6,7 +6,7 @@ namespace stoker::cache {
 
 void DeferredWrites::Batch::write(Writer& writer) const {
   const std::int64_t now = now_in_microseconds();
-  for (const auto& [key, memo] : memos) writer.add(*memo, now);
+  for (const auto& [key, kept] : aux) writer.add(*kept, now);
   // In the file's order, so that each page is written once.
   for (const auto& [row, used] : std::map(uses.begin(), uses.end())) writer.note_use(row, used);
 }
@@ -27,20 +27,20 @@ bool DeferredWrites::is_due() {
 }
 
 void DeferredWrites::remember(const Digest& key, std::string_view value) {
-  auto memo = std::make_shared<const Memo>(Memo{
-      key, checksum_of_memo(key, value), static_cast<std::int64_t>(value.size()), pack(value)});
-  constexpr std::size_t kMaxMemos = 1024;
+  auto kept = std::make_shared<const AuxValue>(AuxValue{
+      key, checksum_of_aux(key, value), static_cast<std::int64_t>(value.size()), pack(value)});
+  constexpr std::size_t kMaxAuxValues = 1024;
   const Lock lock(mutex_);
-  if (waiting_.memos.size() < kMaxMemos || waiting_.memos.contains(key)) {
-    waiting_.memos[key] = std::move(memo);
+  if (waiting_.aux.size() < kMaxAuxValues || waiting_.aux.contains(key)) {
+    waiting_.aux[key] = std::move(kept);
   }
 }
 
 std::optional<std::string> DeferredWrites::recall(const Digest& key) {
   const Lock lock(mutex_);
-  const auto memo = waiting_.memos.find(key);
-  if (memo == waiting_.memos.end()) return std::nullopt;
-  return Unpacker().unpack(memo->second->data, memo->second->size);
+  const auto kept = waiting_.aux.find(key);
+  if (kept == waiting_.aux.end()) return std::nullopt;
+  return Unpacker().unpack(kept->second->data, kept->second->size);
 }
 
 DeferredWrites::Batch DeferredWrites::waiting() {
@@ -57,7 +57,7 @@ void DeferredWrites::written(const Batch& batch) {
   };
   const Lock lock(mutex_);
   forget(waiting_.uses, batch.uses);
-  forget(waiting_.memos, batch.memos);
+  forget(waiting_.aux, batch.aux);
 }
 
 }  // namespace stoker::cache

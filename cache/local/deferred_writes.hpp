@@ -14,8 +14,8 @@
 
 namespace stoker::cache {
 
-// Use times and memos. They are not worth waiting for, so they stay in memory until the write lock
-// happens to be free. Thread-safe.
+// Use times and auxiliary values. They are not worth waiting for, so they stay in memory until the
+// write lock happens to be free. Thread-safe.
 class DeferredWrites {
  public:
   struct RowHash {
@@ -24,7 +24,7 @@ class DeferredWrites {
 
   struct Batch {
     std::unordered_map<Row, std::int64_t, RowHash> uses;  // Each hit adds to it.
-    std::map<Digest, std::shared_ptr<const Memo>> memos;
+    std::map<Digest, std::shared_ptr<const AuxValue>> aux;
 
     void write(Writer& writer) const;
   };
@@ -32,7 +32,7 @@ class DeferredWrites {
   void note_use(const Row& row);
   // True, at most once a second, when uses have been waiting for that long.
   bool is_due();
-  // Drops the memo if too many are waiting.
+  // Drops the value if too many are waiting.
   void remember(const Digest& key, std::string_view value);
   std::optional<std::string> recall(const Digest& key);
 

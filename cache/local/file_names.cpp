@@ -28,11 +28,19 @@ struct Pattern {
     if (name.size() < fixed || !name.starts_with(prefix) || !name.ends_with(suffix)) return {};
     return name.substr(prefix.size(), name.size() - fixed);
   }
+  // The number in the middle of a store's name, or 0 for another name.
+  std::int64_t generation_of(std::string_view name) const {
+    constexpr std::int64_t kLast = std::int64_t{1} << 62;
+    const std::int64_t number = parse_integer(middle_of(name)).value_or(0);
+    return number > 0 && number < kLast && around(std::to_string(number)) == name ? number : 0;
+  }
 };
 
-constexpr Pattern kStore{"store-v1.", ".db"};
+constexpr Pattern kStore{"store-v2.", ".db"};
+constexpr Pattern kOldStore{"store-v1.", ".db"};
 constexpr Pattern kBundle{"", ".bundle"};
-constexpr Pattern kPublished{"published-v1.", ".bundle"};
+constexpr Pattern kPublished{"published-v2.", ".bundle"};
+constexpr Pattern kOldPublished{"published-v1.", ".bundle"};
 constexpr Pattern kDraft{".stoker-", ".tmp"};
 
 std::string random_hex() {
@@ -47,7 +55,15 @@ fs::path new_published_name() { return kPublished.around(random_hex()); }
 fs::path new_draft_name() { return kDraft.around(random_hex()); }
 
 bool is_published(const fs::path& file) {
+  return is_published_now(file) || !kOldPublished.middle_of(file.filename().native()).empty();
+}
+
+bool is_published_now(const fs::path& file) {
   return !kPublished.middle_of(file.filename().native()).empty();
+}
+
+bool is_current_store(const fs::path& file) {
+  return kStore.generation_of(file.filename().native()) != 0;
 }
 
 Listing list_directory(const fs::path& directory) {
@@ -65,11 +81,10 @@ Listing list_directory(const fs::path& directory) {
     if (item == nullptr && errno != 0) throw failure();
     if (item == nullptr) break;
     const std::string_view name = item->d_name;
-    if (const auto generation = parse_integer(kStore.middle_of(name))) {
-      constexpr std::int64_t kLast = std::int64_t{1} << 62;
-      if (*generation > 0 && *generation < kLast && store_name(*generation) == name) {
-        listing.generations.push_back(*generation);
-      }
+    if (const std::int64_t generation = kStore.generation_of(name)) {
+      listing.generations.push_back(generation);
+    } else if (kOldStore.generation_of(name) != 0) {
+      listing.old_stores.push_back(directory / name);
     } else if (!kDraft.middle_of(name).empty()) {
       listing.drafts.push_back(directory / name);
     } else if (!name.starts_with('.') && !kBundle.middle_of(name).empty()) {
@@ -78,6 +93,9 @@ Listing list_directory(const fs::path& directory) {
     }
   }
   std::ranges::sort(listing.generations);
+  std::ranges::sort(listing.old_stores, {}, [](const fs::path& file) {
+    return kOldStore.generation_of(file.filename().native());
+  });
   std::ranges::sort(listing.bundles);
   return listing;
 }

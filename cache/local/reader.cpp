@@ -19,16 +19,11 @@ namespace {
 // A reader meets a lock only while the first process to open a store indexes its log.
 constexpr std::chrono::milliseconds kPatience{2000};
 
-constexpr std::string_view kBlobById = "SELECT id, digest, size, data FROM blobs WHERE id = ?";
-constexpr std::string_view kMemoById =
-    "SELECT id, key, checksum, size, data FROM memos WHERE id = ?";
-constexpr std::string_view kEntriesBetween =
-    "SELECT id, key, toolchain, headers, binary, details, symbol, name, target, binary_bytes, "
-    "created, used, checksum, signature, imported FROM entries WHERE id BETWEEN ? AND ?";
+constexpr std::string_view kAuxById = "SELECT id, key, checksum, size, data FROM aux WHERE id = ?";
 // In the order of Table.
 constexpr std::string_view kIdsFrom[] = {"SELECT id FROM blobs WHERE id >= ? ORDER BY id",
                                          "SELECT id FROM entries WHERE id >= ? ORDER BY id",
-                                         "SELECT id FROM memos WHERE id >= ? ORDER BY id"};
+                                         "SELECT id FROM aux WHERE id >= ? ORDER BY id"};
 
 constexpr std::int64_t kFirstId = std::numeric_limits<std::int64_t>::min();
 constexpr std::int64_t kLastId = std::numeric_limits<std::int64_t>::max();
@@ -66,22 +61,22 @@ Reader::Identity Reader::identity_of(const fs::path& file) {
           status.st_ctim.tv_sec * kMicrosecondsPerSecond + status.st_ctim.tv_nsec / 1000};
 }
 
-Reader::Reader(const fs::path& file, std::string_view parameters, Kind kind)
+Reader::Reader(const fs::path& file, std::string_view parameters, FileKind kind)
     : identity_(identity_of(file)),
       connection_(file, parameters),
-      kind_(kind),
+      header_{kind, kFormatVersion},
       follows_writers_(true) {}
 
 Reader::Reader(const fs::path& file, Access access)
     : identity_(identity_of(file)),
       connection_(file, "mode=ro&immutable=1"),
-      kind_(check_header(connection_)),
+      header_(check_header(connection_)),
       salvaging_(access == Access::salvage) {
-  if (kind_ == Kind::store) open_store(access);
+  if (kind() == FileKind::store) open_store(access);
   if (salvaging_) connection_.tolerate_damage();
   // The check walks all of a page as it is loaded, which slows a hit in a large store. It
   // is for files that a stranger may have crafted; rows have their checksums.
-  if (access != Access::owner || kind_ != Kind::store) {
+  if (access != Access::owner || kind() != FileKind::store) {
     connection_.run("PRAGMA cell_size_check = ON");
   }
 }
@@ -118,7 +113,7 @@ void Reader::open_store(Access access) {
 }
 
 bool Reader::outdated() const {
-  if (kind_ == Kind::store && !follows_writers_) return true;
+  if (kind() == FileKind::store && !follows_writers_) return true;
   try {
     const Identity now = identity_of(file());
     return now.device != identity_.device || now.inode != identity_.inode ||
@@ -130,7 +125,7 @@ bool Reader::outdated() const {
 
 void Reader::screen(Trust& trust, bool is_own) {
   trust_ = &trust;
-  is_own_ = is_own && kind_ == Kind::store;
+  is_own_ = is_own && kind() == FileKind::store;
 }
 
 bool Reader::admits(Entry& entry) {
@@ -145,40 +140,72 @@ bool Reader::admits(const Digest& blob, std::string_view bytes) const {
   return trust_ == nullptr || trust_->admits(blob, bytes, is_own_, file().native());
 }
 
+Query Reader::entries_between(std::int64_t first, std::int64_t last) {
+  return connection_.query(
+      version() == 1
+          ? "SELECT id, key, toolchain, headers, binary, details, symbol, name, target, "
+            "binary_bytes, created, used, checksum, signature, imported, 0, '', 0 "
+            "FROM entries WHERE id BETWEEN ? AND ?"
+          : "SELECT id, key, toolchain, headers, binary, metadata, symbol, name, target, "
+            "binary_bytes, created, used, checksum, signature, imported, kind, jit, compile_time "
+            "FROM entries WHERE id BETWEEN ? AND ?",
+      first, last);
+}
+
+Query Reader::blob_at(std::int64_t id) {
+  return connection_.query(
+      version() == 1 ? "SELECT id, digest, size, data, NULL FROM blobs WHERE id = ?"
+                     : "SELECT id, digest, size, data, dictionary FROM blobs WHERE id = ?",
+      id);
+}
+
+// It has a statement of its own, since the blob that needs it is still being read.
+std::optional<std::string> Reader::dictionary(const Digest& digest) {
+  Query row = connection_.query("SELECT size, data FROM blobs WHERE id = ?", row_id(digest));
+  return row.step() ? unpacker_.unpack(row.bytes(1), row.integer(0)) : std::nullopt;
+}
+
 std::optional<Entry> Reader::checked_entry(const Query& row) {
   Entry entry{.key = row.digest(1),
               .toolchain = row.digest(2),
               .headers = row.digest(3),
               .binary = row.digest(4),
-              .details = row.digest(5),
+              .metadata = row.digest(5),
               .symbol = std::string(row.bytes(6)),
               .name = std::string(row.bytes(7)),
               .target = std::string(row.bytes(8)),
               .binary_bytes = static_cast<std::uint64_t>(row.integer(9)),
               .created = row.integer(10),
               .used = row.integer(11) / kMicrosecondsPerSecond,
+              .kind = static_cast<EntryKind>(row.integer(15)),
+              .jit = std::string(row.bytes(16)),
+              .compile_seconds = compile_seconds_of(row.integer(17)),
               .signature = std::string(row.bytes(13)),
-              .imported = kind_ == Kind::bundle || row.integer(14) != 0};
-  if (row.digest(12) == checksum_of(entry) && row.integer(0) == row_id(entry)) return entry;
-  flaws_.push_back({Table::entries, row.integer(0)});
+              .imported = kind() == FileKind::bundle || row.integer(14) != 0};
+  if (row.digest(12) == checksum_of(entry, version()) && row.integer(0) == row_id(entry)) {
+    return version() == 1 ? from_version_1(std::move(entry)) : std::move(entry);
+  }
+  corrupt_rows_.push_back({Table::entries, row.integer(0)});
   return std::nullopt;
 }
 
 std::optional<std::string> Reader::checked_blob(const Query& row) {
   const Digest digest = row.digest(1);
-  std::optional<std::string> bytes = unpacker_.unpack(row.bytes(3), row.integer(2));
+  // Without its dictionary, or with a damaged one, the blob fails its own check.
+  const std::string shared = row.bytes(4).empty() ? "" : dictionary(row.digest(4)).value_or("");
+  std::optional<std::string> bytes = unpacker_.unpack(row.bytes(3), row.integer(2), shared);
   if (bytes && digest_of(*bytes) == digest && row.integer(0) == row_id(digest)) return bytes;
-  flaws_.push_back({Table::blobs, row.integer(0)});
+  corrupt_rows_.push_back({Table::blobs, row.integer(0)});
   return std::nullopt;
 }
 
-std::optional<std::string> Reader::checked_memo(const Query& row) {
+std::optional<std::string> Reader::checked_aux(const Query& row) {
   const Digest key = row.digest(1);
   std::optional<std::string> value = unpacker_.unpack(row.bytes(4), row.integer(3));
-  if (value && checksum_of_memo(key, *value) == row.digest(2) && row.integer(0) == row_id(key)) {
+  if (value && checksum_of_aux(key, *value) == row.digest(2) && row.integer(0) == row_id(key)) {
     return value;
   }
-  flaws_.push_back({Table::memos, row.integer(0)});
+  corrupt_rows_.push_back({Table::aux, row.integer(0)});
   return std::nullopt;
 }
 
@@ -187,10 +214,9 @@ std::vector<Entry> Reader::find(const Digest& key) {
   std::vector<Entry> found;
   // Within one second, the finer time of use tells which is newer.
   std::vector<std::pair<std::int64_t, std::int64_t>> ages;
-  for (Query row = connection_.query(kEntriesBetween, first, last); row.step();) {
+  for (Query row = entries_between(first, last); row.step();) {
     std::optional<Entry> entry = checked_entry(row);
     if (!entry || entry->key != key || !admits(*entry)) continue;
-    if (follows_writers_ && found.empty()) read_ahead(entry->binary);
     const std::pair age(entry->created, row.integer(11));
     const auto place = std::ranges::upper_bound(ages, age, std::greater{});
     found.insert(found.begin() + (place - ages.begin()), std::move(*entry));
@@ -199,18 +225,8 @@ std::vector<Entry> Reader::find(const Digest& key) {
   return found;
 }
 
-void Reader::read_ahead(const Digest& blob) {
-  Query row = connection_.query(kBlobById, row_id(blob));
-  if (row.step()) read_ahead_ = {row.digest(1), row.integer(2), std::string(row.bytes(3))};
-}
-
 std::optional<std::string> Reader::read(const Digest& blob) {
-  if (read_ahead_ && read_ahead_->digest == blob) {
-    std::optional<std::string> bytes = unpacker_.unpack(read_ahead_->data, read_ahead_->size);
-    read_ahead_.reset();
-    if (bytes && digest_of(*bytes) == blob && admits(blob, *bytes)) return bytes;
-  }
-  Query row = connection_.query(kBlobById, row_id(blob));
+  Query row = blob_at(row_id(blob));
   if (!row.step()) return std::nullopt;
   std::optional<std::string> bytes = checked_blob(row);
   if (!bytes || row.digest(1) != blob || !admits(blob, *bytes)) return std::nullopt;
@@ -219,10 +235,11 @@ std::optional<std::string> Reader::read(const Digest& blob) {
 
 std::optional<PackedBlob> Reader::read_packed(const Digest& blob) {
   try {
-    Query row = connection_.query(kBlobById, row_id(blob));
+    Query row = blob_at(row_id(blob));
     const auto bytes = row.step() ? checked_blob(row) : std::nullopt;
     if (!bytes || row.digest(1) != blob || !admits(blob, *bytes)) return std::nullopt;
-    return PackedBlob{blob, row.integer(2), std::string(row.bytes(3))};
+    return PackedBlob{blob, row.integer(2),
+                      row.bytes(4).empty() ? std::string(row.bytes(3)) : pack(*bytes)};
   } catch (const Corruption&) {
     if (!salvaging_) throw;
     return std::nullopt;
@@ -230,28 +247,29 @@ std::optional<PackedBlob> Reader::read_packed(const Digest& blob) {
 }
 
 std::optional<std::string> Reader::recall(const Digest& key) {
-  Query row = connection_.query(kMemoById, row_id(key));
+  if (version() == 1) return std::nullopt;
+  Query row = connection_.query(kAuxById, row_id(key));
   if (!row.step()) return std::nullopt;
-  std::optional<std::string> value = checked_memo(row);
+  std::optional<std::string> value = checked_aux(row);
   if (row.digest(1) != key) return std::nullopt;
   return value;
 }
 
 std::optional<Entry> Reader::entry_at(std::int64_t id) {
-  Query row = connection_.query(kEntriesBetween, id, id);
+  Query row = entries_between(id, id);
   return row.step() ? checked_entry(row) : std::nullopt;
 }
 
-bool Reader::is_flawed(const Row& row) {
-  const std::size_t before = flaws_.size();
+bool Reader::is_corrupt(const Row& row) {
+  const std::size_t before = corrupt_rows_.size();
   if (row.table == Table::entries) {
     entry_at(row.id);
   } else if (row.table == Table::blobs) {
-    if (Query blob = connection_.query(kBlobById, row.id); blob.step()) checked_blob(blob);
-  } else if (Query memo = connection_.query(kMemoById, row.id); memo.step()) {
-    checked_memo(memo);
+    if (Query blob = blob_at(row.id); blob.step()) checked_blob(blob);
+  } else if (Query stored = connection_.query(kAuxById, row.id); stored.step()) {
+    checked_aux(stored);
   }
-  return flaws_.size() > before;
+  return corrupt_rows_.size() > before;
 }
 
 std::vector<std::int64_t> Reader::ids_in(Table table) {
@@ -280,7 +298,7 @@ std::vector<std::int64_t> Reader::ids_in(Table table) {
 std::vector<Entry> Reader::entries() {
   std::vector<Entry> all;
   if (!salvaging_) {
-    for (Query row = connection_.query(kEntriesBetween, kFirstId, kLastId); row.step();) {
+    for (Query row = entries_between(kFirstId, kLastId); row.step();) {
       std::optional<Entry> entry = checked_entry(row);
       if (entry && admits(*entry)) all.push_back(std::move(*entry));
     }
@@ -291,7 +309,7 @@ std::vector<Entry> Reader::entries() {
       std::optional<Entry> entry = entry_at(id);
       if (entry && admits(*entry)) all.push_back(std::move(*entry));
     } catch (const Corruption&) {
-      flaws_.push_back({Table::entries, id});
+      corrupt_rows_.push_back({Table::entries, id});
     }
   }
   return all;
@@ -306,16 +324,18 @@ std::uint64_t Reader::verify() {
   }
   std::unordered_set<Digest> blobs;
   for (const std::int64_t id : ids_in(Table::blobs)) {
-    Query row = connection_.query(kBlobById, id);
+    Query row = blob_at(id);
     if (row.step() && checked_blob(row)) blobs.insert(row.digest(1));
   }
-  for (const std::int64_t id : ids_in(Table::memos)) is_flawed({Table::memos, id});
+  if (version() != 1) {
+    for (const std::int64_t id : ids_in(Table::aux)) is_corrupt({Table::aux, id});
+  }
   std::uint64_t sound = 0;
   for (const Entry& entry : entries()) {
     if (std::ranges::all_of(blobs_of(entry), [&](auto& blob) { return blobs.contains(blob); })) {
-      sound += entry.is_note() ? 0 : 1;
+      sound += is_counted(entry) ? 1 : 0;
     } else {
-      flaws_.push_back({Table::entries, row_id(entry)});
+      corrupt_rows_.push_back({Table::entries, row_id(entry)});
     }
   }
   return sound;

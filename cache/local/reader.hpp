@@ -15,7 +15,7 @@ namespace stoker::cache {
 
 class Trust;
 
-enum class Table { blobs, entries, memos };
+enum class Table { blobs, entries, aux };
 
 struct Row {
   Table table;
@@ -23,7 +23,7 @@ struct Row {
   friend auto operator<=>(const Row&, const Row&) = default;
 };
 
-// A blob as it is stored.
+// A blob as it is copied: one zstd frame that needs no dictionary.
 struct PackedBlob {
   Digest digest;
   std::int64_t size = 0;
@@ -38,8 +38,9 @@ enum class Access {
   salvage,   // A snapshot that steps over damaged pages.
 };
 
-// Reads one store or bundle, and checks every row. A row that fails reads as absent and is noted as
-// a flaw; damage to the file's structure throws Corruption. The rules of Connection apply.
+// Reads one store or bundle, and checks every row. A corrupt row reads as absent, and is kept for
+// take_corrupt_rows(). Damage to the file's structure throws Corruption. The rules of Connection
+// apply.
 class Reader {
  public:
   // Also throws ForeignFile.
@@ -57,25 +58,26 @@ class Reader {
   std::optional<PackedBlob> read_packed(const Digest& blob);
   std::optional<std::string> recall(const Digest& key);
   std::vector<Entry> entries();
-  std::vector<Row> take_flaws() { return std::exchange(flaws_, {}); }
+  std::vector<Row> take_corrupt_rows() { return std::exchange(corrupt_rows_, {}); }
 
-  // Checks the whole file, and returns the number of sound entries. An entry that lacks a blob is
-  // a flaw too.
+  // Checks the whole file, and returns the number of sound entries. An entry that lacks a blob
+  // counts as a corrupt row.
   std::uint64_t verify();
 
   const fs::path& file() const { return connection_.file(); }
-  Kind kind() const { return kind_; }
+  FileKind kind() const { return header_.kind; }
+  int version() const { return header_.version; }
   // Whether it takes part in SQLite's locking. If not, a writer can make a store seem damaged.
   bool follows_writers() const { return follows_writers_; }
   // Whether opening the path again could show something else.
   bool outdated() const;
 
  protected:
-  Reader(const fs::path& file, std::string_view parameters, Kind kind);
+  Reader(const fs::path& file, std::string_view parameters, FileKind kind);
 
   Connection& connection() { return connection_; }
   std::optional<Entry> entry_at(std::int64_t id);
-  bool is_flawed(const Row& row);
+  bool is_corrupt(const Row& row);
 
  private:
   struct Identity {
@@ -86,27 +88,26 @@ class Reader {
 
   static Identity identity_of(const fs::path& file);
   void open_store(Access access);
-  void read_ahead(const Digest& blob);
+  Query entries_between(std::int64_t first, std::int64_t last);
+  Query blob_at(std::int64_t id);
+  std::optional<std::string> dictionary(const Digest& digest);
   std::vector<std::int64_t> ids_in(Table table);
   bool admits(Entry& entry);
   bool admits(const Digest& blob, std::string_view bytes) const;
   std::optional<Entry> checked_entry(const Query& row);
   std::optional<std::string> checked_blob(const Query& row);
-  std::optional<std::string> checked_memo(const Query& row);
+  std::optional<std::string> checked_aux(const Query& row);
 
   Identity identity_;
   Connection connection_;
-  Kind kind_;
+  FileHeader header_;
   bool follows_writers_ = false;
   bool salvaging_ = false;
   Trust* trust_ = nullptr;
   bool is_own_ = false;
   std::uint64_t refusals_ = 0;
   Unpacker unpacker_;
-  std::vector<Row> flaws_;
-  // The binary of the entry found last, not checked yet. Fetching it in the same transaction saves
-  // the read that nearly always follows from taking SQLite's locks again.
-  std::optional<PackedBlob> read_ahead_;
+  std::vector<Row> corrupt_rows_;
 };
 
 // Whether the file is another program's or another version's, or cannot be read to find out.

@@ -18,8 +18,8 @@ constexpr milliseconds kNoWait{0};
 constexpr milliseconds kWaitForReaders{250};
 // The first process to open a store reads its whole log.
 constexpr std::uint64_t kMaxLogBytes = std::uint64_t{1} << 20;
-// Emptying the log waits for the disk, so one of only use times and memos is left behind while it
-// has at most this size, or a quarter of the store's.
+// Emptying the log waits for the disk, so one of only use times and auxiliary values is left behind
+// while it has at most this size, or a quarter of the store's.
 constexpr std::uint64_t kSmallLogBytes = std::uint64_t{128} << 10;
 // Eviction goes this far below the limit, or a tenth of it, so that it is not needed at every
 // write.
@@ -34,9 +34,15 @@ std::uint64_t remove_database(const fs::path& file) {
 
 std::uint64_t count_entries(const fs::path& file) {
   try {
-    return Reader(file, Access::salvage).entries().size();
+    return std::ranges::count_if(Reader(file, Access::salvage).entries(), is_counted);
   } catch (const Corruption&) {
     return 0;
+  }
+}
+
+void remove_old_stores(const std::vector<fs::path>& files) {
+  for (const fs::path& file : files) {
+    if (!is_foreign(file)) remove_database(file);
   }
 }
 
@@ -164,16 +170,45 @@ TransferReport Store::add(std::span<const Entry> entries, const BlobSource& sour
       report = writer.add(entries, source, if_present, now_in_microseconds());
     });
   });
-  if (bytes_ > max_bytes_) {
+  if (bytes_ + old_bytes() > max_bytes_) {
     std::set<Row> spared;
     for (const Entry& entry : entries) spared.insert({Table::entries, row_id(entry)});
     try {
+      migrate();
       shrink(max_bytes_, max_bytes_ - std::min(max_bytes_ / 10, kMaxHeadroom), spared);
     } catch (const StoreError& error) {
       warnings_.add(Warnings::Kind::not_stored, fmt::format("cannot evict: {}", error.what()));
     }
   }
   return report;
+}
+
+std::uint64_t Store::old_bytes() const {
+  const std::vector<fs::path> files = list_directory(directory_).old_stores;
+  return files.empty() ? 0 : bytes_on_disk(files.back());
+}
+
+// The old store is removed last, so a kill at any point loses nothing.
+void Store::migrate() {
+  const std::vector<fs::path> files = list_directory(directory_).old_stores;
+  if (files.empty() || is_foreign(files.back())) return;
+  std::vector<Entry> entries;
+  try {
+    const ForkGuard guard;
+    entries = Reader(files.back(), Access::salvage).entries();
+  } catch (const Corruption&) {  // NOLINT(bugprone-empty-catch): there is nothing to keep.
+  }
+  in_steps(entries, kWriteStep, [&](std::span<const Entry> step) {
+    write_lock_.hold([&] {
+      const Lock lock(mutex_);
+      if (!fs::exists(files.back())) return;  // Another process has finished first.
+      Reader old(files.back(), Access::salvage);
+      const BlobSource source = [&](const Digest& blob) { return old.read_packed(blob); };
+      commit_or_rebuild([&](Writer& writer) { writer.add(step, source, IfPresent::keep); });
+      checkpoint(kNoWait);
+    });
+  });
+  write_lock_.hold([&] { remove_old_stores(files); });
 }
 
 // If the store is over `limit`, brings it down to `goal`. Returns the number of entries evicted.
@@ -200,13 +235,13 @@ std::uint64_t Store::shrink(std::uint64_t limit, std::uint64_t goal, const std::
 void Store::flush() {
   const DeferredWrites::Batch batch = deferred_.waiting();
   // Hits in other layers are no reason to make a store.
-  if (batch.memos.empty() && (batch.uses.empty() || !newest_file())) return;
+  if (batch.aux.empty() && (batch.uses.empty() || !newest_file())) return;
   write_lock_.try_hold([&] {
     const Lock lock(mutex_);
     commit(
         [&](Writer& writer) {
-          // Memos alone must not outgrow the limit, nor push out what was put last.
-          if (writer.bytes() > max_bytes_) writer.trim_memos(max_bytes_);
+          // Auxiliary values alone must not outgrow the limit, nor push out what was put last.
+          if (writer.bytes() > max_bytes_) writer.trim_aux(max_bytes_);
         },
         kNoWait);
   });
@@ -223,23 +258,29 @@ void Store::settle() {
   });
 }
 
-std::string Store::repair(const CorruptFile& injury) {
-  std::string outcome = fmt::format("{} was damaged, and has been replaced", injury.file.string());
+std::string Store::repair(const CorruptFile& corruption) {
+  if (!is_current_store(corruption.file)) {
+    migrate();
+    return fmt::format("{} was damaged, and its sound entries were moved to the current store",
+                       corruption.file.string());
+  }
+  std::string outcome =
+      fmt::format("{} was damaged, and has been replaced", corruption.file.string());
   write_lock_.hold([&] {
     const Lock lock(mutex_);
-    if (newest_file() != injury.file) return;
-    if (!injury.structure.empty()) {
-      outcome = rebuild(injury.structure);
+    if (newest_file() != corruption.file) return;
+    if (!corruption.structure.empty()) {
+      outcome = rebuild(corruption.structure);
       return;
     }
     try {
       commit(
           [&](Writer& writer) {
-            for (const Row& row : injury.rows) writer.mend(row);
+            for (const Row& row : corruption.rows) writer.mend(row);
           },
           patience_);
       wants_checkpoint_ = true;
-      outcome = fmt::format("{} held damaged data, which was removed", injury.file.string());
+      outcome = fmt::format("{} held damaged data, which was removed", corruption.file.string());
     } catch (const Corruption& damage) {
       outcome = rebuild(damage.what());
     }
@@ -264,45 +305,52 @@ std::uint64_t Store::remove_leftovers() const {
 }
 
 // Removes leftovers, runs `remove`, which returns a number of entries, and adds up the space freed.
-RemovalReport Store::clean(const std::function<std::uint64_t(const fs::path&)>& remove) {
-  const std::optional<fs::path> file = newest_file();
-  if (!file) return {};
-  const std::uint64_t before = bytes_on_disk(*file);
+RemovalReport Store::clean(const std::function<std::uint64_t()>& remove) {
+  const auto bytes = [&] { return bytes_on_disk(newest_file().value_or("")) + old_bytes(); };
+  if (!newest_file() && old_bytes() == 0) return {};
+  const std::uint64_t before = bytes();
   RemovalReport report;
   write_lock_.hold([&] { report.bytes = remove_leftovers(); });
-  report.entries = remove(*file);
-  report.bytes += before - std::min(before, bytes_on_disk(newest_file().value_or("")));
+  report.entries = remove();
+  report.bytes += before - std::min(before, bytes());
   return report;
 }
 
 RemovalReport Store::collect_garbage(std::uint64_t max_bytes) {
-  return clean([&](const fs::path& /*file*/) {
+  return clean([&] {
     write_lock_.hold([&] {
       const Lock lock(mutex_);
       commit_or_rebuild([](Writer& writer) { writer.remove_unused_blobs(); });
     });
+    if (bytes_ + old_bytes() > max_bytes) migrate();
     return shrink(max_bytes, max_bytes, {});
   });
 }
 
 RemovalReport Store::clear() {
-  return clean([&](const fs::path& file) {
+  return clean([&] {
+    std::uint64_t old_entries = 0;
     std::uint64_t entries = 0;
     write_lock_.hold([&] {
       const Lock lock(mutex_);
+      const std::vector<fs::path> old = list_directory(directory_).old_stores;
+      if (!old.empty() && !is_foreign(old.back())) old_entries = count_entries(old.back());
+      remove_old_stores(old);
+      const std::optional<fs::path> file = newest_file();
+      if (!file) return;
       try {
         commit([&](Writer& writer) { entries = writer.clear(); }, patience_);
         checkpoint(kWaitForReaders);
       } catch (const StoreError&) {
         // Deleting rows takes a sound file and some free space. Deleting the file takes neither.
         writer_.reset();
-        if (is_foreign(file)) throw;
-        entries = count_entries(file);
-        remove_database(file);
-        if (fs::exists(file)) throw;
+        if (is_foreign(*file)) throw;
+        entries = count_entries(*file);
+        remove_database(*file);
+        if (fs::exists(*file)) throw;
       }
     });
-    return entries;
+    return old_entries + entries;
   });
 }
 

@@ -31,13 +31,13 @@ class Store {
   // Evicts others to make room.
   TransferReport add(std::span<const Entry> entries, const BlobSource& source,
                      IfPresent if_present);
-  // Writes the backlog unless that would mean a wait.
+  // Makes the deferred writes, unless that would mean a wait.
   void flush();
   // Like flush(), and also empties the log if entries went into it or it has grown large.
   void settle();
 
   // Returns what was done, in words.
-  std::string repair(const CorruptFile& injury);
+  std::string repair(const CorruptFile& corruption);
   RemovalReport collect_garbage(std::uint64_t max_bytes);
   RemovalReport clear();
 
@@ -52,8 +52,13 @@ class Store {
   std::string rebuild(const std::string& damage);
   void checkpoint(std::chrono::milliseconds patience);
 
+  // A store of format 1 is left to the release that may still use it, until it is damaged or the
+  // directory is over its limit. Then this moves its sound entries into the current store.
+  void migrate();
+  std::uint64_t old_bytes() const;
+
   std::uint64_t shrink(std::uint64_t limit, std::uint64_t goal, const std::set<Row>& spared);
-  RemovalReport clean(const std::function<std::uint64_t(const fs::path&)>& remove);
+  RemovalReport clean(const std::function<std::uint64_t()>& remove);
   std::optional<fs::path> newest_file() const;
   std::uint64_t remove_leftovers() const;
 

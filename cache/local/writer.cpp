@@ -8,7 +8,7 @@
 namespace stoker::cache {
 namespace {
 
-// Else a copy that gets refused would keep a good one out for ever.
+// A signed copy replaces an imported one, which may be refused and would otherwise stay for ever.
 bool supersedes(const Entry& entry, const Entry& old) {
   return old.imported && !entry.signature.empty() &&
          (entry.signature != old.signature || checksum_of(entry) != checksum_of(old));
@@ -16,8 +16,21 @@ bool supersedes(const Entry& entry, const Entry& old) {
 
 }  // namespace
 
+void in_steps(std::span<const Entry> entries, std::uint64_t most_bytes,
+              const std::function<void(std::span<const Entry>)>& step) {
+  while (!entries.empty()) {
+    std::size_t count = 0;
+    for (std::uint64_t bytes = 0; count < entries.size(); ++count) {
+      bytes += std::max<std::uint64_t>(entries[count].binary_bytes, 16 << 10);
+      if (bytes > most_bytes && count > 0) break;
+    }
+    step(entries.first(count));
+    entries = entries.subspan(count);
+  }
+}
+
 Writer Writer::open(const fs::path& file, std::chrono::milliseconds patience) {
-  Writer writer(file, "mode=rw", Kind::store);
+  Writer writer(file, "mode=rw", FileKind::store);
   writer.resume(patience);
   // A crash of the machine can lose the last writes, but not break the file. Debian's default of
   // zeroing deleted pages would send each of them through the log.
@@ -29,7 +42,7 @@ Writer Writer::open(const fs::path& file, std::chrono::milliseconds patience) {
 
 Writer Writer::create(const fs::path& file) {
   write_file(file, "");  // Unlike SQLite, this lets the umask allow a group to write.
-  Writer writer(file, "mode=rw&vfs=unix-none", Kind::bundle);
+  Writer writer(file, "mode=rw&vfs=unix-none", FileKind::bundle);
   writer.connection().run_script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
   create_tables(writer.connection());
   return writer;
@@ -45,8 +58,12 @@ void Writer::turn_on_log() {
 }
 
 void Writer::resume(std::chrono::milliseconds patience) {
+  const FileHeader header = check_header(connection());
+  if (header.version != kFormatVersion) {
+    throw ForeignFile(fmt::format("{} has an earlier format than its name says", file().string()));
+  }
   // Readers take a file in rollback mode for a bundle, which never changes.
-  if (check_header(connection()) != Kind::store) {
+  if (header.kind != FileKind::store) {
     throw Corruption(fmt::format("{} is damaged (it is not in WAL mode)", file().string()));
   }
   connection().wait_for_locks(patience);
@@ -61,8 +78,8 @@ TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& sou
     if (!is_new || read(digest)) return known->second;
     const std::optional<PackedBlob> blob = source(digest);
     if (!blob) return known->second = false;
-    connection().run("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?)", row_id(digest), digest,
-                     blob->size, Bytes{blob->data});
+    connection().run("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?, NULL)", row_id(digest),
+                     digest, blob->size, Bytes{blob->data});
     return true;
   };
 
@@ -76,7 +93,7 @@ TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& sou
     const std::optional<Entry> old = entry_at(id);
     if (old && if_present == IfPresent::keep && !supersedes(entry, *old) &&
         std::ranges::all_of(blobs_of(*old), secure)) {
-      report.already_there += entry.is_note() ? 0 : 1;
+      report.already_there += is_counted(entry) ? 1 : 0;
       if (used) note_use({Table::entries, id}, (*used)++);
       continue;
     }
@@ -86,57 +103,59 @@ TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& sou
       continue;
     }
     connection().run(
-        "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id,
-        entry.key, entry.toolchain, entry.headers, entry.binary, entry.details, entry.symbol,
+        "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+        "?)",
+        id, entry.key, entry.toolchain, entry.headers, entry.binary, entry.metadata, entry.symbol,
         entry.name, entry.target, static_cast<std::int64_t>(entry.binary_bytes), entry.created,
         used ? (*used)++ : entry.used * kMicrosecondsPerSecond, checksum_of(entry),
-        Bytes{entry.signature}, std::int64_t{entry.imported});
-    report.entries += entry.is_note() ? 0 : 1;
+        Bytes{entry.signature}, std::int64_t{entry.imported}, static_cast<std::int64_t>(entry.kind),
+        entry.jit, compile_time_of(entry));
+    report.entries += is_counted(entry) ? 1 : 0;
     if (old) let_go(*old);
   }
   for (const Digest& blob : maybe_unused) release(blob);
-  take_flaws();  // They have been written over.
+  take_corrupt_rows();  // They have been written over.
   return report;
 }
 
-void Writer::add(const Memo& memo, std::int64_t used) {
-  connection().run("INSERT OR REPLACE INTO memos VALUES (?, ?, ?, ?, ?, ?)", row_id(memo.key),
-                   memo.key, used, memo.checksum, memo.size, Bytes{memo.data});
+void Writer::add(const AuxValue& value, std::int64_t used) {
+  connection().run("INSERT OR REPLACE INTO aux VALUES (?, ?, ?, ?, ?, ?)", row_id(value.key),
+                   value.key, used, value.checksum, value.size, Bytes{value.data});
 }
 
 void Writer::note_use(const Row& row, std::int64_t used) {
   connection().run(row.table == Table::entries
                        ? "UPDATE entries SET used = ?1 WHERE id = ?2 AND used < ?1"
-                       : "UPDATE memos SET used = ?1 WHERE id = ?2 AND used < ?1",
+                       : "UPDATE aux SET used = ?1 WHERE id = ?2 AND used < ?1",
                    used, row.id);
 }
 
-void Writer::mend(const Row& flaw) {
-  if (flaw.table == Table::entries) {
-    const std::optional<Entry> entry = entry_at(flaw.id);
+void Writer::mend(const Row& corrupt) {
+  if (corrupt.table == Table::entries) {
+    const std::optional<Entry> entry = entry_at(corrupt.id);
     const auto is_sound = [&](const Digest& blob) { return read(blob).has_value(); };
-    if (!entry || !std::ranges::all_of(blobs_of(*entry), is_sound)) remove_entry(flaw.id);
-  } else if (flaw.table == Table::memos) {
-    if (is_flawed(flaw)) connection().run("DELETE FROM memos WHERE id = ?", flaw.id);
-  } else if (is_flawed(flaw)) {
-    connection().run("DELETE FROM blobs WHERE id = ?", flaw.id);
+    if (!entry || !std::ranges::all_of(blobs_of(*entry), is_sound)) remove_entry(corrupt.id);
+  } else if (corrupt.table == Table::aux) {
+    if (is_corrupt(corrupt)) connection().run("DELETE FROM aux WHERE id = ?", corrupt.id);
+  } else if (is_corrupt(corrupt)) {
+    connection().run("DELETE FROM blobs WHERE id = ?", corrupt.id);
     // Entries that only lack their header list stay: the next compile writes the same list again,
     // and so brings back all of them. The row's own digest may be the damaged part.
     std::vector<std::int64_t> orphans;
-    for (Query row = connection().query("SELECT id, binary, details FROM entries"); row.step();) {
-      if (row_id(row.digest(1)) == flaw.id || row_id(row.digest(2)) == flaw.id) {
+    for (Query row = connection().query("SELECT id, binary, metadata FROM entries"); row.step();) {
+      if (row_id(row.digest(1)) == corrupt.id || row_id(row.digest(2)) == corrupt.id) {
         orphans.push_back(row.integer(0));
       }
     }
     for (const std::int64_t id : orphans) remove_entry(id);
   }
-  take_flaws();
+  take_corrupt_rows();
 }
 
 void Writer::remove_entry(std::int64_t id) {
   std::vector<Digest> blobs;
   if (Query row =
-          connection().query("SELECT headers, binary, details FROM entries WHERE id = ?", id);
+          connection().query("SELECT headers, binary, metadata FROM entries WHERE id = ?", id);
       row.step()) {
     blobs = {row.digest(0), row.digest(1), row.digest(2)};
   }
@@ -147,23 +166,25 @@ void Writer::remove_entry(std::int64_t id) {
 void Writer::release(const Digest& blob) {
   connection().run(
       "DELETE FROM blobs WHERE id = ?1 AND digest = ?2 AND NOT EXISTS "
-      "(SELECT 1 FROM entries WHERE headers = ?2 OR binary = ?2 OR details = ?2)",
+      "(SELECT 1 FROM entries WHERE headers = ?2 OR binary = ?2 OR metadata = ?2) "
+      "AND NOT EXISTS (SELECT 1 FROM blobs WHERE dictionary = ?2)",
       row_id(blob), blob);
 }
 
 void Writer::remove_unused_blobs() {
   connection().run(
       "DELETE FROM blobs WHERE NOT EXISTS "
-      "(SELECT 1 FROM entries WHERE headers = digest OR binary = digest OR details = digest)");
+      "(SELECT 1 FROM entries WHERE headers = digest OR binary = digest OR metadata = digest) "
+      "AND digest NOT IN (SELECT dictionary FROM blobs WHERE dictionary IS NOT NULL)");
   give_space_back();
 }
 
 std::uint64_t Writer::evict(std::uint64_t goal, const std::set<Row>& spared) {
   std::vector<Row> oldest_first;
   for (Query row = connection().query("SELECT id, used, 1 FROM entries UNION ALL "
-                                      "SELECT id, used, 0 FROM memos ORDER BY used");
+                                      "SELECT id, used, 0 FROM aux ORDER BY used");
        row.step();) {
-    oldest_first.push_back({row.integer(2) != 0 ? Table::entries : Table::memos, row.integer(0)});
+    oldest_first.push_back({row.integer(2) != 0 ? Table::entries : Table::aux, row.integer(0)});
   }
   std::uint64_t removed = 0;
   for (const Row& row : oldest_first) {
@@ -173,24 +194,25 @@ std::uint64_t Writer::evict(std::uint64_t goal, const std::set<Row>& spared) {
       remove_entry(row.id);
       ++removed;
     } else {
-      connection().run("DELETE FROM memos WHERE id = ?", row.id);
+      connection().run("DELETE FROM aux WHERE id = ?", row.id);
     }
   }
   give_space_back();
   return removed;
 }
 
-void Writer::trim_memos(std::uint64_t goal) {
-  while (bytes_in_use() > goal && connection().integer("SELECT 1 FROM memos") != 0) {
-    connection().run("DELETE FROM memos WHERE id IN (SELECT id FROM memos ORDER BY used LIMIT 4)");
+void Writer::trim_aux(std::uint64_t goal) {
+  while (bytes_in_use() > goal && connection().integer("SELECT 1 FROM aux") != 0) {
+    connection().run("DELETE FROM aux WHERE id IN (SELECT id FROM aux ORDER BY used LIMIT 4)");
   }
   give_space_back();
 }
 
 std::uint64_t Writer::clear() {
   const std::int64_t entries =
-      connection().integer("SELECT count(*) FROM entries WHERE symbol IS NOT ?", kNoteSymbol);
-  connection().run_script("DELETE FROM entries; DELETE FROM blobs; DELETE FROM memos");
+      connection().integer("SELECT count(*) FROM entries WHERE kind IS NOT ?",
+                           static_cast<std::int64_t>(EntryKind::tuning));
+  connection().run_script("DELETE FROM entries; DELETE FROM blobs; DELETE FROM aux");
   give_space_back();
   return entries;
 }

@@ -13,13 +13,21 @@
 
 namespace stoker::cache {
 
-// Nothing for a blob that is missing or damaged.
+// Returns no blob for one that is missing or damaged.
 using BlobSource = std::function<std::optional<PackedBlob>(const Digest&)>;
 
 // `keep` still lets a signed entry replace another that came from elsewhere.
 enum class IfPresent { keep, replace };
 
-struct Memo {
+// The most that is copied into a store in one turn of its write lock, before compression.
+inline constexpr std::uint64_t kWriteStep = std::uint64_t{32} << 20;
+
+// Calls `step` with runs of entries that hold at most `most_bytes`, or with one larger entry. A
+// small entry counts as 16 KiB, which bounds their number too.
+void in_steps(std::span<const Entry> entries, std::uint64_t most_bytes,
+              const std::function<void(std::span<const Entry>)>& step);
+
+struct AuxValue {
   Digest key;
   Digest checksum;
   std::int64_t size = 0;
@@ -45,15 +53,15 @@ class Writer : public Reader {
   // `used` on, in their order; without it they keep their own times.
   TransferReport add(std::span<const Entry> entries, const BlobSource& source, IfPresent if_present,
                      std::optional<std::int64_t> used = std::nullopt);
-  void add(const Memo& memo, std::int64_t used);
+  void add(const AuxValue& value, std::int64_t used);
   void note_use(const Row& row, std::int64_t used);
   // Removes the row if it is still damaged or incomplete.
-  void mend(const Row& flaw);
+  void mend(const Row& corrupt);
   // Removes the least recently used until the file has at most `goal` bytes, or only `spared` are
   // left. Returns the number of entries removed.
   std::uint64_t evict(std::uint64_t goal, const std::set<Row>& spared);
   // Like evict(), but spares all entries.
-  void trim_memos(std::uint64_t goal);
+  void trim_aux(std::uint64_t goal);
   std::uint64_t clear();
   void remove_unused_blobs();
 
@@ -62,7 +70,7 @@ class Writer : public Reader {
   void checkpoint(std::chrono::milliseconds patience);
 
  private:
-  Writer(const fs::path& file, std::string_view parameters, Kind kind)
+  Writer(const fs::path& file, std::string_view parameters, FileKind kind)
       : Reader(file, parameters, kind) {}
 
   void remove_entry(std::int64_t id);

@@ -20,21 +20,28 @@ using Type = Reply::Type;
 
 constexpr const char* kDamagedData = "it holds damaged data";
 // A key in use is never evicted, and would gain an entry with each change of a header. Past this
-// many it starts afresh. The notes of a key all count, so they stay.
+// many it starts afresh. The tuning records of a key all count, so they stay.
 constexpr std::int64_t kMostEntriesOfKey = 64;
 
 std::string blob_name(const Digest& blob) { return "stoker:1:blob:" + blob.hex(); }
-std::string entries_name(const Digest& key) { return "stoker:1:entries:" + key.hex(); }
-
-std::string serialize(const Entry& entry) {
-  return join_fields({entry.key.hex(), entry.toolchain.hex(), entry.headers.hex(),
-                      entry.binary.hex(), entry.details.hex(), entry.symbol, entry.name,
-                      entry.target, std::to_string(entry.binary_bytes),
-                      std::to_string(entry.created), checksum_of(entry).hex(), entry.signature});
+std::string entries_name(const Digest& key, int version = kFormatVersion) {
+  return fmt::format("stoker:{}:entries:{}", version, key.hex());
 }
 
-// Nothing unless `text` is a sound entry of `key`.
-std::optional<Entry> parse_entry(std::string_view text, const Digest& key) {
+std::string serialize(const Entry& entry, int version = kFormatVersion) {
+  std::string text =
+      join_fields({entry.key.hex(), entry.toolchain.hex(), entry.headers.hex(), entry.binary.hex(),
+                   entry.metadata.hex(), entry.symbol, entry.name, entry.target,
+                   std::to_string(entry.binary_bytes), std::to_string(entry.created),
+                   checksum_of(entry, version).hex(), entry.signature});
+  if (version == 1) return text;
+  return text + join_fields({std::to_string(static_cast<int>(entry.kind)), entry.jit,
+                             std::to_string(compile_time_of(entry))});
+}
+
+// Fails unless `text` is a sound entry of `key`.
+std::optional<Entry> parse_entry(std::string_view text, const Digest& key,
+                                 int version = kFormatVersion) {
   std::string_view rest = text;
   const auto next = [&] { return std::string(take_field(rest)); };
   const auto digest = [&] { return Digest::from_hex(next()).value_or(Digest()); };
@@ -43,7 +50,7 @@ std::optional<Entry> parse_entry(std::string_view text, const Digest& key) {
               .toolchain = digest(),
               .headers = digest(),
               .binary = digest(),
-              .details = digest(),
+              .metadata = digest(),
               .symbol = next(),
               .name = next(),
               .target = next(),
@@ -52,11 +59,14 @@ std::optional<Entry> parse_entry(std::string_view text, const Digest& key) {
               .imported = true};
   next();
   entry.signature = next();
+  entry.kind = static_cast<EntryKind>(number());
+  entry.jit = next();
+  entry.compile_seconds = compile_seconds_of(number());
   // This checks the checksum and the form at once.
-  if (serialize(entry) != text || entry.key != key || entry.binary_bytes > kMaxRemoteBytes) {
+  if (serialize(entry, version) != text || entry.key != key || entry.binary_bytes > kMaxBlobBytes) {
     return std::nullopt;
   }
-  return entry;
+  return version == 1 ? from_version_1(std::move(entry)) : std::move(entry);
 }
 
 // Such an entry is no loss to a machine that refuses it, and so is not worth a warning.
@@ -90,16 +100,29 @@ std::string Remote::field_of(const Entry& entry) const {
 std::vector<std::vector<Entry>> Remote::find(std::span<const Digest> keys) {
   std::vector<std::vector<Entry>> found(keys.size());
   Pipeline commands;
-  for (const Digest& key : keys) commands.add({"HVALS", entries_name(key)});
+  for (const Digest& key : keys) {
+    commands.add({"HVALS", entries_name(key)});
+    commands.add({"HVALS", entries_name(key, 1)});
+  }
   const auto replies = server_->ask(commands);
   const std::string source = server_->address().text();
   for (std::size_t i = 0; replies && i < keys.size(); ++i) {
-    if (!server_->expect((*replies)[i], Type::list)) continue;
     std::vector<Entry> offered;
-    for (const std::string& text : (*replies)[i].list) {
-      std::optional<Entry> entry = parse_entry(text, keys[i]);
-      if (!entry) server_->complain(kDamagedData);
-      if (entry) offered.push_back(std::move(*entry));
+    for (const int version : {kFormatVersion, 1}) {
+      const Reply& reply = (*replies)[2 * i + (version == 1 ? 1 : 0)];
+      // Nothing writes over damage in version 1, so it is no news once the key is there again.
+      const bool is_quiet = !offered.empty();
+      if (!is_quiet) server_->expect(reply, Type::list);
+      for (const std::string& text : reply.list) {
+        std::optional<Entry> entry = parse_entry(text, keys[i], version);
+        if (!entry && !is_quiet) server_->complain(kDamagedData);
+        const auto is_same = [&](const Entry& known) {
+          return serialize(known) == serialize(*entry);
+        };
+        if (entry && (version != 1 || std::ranges::none_of(offered, is_same))) {
+          offered.push_back(std::move(*entry));
+        }
+      }
     }
     for (const Entry& entry : offered) {
       if (trust_.checks() && has_signed_twin(entry, offered)) continue;
@@ -108,6 +131,51 @@ std::vector<std::vector<Entry>> Remote::find(std::span<const Digest> keys) {
     std::ranges::sort(found[i], std::greater{}, &Entry::created);
   }
   return found;
+}
+
+std::vector<RemoteEntry> Remote::list() {
+  const auto failure = [&] {
+    return StoreError(fmt::format("cannot list the remote tier {}: {}", server_->address().text(),
+                                  server_->last_trouble()));
+  };
+  constexpr std::size_t kKeysAtOnce = 256;
+  std::vector<RemoteEntry> all;
+  std::unordered_set<Digest> seen_keys;
+  std::unordered_set<std::string> seen_cursors;
+  // A scan ends by returning to the cursor that it began with.
+  for (std::string cursor = "0"; seen_cursors.insert(cursor).second;) {
+    Pipeline scan;
+    scan.add({"SCAN", cursor, "MATCH", "stoker:[12]:entries:*", "COUNT", "1000"});
+    const auto replies = server_->ask(scan);
+    if (!replies || !server_->expect(replies->front(), Type::list)) throw failure();
+    const std::vector<std::string>& page = replies->front().list;
+    cursor = page.empty() ? "0" : page.front();
+    std::vector<Digest> keys;
+    for (const std::string_view name : page) {
+      const auto key = Digest::from_hex(name.substr(name.rfind(':') + 1));
+      if (key && seen_keys.insert(*key).second) keys.push_back(*key);
+    }
+    for (std::size_t first = 0; first < keys.size(); first += kKeysAtOnce) {
+      const auto found =
+          find(std::span(keys).subspan(first, std::min(kKeysAtOnce, keys.size() - first)));
+      std::vector<Digest> digests;
+      for (const auto& entries : found) {
+        for (const Entry& entry : entries) digests.push_back(entry.metadata);
+      }
+      Blobs blobs;
+      read(digests, 0, blobs);
+      if (!server_->is_in_use()) throw failure();
+      for (const auto& entries : found) {
+        for (const Entry& entry : entries) {
+          const auto metadata = blobs.find(entry.metadata);
+          if (metadata != blobs.end()) all.push_back({entry, metadata->second.bytes});
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(all, std::greater{},
+                           [](const RemoteEntry& one) { return one.entry.created; });
+  return all;
 }
 
 void Remote::read(std::span<const Digest> digests, std::uint64_t expected_bytes, Blobs& blobs) {
@@ -121,13 +189,14 @@ void Remote::read(std::span<const Digest> digests, std::uint64_t expected_bytes,
   }
   auto replies = server_->ask(commands, expected_bytes);
   Unpacker unpacker;
-  std::uint64_t room = 4 * kMaxRemoteBytes;  // A few bytes of garbage can unpack to any size.
+  // A few bytes of garbage can unpack to any size.
+  std::uint64_t room = expected_bytes + (std::uint64_t{256} << 20);
   for (std::size_t i = 0; replies && i < wanted.size(); ++i) {
     Reply& reply = (*replies)[i];
     if (reply.type == Type::nil || !server_->expect(reply, Type::text)) continue;
     const std::uint64_t size = unpacked_size(reply.text);
     std::optional<std::string> bytes;
-    if (size <= std::min(kMaxRemoteBytes, room)) {
+    if (size <= room) {
       room -= size;
       bytes = unpacker.unpack(reply.text, size);
     }
@@ -146,7 +215,7 @@ std::vector<Entry> Remote::lacking(std::span<const Entry> entries) {
   for (const Entry& entry : entries) {
     commands.add({"HGET", entries_name(entry.key), field_of(entry)});
     commands.add(
-        {"EXISTS", blob_name(entry.headers), blob_name(entry.binary), blob_name(entry.details)});
+        {"EXISTS", blob_name(entry.headers), blob_name(entry.binary), blob_name(entry.metadata)});
   }
   const auto replies = server_->ask(commands);
   std::vector<Entry> absent;
@@ -157,10 +226,10 @@ std::vector<Entry> Remote::lacking(std::span<const Entry> entries) {
     if (!theirs) {
       absent.push_back(entries[i]);
     } else if ((*replies)[2 * i + 1].integer != 3) {
-      // Another machine's copy has other details, since those name its directories.
+      // Another machine's copy has other metadata, which names that machine's directories.
       ours.push_back(entries[i]);
       second_look.add({"EXISTS", blob_name(theirs->headers), blob_name(theirs->binary),
-                       blob_name(theirs->details)});
+                       blob_name(theirs->metadata)});
     }
   }
   const auto counts = server_->ask(second_look);
@@ -179,7 +248,7 @@ std::size_t Remote::write(std::span<const Entry> entries, const BlobSource& sour
     for (const Digest& digest : blobs_of(entry)) {
       if (!places.try_emplace(digest).second) continue;
       const std::optional<PackedBlob> blob = source(digest);
-      if (!blob || std::cmp_greater(blob->size, kMaxRemoteBytes)) continue;
+      if (!blob) continue;
       places[digest] = blobs.size();
       blobs.add({"SET", blob_name(digest), blob->data});
     }
@@ -199,7 +268,7 @@ std::size_t Remote::write(std::span<const Entry> entries, const BlobSource& sour
     const std::string name = entries_name(entries[i].key);
     const Reply& count = (*replies)[i];
     if (count.is_error("WRONGTYPE") ||
-        (count.integer >= kMostEntriesOfKey && !entries[i].is_note())) {
+        (count.integer >= kMostEntriesOfKey && entries[i].kind != EntryKind::tuning)) {
       commands.add({"DEL", name});
     }
     outcomes.push_back(commands.size());

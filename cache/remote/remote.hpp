@@ -1,17 +1,18 @@
 #pragma once
 
-// The format of the remote tier, version 1. leases.hpp has the rest of its keys.
+// The format of the remote tier, version 2. redis/leases.hpp has the rest of its keys.
 //
-//   stoker:1:blob:DIGEST   One zstd frame.
-//   stoker:1:entries:KEY   A hash with a field for each toolchain, header list and signer.
+//   stoker:1:blob:DIGEST   One zstd frame without a dictionary. Both versions share these.
+//   stoker:2:entries:KEY   A hash with a field for each toolchain, header list and signer.
+//   stoker:1:entries:KEY   The same in version 1, which is read and never written.
 //
-// A field's value is these, each after its length in decimal and a line feed, with digests in hex:
+// A field's value is these, each after its length in decimal and a line feed, with digests in hex.
+// They mean what they do in local/format.hpp. Version 1 ends with the signature.
 //
-//   key, toolchain, headers, binary, details, symbol, name, target, binary_bytes, created,
-//   checksum, signature
+//   key, toolchain, headers, binary, metadata, symbol, name, target, binary_bytes, created,
+//   checksum, signature, kind, jit, compile_time
 //
-// The server may drop any key at any time: an entry that lacks a blob is a miss. A later version
-// takes another number in its keys, so that both can share a server.
+// The server may drop any key at any time: an entry that lacks a blob is a miss.
 
 #include <cstddef>
 #include <cstdint>
@@ -23,15 +24,12 @@
 
 #include <stoker/store_reports.hpp>
 
-#include "cache/entry.hpp"
+#include "cache/cache.hpp"
 #include "cache/local/writer.hpp"
 #include "cache/remote/redis/client.hpp"
 #include "cache/signing/trust.hpp"
 
 namespace stoker::cache {
-
-// A larger blob stays on its machine.
-inline constexpr std::uint64_t kMaxRemoteBytes = std::uint64_t{64} << 20;
 
 // Entries and blobs on the server. Whatever it returns has been checked. Each call is one or two
 // round trips, so callers keep them small. Thread-safe; trouble is a warning, and then a miss.
@@ -48,6 +46,8 @@ class Remote {
 
   // Each key's entries, the newest first.
   std::vector<std::vector<Entry>> find(std::span<const Digest> keys);
+  // All entries, the newest first. Throws StoreError if the server does not give all of them.
+  std::vector<RemoteEntry> list();
   // Adds those of `digests` that `blobs` lacks and the server has.
   void read(std::span<const Digest> digests, std::uint64_t expected_bytes, Blobs& blobs);
 

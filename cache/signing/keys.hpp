@@ -26,7 +26,11 @@ struct SecretKey {
 
 struct Keys {
   std::optional<SecretKey> signing;
-  std::vector<PublicKey> trusted;  // Empty where no signature is asked for.
+  // If there are any, whatever was compiled elsewhere needs the signature of one of them.
+  std::vector<PublicKey> trusted;
+  // Without them, only what comes from a place that anyone can write to needs a signature. This
+  // lifts that rule.
+  bool allow_unsigned = false;
 };
 
 std::string text_of(const PublicKey& key);

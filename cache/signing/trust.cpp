@@ -18,7 +18,8 @@ namespace {
 constexpr std::size_t kKeyBytes = crypto_sign_PUBLICKEYBYTES;
 constexpr std::size_t kHashBytes = crypto_generichash_BYTES;
 constexpr std::size_t kProofAt = kKeyBytes + 3 * kHashBytes;
-constexpr std::size_t kSignatureBytes = kProofAt + crypto_sign_BYTES;
+constexpr std::size_t kVersionAt = kProofAt + crypto_sign_BYTES;
+constexpr std::string_view kVersionByte = "\x02";
 
 const unsigned char* bytes_of(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
@@ -29,10 +30,13 @@ std::string as_text(const std::array<unsigned char, kSize>& bytes) {
   return {bytes.begin(), bytes.end()};
 }
 
-std::string message_of(const Entry& entry, std::string_view signer_and_hashes) {
-  return join_fields({"stoker entry 1", signer_and_hashes, entry.key.hex(), entry.toolchain.hex(),
-                      entry.headers.hex(), entry.binary.hex(), entry.details.hex(), entry.symbol,
-                      entry.name, entry.target, std::to_string(entry.binary_bytes)});
+std::string message_of(const Entry& entry, std::string_view signer_and_hashes, int version) {
+  std::string first = join_fields({fmt::format("stoker entry {}", version), signer_and_hashes,
+                                   entry.key.hex(), entry.toolchain.hex(), entry.headers.hex(),
+                                   entry.binary.hex(), entry.metadata.hex(), entry.symbol,
+                                   entry.name, entry.target, std::to_string(entry.binary_bytes)});
+  if (version == 1) return first;
+  return first + join_fields({std::to_string(static_cast<int>(entry.kind)), entry.jit});
 }
 
 }  // namespace
@@ -52,17 +56,22 @@ Trust::Hash Trust::hash_of(std::string_view bytes) {
 std::optional<std::string> Trust::objection_to(const Entry& entry) const {
   const std::string_view signature = entry.signature;
   if (signature.empty()) return "is not signed";
-  if (signature.size() != kSignatureBytes)
+  const int version = signature.size() == kVersionAt ? 1 : 2;
+  if (signature.size() < kVersionAt ||
+      (version == 2 && signature.substr(kVersionAt) != kVersionByte))
     return "has a signature that is malformed, or of a newer format";
   PublicKey signer{};
   std::ranges::copy(signature.substr(0, kKeyBytes), signer.begin());
   if (std::ranges::find(keys_.trusted, signer) == keys_.trusted.end()) {
     return fmt::format("is signed by {}, which is not in TRUSTED_KEYS", text_of(signer));
   }
-  const std::string message = message_of(entry, signature.substr(0, kProofAt));
+  constexpr const char* kAltered = "was altered after it was signed";
+  const std::optional<Entry> spelled = version == 1 ? to_version_1(entry) : entry;
+  if (!spelled) return kAltered;
+  const std::string message = message_of(*spelled, signature.substr(0, kProofAt), version);
   if (crypto_sign_verify_detached(bytes_of(signature) + kProofAt, bytes_of(message), message.size(),
                                   signer.data()) != 0) {
-    return "was altered after it was signed";
+    return kAltered;
   }
   return std::nullopt;
 }
@@ -114,11 +123,11 @@ void Trust::sign(Entry& entry, const Blobs& blobs) const {
     if (!bytes) return;
     signature += as_text(hash_of(*bytes));
   }
-  const std::string message = message_of(entry, signature);
+  const std::string message = message_of(entry, signature, 2);
   std::array<unsigned char, crypto_sign_BYTES> proof{};
   crypto_sign_detached(proof.data(), nullptr, bytes_of(message), message.size(),
                        keys_.signing->bytes.data());
-  entry.signature = signature + as_text(proof);
+  entry.signature = signature.append(as_text(proof)).append(kVersionByte);
 }
 
 std::string Trust::signer_of(const Entry& entry) const {

@@ -1,21 +1,24 @@
 #pragma once
 
-// An entry's signature, version 1:
+// An entry's signature, version 2:
 //
-//   signature = signer hash(headers) hash(binary) hash(details) proof
+//   signature = signer hash(headers) hash(binary) hash(metadata) proof version
 //
-// `signer` is an Ed25519 public key, each hash is the BLAKE2b-256 of a blob's content, and `proof`
-// is Ed25519's 64 bytes over these, each after its length in decimal and a line feed:
+// `signer` is an Ed25519 public key, each hash is the BLAKE2b-256 of a blob's content, and
+// `version` is the byte 2. `proof` is Ed25519's 64 bytes over these, each after its length in
+// decimal and a line feed:
 //
-//   "stoker entry 1", all of the above but the proof, key, toolchain, the three blobs' digests (in
-//   hex), symbol, name, target, binary_bytes
+//   "stoker entry 2", the signer and the three hashes, key, toolchain, the three blobs' digests (in
+//   hex), symbol, name, target, binary_bytes, kind, jit
 //
-// So it covers what is loaded (binary, symbol), when (key, toolchain, header list), and the recipe
-// that would be compiled again (details). Digests are XXH3, which an attacker can collide, so they
-// only locate a blob: its content is held against the signed hash whenever it is read.
-// `created` is not covered, and only orders the entries of a key.
+// So it covers what is loaded (binary, symbol, kind), when (key, toolchain, header list), and what
+// would be compiled again (metadata). Digests are XXH3, which an attacker can collide, so they only
+// locate a blob: its content is held against the signed hash whenever it is read. `created` and
+// `compile_seconds` are not covered. They only order the entries of a key, and feed reports.
 //
-// It has 192 bytes. A later version takes another length, which this one refuses.
+// Version 1 is still checked, wherever its entry has been copied to. It has no `version` byte, and
+// its proof is over "stoker entry 1" and the fields up to binary_bytes as format 1 spells them. So
+// it holds only for a kernel or a tuning record that names no JIT.
 
 #include <array>
 #include <atomic>

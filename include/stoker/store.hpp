@@ -25,10 +25,15 @@ struct StoredKernel {
   std::string name;  // The template with its values, or the entry.
   std::string target;
   std::string symbol;
-  std::uint64_t bytes = 0;  // 0 for imported source that is not compiled yet.
+  std::uint64_t bytes = 0;  // 0 for history.
   // Seconds since 1970.
   std::int64_t created = 0;
   std::int64_t used = 0;
+  // "kernel", "action" (a compiler call), "artifact" (what another JIT compiled itself), or
+  // "history" (a request that is not compiled yet).
+  std::string kind;
+  std::string jit;             // Who asked for it: "FlashInfer", "Triton", or "Stoker".
+  double compile_seconds = 0;  // 0 where it was not recorded.
 };
 
 struct StoredDetails {

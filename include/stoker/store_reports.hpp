@@ -14,11 +14,20 @@ struct StoreStats {
     std::uint64_t bytes = 0;
   };
 
-  std::uint64_t entries = 0;       // Distinct kernels in all layers.
+  // What one JIT has in all layers.
+  struct Jit {
+    std::string name;  // "FlashInfer", "Triton", or "Stoker" for Stoker's own API.
+    std::uint64_t entries = 0;
+    std::uint64_t binary_bytes = 0;
+    double compile_seconds = 0;  // What it took to compile them, where that was recorded.
+  };
+
+  std::uint64_t entries = 0;       // Distinct compiled entries in all layers.
   std::uint64_t bytes = 0;         // On disk.
-  std::uint64_t binary_bytes = 0;  // The kernels' sizes before compression.
+  std::uint64_t binary_bytes = 0;  // Their sizes before compression.
   std::uint64_t max_bytes = 0;
   std::vector<Layer> layers;
+  std::vector<Jit> jits;
 };
 
 struct VerifyReport {

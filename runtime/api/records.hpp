@@ -51,11 +51,13 @@ STOKER_RECORD(TuneReport, tuning, stored, compiled, batches, candidates);
 STOKER_RECORD(TuneProgress, stage, done, total, fraction, candidate);
 
 // The store
-STOKER_RECORD(StoredKernel, key, name, target, symbol, bytes, created, used);
+STOKER_RECORD(StoredKernel, key, name, target, symbol, bytes, created, used, kind, jit,
+              compile_seconds);
 STOKER_RECORD(StoredDetails, summary, template_name, values, source, environment, toolchain,
               headers, kernels, log, versions);
 STOKER_RECORD(StoreStats::Layer, path, kind, entries, bytes);
-STOKER_RECORD(StoreStats, entries, bytes, binary_bytes, max_bytes, layers);
+STOKER_RECORD(StoreStats::Jit, name, entries, binary_bytes, compile_seconds);
+STOKER_RECORD(StoreStats, entries, bytes, binary_bytes, max_bytes, layers, jits);
 STOKER_RECORD(VerifyReport, sound, problems);
 STOKER_RECORD(RemovalReport, entries, bytes);
 STOKER_RECORD(TransferReport, entries, already_there, damaged, refused, bytes);

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
+#include "cache/local/format.hpp"
 #include "runtime/compile/headers/header_list.hpp"
 #include "runtime/jits/cache_directory.hpp"
 #include "runtime/launch/runtime_state.hpp"
@@ -18,12 +19,21 @@ namespace {
 
 cache::Cache& cache_of(core::RuntimeState* runtime) { return runtime->compiler.context.store; }
 
+std::string kind_of(const cache::Entry& entry) {
+  if (!entry.has_binary()) return "history";
+  if (entry.kind == cache::EntryKind::kernel) return "kernel";
+  return entry.kind == cache::EntryKind::action ? "action" : "artifact";
+}
+
 StoredKernel summary_of(const cache::Entry& entry) {
-  return {entry.key.hex(),    entry.name,    entry.target, entry.symbol,
-          entry.binary_bytes, entry.created, entry.used};
+  return {entry.key.hex(),      entry.name,         entry.target,
+          entry.symbol,         entry.binary_bytes, entry.created,
+          entry.used,           kind_of(entry),     std::string(cache::jit_of(entry)),
+          entry.compile_seconds};
 }
 
 StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
+  if (entry.kind != cache::EntryKind::kernel) return {.summary = summary_of(entry)};
   const auto blob = [&](const Digest& digest) {
     auto bytes = store.read(digest);
     if (!bytes)
@@ -31,7 +41,7 @@ StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
           "the entry {} is damaged; it will be compiled again when it is needed", entry.key.hex()));
     return std::move(*bytes);
   };
-  const compile::Details details = compile::Details::parse(blob(entry.details));
+  const compile::Details details = compile::Details::parse(blob(entry.metadata));
   const compile::Request& request = details.request;
   StoredDetails shown{.summary = summary_of(entry),
                       .template_name = request.template_name,
@@ -52,7 +62,7 @@ StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
   return shown;
 }
 
-// Imported source is shown only until it has been compiled.
+// History is shown only until it has been compiled. Tuning records have a listing of their own.
 std::vector<cache::Entry> entries_to_show(cache::Cache& store) {
   std::vector<cache::Entry> entries = store.list();
   std::unordered_set<Digest> compiled;
@@ -60,7 +70,8 @@ std::vector<cache::Entry> entries_to_show(cache::Cache& store) {
     if (entry.has_binary()) compiled.insert(entry.key);
   }
   std::erase_if(entries, [&](const cache::Entry& entry) {
-    return !entry.has_binary() && compiled.contains(entry.key);
+    return entry.kind == cache::EntryKind::tuning ||
+           (!entry.has_binary() && compiled.contains(entry.key));
   });
   return entries;
 }
@@ -73,7 +84,7 @@ std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::s
   const core::ExpandedPlan expanded = core::expand(plan, targets, runtime);
   for (const compile::Request& request : expanded.requests) {
     // A hit does not read the details, but a bundle takes only whole entries.
-    if (auto hit = checker.find(request); hit && cache_of(&runtime).read(hit->entry.details)) {
+    if (auto hit = checker.find(request); hit && cache_of(&runtime).read(hit->entry.metadata)) {
       entries.push_back(std::move(hit->entry));
     } else {
       missing.push_back(fmt::format("{} for {}", request.name(), request.recipe.target));
@@ -92,21 +103,39 @@ std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::s
   return entries;
 }
 
-// With no targets, those of all.
+// Other JITs spell one device as sm_90 or sm_90a, and one compiler call may name several, with
+// commas between them.
+bool is_for(const cache::Entry& entry, const std::set<std::string>& targets) {
+  if (entry.kind == cache::EntryKind::kernel || entry.kind == cache::EntryKind::tuning) {
+    return targets.contains(entry.target);
+  }
+  const auto device = [](std::string_view target) {
+    return target.substr(0, target.find_last_of("0123456789") + 1);
+  };
+  return std::ranges::any_of(split(entry.target, ','), [&](std::string_view own) {
+    return !device(own).empty() && std::ranges::count(targets, device(trim(own)), device) > 0;
+  });
+}
+
+// With no targets, those of all. What was compiled for no device, such as C++, is always included.
 std::vector<cache::Entry> entries_for(const std::vector<std::string>& targets,
                                       core::RuntimeState& runtime) {
   std::vector<cache::Entry> entries = entries_to_show(cache_of(&runtime));
-  std::ranges::move(cache_of(&runtime).list_notes(), std::back_inserter(entries));
+  std::ranges::move(cache_of(&runtime).list(cache::EntryKind::tuning), std::back_inserter(entries));
   if (targets.empty()) return entries;
 
   std::set<std::string> wanted;
   for (const std::string& target : targets) wanted.insert(runtime.destination(target).target);
   std::set<std::string> held;
+  bool matches = false;
   std::erase_if(entries, [&](const cache::Entry& entry) {
+    if (entry.target.empty()) return false;
     held.insert(entry.target);
-    return !wanted.contains(entry.target);
+    const bool is_wanted = is_for(entry, wanted);
+    matches |= is_wanted;
+    return !is_wanted;
   });
-  if (entries.empty() && !held.empty()) {
+  if (!matches && !held.empty()) {
     throw StoreError(fmt::format("the store has no kernel for {}, only for {}",
                                  join(targets, " or "),
                                  join(std::vector(held.begin(), held.end()), ", ")));
@@ -190,7 +219,7 @@ TransferReport Store::import_sources(const std::filesystem::path& directory) con
         continue;
       }
       records.push_back({.key = request.key,
-                         .details = compile::Details{request}.serialize(),
+                         .metadata = compile::Details{request}.serialize(),
                          .name = request.name(),
                          .target = call.target});
     } catch (const InputError& error) {

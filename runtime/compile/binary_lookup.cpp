@@ -61,7 +61,7 @@ std::variant<Artifact, MissReason> BinaryLookup::find(const Request& request, bo
     context_.store.touch(hit->entry);
     Artifact artifact{.binary = std::move(hit->binary), .symbol = std::move(hit->entry.symbol)};
     if (with_log)
-      artifact.log = Details::parse(context_.store.read(hit->entry.details).value_or("")).log;
+      artifact.log = Details::parse(context_.store.read(hit->entry.metadata).value_or("")).log;
     return artifact;
   }
   const Lock lock(mutex_);
@@ -89,7 +89,7 @@ std::vector<BinaryLookup::Missed> BinaryLookup::fetch(
     if (chosen[i] || hits.contains(misses[i].index)) return false;
     const auto obstacle = seen->obstacle(requests[misses[i].index], entry, headers);
     if (obstacle) misses[i].reason = std::max(misses[i].reason, *obstacle);
-    chosen[i] = !obstacle && tried.emplace(i, entry.binary, entry.details).second;
+    chosen[i] = !obstacle && tried.emplace(i, entry.binary, entry.metadata).second;
     return static_cast<bool>(chosen[i]);
   };
   const auto take = [&](std::size_t i, const cache::Entry& entry, std::string_view binary,
@@ -120,12 +120,12 @@ void BinaryLookup::share(std::span<const Request> requests) {
   std::vector<cache::Entry> entries;
   try {
     // Tuned winners, without which other machines would ask for other kernels.
-    entries = context_.store.list_notes();
+    entries = context_.store.list(cache::EntryKind::tuning);
   } catch (const StoreError&) {  // NOLINT(bugprone-empty-catch): the look-ups will warn of it.
   }
   for (const Request& request : requests) {
     if (context_.cancelled) throw Cancelled();
-    std::vector<cache::Entry> stored = context_.store.find(request.key);
+    std::vector<cache::Entry> stored = context_.store.find(request.key).entries;
     const auto fresh = std::ranges::find_if(
         stored, [&](const cache::Entry& entry) { return !seen->obstacle(request, entry); });
     if (fresh != stored.end()) entries.push_back(std::move(*fresh));

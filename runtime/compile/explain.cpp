@@ -98,7 +98,7 @@ std::vector<cache::Entry> candidates_for(const Request& request, Context& contex
   };
   std::vector<cache::Entry> entries;
   try {
-    entries = context.store.list();
+    entries = context.store.list(cache::EntryKind::kernel);
   } catch (const StoreError&) {
     return {};
   }
@@ -118,17 +118,19 @@ Reasons explain_miss(const Request& request, FreshnessChecker& checker, Context&
   const auto consider = [&](Reasons reasons) {
     if (!nearest || reasons.size() < nearest->size()) nearest = std::move(reasons);
   };
-  for (const cache::Entry& entry : context.store.find(request.key)) {
+  const cache::Lookup stored = context.store.find(request.key);
+  for (const cache::Entry& entry : stored.entries) {
     if (!entry.has_binary()) continue;
     Reasons reasons = checker.differences(request, entry, kMostHeaderReasons);
     consider(reasons.empty() ? Reasons{"its stored binary is damaged"} : std::move(reasons));
   }
   if (nearest) return *nearest;
-  if (!context.store.find(request.key).empty())
+  if (!stored.failure.empty()) return {fmt::format("the store cannot be read: {}", stored.failure)};
+  if (!stored.entries.empty())
     return {"its source was imported, and waits for `stoker prewarm --history`"};
 
   for (const cache::Entry& entry : candidates_for(request, context)) {
-    if (const auto details = context.store.read(entry.details))
+    if (const auto details = context.store.read(entry.metadata))
       consider(compare(Details::parse(*details).request, request));
   }
   return nearest.value_or(

@@ -125,7 +125,9 @@ std::optional<MissReason> FreshnessChecker::obstacle(const Request& request,
 
 std::optional<FreshnessChecker::Hit> FreshnessChecker::find(const Request& request,
                                                             MissReason* reason) {
-  for (cache::Entry& entry : context_.store.find(request.key)) {
+  cache::Lookup stored = context_.store.find(request.key);
+  if (reason != nullptr && !stored.failure.empty()) *reason = MissReason::damaged;
+  for (cache::Entry& entry : stored.entries) {
     const std::optional<MissReason> stale = obstacle(request, entry);
     if (auto binary = stale ? std::nullopt : context_.store.read(entry.binary)) {
       return Hit{std::move(entry), std::move(*binary)};
@@ -142,7 +144,7 @@ std::vector<std::string> FreshnessChecker::differences(const Request& request,
   std::vector<std::string> result =
       header_differences(request.recipe, toolchain, entry.headers, limit);
   if (toolchain.problem.empty() && toolchain.identity.digest != entry.toolchain) {
-    const Details stored = Details::parse(context_.store.read(entry.details).value_or(""));
+    const Details stored = Details::parse(context_.store.read(entry.metadata).value_or(""));
     result.insert(result.begin(), toolchain_difference(stored, toolchain.identity));
   }
   return result;

@@ -152,9 +152,9 @@ Artifact finish(const Request& request, const Translated& batch, const Translati
         .toolchain = identity.digest,
         .headers = batch.headers,
         .binary = artifact.binary,
-        .details = Details{request, identity.probe.version, identity.fingerprints, artifact.log,
-                           identity.probe.versions}
-                       .serialize(),
+        .metadata = Details{request, identity.probe.version, identity.fingerprints, artifact.log,
+                            identity.probe.versions}
+                        .serialize(),
         .symbol = artifact.symbol,
         .name = request.name(),
         .target = recipe.target};

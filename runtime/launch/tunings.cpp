@@ -74,7 +74,7 @@ std::pair<std::string, TextValues> place_of(const Tuning& tuning) {
 void fetch_all(cache::Cache& store, const Digest& key) {
   if (!store.has_remote()) return;
   std::set<Digest> known;
-  for (const cache::Entry& entry : store.find(key)) known.insert(entry.binary);
+  for (const cache::Entry& entry : store.find(key).entries) known.insert(entry.binary);
   const cache::Cache::Taker taker{
       [&](std::size_t, const cache::Entry& entry, std::string_view) {
         return known.insert(entry.binary).second;
@@ -227,7 +227,7 @@ std::vector<TuningRecord> Tunings::records(const std::string& template_name,
   const Digest key = key_of(template_name, target);
   fetch_all(store, key);
   std::vector<TuningRecord> found;
-  for (cache::Entry& entry : store.find(key)) {
+  for (cache::Entry& entry : store.find(key).entries) {
     if (const auto text = store.read(entry.binary))
       found.emplace_back(parse(*text)).entry = std::move(entry);
   }
@@ -248,14 +248,14 @@ bool Tunings::put(TuningRecord& record, std::string headers) {
   tuning.created = record.serial / cache::kMicrosecondsPerSecond;
 
   const std::string text = serialize(record);
-  const cache::Record note{.key = key_of(tuning.template_name, tuning.target),
-                           .toolchain = digest_of(text),
-                           .headers = std::move(headers),
-                           .binary = text,
-                           .symbol = std::string(cache::kNoteSymbol),
-                           .name = tuning.template_name,
-                           .target = tuning.target};
-  const bool stored = compiler_.context.store.put({&note, 1});
+  const cache::Record entry{.key = key_of(tuning.template_name, tuning.target),
+                            .toolchain = digest_of(text),
+                            .headers = std::move(headers),
+                            .binary = text,
+                            .name = tuning.template_name,
+                            .target = tuning.target,
+                            .kind = cache::EntryKind::tuning};
+  const bool stored = compiler_.context.store.put({&entry, 1});
   compiler_.context.store.publish();
   compiler_.refresh();
   return stored;
@@ -290,8 +290,8 @@ std::int64_t Tunings::era(const std::string& template_name, const std::string& t
 
 std::vector<Tuning> Tunings::list() {
   std::set<std::pair<std::string, std::string>> subjects;
-  for (const cache::Entry& note : compiler_.context.store.list_notes()) {
-    if (note.key == key_of(note.name, note.target)) subjects.emplace(note.name, note.target);
+  for (const cache::Entry& entry : compiler_.context.store.list(cache::EntryKind::tuning)) {
+    if (entry.key == key_of(entry.name, entry.target)) subjects.emplace(entry.name, entry.target);
   }
   std::vector<Tuning> tunings;
   for (const auto& [template_name, target] : subjects) {

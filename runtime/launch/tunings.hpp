@@ -1,6 +1,6 @@
 #pragma once
 
-// Winners of tuning in the store. Each is a note (cache/entry.hpp), so it travels with kernels
+// Winners of tuning in the store. Each is an entry of kind `tuning`, so it travels with kernels
 // through bundles, shared directories and the remote tier:
 //
 //   key        from the template's name and the target

@@ -20,9 +20,9 @@ std::vector<compile::Request> requests_in(cache::Cache& store) {
   std::vector<compile::Request> requests;
   std::unordered_set<Digest> seen;
   // The newest comes first, and knows best where its headers are.
-  for (const cache::Entry& entry : store.list()) {
+  for (const cache::Entry& entry : store.list(cache::EntryKind::kernel)) {
     if (seen.contains(entry.key)) continue;
-    const auto details = store.read(entry.details);
+    const auto details = store.read(entry.metadata);
     if (!details) continue;  // The store has warned of the damage.
     seen.insert(entry.key);
     requests.push_back(compile::Details::parse(*details).request);
@@ -44,7 +44,7 @@ void check_is_store(const fs::path& path) {
   }
   if (!fs::is_directory(status)) return;
   const cache::Listing listing = cache::list_directory(path);
-  if (listing.generations.empty() && listing.bundles.empty()) {
+  if (listing.generations.empty() && listing.old_stores.empty() && listing.bundles.empty()) {
     throw StoreError(
         fmt::format("no history at {}: the directory holds no store and no bundle", path.string()));
   }

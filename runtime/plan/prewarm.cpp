@@ -49,7 +49,7 @@ class Tally {
   void fail_evicted() {
     if (progress.compiled == 0 && compiler_.context.remote_hits == fetched_before_) return;
     for (const auto& [index, was_compiled] : successes_) {
-      const auto entries = compiler_.context.store.find(plan_.requests[index].key);
+      const auto entries = compiler_.context.store.find(plan_.requests[index].key).entries;
       if (std::ranges::any_of(entries, &cache::Entry::has_binary)) continue;
       --(was_compiled ? progress.compiled : progress.cached);
       fail(index, fmt::format("it was evicted to make room for later kernels{}; raise {}",

@@ -11,7 +11,9 @@
 #include <stoker/reports.hpp>
 #include <stoker/runtime.hpp>
 
-#include "cache/cache.hpp"
+#include "cache/mode.hpp"
+#include "cache/remote/address.hpp"
+#include "cache/signing/keys.hpp"
 
 namespace stoker {
 

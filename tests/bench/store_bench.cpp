@@ -64,7 +64,7 @@ class FilledStore {
 
   Hit open() const {
     return [cache = std::make_shared<cache::Cache>(config())](int number) {
-      const std::vector<cache::Entry> entries = cache->find(key_of(number));
+      const std::vector<cache::Entry> entries = cache->find(key_of(number)).entries;
       require(entries.size() == 1 && cache->read(entries[0].binary), "the store missed");
       cache->touch(entries[0]);
     };

@@ -28,10 +28,13 @@ cache::Record record_of(int number, std::size_t size) {
           .toolchain = digest_of("toolchain"),
           .headers = headers,
           .binary = noise(number, size),
-          .details = "details of " + name,
+          .metadata = "details of " + name,
           .symbol = "_Z" + name,
           .name = name,
-          .target = "sm_90a"};
+          .target = "sm_90a",
+          .kind = static_cast<cache::EntryKind>(number % 3),
+          .jit = number % 2 == 0 ? "FlashInfer" : "",
+          .compile_seconds = number / 4.0};
 }
 
 bool put(cache::Cache& cache, const cache::Record& record) { return cache.put({&record, 1}); }
@@ -41,19 +44,20 @@ void put_range(cache::Cache& cache, int first, int end, std::size_t size) {
 }
 
 bool serves(cache::Cache& cache, const cache::Record& record) {
-  for (const cache::Entry& entry : cache.find(record.key)) {
+  for (const cache::Entry& entry : cache.find(record.key).entries) {
     const auto headers = cache.read(entry.headers);
     const auto binary = cache.read(entry.binary);
-    const auto details = cache.read(entry.details);
+    const auto metadata = cache.read(entry.metadata);
     const bool right = entry.key == record.key && entry.toolchain == record.toolchain &&
                        entry.symbol == record.symbol && entry.name == record.name &&
-                       entry.target == record.target &&
+                       entry.target == record.target && entry.kind == record.kind &&
+                       entry.jit == record.jit && entry.compile_seconds == record.compile_seconds &&
                        entry.binary_bytes == record.binary.size() &&
                        headers.value_or(record.headers) == record.headers &&
                        binary.value_or(record.binary) == record.binary &&
-                       details.value_or(record.details) == record.details;
+                       metadata.value_or(record.metadata) == record.metadata;
     REQUIRE_MESSAGE(right, "wrong data was served for ", record.name);
-    if (headers && binary && details) return true;
+    if (headers && binary && metadata) return true;
   }
   return false;
 }

@@ -15,7 +15,7 @@ namespace stoker::test {
 // Bytes that do not compress, the same for the same seed.
 std::string noise(int seed, std::size_t size);
 Digest key_of(int number);
-// All records share their toolchain and header list.
+// All records share their toolchain and header list. They differ in kind and JIT.
 cache::Record record_of(int number, std::size_t size = 5000);
 
 bool put(cache::Cache& cache, const cache::Record& record);
@@ -44,7 +44,7 @@ struct CacheFixture {
 
   TempDirectory root;
   fs::path directory = root / "cache";
-  fs::path store_file = directory / "store-v1.1.db";
+  fs::path store_file = directory / "store-v2.1.db";
   std::mutex mutex;
   std::vector<std::string> warnings;
 };

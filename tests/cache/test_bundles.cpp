@@ -21,7 +21,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a bundle is one file that serves as a layer and
     Cache cache(config({directory, location}));
     put_range(cache, 4, 6);
     CHECK(count_served(cache, 0, 6) == 6);
-    CHECK(cache.find(key_of(4)).size() == 1);
+    CHECK(cache.find(key_of(4)).entries.size() == 1);
     const StoreStats stats = cache.stats();
     CHECK(stats.entries == 6);
     CHECK(stats.binary_bytes == 6 * 5000);
@@ -39,7 +39,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a bundle is one file that serves as a layer and
 
 TEST_CASE_FIXTURE(CacheFixture, "a bundle alone serves without a warning") {
   Cache cache(config({make_bundle("any name", 0, 2)}));
-  cache.remember(key_of(0), "memo");
+  cache.remember(key_of(0), "aux");
   CHECK(count_served(cache, 0, 2) == 2);
   CHECK(cache.stats().layers.at(0).kind == "bundle");
   CHECK(warnings.empty());
@@ -61,7 +61,7 @@ TEST_CASE_FIXTURE(CacheFixture, "an export holds the chosen sound entries and no
   Cache cache(config({directory, make_bundle("lower.bundle", 4, 5)}));
   cache.remember(key_of(0), noise(99, 100));
   std::vector<Entry> chosen;
-  for (const int number : {0, 1, 4}) chosen.push_back(cache.find(key_of(number)).at(0));
+  for (const int number : {0, 1, 4}) chosen.push_back(cache.find(key_of(number)).entries.at(0));
 
   const TransferReport report = cache.export_bundle(root / "out.bundle", chosen);
   CHECK(report.entries == 2);
@@ -199,15 +199,6 @@ TEST_CASE_FIXTURE(CacheFixture, "a blob that unpacks beyond the limit is refused
     CHECK(peak_kib() - before < 128 << 10);
   });
   CHECK(reader.passed());
-}
-
-// If this fails, the format has changed: raise its version, or bundles in the field stop working.
-TEST_CASE_FIXTURE(CacheFixture, "a bundle of format 1 still serves") {
-  run_sql(root / "v1.bundle", read_file(STOKER_SOURCE_DIR "/tests/cache/format_1.sql"));
-  Cache cache(config({root / "v1.bundle"}));
-  CHECK(serves(cache, {key_of(1), digest_of("toolchain"), "headers", "binary", "details", "symbol",
-                       "name", "sm_90a"}));
-  CHECK(warnings.empty());
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ TEST_CASE_FIXTURE(CacheFixture, "what one cache puts, the next one serves") {
   CHECK(serves(cache, record_of(1)));
   CHECK(serves(cache, record_of(2, 1 << 20)));
   CHECK(serves(cache, record_of(3, 0)));
-  CHECK(cache.find(key_of(4)).empty());
+  CHECK(cache.find(key_of(4)).entries.empty());
   CHECK_FALSE(cache.read(digest_of("never stored")));
   CHECK(warnings.empty());
 }
@@ -27,7 +27,7 @@ TEST_CASE_FIXTURE(CacheFixture, "what one cache puts, the next one serves") {
 TEST_CASE_FIXTURE(CacheFixture, "nothing is created before the first write") {
   {
     Cache cache(config());
-    CHECK(cache.find(key_of(1)).empty());
+    CHECK(cache.find(key_of(1)).entries.empty());
     CHECK_FALSE(cache.recall(key_of(1)));
     cache.touch({.key = key_of(1)});
     cache.refresh();
@@ -50,7 +50,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a key has one entry for each toolchain and head
   Record third = first;
   third.toolchain = digest_of("newer");
   for (const Record& record : {first, second, third}) put(cache, record);
-  const std::vector<Entry> entries = cache.find(first.key);
+  const std::vector<Entry> entries = cache.find(first.key).entries;
   REQUIRE(entries.size() == 3);
   CHECK(entries[0].toolchain == third.toolchain);
   CHECK(entries[1].headers == digest_of("edited"));
@@ -58,8 +58,8 @@ TEST_CASE_FIXTURE(CacheFixture, "a key has one entry for each toolchain and head
   SUBCASE("and a repeat replaces its own, whose blobs go unless others need them") {
     first.binary = "compiled again";
     put(cache, first);
-    REQUIRE(cache.find(first.key).size() == 3);
-    CHECK(cache.read(cache.find(first.key)[0].binary) == "compiled again");
+    REQUIRE(cache.find(first.key).entries.size() == 3);
+    CHECK(cache.read(cache.find(first.key).entries[0].binary) == "compiled again");
     CHECK(cache.read(digest_of(second.binary)));
 
     first.binary = "and again";
@@ -71,9 +71,9 @@ TEST_CASE_FIXTURE(CacheFixture, "a key has one entry for each toolchain and head
 TEST_CASE_FIXTURE(CacheFixture, "digests that share a row id are told apart") {
   Cache cache(config());
   put(cache, record_of(1));
-  cache.remember(key_of(1), "memo");
+  cache.remember(key_of(1), "aux");
   const auto twin_of = [](Digest digest) { return Digest{~digest.high, digest.low}; };
-  CHECK(cache.find(twin_of(key_of(1))).empty());
+  CHECK(cache.find(twin_of(key_of(1))).entries.empty());
   CHECK_FALSE(cache.recall(twin_of(key_of(1))));
   CHECK_FALSE(cache.read(twin_of(digest_of(record_of(1).binary))));
   CHECK(warnings.empty());
@@ -93,7 +93,7 @@ TEST_CASE_FIXTURE(CacheFixture, "blobs are compressed and stored once") {
   CHECK(fs::file_size(store_file) < 250'000);
 }
 
-TEST_CASE_FIXTURE(CacheFixture, "memos last, are replaced, and are no entries") {
+TEST_CASE_FIXTURE(CacheFixture, "auxiliary values last, are replaced, and are no entries") {
   {
     Cache cache(config());
     cache.remember(key_of(1), "old");
@@ -126,7 +126,7 @@ TEST_CASE_FIXTURE(CacheFixture, "the number of files stays constant") {
   for (int number = 0; number < 100; ++number) claims.try_claim(key_of(number));
   put_range(cache, 0, 100);
   CHECK(names_in(directory) ==
-        Names{"store-v1.1.db", "store-v1.1.db-shm", "store-v1.1.db-wal", "store.lock"});
+        Names{"store-v2.1.db", "store-v2.1.db-shm", "store-v2.1.db-wal", "store.lock"});
 }
 
 TEST_CASE_FIXTURE(CacheFixture, "any directory name and any text will do") {
@@ -139,7 +139,7 @@ TEST_CASE_FIXTURE(CacheFixture, "any directory name and any text will do") {
   }
   Cache cache(config());
   CHECK(serves(cache, record));
-  CHECK(fs::exists(directory / "store-v1.1.db"));
+  CHECK(fs::exists(directory / "store-v2.1.db"));
   CHECK(warnings.empty());
 }
 

@@ -59,9 +59,9 @@ TEST_CASE_FIXTURE(CacheFixture, "a writer that is stopped in mid-write holds up 
   {
     Cache cache(settings);
     CHECK(count_served(cache, 0, 3) == 3);
-    cache.touch(cache.find(key_of(0)).at(0));
-    cache.remember(key_of(0), "memo");
-    CHECK(cache.recall(key_of(0)) == "memo");
+    cache.touch(cache.find(key_of(0)).entries.at(0));
+    cache.remember(key_of(0), "aux");
+    CHECK(cache.recall(key_of(0)) == "aux");
     CHECK(cache.claims().try_claim(key_of(0)));
   }
   CHECK(warnings.empty());
@@ -76,7 +76,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a writer that is stopped in mid-write holds up 
   SUBCASE("and other writers give up") {
     settings.write_patience = 20ms;
     Cache cache(settings);
-    cache.remember(key_of(0), "memo");
+    cache.remember(key_of(0), "aux");
     CHECK_FALSE(put(cache, record_of(3)));
     CHECK_FALSE(put(cache, record_of(4)));
     expect_warning("may be stopped");
@@ -85,7 +85,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a writer that is stopped in mid-write holds up 
     writer.kill();
     CHECK(put(cache, record_of(3)));
     CHECK(count_served(cache, 0, 5) == 4);
-    CHECK(Cache(config()).recall(key_of(0)) == "memo");
+    CHECK(Cache(config()).recall(key_of(0)) == "aux");
   }
 }
 
@@ -119,7 +119,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a fork at any moment leaves parent and child wo
     Claims claims = cache.claims();
     CHECK(claims.try_claim(key_of(number)));
     CHECK(put(cache, record_of(number)));
-    cache.remember(key_of(number), "memo");
+    cache.remember(key_of(number), "aux");
     CHECK(serves(cache, record_of(number)));
     CHECK(serves(cache, record_of(0)));
   };
@@ -166,7 +166,7 @@ TEST_CASE_FIXTURE(CacheFixture, "a warning may call back into the cache, and may
     throw Error("the log is closed");
   };
   cache.emplace(settings);
-  CHECK(cache->find(key_of(0)).empty());
+  CHECK(cache->find(key_of(0)).entries.empty());
   CHECK(heard == 1);
   CHECK(serves(*cache, record_of(0)));
 }

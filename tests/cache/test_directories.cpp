@@ -91,8 +91,8 @@ TEST_CASE_FIXTURE(DirectoryFixture,
   CHECK_FALSE(put(cache, record_of(0)));
   CHECK_FALSE(put(cache, record_of(1)));
   expect_warning("not kept");
-  cache.remember(key_of(0), "memo");
-  CHECK(cache.recall(key_of(0)) == "memo");
+  cache.remember(key_of(0), "aux");
+  CHECK(cache.recall(key_of(0)) == "aux");
 
   Claims first = cache.claims();
   Claims second = cache.claims();
@@ -127,7 +127,7 @@ TEST_CASE_FIXTURE(DirectoryFixture, "a store that cannot be written serves all t
     CHECK(count_served(cache, 0, 3) == count);
     CHECK(cache.verify().sound == count);
     CHECK(cache.stats().layers.at(0).kind == "read-only store");
-    cache.remember(key_of(0), "memo");
+    cache.remember(key_of(0), "aux");
     CHECK(warnings.empty());
     CHECK(put(cache, record_of(3)));
     CHECK(serves(cache, record_of(3)));
@@ -165,7 +165,7 @@ TEST_CASE_FIXTURE(DirectoryFixture, "a full disk drops writes until there is roo
 
     Cache cache(config());
     CHECK(count_served(cache, 0, stored) == stored);
-    cache.remember(key_of(0), "memo");
+    cache.remember(key_of(0), "aux");
     Claims claims = cache.claims();
     CHECK(claims.try_claim(key_of(5)));
     CHECK_FALSE(cache.claims().try_claim(key_of(5)));

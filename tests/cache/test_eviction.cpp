@@ -39,10 +39,10 @@ TEST_CASE_FIXTURE(EvictionFixture, "the store stays within its limit after every
 TEST_CASE_FIXTURE(EvictionFixture, "the least recently used go first") {
   fill(0, 8, kSize);
   Cache cache(limited());
-  SUBCASE("used in this process") { cache.touch(cache.find(key_of(0)).at(0)); }
+  SUBCASE("used in this process") { cache.touch(cache.find(key_of(0)).entries.at(0)); }
   SUBCASE("used in an earlier one") {
     Cache earlier(limited());
-    earlier.touch(earlier.find(key_of(0)).at(0));
+    earlier.touch(earlier.find(key_of(0)).entries.at(0));
   }
   put_range(cache, 8, 13, kSize);
   CHECK(serves(cache, record_of(0, kSize)));
@@ -53,11 +53,11 @@ TEST_CASE_FIXTURE(EvictionFixture, "a process that never ends still records uses
   fill(0, 1);
   run_sql(store_file, "UPDATE entries SET used = 0");
   Cache server(config());
-  const Entry entry = server.find(key_of(0)).at(0);
+  const Entry entry = server.find(key_of(0)).entries.at(0);
   server.touch(entry);
   std::this_thread::sleep_for(std::chrono::milliseconds(1100));  // Any longer is as good.
   server.touch(entry);
-  CHECK(Cache(config()).find(key_of(0)).at(0).used >= entry.created);
+  CHECK(Cache(config()).find(key_of(0)).entries.at(0).used >= entry.created);
 }
 
 TEST_CASE_FIXTURE(EvictionFixture, "runs that only hit leave a small store with a small log") {
@@ -77,7 +77,7 @@ TEST_CASE_FIXTURE(EvictionFixture, "what was just put stays, even beyond the lim
   put_range(cache, 0, 3, kSize);
   const std::vector<Record> batch{record_of(3, kLimit), record_of(4, kLimit)};
   CHECK(cache.put(batch));
-  cache.remember(key_of(0), "memo");
+  cache.remember(key_of(0), "aux");
   CHECK(count_served(cache, 3, 5, kLimit) == 2);
   CHECK(cache.list().size() == 2);
 
@@ -85,7 +85,7 @@ TEST_CASE_FIXTURE(EvictionFixture, "what was just put stays, even beyond the lim
   CHECK(bytes_on_disk() <= kLimit);
 }
 
-TEST_CASE_FIXTURE(EvictionFixture, "memos are evicted too") {
+TEST_CASE_FIXTURE(EvictionFixture, "auxiliary values are evicted too") {
   Cache cache(limited());
   put_range(cache, 0, 1, kSize);
   for (int number = 0; number < 30; ++number) cache.remember(key_of(number), noise(number, kSize));
@@ -113,7 +113,7 @@ TEST_CASE_FIXTURE(EvictionFixture, "gc and clear give the space back and say how
 
   Cache bystander(config());
   CHECK(serves(bystander, record_of(29, kSize)));
-  cache.remember(key_of(0), "memo");
+  cache.remember(key_of(0), "aux");
   CHECK(cache.clear().entries == left);
   CHECK(bytes_on_disk() < 40'000);
   CHECK_FALSE(serves(bystander, record_of(29, kSize)));

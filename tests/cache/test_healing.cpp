@@ -74,20 +74,20 @@ TEST_CASE_FIXTURE(HealingFixture, "a whole entry under another key is not served
           "UPDATE entries SET id = 0 WHERE name = 'kernel_1';"
           "DELETE FROM entries WHERE name = 'kernel_0';"
           "UPDATE entries SET (id, key) = (SELECT id, key FROM swap WHERE name = 'kernel_0')");
-  CHECK(Cache(config()).find(key_of(0)).empty());
+  CHECK(Cache(config()).find(key_of(0)).entries.empty());
   expect_warning("damaged");
 }
 
-TEST_CASE_FIXTURE(HealingFixture, "a damaged memo is forgotten") {
+TEST_CASE_FIXTURE(HealingFixture, "a damaged auxiliary value is forgotten") {
   {
     Cache cache(config());
     cache.remember(key_of(1), "one");
     cache.remember(key_of(2), "two");
   }
   run_sql(store_file,
-          "CREATE TEMP TABLE swap AS SELECT * FROM memos;"
-          "UPDATE memos SET (checksum, data) = "
-          "  (SELECT checksum, data FROM swap WHERE swap.id != memos.id)");
+          "CREATE TEMP TABLE swap AS SELECT * FROM aux;"
+          "UPDATE aux SET (checksum, data) = "
+          "  (SELECT checksum, data FROM swap WHERE swap.id != aux.id)");
   Cache cache(config());
   CHECK_FALSE(cache.recall(key_of(1)));
   CHECK_FALSE(cache.recall(key_of(2)));
@@ -182,11 +182,11 @@ TEST_CASE_FIXTURE(HealingFixture, "no flipped byte gets wrong data served or sto
 TEST_CASE_FIXTURE(HealingFixture, "damage does not pile up") {
   for (int generation = 1; generation <= 4; ++generation) {
     CHECK(run(1) == 1);
-    write_file(directory / ("store-v1." + std::to_string(generation) + ".db"), "ruined");
+    write_file(directory / ("store-v2." + std::to_string(generation) + ".db"), "ruined");
   }
   run(1);
-  CHECK(names_in(directory) == std::vector<std::string>{"damaged.db", "store-v1.5.db",
-                                                        "store-v1.5.db-shm", "store-v1.5.db-wal",
+  CHECK(names_in(directory) == std::vector<std::string>{"damaged.db", "store-v2.5.db",
+                                                        "store-v2.5.db-shm", "store-v2.5.db-wal",
                                                         "store.lock"});
   Cache(config()).collect_garbage(1 << 30);
   CHECK_FALSE(fs::exists(directory / "damaged.db"));
@@ -214,7 +214,7 @@ TEST_CASE_FIXTURE(HealingFixture, "a process that has the damaged file open move
   rebuilt.send();
   CHECK(other.passed());
   CHECK(run(2) == 0);
-  CHECK(fs::exists(directory / "store-v1.2.db"));
+  CHECK(fs::exists(directory / "store-v2.2.db"));
   expect_warning("set aside");
 }
 
@@ -226,7 +226,7 @@ TEST_CASE_FIXTURE(HealingFixture, "verify finds damage that no request has met")
   SUBCASE("a missing blob") {
     run_sql(
         store_file,
-        "DELETE FROM blobs WHERE digest = (SELECT details FROM entries WHERE name = 'kernel_3')");
+        "DELETE FROM blobs WHERE digest = (SELECT metadata FROM entries WHERE name = 'kernel_3')");
   }
   SUBCASE("a broken index") {
     std::string bytes = read_file(store_file);
@@ -247,8 +247,8 @@ TEST_CASE_FIXTURE(HealingFixture, "a file of a newer format or another program i
   fill(0, 2);
   std::string words;
   SUBCASE("newer") {
-    run_sql(store_file, "PRAGMA user_version = 2");
-    words = "newer format (2;";
+    run_sql(store_file, "PRAGMA user_version = 3");
+    words = "newer format (3;";
   }
   SUBCASE("another program's, in place of a store whose log is still there") {
     Forked writer([&] {
@@ -277,7 +277,7 @@ TEST_CASE_FIXTURE(HealingFixture, "a store that turns foreign while it is open i
   Cache cache(config());
   put(cache, record_of(0));
   cache.publish();
-  Forked other([&] { run_sql(store_file, "PRAGMA user_version = 2"); });
+  Forked other([&] { run_sql(store_file, "PRAGMA user_version = 3"); });
   REQUIRE(other.passed());
   const std::string before = read_file(store_file);
   CHECK(put(cache, record_of(1)));

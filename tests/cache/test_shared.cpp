@@ -50,7 +50,7 @@ TEST_CASE_FIXTURE(SharedFixture, "machines meet through bundles, and keep their 
   Cache second(machine("second"));
   Claims claims = first.claims();
   claims.try_claim(key_of(0));
-  first.remember(key_of(0), "memo");
+  first.remember(key_of(0), "aux");
   put_range(first, 0, 3);
   CHECK(names_in(directory).empty());
   CHECK(count_served(second, 0, 3) == 0);
@@ -66,7 +66,7 @@ TEST_CASE_FIXTURE(SharedFixture, "machines meet through bundles, and keep their 
 
   // Using what is published already publishes nothing.
   for (Cache* cache : {&first, &second}) {
-    cache->touch(cache->find(key_of(0)).at(0));
+    cache->touch(cache->find(key_of(0)).entries.at(0));
     cache->publish();
   }
   CHECK(names_in(directory).size() == 1);
@@ -83,7 +83,7 @@ TEST_CASE_FIXTURE(SharedFixture, "what a killed process did not publish, its nex
   CHECK(count_on_a_new_machine(1) == 0);
   {
     Cache cache(machine("first"));
-    cache.touch(cache.find(key_of(0)).at(0));
+    cache.touch(cache.find(key_of(0)).entries.at(0));
   }
   CHECK(count_on_a_new_machine(1) == 1);
 }
@@ -155,7 +155,7 @@ TEST_CASE_FIXTURE(SharedFixture, "a stale handle costs no hit") {
 }
 
 TEST_CASE_FIXTURE(SharedFixture,
-                  "an outage is a miss and one warning, and is not taken for damage") {
+                  "an outage is a failure and one warning, and is not taken for damage") {
   publish_each(0, 2);
   Cache cache(machine("reader"));
   {
@@ -163,12 +163,14 @@ TEST_CASE_FIXTURE(SharedFixture,
     SUBCASE("of listings") { faults.list = {ESTALE, Faults::kAlways}; }
     SUBCASE("of reads") { faults.read = {ESTALE, Faults::kAlways}; }
     CHECK(count_served(cache, 0, 2) == 0);
+    CHECK_CONTAINS(cache.find(key_of(0)).failure, directory.string());
     CHECK(put(cache, record_of(2)));
     CHECK(serves(cache, record_of(2)));
     expect_warning(directory.string());
   }
   cache.refresh();
   CHECK(count_served(cache, 0, 3) == 3);
+  CHECK(cache.find(key_of(9)).failure.empty());
 }
 
 TEST_CASE_FIXTURE(SharedFixture, "a bundle that is merged away under a reader costs no hit") {
@@ -210,12 +212,14 @@ TEST_CASE_FIXTURE(SharedFixture, "a rename that is busy or unanswered publishes 
     faults.rename = {EBUSY, Faults::kAlways};
     cache.publish();
     expect_warning("busy");
+    CHECK_CONTAINS(cache.write_failure(), "busy");
     CHECK(names_in(directory).empty());
     CHECK(serves(cache, record_of(0)));
     faults.rename = {};
   }
   cache.publish();
   cache.publish();
+  CHECK(cache.write_failure().empty());
   CHECK(names_in(directory).size() == 1);
   CHECK(count_on_a_new_machine(1) == 1);
   CHECK(warnings.empty());

@@ -53,7 +53,7 @@ cache::Record record_of(int number) {
 // Absence is no fault here, since eviction is running.
 void check_contents(cache::Cache& cache, int number) {
   const cache::Record record = record_of(number);
-  for (const cache::Entry& entry : cache.find(record.key)) {
+  for (const cache::Entry& entry : cache.find(record.key).entries) {
     if (entry.symbol != record.symbol ||
         cache.read(entry.binary).value_or(record.binary) != record.binary) {
       throw std::runtime_error(fmt::format("entry {} was served a wrong binary", number));

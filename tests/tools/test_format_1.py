@@ -90,15 +90,15 @@ def test_its_host_kernels_are_stale_and_are_compiled_again(stoker, place):
 
 def test_files_of_a_later_format_are_refused_and_left_as_they_are(stoker):
     store, bundle = Path("old/store-v1.1.db"), Path("signed.bundle")
-    later = {"new/store-v2.1.db": store, "new/published-v2.0.bundle": bundle}
+    later = {"new/store-v3.1.db": store, "new/published-v3.0.bundle": bundle}
     Path("new").mkdir()
     for name, original in later.items():
         with closing(sqlite3.connect(shutil.copy(original, name))) as database:
-            database.execute("PRAGMA user_version = 2")
+            database.execute("PRAGMA user_version = 3")
     before = [Path(name).read_bytes() for name in later]
     stoker.env["STOKER_JIT_CACHE_DIR"] = "new"
 
-    words = "has a newer format (2; this version of Stoker reads 1)"
+    words = "has a newer format (3; this version of Stoker reads 1 to 2)"
     for name in later:
         for command in (["cache", "import"], ["cache", "export"], ["prewarm", "--history"]):
             assert f"{name} {words}" in stoker.error(*command, name)

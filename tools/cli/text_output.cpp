@@ -138,10 +138,15 @@ std::string text(const StoreStats& stats) {
     layers.push_back(
         {layer.kind, layer.path, count_text(layer.entries, "kernel"), bytes_text(layer.bytes)});
   }
-  return fmt::format("{}, {} on disk ({} of binaries), limit {}\n{}",
+  Rows jits = {{"JIT", "KERNELS", "BINARIES", "COMPILE TIME"}};
+  for (const StoreStats::Jit& jit : stats.jits) {
+    jits.push_back({printable(jit.name), std::to_string(jit.entries), bytes_text(jit.binary_bytes),
+                    jit.compile_seconds > 0 ? fmt::format("{:.1f} s", jit.compile_seconds) : "-"});
+  }
+  return fmt::format("{}, {} on disk ({} of binaries), limit {}\n{}{}",
                      count_text(stats.entries, "kernel"), bytes_text(stats.bytes),
                      bytes_text(stats.binary_bytes), bytes_text(stats.max_bytes),
-                     table_text(layers, "  "));
+                     table_text(layers, "  "), stats.jits.empty() ? "" : table_text(jits, "  "));
 }
 
 std::string text(const RemoteStatus& remote) {
@@ -184,9 +189,10 @@ std::string text(const Diagnosis& diagnosis) {
 }
 
 std::string text(const std::vector<StoredKernel>& kernels) {
-  Rows rows = {{"KEY", "TARGET", "SIZE", "LAST USED", "KERNEL"}};
+  Rows rows = {{"KEY", "TARGET", "JIT", "KIND", "SIZE", "LAST USED", "NAME"}};
   for (const StoredKernel& kernel : kernels) {
-    rows.push_back({kernel.key.substr(0, kShortKey), kernel.target, bytes_text(kernel.bytes),
+    rows.push_back({kernel.key.substr(0, kShortKey), kernel.target.empty() ? "-" : kernel.target,
+                    printable(kernel.jit), kernel.kind, bytes_text(kernel.bytes),
                     time_text(kernel.used), kernel.name});
   }
   return table_text(rows);
@@ -200,6 +206,8 @@ std::string text(const StoredDetails& details) {
   for (const auto& [name, hash] : details.headers) headers.push_back({hash, name});
   return properties({{"key", summary.key},
                      {"name", summary.name},
+                     {"kind", summary.kind},
+                     {"JIT", printable(summary.jit)},
                      {"template", details.template_name},
                      {"values", pairs_text(details.values)},
                      {"target", summary.target},
@@ -208,7 +216,8 @@ std::string text(const StoredDetails& details) {
                      {"size", bytes_text(summary.bytes)},
                      {"created", time_text(summary.created)},
                      {"last used", time_text(summary.used)}}) +
-         section("kernels", kernels) + section("source", text(details.source)) +
+         section("kernels", kernels) +
+         section("source", details.source.text.empty() ? "" : text(details.source)) +
          section("compiler log", details.log) + section("headers", table_text(headers));
 }
 

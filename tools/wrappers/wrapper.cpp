@@ -60,7 +60,7 @@ void keep_ignoring_signals() {
 
 std::optional<std::string> stored_version(const Tool& tool, Runtime& runtime) {
   for (const StoredKernel& kernel : runtime.store().list()) {  // The newest first.
-    if (kernel.bytes == 0 || !kernel.target.starts_with(tool.targets)) continue;
+    if (kernel.kind != "kernel" || !kernel.target.starts_with(tool.targets)) continue;
     for (const StoredDetails& details : runtime.store().show(kernel.key)) {
       for (const auto& [name, answer] : details.versions) {
         if (name == tool.name) return answer;

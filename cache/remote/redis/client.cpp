@@ -30,7 +30,8 @@ bool RedisClient::is_in_use() {
   return Clock::now() >= rest_until_;
 }
 
-std::vector<Reply> RedisClient::exchange(const Pipeline& commands, Deadline deadline) {
+std::vector<Reply> RedisClient::exchange(const Pipeline& commands, Deadline deadline,
+                                         std::uint64_t expected_bytes) {
   std::optional<RedisConnection> connection;
   if (const Lock lock(mutex_); !idle_.empty()) {
     connection.emplace(std::move(idle_.back()));
@@ -38,11 +39,12 @@ std::vector<Reply> RedisClient::exchange(const Pipeline& commands, Deadline dead
   }
   std::vector<Reply> replies;
   try {
-    if (connection) replies = connection->exchange(commands, deadline);
+    if (connection) replies = connection->exchange(commands, deadline, expected_bytes);
   } catch (const Disconnected&) {
     connection.reset();  // It was restarted, or drops idle clients. Every command can be repeated.
   }
-  if (!connection) replies = connection.emplace(address_, deadline).exchange(commands, deadline);
+  if (!connection)
+    replies = connection.emplace(address_, deadline).exchange(commands, deadline, expected_bytes);
 
   // These concern the connection or the whole server, not one command.
   for (const char* code : {"NOAUTH", "LOADING", "BUSY", "DENIED", "MASTERDOWN", "MOVED", "ASK",
@@ -69,7 +71,7 @@ std::optional<std::vector<Reply>> RedisClient::ask(const Pipeline& commands,
                                                    1000 / kLeastBytesPerSecond);
   const auto start = Clock::now();
   try {
-    std::vector<Reply> replies = exchange(commands, start + allowance);
+    std::vector<Reply> replies = exchange(commands, start + allowance, expected_bytes);
     if (Clock::now() - start > allowance / 20) note_slow(start);
     return replies;
   } catch (const RemoteError& error) {
@@ -102,8 +104,17 @@ void RedisClient::rest(Clock::duration lost, std::string_view cause) {
   idle_.clear();
 }
 
+std::string RedisClient::last_trouble() {
+  const Lock lock(mutex_);
+  return last_trouble_;
+}
+
 void RedisClient::complain(std::string_view cause) {
   ++errors_;
+  {
+    const Lock lock(mutex_);
+    last_trouble_ = cause;
+  }
   warnings_->add(Warnings::Kind::remote,
                  fmt::format("the remote tier {}: {}; what it cannot give is compiled here",
                              address_.text(), cause));

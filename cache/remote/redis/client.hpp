@@ -23,7 +23,7 @@ class RedisClient {
  public:
   RedisClient(RemoteAddress address, std::shared_ptr<Warnings> warnings);
 
-  // Nothing while the server is in trouble. `expected_bytes` lengthens the deadline.
+  // No replies while the server is in trouble. `expected_bytes` allows a longer and larger answer.
   std::optional<std::vector<Reply>> ask(const Pipeline& commands, std::uint64_t expected_bytes = 0);
   // Whether ask() would try.
   bool is_in_use();
@@ -31,6 +31,7 @@ class RedisClient {
   bool expect(const Reply& reply, Reply::Type type);
   // Counts trouble. Only the first is a warning.
   void complain(std::string_view cause);
+  std::string last_trouble();
   std::uint64_t errors() const { return errors_; }
 
   // What is wrong with a reply that was not expected, in words that are safe to log.
@@ -43,7 +44,8 @@ class RedisClient {
  private:
   using Clock = std::chrono::steady_clock;
 
-  std::vector<Reply> exchange(const Pipeline& commands, Deadline deadline);
+  std::vector<Reply> exchange(const Pipeline& commands, Deadline deadline,
+                              std::uint64_t expected_bytes);
   void rest(Clock::duration lost, std::string_view cause);
   void note_slow(Clock::time_point start);
 
@@ -52,6 +54,7 @@ class RedisClient {
   std::atomic<std::uint64_t> errors_ = 0;
   std::mutex mutex_;
   std::vector<RedisConnection> idle_;
+  std::string last_trouble_;
   Clock::time_point rest_until_;
   Clock::duration slow_time_{};  // Of exchanges that succeeded, but slowly. It fades.
   Clock::time_point last_slow_;

@@ -32,7 +32,10 @@ Reply convert(const redisReply& raw) {
     case REDIS_REPLY_ARRAY: {
       Reply reply{.type = Type::list};
       for (const redisReply* item : std::span(raw.element, raw.elements)) {
-        reply.list.push_back(text_of(*item));
+        if (item->type != REDIS_REPLY_ARRAY) reply.list.push_back(text_of(*item));
+        for (const redisReply* inner : std::span(item->element, item->elements)) {
+          reply.list.push_back(text_of(*inner));
+        }
       }
       return reply;
     }
@@ -44,12 +47,15 @@ Reply convert(const redisReply& raw) {
 // hiredis's parser, kept from allocating whatever a list's header asks for.
 class Parser {
  public:
-  Parser() {
+  explicit Parser(std::uint64_t most_bytes) : room_(most_bytes) {
     if (!reader_) throw std::bad_alloc();
     usual_ = guarded_ = *reader_->fn;
     // The count's type differs between releases of hiredis.
     guarded_.createArray = [](const redisReadTask* task, auto count) -> void* {
-      if (task->parent != nullptr || static_cast<long long>(count) > kLongestList) return nullptr;
+      // Only SCAN's answer has a list inside a list, as its second item.
+      const bool may_be_list =
+          task->parent == nullptr || (task->parent->parent == nullptr && task->idx == 1);
+      if (!may_be_list || static_cast<long long>(count) > kLongestList) return nullptr;
       return static_cast<redisReplyObjectFunctions*>(task->privdata)->createArray(task, count);
     };
     reader_->fn = &guarded_;
@@ -60,8 +66,8 @@ class Parser {
 
   // Appends the replies that `bytes` complete.
   void feed(std::string_view bytes, std::vector<Reply>& replies) {
-    fed_ += bytes.size();
-    if (fed_ > kMostReplyBytes) throw RemoteError("its answer is too long");
+    if (bytes.size() > room_) throw RemoteError("its answer is too long");
+    room_ -= bytes.size();
     if (redisReaderFeed(reader_.get(), bytes.data(), bytes.size()) != REDIS_OK) {
       throw RemoteError(kGarbage);
     }
@@ -79,7 +85,7 @@ class Parser {
   redisReplyObjectFunctions guarded_{};
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_{redisReaderCreate(),
                                                                redisReaderFree};
-  std::size_t fed_ = 0;
+  std::uint64_t room_;
 };
 
 }  // namespace
@@ -125,8 +131,9 @@ RedisConnection::RedisConnection(const RemoteAddress& address, Deadline deadline
   }
 }
 
-std::vector<Reply> RedisConnection::exchange(const Pipeline& commands, Deadline deadline) {
-  Parser parser;
+std::vector<Reply> RedisConnection::exchange(const Pipeline& commands, Deadline deadline,
+                                             std::uint64_t expected_bytes) {
+  Parser parser(kMostReplyBytes + expected_bytes);
   std::vector<Reply> replies;
   std::vector<char> buffer(32 << 10);
   std::string_view pending = commands.bytes();

@@ -35,7 +35,7 @@ struct Reply {
   Type type = Type::nil;
   std::int64_t integer = 0;
   std::string text;
-  std::vector<std::string> list;
+  std::vector<std::string> list;  // For SCAN, the cursor and then the names.
 };
 
 // One connection to Valkey or Redis, for one thread at a time. It takes the server's answers for
@@ -45,8 +45,9 @@ class RedisConnection {
   // Also logs in and selects the database.
   RedisConnection(const RemoteAddress& address, Deadline deadline);
 
-  // One reply for each command.
-  std::vector<Reply> exchange(const Pipeline& commands, Deadline deadline);
+  // One reply for each command. `expected_bytes` allows a larger answer.
+  std::vector<Reply> exchange(const Pipeline& commands, Deadline deadline,
+                              std::uint64_t expected_bytes = 0);
 
  private:
   Socket socket_;

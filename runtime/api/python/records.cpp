@@ -67,6 +67,10 @@ nb::object to_python(const StoreStats::Layer& layer) {
   return make_dataclass("StoreLayer", keywords_of(layer));
 }
 
+nb::object to_python(const StoreStats::Jit& jit) {
+  return make_dataclass("StoreJit", keywords_of(jit));
+}
+
 nb::object to_python(const std::vector<TemplateInfo::Field>& fields) { return to_dict(fields); }
 
 nb::object to_python(const std::vector<TemplateInfo::Arg>& args) {

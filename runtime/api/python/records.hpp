@@ -28,6 +28,7 @@ nb::object to_python(TuneProgress::Stage stage);
 nb::object to_python(const Binary& binary);
 nb::object to_python(const CallLayout::TensorSpec& tensor);
 nb::object to_python(const StoreStats::Layer& layer);
+nb::object to_python(const StoreStats::Jit& jit);
 nb::object to_python(const std::vector<TemplateInfo::Field>& fields);
 nb::object to_python(const std::vector<TemplateInfo::Arg>& args);
 

@@ -21,9 +21,9 @@ inline bool fetches(cache::Cache& cache, const cache::Record& record) {
     return headers == record.headers;
   };
   const auto take = [&](std::size_t, const cache::Entry& entry, std::string_view binary,
-                        std::string_view details) {
+                        std::string_view metadata) {
     REQUIRE(
-        (entry.symbol == record.symbol && binary == record.binary && details == record.details));
+        (entry.symbol == record.symbol && binary == record.binary && metadata == record.metadata));
     taken = true;
   };
   cache.fetch({&record.key, 1}, {wants, take});
@@ -71,7 +71,7 @@ struct RemoteFixture : FleetFixture {
   RedisServer server;
 };
 
-inline std::string entries_name(int number) { return "stoker:1:entries:" + key_of(number).hex(); }
+inline std::string entries_name(int number) { return "stoker:2:entries:" + key_of(number).hex(); }
 inline std::string blob_name(std::string_view bytes) {
   return "stoker:1:blob:" + digest_of(bytes).hex();
 }

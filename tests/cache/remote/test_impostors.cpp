@@ -72,17 +72,18 @@ class Impostor {
   std::jthread thread_;
 };
 
+// A look-up is two commands, one for each format.
 TEST_CASE_FIXTURE(FleetFixture, "garbage costs one warning") {
   for (const auto& [script, words] : std::vector<std::pair<Impostor::Script, std::string>>{
            {{"HTTP/1.1 400 Bad Request\r\n\r\n"}, "not that of Valkey or Redis"},
            {{"\x01" + noise(1, 3000)}, "not that of Valkey or Redis"},
            {{"*2000000000\r\n"}, "not that of Valkey or Redis"},
            {{"*1\r\n*1\r\n*1\r\n"}, "not that of Valkey or Redis"},
-           {{"+OK\r\n+OK\r\n"}, "not that of Valkey or Redis"},
+           {{"+OK\r\n+OK\r\n+OK\r\n"}, "not that of Valkey or Redis"},
            {{"$2000000000\r\n", std::string(1 << 20, 'x')}, "too long"},
-           {{":7\r\n"}, "makes no sense"},
-           {{"*1\r\n$5\r\n9999\n\r\n"}, "damaged data"},
-           {{"-LOADING \x1b[2J\r\n"}, "it says 'LOADING ?[2J'"},
+           {{":7\r\n:7\r\n"}, "makes no sense"},
+           {{"*1\r\n$5\r\n9999\n\r\n*0\r\n"}, "damaged data"},
+           {{"-LOADING \x1b[2J\r\n*0\r\n"}, "it says 'LOADING ?[2J'"},
            {{""}, "closed the connection"}}) {
     const Impostor impostor(script);
     Cache cache(machine_at("unix://" + impostor.path()));
@@ -115,7 +116,7 @@ TEST_CASE_FIXTURE(FleetFixture, "an answer that drips for ever is cut off") {
 }
 
 TEST_CASE_FIXTURE(FleetFixture, "a server that always answers, but slowly, is left alone") {
-  const Impostor impostor({"*0\r\n", "", 100ms});
+  const Impostor impostor({"*0\r\n*0\r\n", "", 100ms});
   Cache cache(machine_at("unix://" + impostor.path() + "?timeout=0.5"));
   for (int number = 0; number < 20; ++number) CHECK_FALSE(fetches(cache, record_of(number)));
   CHECK(cache.counts().remote_errors == 1);

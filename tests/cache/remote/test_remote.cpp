@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -76,7 +77,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "what one machine puts, another fetches into it
   cache::Record other_headers = record_of(1);
   other_headers.headers = "edited";
   CHECK_FALSE(fetches(taker, other_headers));
-  CHECK(taker.find(key_of(1)).empty());
+  CHECK(taker.find(key_of(1)).entries.empty());
   CHECK(warnings.empty());
 }
 
@@ -97,19 +98,46 @@ TEST_CASE_FIXTURE(RemoteFixture, "many keys are fetched, each under its own inde
   CHECK(taken == 400);
 }
 
-TEST_CASE_FIXTURE(RemoteFixture, "a key's kernels do not pile up, and its notes all stay") {
+TEST_CASE_FIXTURE(RemoteFixture,
+                  "a key's kernels do not pile up, and its tuning records all stay") {
   Cache maker(machine());
   for (int number = 0; number < 140; ++number) {
     cache::Record record = record_of(number % 2, 100);
     record.toolchain = key_of(number);
-    if (number % 2 == 1) record.symbol = cache::kNoteSymbol;
+    if (number % 2 == 1) record.kind = cache::EntryKind::tuning;
     put(maker, record);
   }
   Cache taker(machine());
   taker.fetch(std::vector{key_of(0), key_of(1)},
               {[](auto&&...) { return true; }, [](auto&&...) {}});
-  CHECK(taker.find(key_of(0)).size() == 70 - 64);
-  CHECK(taker.find(key_of(1)).size() == 70);
+  CHECK(taker.find(key_of(0)).entries.size() == 70 - 64);
+  CHECK(taker.find(key_of(1)).entries.size() == 70);
+}
+
+TEST_CASE_FIXTURE(RemoteFixture, "a large object is shared") {
+  cache::Record large = record_of(1);
+  large.binary.resize(70 << 20);
+  Cache maker(machine());
+  put(maker, large);
+  Cache taker(machine());
+  CHECK(fetches(taker, large));
+  CHECK(warnings.empty());
+}
+
+TEST_CASE_FIXTURE(RemoteFixture, "the history is listed whole, or not at all") {
+  std::vector<cache::Record> records;
+  for (int number = 0; number < 500; ++number) records.push_back(record_of(number, number % 2));
+  Cache(machine()).put(records);
+  Cache builder(machine());
+  const std::vector<cache::RemoteEntry> listed = builder.list_remote();
+  CHECK(listed.size() == 500);
+  CHECK(std::ranges::all_of(listed, [](const cache::RemoteEntry& one) {
+    return one.metadata == "details of " + one.entry.name;
+  }));
+  CHECK(builder.list().empty());
+  server.kill();
+  CHECK_CONTAINS(error_of<StoreError>([&] { builder.list_remote(); }), "cannot connect");
+  CHECK_CONTAINS(error_of<StoreError>([&] { Cache(config()).list_remote(); }), "set REMOTE");
 }
 
 TEST_CASE_FIXTURE(RemoteFixture, "a machine with no store still gives and takes") {
@@ -129,7 +157,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "sharing sends only what the server lacks") {
   CHECK(cache.counts().uploads == 4 + 2);
 
   cache::Record twin = record_of(3);
-  twin.details = "made in other directories";
+  twin.metadata = "made in other directories";
   cache::Config offline = machine();
   Cache reader(machine("readonly=1"));
   put(reader, record_of(9));
@@ -183,7 +211,7 @@ TEST_CASE_FIXTURE(RemoteFixture,
   std::string evicted;
   SUBCASE("its header list") { evicted = record.headers; }
   SUBCASE("its binary") { evicted = record.binary; }
-  SUBCASE("its details") { evicted = record.details; }
+  SUBCASE("its metadata") { evicted = record.metadata; }
   REQUIRE(run({"DEL", blob_name(evicted)}).integer == 1);
 
   Cache taker(machine());
@@ -199,7 +227,7 @@ TEST_CASE_FIXTURE(RemoteFixture,
 TEST_CASE_FIXTURE(RemoteFixture, "any text travels as text") {
   cache::Record record = record_of(0);
   record.name = std::string("%s \"'\r\n*1\r\n$7\r\nFLUSHDB\r\n") + '\0' + "12\n";
-  record.symbol = record.target = record.details = record.name;
+  record.symbol = record.target = record.metadata = record.name;
   Cache maker(machine());
   put_range(maker, 1, 2);
   put(maker, record);
@@ -215,7 +243,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "an entry of format 1 still serves") {
   const cache::Record record{
       key_of(1), digest_of("toolchain"), "headers", "binary", "details", "symbol", "name",
       "sm_90a"};
-  for (const std::string& blob : {record.headers, record.binary, record.details}) {
+  for (const std::string& blob : {record.headers, record.binary, record.metadata}) {
     run({"SET", blob_name(blob), cache::pack(blob)});
   }
   run({"HSET", "stoker:1:entries:42de6c9d51865b0185b35bf7daa76981", "any field",
@@ -230,6 +258,10 @@ TEST_CASE_FIXTURE(RemoteFixture, "an entry of format 1 still serves") {
   Cache cache(machine());
   CHECK(fetches(cache, record));
   CHECK(serves(cache, record));
+  CHECK(cache.list_remote().size() == 1);
+  cache.share(cache.list());
+  CHECK(run({"HLEN", entries_name(1)}).integer == 1);
+  CHECK(cache.list_remote().size() == 1);
   CHECK(warnings.empty());
 }
 

@@ -54,9 +54,9 @@ struct SigningFixture : CacheFixture {
 
   void check_refused(const fs::path& bundle, std::string_view words) {
     Cache layered(with(kChecking, config({directory, bundle})));
-    CHECK(layered.find(key_of(0)).empty());
+    CHECK(layered.find(key_of(0)).entries.empty());
     CHECK(layered.list().empty());
-    CHECK_FALSE(layered.read(digest_of(record_of(0).details)));
+    CHECK_FALSE(layered.read(digest_of(record_of(0).metadata)));
     CHECK(layered.counts().refused == 1);
     CHECK_CONTAINS(layered.verify().problems.at(0), "without a trusted signature (1)");
     expect_warning(words);
@@ -124,7 +124,7 @@ TEST_CASE_FIXTURE(SigningFixture, "what no trusted key has signed is refused") {
   check_refused(export_signed("unsigned.bundle", {}), "kernel_0 is not signed");
   check_refused(export_signed("other.bundle", {.signing = kTheirs}), "not in TRUSTED_KEYS");
   // A store that poses as a bundle, by its name or by being named.
-  fs::copy_file(root / "maker/store-v1.1.db", root / "store.db");
+  fs::copy_file(root / "maker/store-v2.1.db", root / "store.db");
   check_refused(root / "store.db", "is not signed");
   fs::create_directory(root / "layer");
   fs::copy_file(root / "store.db", root / "layer/store.bundle");
@@ -139,16 +139,42 @@ TEST_CASE_FIXTURE(SigningFixture,
            [&](Entry& entry) { entry.key = other; }, [&](Entry& entry) { entry.toolchain = other; },
            [&](Entry& entry) { entry.headers = other; },
            [&](Entry& entry) { entry.binary = other; },
-           [&](Entry& entry) { entry.details = other; },
+           [&](Entry& entry) { entry.metadata = other; },
            [](Entry& entry) { entry.symbol = "other"; }, [](Entry& entry) { entry.name = "other"; },
            [](Entry& entry) { entry.target = "other"; },
            [](Entry& entry) { entry.binary_bytes = 0; },
+           [](Entry& entry) { entry.kind = cache::EntryKind::action; },
+           [](Entry& entry) { entry.jit = "other"; },
+           [](Entry& entry) { entry.signature.pop_back(); },
            [](Entry& entry) { entry.signature[70] ^= 1; },
-           [](Entry& entry) { entry.signature.back() ^= 1; }}) {
+           [](Entry& entry) { entry.signature[190] ^= 1; }}) {
     const fs::path bundle = export_signed("a.bundle", kSigning);
     alter(bundle, change);
     CHECK(Cache(config({bundle})).list().size() == 1);
     check_refused(bundle, "was altered after it was signed");
+  }
+}
+
+TEST_CASE_FIXTURE(SigningFixture,
+                  "a signature of format 1 holds in a copy, and for no other kind") {
+  const fs::path old = STOKER_SOURCE_DIR "/tests/tools/format_1";
+  const Keys keys{.trusted = cache::read_trusted_keys((old / "signer.key.pub").native())};
+  fs::copy_file(old / "signed.bundle", root / "old.bundle");
+  Cache reader(with(keys, config({root / "old.bundle"})));
+  for (const auto kind : {cache::EntryKind::kernel, cache::EntryKind::tuning}) {
+    const Entry entry = reader.list(kind).at(0);
+    const auto survives = [&](const std::function<void(Entry&)>& change) {
+      reader.export_bundle(root / "new.bundle", {&entry, 1});
+      alter(root / "new.bundle", change);
+      return Cache(with(keys, config({root / "new.bundle"}))).list().size() == 1;
+    };
+    CHECK(survives([](Entry&) {}));
+    CHECK_FALSE(survives([](Entry& copy) { copy.kind = cache::EntryKind::action; }));
+    CHECK_FALSE(survives([](Entry& copy) { copy.jit = "Triton"; }));
+    CHECK_FALSE(survives([](Entry& copy) {
+      copy.kind = cache::EntryKind::kernel;
+      copy.symbol = "(note)";
+    }));
   }
 }
 
@@ -160,13 +186,13 @@ TEST_CASE_FIXTURE(SigningFixture, "a blob that only collides with a signed one i
     const cache::Record record = record_of(0);
     entry.imported = false;
     cache::Trust(kSigning, unheard).sign(entry, [&](const Digest& blob) {
-      return blob == entry.headers   ? record.headers
-             : blob == entry.details ? record.details
-                                     : extra;
+      return blob == entry.headers    ? record.headers
+             : blob == entry.metadata ? record.metadata
+                                      : extra;
     });
   });
   Cache cache(with(kChecking, config({directory, bundle})));
-  const Entry entry = cache.find(key_of(0)).at(0);
+  const Entry entry = cache.find(key_of(0)).entries.at(0);
   CHECK(cache.read(entry.headers));
   CHECK_FALSE(cache.read(entry.binary));
   CHECK(cache.import_bundle(bundle).entries == 0);

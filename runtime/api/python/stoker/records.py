@@ -230,6 +230,9 @@ class StoredKernel:
     bytes: int
     created: int
     used: int
+    kind: str
+    jit: str
+    compile_seconds: float
 
 
 @dataclass(frozen=True)
@@ -259,6 +262,16 @@ class StoreLayer:
 
 
 @dataclass(frozen=True)
+class StoreJit:
+    """What one JIT has in the store, and what it took to compile."""
+
+    name: str
+    entries: int
+    binary_bytes: int
+    compile_seconds: float
+
+
+@dataclass(frozen=True)
 class StoreStats:
     """The size of the store. `binary_bytes` is before compression."""
 
@@ -267,6 +280,7 @@ class StoreStats:
     binary_bytes: int
     max_bytes: int
     layers: list[StoreLayer]
+    jits: list[StoreJit]
 
 
 @dataclass(frozen=True)

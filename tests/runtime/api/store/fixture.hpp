@@ -50,7 +50,7 @@ struct StoreFixture {
 
   TempDirectory root;
   fs::path directory = root / "cache";
-  fs::path store_file = directory / "store-v1.1.db";
+  fs::path store_file = directory / "store-v2.1.db";
   TextMap settings{{"TARGET", "host"}, {"CACHE_DIR", directory}, {"CACHE_MODE", "local"}};
   TextMap environment{{"PATH", std::getenv("PATH")}, {"TMPDIR", root / "tmp"}};
   std::vector<std::string> warnings;
