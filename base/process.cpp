@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -24,32 +25,37 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kOutputLimit = 4 << 20;
+constexpr int kSignalBase = 128;
 
-// A host that ignores SIGCHLD, or reaps in a handler, leaves no exit status to wait for.
-bool host_may_take_status() {
+// A host that ignores SIGCHLD, or reaps children itself, leaves no exit status to wait for. So a
+// shell starts the program and writes its status to descriptor 3. The script is fixed, and the
+// command is only its argument vector. The shell's own messages, such as "Killed", are dropped.
+constexpr const char* kReporter =
+    R"(exec 4>&2 2>/dev/null; (exec "$@" 2>&4 3>&- 4>&-); s=$?; echo $s >&3; exit $s)";
+
+// dash drops variables whose names it cannot spell, and bash exports its functions in such ones.
+bool needs_no_shell(const Process& process) {
   struct sigaction action{};
-  return ::sigaction(SIGCHLD, nullptr, &action) == 0 &&
-         (action.sa_handler != SIG_DFL || (action.sa_flags & SA_NOCLDWAIT) != 0);
+  return std::ranges::any_of(
+             process.environment,
+             [](const std::string& entry) { return !is_identifier(split(entry, '=').front()); }) &&
+         ::sigaction(SIGCHLD, nullptr, &action) == 0 && action.sa_handler == SIG_DFL &&
+         (action.sa_flags & SA_NOCLDWAIT) == 0;
 }
 
 class Child {
  public:
-  explicit Child(Process process) : status_file_(process.directory / ".status") {
-    std::error_code ignored;
-    fs::remove(status_file_, ignored);
-    if (host_may_take_status()) {
-      // The script is fixed, and the command is only its argument vector.
-      process.command.insert(
-          process.command.begin(),
-          {"/bin/sh", "-c", R"("$@"; s=$?; echo $s > "$0"; exit $s)", status_file_});
-    }
-    const ForkGuard guard;  // A fork by the host would keep the pipe's writing end open.
-    std::array<int, 2> ends{};
-    const int error = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? spawn(process, ends) : errno;
-    if (error != 0) {
-      throw ToolchainError(
-          fmt::format("cannot start {}: {}", process.command[0], error_text(error)));
-    }
+  enum Stream { kOutput, kErrors, kStatus, kStreams };
+
+  explicit Child(Process process) {
+    const std::string program = process.command[0];
+    int error = ::access((process.directory / program).c_str(), X_OK) == 0 ? 0 : errno;
+    const bool reports = !needs_no_shell(process);
+    if (reports)
+      process.command.insert(process.command.begin(), {"/bin/sh", "-c", kReporter, "sh"});
+    if (error == 0) error = spawn(process, reports);
+    if (error != 0)
+      throw ToolchainError(fmt::format("cannot start {}: {}", program, error_text(error)));
   }
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -62,59 +68,75 @@ class Child {
     }
   }
 
-  // Appends what arrives within `wait`. Returns whether anything did.
-  bool read_some(std::string& output, std::chrono::milliseconds wait) {
-    if (!pipe_) {
+  // Collects what arrives within `wait`. Returns whether anything did.
+  bool read_some(std::chrono::milliseconds wait) {
+    if (std::ranges::none_of(pipes_, [](const Descriptor& pipe) { return pipe.get() >= 0; })) {
       if (wait > 0ms)
         std::this_thread::sleep_for(pause_ = std::min<std::chrono::microseconds>(2 * pause_, wait));
       return false;
     }
-    pollfd request{.fd = pipe_.get(), .events = POLLIN};
-    if (::poll(&request, 1, static_cast<int>(wait.count())) <= 0) return false;
+    std::array<pollfd, kStreams> requests{};
+    for (int i = 0; i < kStreams; ++i) requests[i] = {.fd = pipes_[i].get(), .events = POLLIN};
+    if (::poll(requests.data(), kStreams, static_cast<int>(wait.count())) <= 0) return false;
     std::array<char, 16384> buffer{};
-    const ssize_t count = ::read(pipe_.get(), buffer.data(), buffer.size());
-    if (count == 0) pipe_ = Descriptor();
-    if (count > 0 && output.size() < kOutputLimit) output.append(buffer.data(), count);
-    return count > 0;
+    bool has_read = false;
+    for (int i = 0; i < kStreams; ++i) {
+      if (requests[i].revents == 0) continue;
+      const ssize_t count = ::read(pipes_[i].get(), buffer.data(), buffer.size());
+      if (count == 0) pipes_[i] = Descriptor();
+      if (count <= 0) continue;
+      has_read = true;
+      truncated = truncated || texts[i].size() >= kOutputLimit;
+      if (texts[i].size() < kOutputLimit) texts[i].append(buffer.data(), count);
+    }
+    return has_read;
   }
 
-  // Nothing while it runs. Then how it failed, or an empty text.
-  std::optional<std::string> ending() {
+  bool has_ended() {
     siginfo_t info{};
     if (::waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) {
       lost_ = errno == ECHILD;
-      return lost_ ? std::optional(noted_ending()) : std::nullopt;
+      return lost_;
     }
-    if (info.si_pid == 0) return std::nullopt;
-    if (info.si_code != CLD_EXITED) {
-      return fmt::format("was ended by signal {}{}", info.si_status,
-                         info.si_status == SIGKILL ? ", perhaps for lack of memory" : "");
-    }
-    return info.si_status == 0 ? "" : fmt::format("exited with status {}", info.si_status);
+    if (info.si_pid != 0) status_ = info.si_status + (info.si_code == CLD_EXITED ? 0 : kSignalBase);
+    return info.si_pid != 0;
   }
+
+  // Unset if the host took the status and the shell did not live to report it.
+  std::optional<std::int64_t> status() const {
+    return lost_ ? parse_integer(trim(texts[kStatus])) : status_;
+  }
+
+  std::array<std::string, kStreams> texts;
+  bool truncated = false;
 
  private:
-  std::string noted_ending() const {
-    std::error_code ignored;
-    if (!fs::exists(status_file_, ignored))
-      return "ended, but another part of this process took its exit status";
-    const std::string status(trim(read_file(status_file_)));
-    return status == "0" ? "" : "exited with status " + status;
-  }
-
-  int spawn(const Process& process, const std::array<int, 2>& ends) {
-    pipe_ = Descriptor(ends[0]);
-    const Descriptor writing_end(ends[1]);
+  int spawn(const Process& process, bool reports) {
+    const ForkGuard guard;  // A fork by the host would keep the pipes' writing ends open.
+    std::array<Descriptor, kStreams> writing_ends;
+    for (int i = 0; i < kStreams; ++i) {
+      std::array<int, 2> ends{};
+      if (::pipe2(ends.data(), O_CLOEXEC) != 0) return errno;
+      pipes_[i] = Descriptor(ends[0]);
+      // Out of the way of the numbers that it is copied to, in case the host has those closed.
+      const Descriptor end(ends[1]);
+      writing_ends[i] = Descriptor(::fcntl(end.get(), F_DUPFD_CLOEXEC, kStreams + 1));
+      if (!writing_ends[i]) return errno;
+    }
 
     posix_spawn_file_actions_t actions;
     ::posix_spawn_file_actions_init(&actions);
-    ::posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    ::posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    const auto connect = [&](Stream stream, int number) {
+      ::posix_spawn_file_actions_adddup2(&actions, writing_ends[stream].get(), number);
+    };
+    connect(kOutput, STDOUT_FILENO);
+    connect(process.separate_errors ? kErrors : kOutput, STDERR_FILENO);
+    if (reports) connect(kStatus, STDERR_FILENO + 1);
     ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     ::posix_spawn_file_actions_addchdir_np(&actions, process.directory.c_str());
 #if __GLIBC_PREREQ(2, 34)
     // A compiler that held the host's sockets would keep them open for as long as it runs.
-    ::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    ::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + (reports ? 2 : 1));
 #endif
 
     // What the host blocks or ignores must not carry over.
@@ -137,12 +159,20 @@ class Child {
     return error;
   }
 
-  const fs::path status_file_;
   pid_t pid_ = 0;
   bool lost_ = false;
-  Descriptor pipe_;
+  int status_ = 0;
+  std::array<Descriptor, kStreams> pipes_;
   std::chrono::microseconds pause_ = 50us;
 };
+
+std::string ending_of(std::optional<std::int64_t> status) {
+  if (!status) return "was killed";
+  const std::int64_t signal = *status - kSignalBase;
+  if (signal <= 0 || signal >= NSIG) return fmt::format("exited with status {}", *status);
+  return fmt::format("was ended by signal {}{}", signal,
+                     signal == SIGKILL ? ", perhaps for lack of memory" : "");
+}
 
 }  // namespace
 
@@ -160,24 +190,28 @@ ProcessResult run_process(const Process& process, const std::function<bool()>& c
   const auto deadline = std::chrono::steady_clock::now() + process.time_limit;
 
   Child child(process);
-  ProcessResult result;
-  std::optional<std::string> ending;
-  while (!(ending = child.ending())) {
+  while (!child.has_ended()) {
     if (cancelled()) throw Cancelled();
     if (std::chrono::steady_clock::now() > deadline) {
       throw CompileError(
-          fmt::format("{}{} was stopped after {} s, the limit that COMPILE_TIMEOUT sets",
-                      result.output, name, process.time_limit.count()));
+          fmt::format("{}{}{} was stopped after {} s, the limit that COMPILE_TIMEOUT sets",
+                      child.texts[Child::kOutput], child.texts[Child::kErrors], name,
+                      process.time_limit.count()));
     }
-    child.read_some(result.output, 20ms);
+    child.read_some(20ms);
   }
-  while (result.output.size() < kOutputLimit && child.read_some(result.output, 0ms)) {
+  while (child.read_some(0ms) && !child.truncated) {
   }
 
-  result.succeeded = ending->empty();
-  if (!result.succeeded) {
+  const auto status = child.status();
+  ProcessResult result{.succeeded = status == 0,
+                       .output = std::move(child.texts[Child::kOutput]),
+                       .errors = std::move(child.texts[Child::kErrors]),
+                       .status = static_cast<int>(status.value_or(kSignalBase + SIGKILL)),
+                       .truncated = child.truncated};
+  if (!result.succeeded && !process.separate_errors) {
     if (!result.output.empty() && !result.output.ends_with('\n')) result.output += '\n';
-    result.output += fmt::format("{} {}", name, *ending);
+    result.output += fmt::format("{} {}", name, ending_of(status));
   }
   return result;
 }

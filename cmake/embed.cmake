@@ -30,7 +30,7 @@ stoker_embed(tools/check/include include/check)
 add_custom_command(
   OUTPUT embedded_files.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${STOKER_EMBEDDED_TREE} "-DFILES=${embedded_names}"
-          -DOUTPUT=embedded_files.cpp -P ${CMAKE_CURRENT_LIST_DIR}/embed_script.cmake
+          -DFUNCTION=embedded_files -DOUTPUT=embedded_files.cpp -P ${CMAKE_CURRENT_LIST_DIR}/embed_script.cmake
   DEPENDS ${embedded_sources} ${CMAKE_CURRENT_LIST_DIR}/embed_script.cmake
   VERBATIM)
 add_library(stoker_embedded STATIC ${PROJECT_BINARY_DIR}/embedded_files.cpp)

@@ -1,6 +1,6 @@
-# Writes OUTPUT, a source file that holds each of FILES (relative to ROOT) as a byte string.
+# Writes OUTPUT, a source file in which FUNCTION returns the bytes of each of FILES (relative to ROOT).
 set(text "#include \"base/embedded.hpp\"\n\nnamespace stoker {\n\n")
-string(APPEND text "std::span<const EmbeddedFile> embedded_files() {\n")
+string(APPEND text "std::span<const EmbeddedFile> ${FUNCTION}() {\n")
 string(APPEND text "  static constexpr EmbeddedFile files[] = {\n")
 list(SORT FILES)
 foreach(file IN LISTS FILES)

@@ -1,5 +1,6 @@
 #include "runtime/action/file_view.hpp"
 
+#include <dirent.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -7,12 +8,14 @@
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <memory>
 #include <vector>
 
 #include <stoker/error.hpp>
 
 #include "base/files.hpp"
 #include "base/fork.hpp"
+#include "base/text.hpp"
 #include "runtime/action/embedded_paths.hpp"
 
 namespace stoker::action {
@@ -85,6 +88,16 @@ std::string content_of(const std::string& path) {
   const auto name = embedded_name(path);
   const auto* file = name ? first_embedded_from(*name) : nullptr;
   return file != nullptr && file->path == *name ? std::string(file->bytes) : read_file(path);
+}
+
+std::optional<std::vector<std::string>> names_in(const std::string& directory) {
+  const auto close = [](DIR* stream) { ::closedir(stream); };
+  const std::unique_ptr<DIR, decltype(close)> stream(::opendir(directory.c_str()));
+  if (!stream) return std::nullopt;
+  std::vector<std::string> names;
+  errno = 0;
+  while (const dirent* item = ::readdir(stream.get())) names.emplace_back(item->d_name);
+  return errno == 0 ? std::optional(std::move(names)) : std::nullopt;
 }
 
 // A ctime in nanoseconds is unique anywhere. Images hand out the same whole seconds again and
@@ -166,6 +179,27 @@ const Stamp* FileView::stamp(const std::string& path) {
   const auto [item, is_new] = seen_.try_emplace(path);
   if (is_new) item->second = stamp_of(path);
   return item->second ? &*item->second : nullptr;
+}
+
+bool FileView::is_absent(const std::string& path) {
+  constexpr int kQuestionsWorthAListing = 8;
+  const std::size_t slash = path.rfind('/');
+  if (slash == 0 || slash == std::string::npos || path.starts_with(kEmbeddedRoot))
+    return stamp(path) == nullptr;
+  const std::string parent = path.substr(0, slash);
+  auto known = absent_.find(parent);
+  if (known == absent_.end()) known = absent_.emplace(parent, is_absent(parent)).first;
+  if (known->second) return true;
+
+  Directory& directory = directories_[parent];
+  if (++directory.questions == kQuestionsWorthAListing) {
+    if (const auto names = names_in(parent)) {
+      directory.names.emplace(names->size());
+      for (const std::string& name : *names) directory.names->insert(to_lower(name));
+    }
+  }
+  return (directory.names && !directory.names->contains(to_lower(path.substr(slash + 1)))) ||
+         stamp(path) == nullptr;
 }
 
 std::optional<Digest> FileView::digest(const std::string& path) {

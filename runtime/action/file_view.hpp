@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
+#include <vector>
 
 #include "base/digest.hpp"
 #include "cache/cache.hpp"
@@ -33,6 +35,8 @@ struct Stamp {
 // These two also know the embedded files. The second throws InputError.
 std::optional<Stamp> stamp_of(const std::string& path);
 std::string content_of(const std::string& path);
+// The names in a directory, in any order. Unset if it cannot be listed.
+std::optional<std::vector<std::string>> names_in(const std::string& directory);
 
 // Digests of files by their stamps, so that an unchanged file is hashed once on a machine. A stamp
 // counts only if an edit would have to change it. Thread-safe.
@@ -74,9 +78,20 @@ class FileView {
   std::optional<Digest> digest(const std::string& path);
   // Reads the file. digest() then answers for this very content.
   std::optional<std::string> read(const std::string& path);
+  // As stamp() == nullptr. A compile looks for thousands of paths in a few directories, so these
+  // answers come from the directories' listings.
+  bool is_absent(const std::string& path);
 
  private:
+  struct Directory {
+    int questions = 0;
+    std::optional<std::unordered_set<std::string>>
+        names;  // In lower case, which some disks ignore.
+  };
+
   StampCache& stamps_;
+  std::unordered_map<std::string, Directory> directories_;
+  std::unordered_map<std::string, bool> absent_;
   std::unordered_map<std::string, std::optional<Stamp>> seen_;
   std::unordered_map<std::string, std::optional<Digest>> digests_;
 };

@@ -1,3 +1,5 @@
+#include <sys/wait.h>
+
 #include <csignal>
 #include <thread>
 
@@ -62,6 +64,19 @@ TEST_CASE("cancelling ends a program's children too") {
                               [&] { return cancelled.load(); }),
                   Cancelled);
   CHECK(run_process(shell(box, "flock -w 300 held true"), kNever).succeeded);
+}
+
+TEST_CASE("a host with a thread that reaps every child still gets a program's status") {
+  const Sandbox box;
+  Forked child([&] {
+    std::jthread reaper([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        if (::wait(nullptr) < 0) std::this_thread::yield();
+      }
+    });
+    for (int i = 0; i < 10; ++i) CHECK(run_process(shell(box, "exit 3"), kNever).status == 3);
+  });
+  CHECK(child.passed());
 }
 
 TEST_CASE("a host that ignores SIGCHLD still gets a program's output and status") {

@@ -1,0 +1,325 @@
+#include "runtime/action/inputs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.hpp"
+#include "runtime/action/facts.hpp"
+
+namespace stoker::action {
+namespace {
+
+using Fact = Inputs::Fact;
+using Group = Inputs::Group;
+
+constexpr std::string_view kHeading = "stoker-inputs 1\n";
+
+std::optional<Fact> parse_fact(std::string_view line) {
+  const std::size_t space = line.find(' ');
+  if (space == std::string_view::npos || space == 0) return std::nullopt;
+  std::string_view outcome = line.substr(0, space);
+  Fact fact{.name = std::string(line.substr(space + 1)), .state = Fact::State::file};
+  if (outcome.size() == 1 && contains("-d?", outcome)) {
+    fact.state = static_cast<Fact::State>(outcome[0]);
+    return fact;
+  }
+  if (is_listing(static_cast<Fact::State>(outcome[0]))) {
+    fact.state = static_cast<Fact::State>(outcome[0]);
+    outcome.remove_prefix(1);
+  }
+  const auto digest = Digest::from_hex(outcome);
+  if (!digest) return std::nullopt;
+  fact.digest = *digest;
+  return fact;
+}
+
+const std::string* path_named(const TextValues& places, const std::string& label) {
+  const auto found = std::ranges::find(places, label, &TextValues::value_type::first);
+  return found != places.end() ? &found->second : nullptr;
+}
+
+// One comparison of inputs with today's files.
+class Comparison {
+ public:
+  Comparison(const Inputs& inputs, const Places& places, FileView& view, std::size_t limit)
+      : inputs_(inputs),
+        places_(places),
+        view_(view),
+        limit_(limit),
+        today_(searched_directories(places, view)) {
+    for (const Group& group : inputs.groups) {
+      if (group.kind == Group::Kind::include) before_.push_back(&group);
+    }
+  }
+
+  Inputs::Check run() && {
+    if (!align(0, 0)) explain_includes();
+    for (const Group& group : inputs_.groups) {
+      if (result_.differences.size() < limit_) compare(group);
+    }
+    if (places_.has_toolchain) {
+      for (const auto& [label, path] : places_.toolchain) {
+        if (std::ranges::none_of(inputs_.groups, [&](const Group& group) {
+              return group.kind == Group::Kind::toolchain && group.label == label;
+            })) {
+          add(fmt::format("the toolchain now also uses {}", path));
+        }
+      }
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void add(std::string difference) {
+    auto& all = result_.differences;
+    if (all.size() < limit_ && std::ranges::find(all, difference) == all.end())
+      all.push_back(std::move(difference));
+  }
+
+  bool holds(const Fact& fact, const std::string& path) {
+    using enum Fact::State;
+    if (fact.state == absent) return view_.is_absent(path);
+    // What a directory lists matters to a tool, such as Python, and not to a header search.
+    if (is_listing(fact.state) && !places_.has_toolchain) return true;
+    const Fact now = fact_at(path, fact.state, view_);
+    if (now.state == file) result_.stamps.push_back(*view_.stamp(path));
+    return now.state == fact.state && now.digest == fact.digest;
+  }
+
+  std::string sentence(const Fact& fact, std::string_view noun, const std::string& path) {
+    const std::string subject = fmt::format("{}{}", noun, noun.empty() ? path : fact.name);
+    const std::string where = noun.empty() ? "" : fmt::format(" ({})", path);
+    if (fact.state == Fact::State::absent) {
+      return fmt::format("{} was absent, and is now {}", subject,
+                         noun.empty() ? "there" : "at " + path);
+    }
+    if (view_.stamp(path) == nullptr) return fmt::format("{} is not found any more", subject);
+    if (is_listing(fact.state)) return fmt::format("files were added to or removed from {}", path);
+    return fmt::format("{} has changed{}", subject, where);
+  }
+
+  void compare_below(const Group& group, const std::string& root, std::string_view noun) {
+    for (const Fact& fact : group.facts) {
+      if (result_.differences.size() >= limit_) return;
+      const std::string path = below(root, fact.name);
+      if (!holds(fact, path)) add(sentence(fact, noun, path));
+    }
+  }
+
+  void compare(const Group& group) {
+    using enum Group::Kind;
+    if (group.kind == include || (is_of_toolchain(group.kind) && !places_.has_toolchain)) return;
+    if (group.kind == named || group.kind == toolchain) {
+      const auto* root =
+          path_named(group.kind == named ? places_.named : places_.toolchain, group.label);
+      if (root != nullptr) return compare_below(group, *root, "");
+      add(fmt::format("the directory '{}' is not used any more", group.label));
+    } else if (group.kind == program) {
+      for (const Fact& fact : group.facts) compare_program(fact);
+    } else if (group.kind == variable) {
+      for (const Fact& fact : group.facts) {
+        const Fact now = variable_fact(fact.name, places_);
+        if (now.state != fact.state || now.digest != fact.digest)
+          add(fmt::format("the variable {} has changed", fact.name));
+      }
+    } else {
+      compare_below(group, group.kind == working ? places_.working_directory : "", "");
+    }
+  }
+
+  void compare_program(const Fact& fact) {
+    const auto parts = split(fact.name, '/');
+    const auto rank = static_cast<std::size_t>(parse_integer(parts.back()).value_or(0));
+    const std::size_t index = parts.size() > 1 ? rank : 0;
+    const auto matches = programs_named(parts.front(), places_, view_);
+    if (index >= matches.size()) {
+      if (fact.state != Fact::State::absent)
+        add(fmt::format("the program {} is not on PATH any more", parts.front()));
+    } else if (!holds(fact, matches[index])) {
+      add(fmt::format("the program {} has changed ({})", parts.front(), matches[index]));
+    }
+  }
+
+  // Include directories. Every search ends as it did if those that held something have a
+  // counterpart today, in the same order, and no other directory of today holds a name that a
+  // search would reach it with. This says so for the lists from `was` and `is` on.
+  bool align(std::size_t was, std::size_t is) {
+    if (was == before_.size() && is == today_.size()) return true;
+    if (!tried_.emplace(was, is).second) return false;
+    const bool has_old = was < before_.size();
+    const bool has_new = is < today_.size();
+    return (has_old && has_new && corresponds(was, is) && align(was + 1, is + 1)) ||
+           (has_old && held_nothing(*before_[was]) && align(was + 1, is)) ||
+           (has_new && !shadow(was, is) && align(was, is + 1));
+  }
+
+  static bool held_nothing(const Group& group) {
+    return std::ranges::all_of(group.facts,
+                               [](const Fact& fact) { return fact.state == Fact::State::absent; });
+  }
+
+  bool corresponds(std::size_t was, std::size_t is) {
+    return before_[was]->label == std::string(1, today_[is].kind) &&
+           std::ranges::all_of(before_[was]->facts, [&](const Fact& fact) {
+             return holds(fact, below(today_[is].path, fact.name));
+           });
+  }
+
+  // A header in today's directory `is` that a search would find, were it put before `was`.
+  std::optional<std::string> shadow(std::size_t was, std::size_t is) {
+    const auto has_file = [&](std::string_view name) {
+      const std::string path = below(today_[is].path, name);
+      // An image without a compiler may still have the toolkit's headers, and name their directory.
+      return !view_.is_absent(path) && !view_.stamp(path)->is_directory &&
+             (places_.has_toolchain || !is_toolchains(view_.digest(path)));
+    };
+    for (std::size_t i = std::min(was, before_.size() - 1); i < before_.size(); ++i) {
+      for (const Fact& fact : before_[i]->facts) {
+        if ((i >= was || fact.state == Fact::State::absent) && has_file(fact.name))
+          return fact.name;
+      }
+    }
+    // Which part of a path outside these directories was searched for is not known, so each counts.
+    for (const Group& group : inputs_.groups) {
+      if (group.kind != Group::Kind::toolchain && group.kind != Group::Kind::system) continue;
+      for (const Fact& fact : group.facts) {
+        for (std::string_view name = fact.name; !name.empty();) {
+          if (name[0] != '/' && has_file(name)) return std::string(name);
+          name.remove_prefix(std::min(name.find('/'), name.size() - 1) + 1);
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  bool is_toolchains(const std::optional<Digest>& content) {
+    if (contents_.empty()) {
+      for (const Group& group : inputs_.groups) {
+        if (!is_of_toolchain(group.kind)) continue;
+        for (const Fact& fact : group.facts) contents_.insert(fact.digest);
+      }
+    }
+    return content && contents_.contains(*content);
+  }
+
+  // Pairs each old directory with today's that is most like it, and says how they differ.
+  void explain_includes() {
+    constexpr std::string_view kNoun = "header ";
+    std::size_t next = 0;
+    for (std::size_t was = 0; was < before_.size(); ++was) {
+      const Group& group = *before_[was];
+      const auto likeness = [&](const Places::IncludeDirectory& directory) {
+        return std::ranges::count_if(group.facts, [&](const Fact& fact) {
+          return fact.state != Fact::State::absent &&
+                 !view_.is_absent(below(directory.path, fact.name));
+        });
+      };
+      std::size_t is = was;
+      if (before_.size() != today_.size()) {
+        if (held_nothing(group)) continue;
+        const auto rest = std::span(today_).subspan(next);
+        is = next + (std::ranges::max_element(rest, {}, likeness) - rest.begin());
+      }
+      for (; next < is; ++next) explain_shadow(was, next);
+      compare_below(group, is < today_.size() ? today_[is].path : "/dev/null", kNoun);
+      next = std::min(is + 1, today_.size());
+    }
+    for (; next < today_.size(); ++next) explain_shadow(before_.size(), next);
+    if (result_.differences.empty()) add("the include directories are searched in another order");
+  }
+
+  void explain_shadow(std::size_t was, std::size_t is) {
+    if (const auto name = shadow(was, is))
+      add(fmt::format("header {} was absent, and is now at {}", *name,
+                      below(today_[is].path, *name)));
+  }
+
+  const Inputs& inputs_;
+  const Places& places_;
+  FileView& view_;
+  const std::size_t limit_;
+  const std::vector<Places::IncludeDirectory> today_;
+  std::vector<const Group*> before_;
+  std::set<std::pair<std::size_t, std::size_t>> tried_;
+  std::set<Digest> contents_;
+  Inputs::Check result_;
+};
+
+}  // namespace
+
+std::string Inputs::serialize() const {
+  std::string text(kHeading);
+  for (const Group& group : groups) {
+    text += fmt::format("[{}{}\n", static_cast<char>(group.kind), group.label);
+    for (const Fact& fact : group.facts) {
+      if (fact.state != Fact::State::file) text += static_cast<char>(fact.state);
+      if (fact.state == Fact::State::file || is_listing(fact.state)) text += fact.digest.hex();
+      text.append(" ").append(fact.name).append("\n");
+    }
+  }
+  return text;
+}
+
+std::optional<Inputs> Inputs::parse(std::string_view text) {
+  if (!text.starts_with(kHeading) || !text.ends_with('\n')) return std::nullopt;
+  auto lines = split(text.substr(kHeading.size()), '\n');
+  lines.pop_back();
+  Inputs inputs;
+  for (const std::string_view line : lines) {
+    if (line.size() > 1 && line[0] == '[' && contains("inwatspv", line.substr(1, 1))) {
+      inputs.groups.push_back({static_cast<Group::Kind>(line[1]), std::string(line.substr(2))});
+      continue;
+    }
+    auto fact = parse_fact(line);
+    if (!fact || inputs.groups.empty()) return std::nullopt;
+    inputs.groups.back().facts.push_back(std::move(*fact));
+  }
+  return inputs;
+}
+
+std::string joined_inputs(std::string first, std::string_view second) {
+  return first.empty() ? std::string(second)
+                       : first.append(second.substr(std::min(kHeading.size(), second.size())));
+}
+
+Inputs::Check Inputs::check(const Places& places, FileView& view, std::size_t limit) const {
+  return Comparison(*this, places, view, limit).run();
+}
+
+std::vector<std::string> Inputs::differences(const Places& places, StampCache& stamps,
+                                             std::size_t limit) const {
+  const Digest group = stamp_group(*this, places);
+  stamps.load(group);
+  FileView view(stamps);
+  Check result = check(places, view, limit);
+  if (result.differences.empty()) stamps.save(group, result.stamps);
+  return std::move(result.differences);
+}
+
+Digest stamp_group(const Inputs& inputs, const Places& places) {
+  KeyBuilder key("input stamps/1");
+  for (const auto& directory : places.includes) key.add("include", directory.path);
+  for (const auto& [label, path] : places.toolchain) key.add(label, path);
+  std::string names;
+  for (const Group& group : inputs.groups) {
+    for (const Fact& fact : group.facts) {
+      if (fact.state == Fact::State::file) names += fact.name;
+    }
+  }
+  return key.add("names", names).finish();
+}
+
+Digest key_of(const Places& places) {
+  KeyBuilder key("places/1");
+  for (const auto& directory : places.includes) key.add({&directory.kind, 1}, directory.path);
+  for (const auto& [label, path] : places.named) key.add("named", label).add("path", path);
+  for (const auto& [label, path] : places.toolchain) key.add("toolchain", label).add("path", path);
+  return key.add("directory", places.working_directory)
+      .add("has toolchain", places.has_toolchain ? "yes" : "no")
+      .finish();
+}
+
+}  // namespace stoker::action
