@@ -1,102 +1,73 @@
 #include "base/encoding.hpp"
 
+#include <fmt/core.h>
+#include <iconv.h>
+
 #include <algorithm>
-#include <array>
+#include <cerrno>
+#include <cstdint>
+
+#include <stoker/error.hpp>
 
 #include "base/files.hpp"
+#include "base/fork.hpp"
+#include "base/text.hpp"
 
 namespace stoker {
 namespace {
 
-constexpr char32_t kReplacement = 0xFFFD;
-constexpr char32_t kByteOrderMark = 0xFEFF;
-constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-
-struct WideEncoding {
-  std::size_t width;
-  bool big_endian;
-
-  char32_t unit(std::string_view bytes, std::size_t at) const {
-    char32_t code = 0;
-    for (std::size_t i = 0; i < width; ++i) {
-      code = code << 8 | static_cast<unsigned char>(bytes[at + (big_endian ? i : width - 1 - i)]);
-    }
-    return code;
-  }
-
-  // Without a mark, the sign is that most characters are ASCII, as in all JSON and source code.
-  bool fits(std::string_view bytes) const {
-    const std::size_t units = std::min<std::size_t>(bytes.size() / width, 1024);
-    if (units == 0) return false;
-    if (unit(bytes, 0) == kByteOrderMark) return true;
-    std::size_t ascii = 0;
-    for (std::size_t i = 0; i < units; ++i) {
-      const char32_t code = unit(bytes, i * width);
-      if (code == 0) return false;
-      ascii += code < 0x80;
-    }
-    return ascii * 4 > units;
-  }
-
-  std::string to_utf8(std::string_view bytes) const {
-    std::string text;
-    text.reserve(bytes.size() / width);
-    std::size_t at = 0;
-    for (; at + width <= bytes.size(); at += width) {
-      char32_t code = unit(bytes, at);
-      if (width == 2 && code >> 10 == 0x36 && at + 4 <= bytes.size() &&
-          unit(bytes, at + 2) >> 10 == 0x37) {
-        at += 2;
-        code = 0x10000 + ((code & 0x3FF) << 10 | (unit(bytes, at) & 0x3FF));
-      }
-      append_utf8(text, code);
-    }
-    if (at < bytes.size()) append_utf8(text, kReplacement);
-    return text;
-  }
-};
-
-// UTF-32 goes first, because its little-endian mark begins with that of UTF-16.
-constexpr std::array<WideEncoding, 4> kWideEncodings = {
-    {{4, false}, {4, true}, {2, false}, {2, true}}};
-
-void unify_line_ends(std::string& text) {
-  std::size_t kept = text.find('\r');
-  if (kept == std::string::npos) return;
-  for (std::size_t i = kept; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\r' && text[i + 1] == '\n') continue;
-    text[kept++] = c == '\r' ? '\n' : c;
-  }
-  text.resize(kept);
+const char* encoding_of(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32";
+  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF") ? "UTF-16" : "UTF-8";
 }
 
 }  // namespace
 
-std::string decode_text(std::string_view bytes) {
-  const auto wide = std::ranges::find_if(
-      kWideEncodings, [&](const WideEncoding& encoding) { return encoding.fits(bytes); });
-  std::string text = wide == kWideEncodings.end() ? std::string(bytes) : wide->to_utf8(bytes);
-  if (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
-  unify_line_ends(text);
+std::string normalize_text(std::string text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::size_t kept = std::min(text.find('\r'), text.size());
+  for (std::size_t i = kept; i < text.size(); ++i) {
+    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i] == '\r' ? '\n' : text[i];
+  }
+  text.resize(kept);
   return text;
 }
 
-std::string read_text(const std::filesystem::path& file, std::size_t limit) {
-  return decode_text(read_file(file, limit));
+std::string decode_text(std::string_view bytes, std::string_view name) {
+  const std::string_view encoding = encoding_of(bytes);
+  // Two bytes of UTF-16 become at most three of UTF-8.
+  std::string text(encoding == "UTF-16" ? bytes.size() / 2 * 3 : bytes.size(), '\0');
+  char* in = const_cast<char*>(bytes.data());
+  char* out = text.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = text.size();
+  {
+    const ForkGuard guard;  // glibc's table of converters has a lock.
+    const iconv_t converter = ::iconv_open("UTF-8", encoding_of(bytes));
+    if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+      throw InputError(
+          fmt::format("{}: cannot convert from {}: {}", name, encoding, error_text(errno)));
+    }
+    ::iconv(converter, &in, &in_left, &out, &out_left);
+    ::iconv_close(converter);
+  }
+  text.resize(text.size() - out_left);
+  text = normalize_text(std::move(text));
+
+  const std::size_t zero = text.find('\0');
+  if (in_left == 0 && zero == std::string::npos) return text;
+  const auto line = std::ranges::count(std::string_view(text).substr(0, zero), '\n') + 1;
+  throw InputError(fmt::format("{}:{}: {}; save the file as UTF-8", name, line,
+                               zero != std::string::npos
+                                   ? "found a zero byte, so this is binary data, or UTF-16 or "
+                                     "UTF-32 without a byte order mark"
+                                   : fmt::format("the byte 0x{:02X} is not valid {}",
+                                                 static_cast<unsigned char>(*in), encoding)));
 }
 
-void append_utf8(std::string& text, char32_t code) {
-  if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) code = kReplacement;
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  const int trailing = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(0xFF80 >> trailing | code >> (6 * trailing));
-  for (int i = trailing - 1; i >= 0; --i) {
-    text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-  }
+std::string read_text(const std::filesystem::path& file, std::size_t limit) {
+  return decode_text(read_file(file, limit), file.native());
 }
 
 }  // namespace stoker

@@ -25,13 +25,15 @@ bool Json::boolean() const {
 
 const std::string& Json::string() const {
   if (kind_ != Kind::string) mismatch("a string");
-  return text_;
+  return text();
 }
 
 const std::string& Json::text() const {
   if (kind_ == Kind::null || kind_ == Kind::list || kind_ == Kind::object) {
     mismatch("a string, number or boolean");
   }
+  // The system would cut a path or a flag short there.
+  if (text_.find('\0') != std::string::npos) fail("a string cannot contain \\u0000");
   return text_;
 }
 
@@ -99,7 +101,7 @@ void Json::mismatch(std::string_view wanted) const {
 }
 
 const Json& JsonDocument::root() const {
-  if (roots_.size() > 1) roots_[1]->fail("the file goes on after the end of its JSON value");
+  if (roots_.size() > 1) roots_[1]->fail("expected one JSON value, but the file has a second");
   return *roots_.front();
 }
 

@@ -62,8 +62,9 @@ class Json {
   std::vector<const Json*> children_;
 };
 
-// JSON as people write it: in any encoding that decode_text() takes, with // and /* */ comments and
-// trailing commas. Making one throws InputError for bad syntax, a repeated key or a passed limit.
+// JSON in any encoding that decode_text() takes, with // and /* */ comments, trailing commas, and
+// Python's NaN and Infinity. Making one throws InputError for bad syntax, a repeated key or a
+// document over a limit.
 class JsonDocument {
  public:
   static constexpr std::size_t kMaxDepth = 64;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <tuple>
 #include <utility>
@@ -17,9 +18,9 @@ namespace {
 
 constexpr std::size_t npos = std::string::npos;
 
-// Each with a string of the same length.
-constexpr std::pair<std::string_view, std::string_view> kInfinities[] = {
-    {"Infinity", R"("inf"   )"}, {"-Infinity", R"("-inf"   )"}};
+// Python's json module writes these, and they turn up in models' configs.
+constexpr std::pair<std::string_view, std::string_view> kPythonWords[] = {
+    {"NaN", "nan"}, {"Infinity", "inf"}, {"-Infinity", "-inf"}};
 
 // Lets the builder see how far the parser has read, which its callbacks do not say.
 struct Cursor {
@@ -39,23 +40,25 @@ struct Cursor {
   bool operator==(const Cursor& other) const { return *at == *other.at; }
 };
 
+// Part of a number, or of true, false or null.
+bool is_word_char(char c) { return is_identifier_char(c) || c == '.' || c == '-' || c == '+'; }
+
 bool is_comment_key(std::string_view key) {
   return key == "$schema" || key == "$comment" || key == "_comment" || key.starts_with("//");
 }
 
 }  // namespace
 
-// Takes the events of nlohmann's parser.
+// Builds a JsonDocument from the SAX events of nlohmann's parser.
 class JsonBuilder {
  public:
   JsonBuilder(JsonDocument& document, std::string text)
       : document_(document), text_(std::move(text)), read_(text_.data()), counted_(read_) {}
 
   void build() {
-    blank_extensions();
-    check_value_count();
+    prepare();
     const char* end = text_.data() + text_.size();
-    while (std::find_if_not(read_, end, is_space) != end) {
+    while ((read_ = std::find_if_not(read_, end, is_space)) != end) {
       nlohmann::json::sax_parse(Cursor{&read_}, Cursor{&end}, this,
                                 nlohmann::json::input_format_t::json, /*strict=*/false);
       // To end a number, the parser has taken the character after it.
@@ -73,7 +76,11 @@ class JsonBuilder {
     std::ranges::replace(text, ',', '.');
     return leaf(Json::Kind::number, std::move(text));
   }
-  bool string(std::string& text) { return leaf(Json::Kind::string, std::move(text)); }
+  bool string(std::string& text) {
+    const auto word = python_words_.find(read_ - text_.data());
+    if (word != python_words_.end()) text = word->second;
+    return leaf(Json::Kind::string, std::move(text));
+  }
   static bool binary(nlohmann::json::binary_t&) { return false; }
   bool key(std::string& text) {
     key_ = std::move(text);
@@ -105,12 +112,17 @@ class JsonBuilder {
     words.remove_prefix(dash != npos ? dash + 3 : words.find("] ") + 2);
     words = words.substr(0, words.find("; last read"));
     std::string message(words);
-    if (words == "invalid literal") message += "; JSON has \"double quotes\", true, false and null";
-    if (contains(words, "ill-formed UTF-8")) message += "; save the file as UTF-8";
-    if (words.starts_with("unexpected") && contains(words, "literal; expected '")) {
+    const std::size_t offset = std::max<std::ptrdiff_t>(read_ - text_.data(), 1) - 1;
+    if ((text_[offset] & 0x80) != 0) {
+      message =
+          "a character outside ASCII, such as a curly quote or a no-break space, is allowed only "
+          "in a string";
+    } else if (words == "invalid literal") {
+      message += "; JSON has \"double quotes\", true, false and null";
+    } else if (contains(words, "literal; expected '")) {
       message += " or a comma before it";
     }
-    fail_at(std::max<std::ptrdiff_t>(read_ - text_.data(), 1) - 1, message);
+    fail_at(offset, message);
   }
 
  private:
@@ -123,64 +135,44 @@ class JsonBuilder {
         message));
   }
 
-  // The length of the comment or invisible character at `at`, or 0.
-  std::size_t filler_at(std::size_t at) const {
+  // The length of the comment at `at`, or 0.
+  std::size_t comment_at(std::size_t at) const {
     const std::string_view rest = std::string_view(text_).substr(at);
     if (rest.starts_with("//")) return std::min(rest.find('\n'), rest.size());
-    if (rest.starts_with("/*")) {
-      const std::size_t end = rest.find("*/", 2);
-      if (end == npos) fail_at(at, "this comment has no end");
-      return end + 2;
-    }
-    if (rest.starts_with("\xC2\xA0")) return 2;      // A no-break space, pasted from a page.
-    if (rest.starts_with("\xEF\xBB\xBF")) return 3;  // The mark of a file that was appended.
-    return 0;
+    if (!rest.starts_with("/*")) return 0;
+    const std::size_t end = rest.find("*/", 2);
+    if (end == npos) fail_at(at, "this comment is never closed");
+    return end + 2;
   }
 
-  // Overwrites comments and trailing commas with spaces, so that all else keeps its place.
-  void blank_extensions() {
+  // Turns the text into strict JSON of the same length: comments and trailing commas become spaces,
+  // and Python's words become empty strings. It also counts the values before any is built, because
+  // a value takes many times more memory than its text.
+  void prepare() {
     std::size_t comma = npos;
+    std::int64_t values = 0;
     char previous = '[';
     for (std::size_t i = 0; i < text_.size(); ++i) {
+      if (const std::size_t length = text_[i] == '/' ? comment_at(i) : 0) {
+        std::replace_if(&text_[i], &text_[i + length], [](char c) { return c != '\n'; }, ' ');
+      }
+      for (const auto& [word, meaning] : kPythonWords) {
+        if (text_[i] != word[0] || text_.compare(i, word.size(), word) != 0) continue;
+        text_.replace(i, word.size(), word.size(), ' ').replace(i, 2, 2, '"');
+        python_words_[i + 2] = meaning;
+      }
       const char c = text_[i];
       if (is_space(c)) continue;
-      if (const std::size_t length = c == '/' || (c & 0x80) != 0 ? filler_at(i) : 0) {
-        const auto start = text_.begin() + i;
-        std::replace_if(start, start + length, [](char byte) { return byte != '\n'; }, ' ');
-        continue;
-      }
-      // Python writes these into models' configs.
-      for (const auto& [word, quoted] : kInfinities) {
-        if (c == word[0] && text_.compare(i, word.size(), word) == 0)
-          quoted.copy(&text_[i], quoted.size());
-      }
       if ((c == ']' || c == '}') && comma != npos) text_[comma] = ' ';
       comma = c == ',' && previous != '[' && previous != '{' ? i : npos;
-      previous = c;
-      if (text_[i] == '"') i = closing_quote(i);
-    }
-  }
-
-  std::size_t closing_quote(std::size_t at) const {
-    for (++at; at < text_.size() && text_[at] != '"'; ++at) at += text_[at] == '\\';
-    return at;
-  }
-
-  // Comes before building, because a value takes many times more memory than its text.
-  void check_value_count() const {
-    std::int64_t values = 0;
-    bool in_word = false;
-    for (std::size_t i = 0; i < text_.size(); ++i) {
-      const char c = text_[i];
-      const bool opens = c == '{' || c == '[' || c == '"';
-      const bool is_word = !opens && !is_space(c) && c != '}' && c != ']' && c != ',' && c != ':';
-      values += opens || (is_word && !in_word);
-      values -= c == ':';  // That string was a key.
-      in_word = is_word;
+      const bool starts_word = is_word_char(c) && (i == 0 || !is_word_char(text_[i - 1]));
+      values += (c == '{' || c == '[' || c == '"' || starts_word) - (c == ':');
       if (std::cmp_greater(values, JsonDocument::kMaxValues)) {
         fail_at(i, fmt::format("over the limit of {} values", JsonDocument::kMaxValues));
       }
-      if (c == '"') i = closing_quote(i);
+      previous = c;
+      if (c != '"') continue;
+      for (++i; i < text_.size() && text_[i] != '"'; ++i) i += text_[i] == '\\';
     }
   }
 
@@ -201,10 +193,7 @@ class JsonBuilder {
   }
 
   bool leaf(Json::Kind kind, std::string text) {
-    Json& value = add(kind);
-    // Paths and flags end at a NUL once they reach the system.
-    if (text.find('\0') != npos) value.fail("a string cannot hold \\u0000");
-    value.text_ = std::move(text);
+    add(kind).text_ = std::move(text);
     return true;
   }
 
@@ -222,12 +211,14 @@ class JsonBuilder {
   const char* read_;
   const char* counted_;
   std::uint32_t line_ = 1;
+  std::map<std::size_t, std::string_view>
+      python_words_;  // By the end of the string in their place.
   std::string key_;
   std::vector<Json*> open_;
 };
 
 JsonDocument::JsonDocument(std::string_view bytes, std::string name) : name_(std::move(name)) {
-  JsonBuilder(*this, decode_text(bytes)).build();
+  JsonBuilder(*this, decode_text(bytes, name_)).build();
 }
 
 }  // namespace stoker

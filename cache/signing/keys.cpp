@@ -54,7 +54,8 @@ bool holds_key(std::string_view text, std::string_view prefix) {
 // The keys in `item`, which is their text or their file.
 std::vector<KeyBytes> read_keys(std::string_view item, std::string_view prefix) {
   const bool is_text = holds_key(item, kSecretPrefix) || holds_key(item, kPublicPrefix);
-  const std::string text = is_text ? decode_text(item) : read_text(item, kLargestKeyFile);
+  const std::string text =
+      is_text ? normalize_text(std::string(item)) : read_text(item, kLargestKeyFile);
   const std::string_view where = is_text ? "the value" : item;
   const std::string_view kind = prefix == kSecretPrefix ? "secret" : "public";
 

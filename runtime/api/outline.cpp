@@ -53,7 +53,7 @@ class Outlines {
     outline.facts = backend_.facts(destination.target);
     outline.compiler = compiler_path_;
     outline.source = static_cast<const Source&>(request.recipe);
-    outline.source.text = decode_text(written.text);
+    outline.source.text = normalize_text(written.text);
     for (const std::string& directory : request.recipe.system_include_dirs)
       outline.source.flags.insert(outline.source.flags.end(), {"-isystem", directory});
     all.push_back(std::move(outline));

@@ -99,7 +99,7 @@ void normalize(Recipe& recipe) {
   make_absolute(recipe.include_dirs);
   make_absolute(recipe.system_include_dirs);
 
-  recipe.text = decode_text(recipe.text);
+  recipe.text = normalize_text(std::move(recipe.text));
   // DeepGEMM's way to notice a changed header. An entry's header list does that here, and with this
   // in the key an engine would miss what was compiled for it after the change.
   if (recipe.text.starts_with("// Includes' hash value:"))

@@ -88,7 +88,7 @@ fs::path resolve(const fs::path& directory, const fs::path& path) {
 
 std::string read_template_file(const fs::path& file, std::size_t limit) {
   const EmbeddedFile* embedded = is_embedded(file) ? find_embedded(file) : nullptr;
-  return embedded ? decode_text(embedded->bytes) : read_text(file, limit);
+  return embedded ? normalize_text(std::string(embedded->bytes)) : read_text(file, limit);
 }
 
 fs::path locate_template(std::string_view name, std::span<const fs::path> search_path) {

@@ -27,7 +27,7 @@ bool is_file(const std::filesystem::path& path);
 // `path` as seen from `directory`: absolute, and without dots. A link at its end is not followed.
 std::filesystem::path resolve(const std::filesystem::path& directory,
                               const std::filesystem::path& path);
-// Reads a file on a disk or an embedded one, through decode_text(). Throws InputError.
+// Reads an embedded file, or one on disk through read_text(). Throws InputError.
 std::string read_template_file(const std::filesystem::path& file, std::size_t limit);
 
 }  // namespace stoker::templates

@@ -15,29 +15,37 @@ std::string bytes_of(std::basic_string_view<Char> text, bool big_endian) {
   return bytes;
 }
 
-TEST_CASE("every encoding gives the same text") {
+std::string decoded(std::string_view bytes) { return decode_text(bytes, "f"); }
+
+std::string encoding_error(std::string_view bytes) {
+  return test::error_of<InputError>([&] { decoded(bytes); });
+}
+
+TEST_CASE("every encoding with a byte order mark gives the same text as UTF-8") {
   const std::string clean = "{\"\u00e9\u4e00\U0001F525\": 1}\n";
-  const std::u16string_view utf16 = u"\uFEFF{\"\u00e9\u4e00\U0001F525\": 1}\r\n";
-  const std::u32string_view utf32 = U"\uFEFF{\"\u00e9\u4e00\U0001F525\": 1}\r\n";
-  CHECK(decode_text(clean) == clean);
-  CHECK(decode_text("\xEF\xBB\xBF" + clean) == clean);
-  for (const bool big_endian : {false, true}) {
-    for (const std::size_t start : {0, 1}) {
-      CHECK(decode_text(bytes_of(utf16.substr(start), big_endian)) == clean);
-      CHECK(decode_text(bytes_of(utf32.substr(start), big_endian)) == clean);
-    }
+  CHECK(decoded(clean) == clean);
+  CHECK(decoded("\xEF\xBB\xBF" + clean) == clean);
+  CHECK(decoded("").empty());
+  for (const bool big : {false, true}) {
+    CHECK(decoded(bytes_of<char16_t>(u"\uFEFF{\"\u00e9\u4e00\U0001F525\": 1}\r\n", big)) == clean);
+    CHECK(decoded(bytes_of<char32_t>(U"\uFEFF{\"\u00e9\u4e00\U0001F525\": 1}\r\n", big)) == clean);
+    CHECK(decoded(bytes_of<char16_t>(u"\uFEFF\u4e00\u4e00\u4e00", big)) == "\u4e00\u4e00\u4e00");
   }
 }
 
-TEST_CASE("every kind of line end becomes a line feed") {
-  CHECK(decode_text("a\r\nb\rc\n\r\n\r") == "a\nb\nc\n\n\n");
+TEST_CASE("normalizing changes only the mark and the line ends") {
+  CHECK(normalize_text("\xEF\xBB\xBF//\xE9\r\nb\rc\n\r\n\r") == "//\xE9\nb\nc\n\n\n");
 }
 
-TEST_CASE("odd bytes do not stop decoding") {
-  CHECK(decode_text("").empty());
-  CHECK(decode_text("// caf\xE9") == "// caf\xE9");
-  CHECK(decode_text(std::string("a\0", 2) + "bcdefghijk") == std::string("a\0", 2) + "bcdefghijk");
-  CHECK(decode_text(bytes_of<char16_t>(u"\uFEFFz\xD800z", false) + "!") == "z\uFFFDz\uFFFD");
+TEST_CASE("bytes that are not text are refused, with their line") {
+  CHECK(encoding_error("a\r\n// caf\xE9 b") ==
+        "f:2: the byte 0xE9 is not valid UTF-8; save the file as UTF-8");
+  CHECK_CONTAINS(encoding_error("\xE4\xB8"), "f:1: the byte 0xE4 is not valid UTF-8");
+  CHECK_CONTAINS(encoding_error(bytes_of<char16_t>(u"{\u00e9}", false)),
+                 "without a byte order mark");
+  CHECK_CONTAINS(encoding_error(bytes_of<char16_t>(u"\uFEFF\n\xD800z", true)),
+                 "f:2: the byte 0xD8 is not valid UTF-16");
+  CHECK_CONTAINS(encoding_error(bytes_of<char16_t>(u"\uFEFFz", false) + "!"), "not valid UTF-16");
 }
 
 }  // namespace

@@ -19,8 +19,7 @@ TEST_CASE("comments and trailing commas are skipped, except in strings") {
       R"({"$comment": 1, "//": 1, "//": 2, /* a, ] */
                                   "url": "http://x/*y*/,]\\", "quote": "\",}",
                                   "list": [1, 2, /* last */ ], // end
-                                 })"
-      "\xC2\xA0",
+                                 })",
       "f.json");
   const Json& root = document.root();
   CHECK(root.members().size() == 3);
@@ -30,13 +29,25 @@ TEST_CASE("comments and trailing commas are skipped, except in strings") {
   CHECK(root.at("list").items()[1]->place() == "f.json:4: list[1]");
 }
 
-TEST_CASE("an infinity, as Python writes it, is read as text") {
-  const JsonDocument document(R"([Infinity, -Infinity, "Infinity",])", "f.json");
+TEST_CASE("NaN and the infinities, as Python writes them, are read as text") {
+  const JsonDocument document(R"([Infinity, -Infinity, "Infinity",NaN,"", "NaN", "\u0000"])",
+                              "f.json");
   const auto items = document.root().items();
-  REQUIRE(items.size() == 3);
+  REQUIRE(items.size() == 7);
   CHECK(items[0]->text() == "inf");
   CHECK(items[1]->text() == "-inf");
   CHECK(items[2]->text() == "Infinity");
+  CHECK(items[3]->text() == "nan");
+  CHECK(items[4]->text().empty());
+  CHECK(items[5]->text() == "NaN");
+  CHECK(JsonDocument("NaN", "f.json").root().text() == "nan");
+  CHECK_CONTAINS(refusal("NaN", [](const Json& json) { json.integer(); }),
+                 "integer, found \"nan\"");
+  for (const char* text : {"[1NaN]", "[NaN1]", "[-NaN]"}) CHECK_CONTAINS(refusal(text), "bad JSON");
+}
+
+TEST_CASE("files that were joined may each have a byte order mark") {
+  CHECK(JsonDocument("\xEF\xBB\xBF{}\r\n\xEF\xBB\xBF{}\r\n", "f.jsonl").roots().size() == 2);
 }
 
 TEST_CASE("values are taken in quotes, and null is absence") {
@@ -56,15 +67,17 @@ TEST_CASE("bad syntax gives the file, line and column") {
   CHECK_CONTAINS(refusal("{}\n{}\n{'a': 1}"), "f.json:3:2:");
   CHECK_CONTAINS(refusal("{\"a\": True}"), "true, false and null");
   CHECK_CONTAINS(refusal("{\"a\": [1"), "unexpected end of input");
-  CHECK_CONTAINS(refusal("{} /* x"), "f.json:1:4: bad JSON: this comment has no end");
+  CHECK_CONTAINS(refusal("{} /* x"), "f.json:1:4: bad JSON: this comment is never closed");
   CHECK_CONTAINS(refusal("[1e999]"), "number overflow");
-  CHECK_CONTAINS(refusal("{}\n{}"), "f.json:2: the file goes on");
+  CHECK_CONTAINS(refusal("{}\n{}"), "f.json:2: expected one JSON value");
+  CHECK_CONTAINS(refusal("[1,\u00a02]"), "f.json:1:4: bad JSON: a character outside ASCII");
   CHECK_CONTAINS(refusal("// nothing"), "holds no JSON");
-  CHECK_CONTAINS(refusal(R"(["a\u0000"])"), "cannot hold");
+  CHECK_CONTAINS(refusal(R"("a\u0000")", [](const Json& json) { json.string(); }),
+                 "cannot contain");
   for (const char* text : {"[,]", "[1,,]", "{,}", "{\"a\":,}", "\"\\", "1}", "{}}"}) {
     CHECK_CONTAINS(refusal(text), "bad JSON");
   }
-  CHECK_CONTAINS(refusal(std::string(8, '\0')), "bad JSON");
+  CHECK_CONTAINS(refusal(std::string(8, '\0')), "f.json:1: found a zero byte");
 }
 
 TEST_CASE("a wrong key or type gives its name and place") {

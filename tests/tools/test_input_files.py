@@ -21,7 +21,7 @@ def by_hand(text):
     return "// A comment.\n" + re.sub(r"(?m)(?<=[^,\[{])\n(?= *[\]}])", ", /* last */\n", text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
 def test_files_as_people_save_them_give_the_same_keys(stoker, encoding):
     shutil.copytree(EXAMPLES / "scale_rows", "scale_rows")
     shutil.copy(EXAMPLES / "plan.json", "plan.json")
@@ -36,7 +36,7 @@ def test_files_as_people_save_them_give_the_same_keys(stoker, encoding):
     assert len(clean[0]) == 8
     for file in [*Path("scale_rows").iterdir(), Path("plan.json"), Path("config.json")]:
         text = by_hand(file.read_text()) if file.suffix == ".json" else file.read_text()
-        file.write_bytes(text.replace("\n", "\r\n").encode(encoding))
+        file.write_bytes(("\ufeff" + text.replace("\n", "\r\n")).encode(encoding))
     assert results() == clean
 
 

@@ -38,7 +38,7 @@ std::string shown_name(const Recipe& recipe) {
   const fs::path file = fs::path(recipe.include_dirs.front()) / recipe.name;
   std::error_code ignored;
   const bool same =
-      fs::is_regular_file(file, ignored) && decode_text(read_file(file)) == recipe.text;
+      fs::is_regular_file(file, ignored) && normalize_text(read_file(file)) == recipe.text;
   if (same) return file.string();
   return recipe.name + (recipe.name.ends_with(".in") ? " (rendered)" : "");
 }
