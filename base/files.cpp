@@ -8,12 +8,38 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <map>
 
 #include <stoker/error.hpp>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 
 namespace stoker {
+namespace {
+
+constinit std::mutex temp_mutex;
+
+// The process that made each live TempPath. Never destroyed, since threads may outlive main().
+std::map<std::string, pid_t>& temp_owners() {
+  static auto& owners = *new std::map<std::string, pid_t>;
+  return owners;
+}
+
+bool is_own_temp_path(const fs::path& path) {
+  const Lock lock(temp_mutex);
+  const auto found = temp_owners().find(path);
+  return found != temp_owners().end() && found->second == ::getpid();
+}
+
+fs::path make_private_directory(const fs::path& parent, std::string_view prefix) {
+  std::string pattern = parent / fmt::format("{}XXXXXX", prefix);
+  if (::mkdtemp(pattern.data()) != nullptr) return pattern;
+  throw StoreError(
+      fmt::format("cannot make a directory in {}: {}", parent.string(), error_text(errno)));
+}
+
+}  // namespace
 
 Descriptor::~Descriptor() {
   if (fd_ >= 0) ::close(fd_);
@@ -23,7 +49,7 @@ fs::path absolute_path(const fs::path& path) {
   std::error_code error;
   fs::path result = path.is_absolute() ? fs::path() : fs::current_path(error);
   if (error) {
-    throw InputError(fmt::format("cannot find {}, for there is no working directory: {}",
+    throw InputError(fmt::format("cannot resolve {}, because the working directory is gone: {}",
                                  path.string(), error.message()));
   }
   for (const fs::path& step : path) {
@@ -84,18 +110,31 @@ void write_file(const fs::path& path, std::string_view bytes) {
   }
 }
 
-TempDirectory::TempDirectory(const fs::path& parent, std::string_view prefix) : owner_(::getpid()) {
-  std::string pattern = parent / fmt::format("{}XXXXXX", prefix);
-  if (::mkdtemp(pattern.data()) == nullptr) {
-    throw StoreError(
-        fmt::format("cannot make a directory in {}: {}", parent.string(), error_text(errno)));
-  }
-  path_ = pattern;
+TempPath::TempPath(fs::path path) : path_(std::move(path)) {
+  const Lock lock(temp_mutex);
+  temp_owners()[path_] = ::getpid();
 }
 
-TempDirectory::~TempDirectory() {
+TempPath::~TempPath() {
   std::error_code ignored;
-  if (owner_ == ::getpid()) fs::remove_all(path_, ignored);
+  if (is_own_temp_path(path_)) fs::remove_all(path_, ignored);
+  keep();
 }
+
+void TempPath::keep() {
+  const Lock lock(temp_mutex);
+  temp_owners().erase(path_);
+}
+
+void remove_temp_paths() {
+  const Lock lock(temp_mutex);
+  std::error_code ignored;
+  for (const auto& [path, owner] : temp_owners()) {
+    if (owner == ::getpid()) fs::remove_all(path, ignored);
+  }
+}
+
+TempDirectory::TempDirectory(const fs::path& parent, std::string_view prefix)
+    : TempPath(make_private_directory(parent, prefix)) {}
 
 }  // namespace stoker

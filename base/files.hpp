@@ -29,8 +29,8 @@ class Descriptor {
   int fd_;
 };
 
-// From the working directory, without `.` steps or a last slash. `..` stays, since it may follow a
-// link.
+// Resolves against the working directory, and drops `.` parts and a trailing slash. `..` stays,
+// since it may follow a symbolic link.
 fs::path absolute_path(const fs::path& path);
 // Whether `directory` is among them, by any name.
 bool has_directory(const std::vector<std::string>& directories, const std::string& directory);
@@ -41,23 +41,33 @@ std::string read_file(const fs::path& path, std::size_t limit = std::size_t{1} <
 // Makes missing directories. Throws StoreError.
 void write_file(const fs::path& path, std::string_view bytes);
 
-// A new private directory, removed with its contents.
-class TempDirectory {
+// Removes a file, or a directory with its contents, when it goes out of scope. The path need not
+// exist. A forked child leaves its parent's paths alone.
+class TempPath {
  public:
-  explicit TempDirectory(const fs::path& parent = fs::temp_directory_path(),
-                         std::string_view prefix = "stoker-");
-  TempDirectory(const TempDirectory&) = delete;
-  TempDirectory& operator=(const TempDirectory&) = delete;
-  ~TempDirectory();
+  explicit TempPath(fs::path path);
+  TempPath(const TempPath&) = delete;
+  TempPath& operator=(const TempPath&) = delete;
+  ~TempPath();
 
   const fs::path& path() const { return path_; }
-  fs::path operator/(const fs::path& below) const { return path_ / below; }
-  // Leaves the directory in place.
-  void keep() { owner_ = 0; }
+  // Leaves it in place.
+  void keep();
 
  private:
   fs::path path_;
-  int owner_;  // A forked child leaves its parent's directories alone.
+};
+
+// Removes what every live TempPath would, for a program that must end without unwinding.
+void remove_temp_paths();
+
+// A new private directory.
+class TempDirectory : public TempPath {
+ public:
+  explicit TempDirectory(const fs::path& parent = fs::temp_directory_path(),
+                         std::string_view prefix = "stoker-");
+
+  fs::path operator/(const fs::path& below) const { return path() / below; }
 };
 
 }  // namespace stoker

@@ -15,12 +15,8 @@
 
 namespace stoker::cache {
 
-AtomicFile::AtomicFile(const fs::path& directory) : path_(directory / new_draft_name()) {}
-
-AtomicFile::~AtomicFile() {
-  remove_file(path_);
-  remove_file(log_of(path_));
-}
+AtomicFile::AtomicFile(const fs::path& directory)
+    : path_(directory / new_draft_name()), file_(path_), log_(log_of(path_)) {}
 
 void AtomicFile::install(const fs::path& destination) const {
   const auto failure = [&](int number) {

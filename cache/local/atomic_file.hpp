@@ -10,9 +10,6 @@ namespace stoker::cache {
 class AtomicFile {
  public:
   explicit AtomicFile(const fs::path& directory);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();  // Removes the file unless it was installed.
 
   const fs::path& path() const { return path_; }
   // Flushes the file and renames it, replacing `destination`. Throws StoreError.
@@ -20,6 +17,8 @@ class AtomicFile {
 
  private:
   fs::path path_;
+  TempPath file_;  // Removed at the end, unless install() has renamed it.
+  TempPath log_;
 };
 
 // Best effort. Returns the bytes freed.

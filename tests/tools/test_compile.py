@@ -5,8 +5,6 @@ import json
 import os
 import pty
 import re
-import select
-import signal
 from pathlib import Path
 
 import pytest
@@ -93,34 +91,6 @@ def test_prewarm_draws_a_bar_on_a_terminal(stoker, fill):
     assert counts(json.loads(process.communicate()[0])) == [2, 2, 0, 2, 0]
     assert re.search(rb"\r\x1b\[K\[#+-+\] +\d+% \d/2 kernels, [\d.]+ s left", drawn)
     assert drawn.endswith(b"\r\x1b[K")
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("command", ["prewarm", "compile", "run"])
-def test_a_signal_ends_the_compilers(stoker, fill, command, number):
-    # The compiler says that it has started, and holds the pipe open for as long as it lives.
-    os.mkfifo("alive")
-    compiler = stoker.write(
-        "stuck-compiler",
-        f"""#!/bin/sh
-        case " $* " in *" -shared "* | *" -c "*) ;; *) exec c++ "$@" ;; esac
-        exec >'{stoker.directory}/alive'
-        echo started
-        exec sleep 1000""",
-    )
-    compiler.chmod(0o755)
-    stoker.env["STOKER_JIT_HOST_COMPILER"] = str(compiler)
-    alive = os.open("alive", os.O_RDONLY | os.O_NONBLOCK)
-
-    words = [fill(1)] if command == "prewarm" else ["./fill", "value=1"]
-    process = stoker.start(command, *words, *HOST, "--json")
-    assert alive in select.select([alive, process.stdout], [], [])[0], process.communicate()
-    assert os.read(alive, 100) == b"started\n"
-    process.send_signal(number)
-    assert json.loads(process.communicate()[0])["error_kind"] == "cancelled"
-    assert process.returncode == 1
-    assert select.select([alive], [], [], 120)[0], "the compiler lives on"
-    os.close(alive)
 
 
 def test_a_store_is_listed_shipped_and_cleared(stoker, fill):

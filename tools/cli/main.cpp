@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "tools/cli/commands.hpp"
+#include "tools/common/signals.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -43,6 +44,7 @@ int answer(std::span<char* const> words) {
   Outcome outcome;
   try {
     parse(words, request);
+    end_on_signals();
     outcome = execute(request, console);
   } catch (const std::exception&) {
     outcome.failure = current_failure();

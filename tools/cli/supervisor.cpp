@@ -43,7 +43,6 @@ using Doing = Supervisor::Shared::Doing;
 
 // Time is counted in ticks, so that none passes while the job is suspended.
 constexpr std::chrono::milliseconds kTick{10};
-constexpr std::int64_t kTicksToStop = std::chrono::seconds(10) / kTick;
 // A candidate hangs if it takes this long, and this many times as long as the default did.
 constexpr std::int64_t kTicksToHang = std::chrono::seconds(60) / kTick;
 constexpr std::int64_t kSlowdownToHang = 20;
@@ -51,10 +50,11 @@ constexpr std::int64_t kSlowdownToHang = 20;
 constexpr int kMostRestarts = 2;
 
 constexpr int kStartOver = 75;
+// Longer than the child takes to end itself after a signal.
+constexpr std::chrono::seconds kGraceForChild{10};
 
 struct Ending {
   int status = 0;
-  bool was_cancelled = false;
   bool hung = false;
 
   std::string text() const {
@@ -69,7 +69,6 @@ Ending await_child(pid_t child, const Supervisor::Shared& shared) {
   std::uint64_t step = 0;
   std::int64_t in_step = 0;
   std::int64_t in_default = 0;
-  std::int64_t since_signal = 0;
   while (::waitpid(child, &ending.status, WNOHANG) == 0) {
     std::this_thread::sleep_for(kTick);
     const std::uint64_t now = shared.steps;
@@ -77,11 +76,8 @@ Ending await_child(pid_t child, const Supervisor::Shared& shared) {
     if (shared.doing == Doing::trying_default) in_default = std::max(in_default, in_step);
     ending.hung |= shared.doing == Doing::trying_candidate &&
                    in_step > kTicksToHang + kSlowdownToHang * in_default;
-    if (CancelOnSignal::was_signalled()) {
-      ending.was_cancelled = true;
-      if (since_signal++ == 0) ::kill(child, SIGTERM);
-    }
-    if (ending.hung || since_signal > kTicksToStop) ::kill(child, SIGKILL);
+    if (CancelOnSignal::was_signalled()) ::kill(child, SIGTERM);
+    if (ending.hung) ::kill(child, SIGKILL);
   }
   return ending;
 }
@@ -98,20 +94,21 @@ Supervisor::Supervisor(Runtime& runtime, Console& console) {
   const pid_t parent = ::getpid();
   std::map<std::pair<std::size_t, std::string>, int> restarts;
   while (true) {
-    const CancelOnSignal guard(runtime);
+    const CancelOnSignal guard(runtime, kGraceForChild);
     shared_->doing = Doing::other;
     const pid_t child = ::fork();
     if (child < 0) throw Error("cannot start a process: " + error_text(errno));
     if (child == 0) {
       ::prctl(PR_SET_PDEATHSIG, SIGKILL);
       if (::getppid() != parent) std::_Exit(1);
+      end_on_signals();
       return;
     }
 
     const Ending ending = await_child(child, *shared_);
     if (shared_->doing == Doing::ending)
       std::_Exit(WIFEXITED(ending.status) ? WEXITSTATUS(ending.status) : 1);
-    if (ending.was_cancelled) throw Cancelled();
+    if (CancelOnSignal::was_signalled()) throw Cancelled();
     if (shared_->doing != Doing::trying_candidate) {
       const bool in_default = shared_->doing == Doing::trying_default;
       throw DriverError(
@@ -119,8 +116,9 @@ Supervisor::Supervisor(Runtime& runtime, Console& console) {
     }
     const std::string candidate = shared_->candidate.data();
     if (++restarts[{shared_->shapes_begun, candidate}] > kMostRestarts) {
-      throw DriverError(
-          fmt::format("{} {}, and the store cannot note that", candidate, ending.text()));
+      throw DriverError(fmt::format(
+          "{} {}, and tuning cannot go on without it because the store cannot be written",
+          candidate, ending.text()));
     }
     console.say(fmt::format("{} {}; going on in a new process", candidate, ending.text()));
   }

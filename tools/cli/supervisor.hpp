@@ -13,7 +13,7 @@ namespace stoker::cli {
 class Supervisor {
  public:
   // Returns only in the child. The parent ends with the child's exit status, or throws if the child
-  // died of no candidate. `runtime` must not have been used yet.
+  // died while no candidate was running. `runtime` must not have been used yet.
   Supervisor(Runtime& runtime, Console& console);
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
