@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <system_error>
+#include <unordered_set>
 
 namespace stoker {
 namespace {
@@ -75,6 +76,11 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 
 bool is_identifier(std::string_view text) {
   return !text.empty() && !is_digit(text.front()) && std::ranges::all_of(text, is_identifier_char);
+}
+
+void remove_repeats(std::vector<std::string>& texts) {
+  std::unordered_set<std::string> seen;
+  std::erase_if(texts, [&](const std::string& text) { return !seen.insert(text).second; });
 }
 
 std::optional<std::int64_t> parse_integer(std::string_view text) {

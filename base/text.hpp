@@ -27,17 +27,20 @@ constexpr bool is_identifier_char(char c) {
 }
 bool is_identifier(std::string_view text);
 
+// Keeps the first of each, in order.
+void remove_repeats(std::vector<std::string>& texts);
+
 // The whole of `text` as a decimal number.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
-// " (did you mean 'cols'?)" if one of `known` is near `wrong`, else nothing.
+// " (did you mean 'cols'?)" if one of `known` is near `wrong`, else an empty string.
 std::string did_you_mean(std::string_view wrong, const std::vector<std::string>& known);
 
 // "unknown param 'col' (did you mean 'cols'?); expected one of: dtype, cols"
 std::string unknown_name(std::string_view what, std::string_view wrong,
                          const std::vector<std::string>& known);
 
-// Text that a stranger wrote, made fit for one line of a log: short, and only printable ASCII.
+// Makes untrusted text safe for one line of a log: short, and only printable ASCII.
 std::string printable(std::string_view text);
 
 // The text of an errno value.

@@ -53,7 +53,8 @@ double FloatFormat::decode(std::uint64_t code) const {
 std::uint64_t FloatFormat::encode(double value) const {
   const std::int64_t sign = is_signed && std::signbit(value) ? sign_bit(*this) : 0;
   if (std::isnan(value) || (!is_signed && value <= 0)) {
-    if (top == nothing) throw InputError("it holds NaN, which the tensor's dtype cannot");
+    if (top == nothing)
+      throw InputError("the data contains NaN, which the tensor's dtype cannot represent");
     return sign | overflow_code(*this) | ((1 << mantissa_bits) >> 1);
   }
   if (std::isinf(value)) return sign | overflow_code(*this);

@@ -1,6 +1,7 @@
 #include "runtime/compile/source_text.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -25,7 +26,9 @@ std::string_view word_before(std::string_view text, std::size_t at) {
   return text.substr(start, at - start);
 }
 
-// One past the literal that opens at `at`. A quote that opens none, as in 1'000, stands alone.
+// One past the literal that opens at `at`. A quote that opens none, as in 1'000, stands alone. As
+// for the preprocessor, a literal that is never closed takes the rest of its line, or of the text
+// if it is raw.
 std::size_t end_of_literal(std::string_view text, std::size_t at) {
   const std::string_view prefix = word_before(text, at);
   if (text[at] == '\'' && !prefix.empty() && prefix != "L" && prefix != "u" && prefix != "U" &&
@@ -37,19 +40,27 @@ std::size_t end_of_literal(std::string_view text, std::size_t at) {
     const std::string closing =
         ")" + std::string(text.substr(at + 1, text.find('(', at) - at - 1)) + '"';
     const std::size_t end = text.find(closing, at);
-    return end == npos ? at + 1 : end + closing.size();
+    return end == npos ? text.size() : end + closing.size();
   }
-  for (std::size_t i = at + 1; i < text.size() && text[i] != '\n'; ++i) {
+  std::size_t i = at + 1;
+  for (; i < text.size() && text[i] != '\n'; ++i) {
     if (text[i] == text[at]) return i + 1;
     if (text[i] == '\\') ++i;
   }
-  return at + 1;
+  return std::min(i, text.size());
+}
+
+// Whether the text from the start of its line up to `at` is a directive that names a header.
+bool is_include(std::string_view text, std::size_t at) {
+  const std::size_t line = text.rfind('\n', at) + 1;
+  const std::string_view before = trim(text.substr(line, at - line));
+  return before.starts_with('#') && contains(before, "include");
 }
 
 // Consumes the front of a text, token by token.
 class Cursor {
  public:
-  explicit Cursor(std::string_view text) : rest_(text) {}
+  explicit Cursor(std::string_view text) : rest_(trim(text)) {}
 
   bool done() const { return trim(rest_).empty(); }
 
@@ -109,19 +120,14 @@ std::string without_comments(std::string_view source) {
   std::string result;
   result.reserve(text.size());
   std::size_t copied = 0;
+  bool is_first_bracket = true;  // Of its line. Looking back from every one would be quadratic.
   for (std::size_t at = 0; at < text.size();) {
     const char c = text[at];
     if (c == '"' || c == '\'') {
       at = end_of_literal(text, at);
+    } else if (c == '<' && std::exchange(is_first_bracket, false) && is_include(text, at)) {
+      at = std::min(text.find_first_of(">\n", at), text.size());  // <a//b.h> holds no comment.
     } else if (c == '/' && at + 1 < text.size() && (text[at + 1] == '/' || text[at + 1] == '*')) {
-      // The slashes in <a//b.h> start no comment.
-      const std::size_t line = text.rfind('\n', at) + 1;
-      const std::string_view before = trim(text.substr(line, at - line));
-      if (before.starts_with('#') && contains(before, "include") && contains(before, "<") &&
-          !contains(before, ">")) {
-        at += 2;
-        continue;
-      }
       result.append(text.substr(copied, at - copied));
       const bool block = text[at + 1] == '*';
       const std::size_t end = text.find(block ? "*/" : "\n", at + 2);
@@ -129,6 +135,7 @@ std::string without_comments(std::string_view source) {
       result.push_back(' ');
       copied = at = end == npos ? text.size() : end + (block ? 2 : 0);
     } else {
+      is_first_bracket |= c == '\n';
       ++at;
     }
   }

@@ -55,6 +55,7 @@ void warn_of_misspelt_facts(const Plan& plan, compile::Context& context) {
     if (given.erase(fact) == 0) absent.push_back(bare(fact));
   }
   for (const auto& [fact, value] : given) {
+    if (fact.starts_with("target.")) continue;
     if (const std::string hint = did_you_mean(bare(fact), absent); !hint.empty()) {
       context.log(LogLevel::warning, fmt::format("no device has a fact '{}'{}", bare(fact), hint));
     }

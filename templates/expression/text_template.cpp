@@ -160,8 +160,10 @@ class TextTemplate::Parser {
   }
 
   void raw(const Tag& tag, std::vector<Part>& parts) {
-    for (std::size_t start = at_; (start = text_.find("{%", start)) != npos; ++start) {
-      std::string_view rest = text_.substr(start + 2);
+    // Cut at the last tag, or take_word() would trim the same trailing space again and again.
+    const std::string_view searched = text_.substr(0, last_tag_end_);
+    for (std::size_t start = at_; (start = searched.find("{%", start)) != npos; ++start) {
+      std::string_view rest = searched.substr(start + 2);
       if (take_word(rest) == "endraw" && rest.starts_with("%}")) {
         return pass_tag(parts, start, rest.data() + 2 - text_.data());
       }
@@ -233,6 +235,7 @@ class TextTemplate::Parser {
   const std::string& place_;
   bool is_file_;
   Vocabulary& vocabulary_;
+  std::size_t last_tag_end_ = text_.rfind('}') + 1;
   std::size_t at_ = 0;
   std::size_t counted_ = 0;
   std::size_t line_ = 1;

@@ -77,10 +77,9 @@ std::vector<const Json*> defines_of(const Json& object) {
 
 void add_include_dirs(const Json& object, const fs::path& directory,
                       std::vector<std::string>& include_dirs) {
-  for (const Json* item : object.items_of("include_dirs")) {
-    std::string path = resolve(directory, item->string());
-    if (std::ranges::count(include_dirs, path) == 0) include_dirs.push_back(std::move(path));
-  }
+  for (const Json* item : object.items_of("include_dirs"))
+    include_dirs.push_back(resolve(directory, item->string()));
+  remove_repeats(include_dirs);
 }
 
 }  // namespace stoker::templates

@@ -50,10 +50,8 @@ std::vector<std::string> strings_of(const Json& object, std::string_view key) {
 }
 
 void read_targets(const Json& object, std::vector<std::string>& targets) {
-  for (const Json* target : object.items_of("targets")) {
-    const std::string name(trim(target->string()));
-    if (std::ranges::count(targets, name) == 0) targets.push_back(name);
-  }
+  for (const Json* target : object.items_of("targets"))
+    targets.emplace_back(trim(target->string()));
 }
 
 // Only a whole plan has a `model`.
@@ -104,6 +102,7 @@ class PlanReader {
       }
     }
     if (!has_kernels) document.roots().front()->fail("\"kernels\" is missing");
+    remove_repeats(plan_.targets);
     return std::move(plan_);
   }
 
@@ -133,6 +132,7 @@ class PlanReader {
     }
     for (Plan::Item& item : std::span(plan_.items).subspan(first)) {
       read_targets(json, item.targets);
+      remove_repeats(item.targets);
       read_facts(json, item.facts);
     }
   }

@@ -113,6 +113,8 @@ def test_code_that_is_not_followed_leaves_no_stale_value(stoker, change):
 def test_a_call_that_the_headers_lack_hides_no_more_of_a_template(stoker, call):
     before = f"""
 template <typename T> __simd_vf__ void square_all(__ubuf__ T* p) {{ Reg::RegTensor<T> r; }}
+__simt_vf__ __launch_bounds__(128) inline void zero(__ubuf__ float* p) {{ p[threadIdx.x] = 0; }}
+__simt_vf__ LAUNCH_BOUND(128) inline void one(__ubuf__ float* p) {{ p[threadIdx.x] = 1; }}
 template <typename T> struct Op {{
   __aicore__ void Later(LocalTensor<T> t) {{ Silu(t, t); }}
   __aicore__ void Run(GM_ADDR x) {{

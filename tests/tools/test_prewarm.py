@@ -349,3 +349,8 @@ def test_a_misspelt_fact_gets_a_warning(stoker, fill):
     assert "no device has a fact 'sm_cuont' (did you mean 'sm_count'?)" in warnings("sm_cuont")
     assert "fact" not in warnings("sm_count", "nvlinks")
     assert "fact" not in warnings("l1_bytes", "l2_bytes")
+
+
+def test_the_targets_own_facts_get_no_warning(stoker):
+    stoker.write("k.asc", "int x;")
+    assert stoker("check", "--source", "k.asc", "--compile-commands").stderr == ""

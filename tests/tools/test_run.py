@@ -113,7 +113,7 @@ def with_header(text, data=b""):
 
 def test_headers_of_other_writers(copy):
     x = np.arange(6, dtype=np.int32).reshape(2, 3)
-    header = '{"shape":(2L,3L),"descr":"<i4","fortran_order":False}'
+    header = '{"shape":(2,3),"descr":"<i4","fortran_order":False}'
     Path("x.npy").write_bytes(with_header(header, x.tobytes()))
     assert_same(copy(x, saved=True)[0], x)
 

@@ -4,7 +4,9 @@ add_library(stoker_check_common STATIC ${common})
 target_include_directories(stoker_check_common
   PUBLIC ${PROJECT_SOURCE_DIR} ${STOKER_EMBEDDED_TREE}/include)
 target_compile_definitions(stoker_check_common PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
-target_link_libraries(stoker_check_common PRIVATE stoker_base)
+target_link_libraries(stoker_check_common PRIVATE stoker_base nlohmann_json::nlohmann_json)
+# It instantiates much of the JSON library and runs once, so -O2 only slows the build.
+target_compile_options(stoker_check_common PRIVATE -O1)
 
 # Clang's libraries are built without sanitizers, and do not mix with code that has them.
 if(NOT STOKER_BUILD_CHECK OR STOKER_SANITIZE)

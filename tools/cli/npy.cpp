@@ -96,7 +96,6 @@ class HeaderReader {
     rest_ = trim(rest_);
     const auto number = parse_integer(take(rest_.find_first_not_of("0123456789")));
     require(number.has_value());
-    accept("L");  // Python 2 marks its long integers.
     return *number;
   }
 

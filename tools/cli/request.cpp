@@ -7,6 +7,9 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <map>
+#include <set>
+
+#include <stoker/runtime.hpp>
 
 #include "base/text.hpp"
 
@@ -17,6 +20,7 @@ namespace {
 TextValues read_pairs(const std::vector<std::string>& words, std::string_view form,
                       const char* bare = nullptr) {
   TextValues pairs;
+  std::set<std::string> names;
   for (const std::string& word : words) {
     const std::size_t equals = word.find('=');
     const bool is_bare = equals == std::string::npos;
@@ -24,7 +28,7 @@ TextValues read_pairs(const std::vector<std::string>& words, std::string_view fo
       throw UsageError(fmt::format("expected {}, got '{}'", form, word));
     }
     std::string name = word.substr(0, equals);
-    if (find_value(pairs, name)) throw UsageError(fmt::format("'{}' is given twice", name));
+    if (!names.insert(name).second) throw UsageError(fmt::format("'{}' is given twice", name));
     pairs.emplace_back(std::move(name), is_bare ? bare : word.substr(equals + 1));
   }
   return pairs;
@@ -424,8 +428,8 @@ void parse(std::span<char* const> words, Request& request) {
 
 void add_flags_and_defines(Source& source, const Request& request) {
   source.flags.insert(source.flags.end(), request.flags.begin(), request.flags.end());
-  std::erase_if(source.defines,
-                [&](const auto& define) { return find_value(request.defines, define.first); });
+  const TextMap given(request.defines.begin(), request.defines.end());
+  std::erase_if(source.defines, [&](const auto& define) { return given.contains(define.first); });
   source.defines.insert(source.defines.end(), request.defines.begin(), request.defines.end());
 }
 

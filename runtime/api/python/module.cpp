@@ -9,6 +9,7 @@
 
 #include "runtime/api/python/callables.hpp"
 #include "runtime/api/python/records.hpp"
+#include "templates/manifest/directory.hpp"
 
 namespace stoker::python {
 namespace {
@@ -295,5 +296,7 @@ NB_MODULE(_native, module) {
   module.def("read_source", [](const std::string& file) {
     return ask([&] { return stoker::read_source(file); });
   });
+  module.def("is_template_path",
+             [](const std::string& name) { return stoker::templates::is_template_path(name); });
   module.def("close_mail", close_mail);
 }

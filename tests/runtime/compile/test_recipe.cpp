@@ -100,6 +100,7 @@ TEST_CASE("comments are told from what only looks like one") {
   CHECK(without_comments("a /* b\n */ c // d\\\n e\nf") == "a   c  \nf");
   CHECK(without_comments("\"// \\\" /*\" '\"' 1'000 /* x */ R\"(\" /*)\" y") ==
         "\"// \\\" /*\" '\"' 1'000   R\"(\" /*)\" y");
+  CHECK(without_comments("a < b //c\n#include <a//b.h> //c") == "a < b  \n#include <a//b.h>  ");
 }
 
 TEST_CASE("details hold any bytes") {

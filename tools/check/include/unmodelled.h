@@ -41,6 +41,10 @@ struct Unmodelled {
 #define __simd_callee__ __simd_vf__
 #define __simt_vf__ __simd_vf__
 #define __simt_callee__ __simd_vf__
+// A SIMT function may limit its threads or registers.
+#define __launch_bounds__(...)
+#define __maxnreg__(...)
+#define LAUNCH_BOUND(...)
 
 template <auto Function, typename... Args>
 void asc_vf_call(Args...);

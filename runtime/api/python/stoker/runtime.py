@@ -35,8 +35,8 @@ def _template_name(template: Path) -> str:
         )
     if not isinstance(template, str):
         return os.path.abspath(template)
-    is_path = "/" in template or template in (".", "..") or template.endswith(".json")
-    if not is_path or template.startswith("/"):
+    # A Runtime remembers templates by name, and the working directory may change.
+    if template.startswith("/") or not _native.is_template_path(template):
         return template
     return os.path.join(os.getcwd(), template.removeprefix("./"))
 
