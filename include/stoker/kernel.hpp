@@ -18,6 +18,24 @@ namespace core {
 struct LoadedKernel;
 }
 
+namespace detail {
+// Bit i says what a launch's argument or a kernel's parameter i is. A pointer counts as an integer.
+struct NumberMasks {
+  std::uint64_t integers = 0;
+  std::uint64_t reals = 0;
+
+  template <typename... Args>
+  static consteval NumberMasks of() {
+    NumberMasks masks;
+    [[maybe_unused]] std::uint64_t bit = 1;
+    ((masks.integers |= std::is_integral_v<Args> || std::is_pointer_v<Args> ? bit : 0,
+      masks.reals |= std::is_floating_point_v<Args> ? bit : 0, bit <<= 1),
+     ...);
+    return masks;
+  }
+};
+}  // namespace detail
+
 // What a binary says about one of its kernels. Fields that a back end lacks stay zero.
 struct KernelInfo {
   std::string symbol;
@@ -70,7 +88,8 @@ class Kernel {
   std::vector<std::size_t> workspace_bytes(List<Argument> arguments, Values values = {}) const;
 
   // Launches with the kernel's own parameters, whose count and sizes are checked against the
-  // binary.
+  // binary. An integer for a floating-point parameter is refused, and so is the reverse, unless the
+  // kernel is extern "C": such a binary has no types.
   template <typename... Args>
   void launch(const LaunchConfig& config, const Args&... args) const {
     static_assert((std::is_trivially_copyable_v<Args> && ...),
@@ -79,7 +98,7 @@ class Kernel {
     // NOLINTNEXTLINE(bugprone-sizeof-expression): many arguments are pointers.
     static constexpr std::array<std::uint32_t, sizeof...(Args)> sizes = {sizeof(Args)...};
     const std::array<const void*, sizeof...(Args)> pointers = {std::addressof(args)...};
-    launch_packed(config, pointers.data(), sizes);
+    launch_typed(config, pointers.data(), sizes, detail::NumberMasks::of<Args...>());
   }
   // The same, with one pointer and one size for each parameter.
   void launch_packed(const LaunchConfig& config, const void* const* pointers,
@@ -95,6 +114,9 @@ class Kernel {
   friend bool operator==(const Kernel&, const Kernel&) = default;
 
  private:
+  void launch_typed(const LaunchConfig& config, const void* const* pointers,
+                    std::span<const std::uint32_t> sizes, detail::NumberMasks given) const;
+
   const core::LoadedKernel* loaded_;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "runtime/launch/loaded_kernel.hpp"
 
@@ -10,7 +11,7 @@ namespace stoker {
 namespace core {
 namespace {
 
-// The driver takes the count and sizes from the binary, so it would launch a wrong list unawares.
+// The driver takes the count and sizes from the binary, so it would not notice a wrong list.
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_arguments(const LoadedKernel& kernel,
                                                              std::span<const std::uint32_t> given) {
   const std::vector<std::uint32_t>& expected = *kernel.info.parameter_sizes;
@@ -23,6 +24,13 @@ namespace {
   const auto [wrong, right] = std::ranges::mismatch(given, expected);
   throw InputError(fmt::format("argument {} of {} must have {} bytes, but has {}{}",
                                wrong - given.begin() + 1, kernel.name, *right, *wrong, advice));
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_number(const LoadedKernel& kernel, int index) {
+  const bool wants_real = (kernel.numbers.reals >> index & 1) != 0;
+  throw InputError(fmt::format(
+      "argument {} of {} {} a floating-point number, but its parameter {}; cast it to that type",
+      index + 1, kernel.name, wants_real ? "is not" : "is", wants_real ? "is" : "is not"));
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_raw_launch(const LoadedKernel& kernel) {
@@ -50,6 +58,7 @@ std::optional<LaunchConfig> LoadedKernel::call(templates::Scope& scope,
                                                templates::PackedArguments& packed) const {
   const templates::Template& definition = origin->definition;
   definition.pack(scope, arguments, packed);
+  definition.check_overlaps(packed.storage.data(), packed.extents.data());
   std::optional<templates::Scope> general;
   templates::Scope& shaping = is_fallback ? general.emplace(definition.fallback(scope)) : scope;
   const int passes = definition.passes(shaping, origin->section);
@@ -99,6 +108,16 @@ void Kernel::launch_packed(const LaunchConfig& config, const void* const* pointe
                            std::span<const std::uint32_t> sizes) const {
   if (loaded_->is_fallback) core::refuse_raw_launch(*loaded_);
   loaded_->launch(config, pointers, sizes);
+}
+
+void Kernel::launch_typed(const LaunchConfig& config, const void* const* pointers,
+                          std::span<const std::uint32_t> sizes, detail::NumberMasks given) const {
+  const detail::NumberMasks& wanted = loaded_->numbers;
+  const std::uint64_t wrong = (given.integers & wanted.reals) | (given.reals & wanted.integers);
+  // With a wrong count the arguments are out of step, which makes the better message.
+  if (wrong != 0 && (!info().parameter_sizes || info().parameter_sizes->size() == sizes.size()))
+    core::refuse_number(*loaded_, std::countr_zero(wrong));
+  launch_packed(config, pointers, sizes);
 }
 
 const KernelInfo& Kernel::info() const { return loaded_->info; }

@@ -8,6 +8,7 @@
 #include <stoker/kernel.hpp>
 
 #include "runtime/backends/driver.hpp"
+#include "runtime/launch/parameter_types.hpp"
 #include "templates/manifest/template.hpp"
 
 namespace stoker::core {
@@ -42,6 +43,7 @@ struct LoadedKernel {
   const BoundTemplate* origin;  // Null for a kernel from text.
   templates::Scope params;
   bool is_fallback = false;  // The function is the fallback kernel's, and the params the request's.
+  detail::NumberMasks numbers = number_masks(info);
 
   void launch(const LaunchConfig& config, const void* const* pointers,
               std::span<const std::uint32_t> sizes) const;

@@ -9,11 +9,13 @@ void PreparedCall::prepare(const LoadedKernel& kernel, const LaunchConfig& confi
                            const templates::PackedArguments& packed,
                            std::span<const Argument> arguments) {
   function_ = is_empty(config.grid) ? nullptr : kernel.function;
+  definition_ = &kernel.origin->definition;
   config_ = config;
   count_ = packed.count;
   tensor_count_ = struct_count_ = 0;
   for (std::size_t i = 0; i < count_; ++i) {
     sizes_[i] = packed.sizes[i];
+    extents_[i] = packed.extents[i];
     pointers_[i] = &storage_[i];
     const Gap gap{static_cast<std::uint8_t>(i), static_cast<std::uint8_t>(packed.places[i])};
     if (packed.places[i] < 0) {

@@ -29,6 +29,7 @@ class PreparedCall {
     if (function_ == nullptr) return;
     for (const auto [parameter, place] : std::span(tensors_.data(), tensor_count_))
       storage_[parameter] = std::bit_cast<std::uint64_t>(std::get<Tensor>(arguments[place]).data());
+    definition_->check_overlaps(storage_.data(), extents_.data());
     for (const auto [parameter, place] : std::span(structs_.data(), struct_count_))
       pointers_[parameter] = std::get<Bytes>(arguments[place]).data;
     config_.stream = stream;
@@ -43,6 +44,7 @@ class PreparedCall {
   };
 
   const backends::Function* function_ = nullptr;  // Null for an empty grid.
+  const templates::Template* definition_ = nullptr;
   LaunchConfig config_;
   std::uint32_t count_ = 0;
   std::uint32_t tensor_count_ = 0;
@@ -51,6 +53,7 @@ class PreparedCall {
   std::array<Gap, kMostArguments> structs_{};
   std::array<const void*, kMostArguments> pointers_{};
   std::array<std::uint64_t, kMostArguments> storage_{};
+  std::array<std::uint64_t, kMostArguments> extents_{};
   std::array<std::uint32_t, kMostArguments> sizes_{};
 };
 

@@ -227,6 +227,48 @@ class DefinitionReader {
         vocabulary_.loop_variables.clear();
       }
     }
+    read_overlaps(items);
+  }
+
+  // The tensors that the list `key` of one argument names, with a bit for each of `args`.
+  std::uint64_t named_tensors(const Json& json, std::size_t own, std::string_view key) const {
+    const std::vector<ArgumentSpec>& args = *result_.args;
+    std::vector<std::string> known;
+    for (const ArgumentSpec& spec : args) {
+      if (spec.kind == ArgumentKind::tensor && &spec != &args[own]) known.push_back(spec.name);
+    }
+    std::uint64_t named = 0;
+    for (const Json* name : json.items_of(key)) {
+      if (args[own].access == Access::in)
+        name->fail(fmt::format("\"{}\" belongs on the tensor that the kernel writes", key));
+      if (std::ranges::count(known, name->string()) == 0)
+        name->fail(unknown_name("tensor", name->string(), known));
+      named |= bit_of(std::ranges::find(args, name->string(), &ArgumentSpec::name) - args.begin());
+    }
+    return named;
+  }
+
+  void read_overlaps(std::span<const Json* const> items) {
+    const std::vector<ArgumentSpec>& args = *result_.args;
+    std::vector<std::uint64_t> in_place;
+    std::vector<std::uint64_t> may_overlap;
+    for (std::size_t i = 0; i < args.size(); ++i) {
+      in_place.push_back(named_tensors(*items[i], i, "in_place"));
+      may_overlap.push_back(named_tensors(*items[i], i, "may_overlap"));
+    }
+    for (std::size_t i = 0; i < args.size(); ++i) {
+      if (args[i].access == Access::in) continue;
+      for (std::size_t j = 0; j < args.size(); ++j) {
+        const auto either_names = [&](const std::vector<std::uint64_t>& lists) {
+          return ((lists[i] & bit_of(j)) | (lists[j] & bit_of(i))) != 0;
+        };
+        // Two written tensors make one pair, not two.
+        const bool is_new = args[j].access == Access::in || j < i;
+        if (args[j].kind != ArgumentKind::tensor || !is_new || either_names(may_overlap)) continue;
+        result_.disjoint_pairs.push_back(
+            {static_cast<std::uint8_t>(i), static_cast<std::uint8_t>(j), either_names(in_place)});
+      }
+    }
   }
 
   static Access read_access(const Json& json) {
@@ -246,12 +288,13 @@ class DefinitionReader {
   }
 
   ArgumentSpec read_arg(const Json& json) {
-    json.allow_keys({"name", "tensor", "shape", "out", "inout", "workspace", "if", "fill", "scalar",
-                     "default", "bytes", "align", "description"});
+    json.allow_keys({"name", "tensor", "shape", "out", "inout", "workspace", "if", "fill",
+                     "in_place", "may_overlap", "scalar", "default", "bytes", "align",
+                     "description"});
     ArgumentSpec spec{json.at("name").string()};
     if (const Json* dtype = json.find("tensor")) {
       json.allow_keys({"name", "tensor", "shape", "out", "inout", "workspace", "if", "fill",
-                       "align", "description"});
+                       "in_place", "may_overlap", "align", "description"});
       spec.kind = ArgumentSpec::Kind::tensor;
       spec.dtype = expression(*dtype, Type::dtype);
       spec.access = read_access(json);

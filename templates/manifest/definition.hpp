@@ -47,6 +47,13 @@ struct ArgumentSpec {
   std::uint32_t align = 0;
 };
 
+// Two of `args` that may share no memory, since the kernel writes the first.
+struct DisjointPair {
+  std::uint8_t written;
+  std::uint8_t other;
+  bool may_coincide;  // With "in_place", they may be exactly the same memory.
+};
+
 // What goes to the compiler.
 struct Code {
   std::string name;
@@ -94,6 +101,7 @@ struct Template::Definition {
   std::vector<std::size_t> default_order;
   std::vector<Requirement> requirements;
   std::optional<std::vector<ArgumentSpec>> args;
+  std::vector<DisjointPair> disjoint_pairs;
   std::optional<std::size_t> pass_slot;  // Of the dim `pass`, which `passes` declares.
   std::array<std::optional<SectionSpec>, kSectionNames.size()> sections;
 

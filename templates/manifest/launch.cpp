@@ -211,7 +211,7 @@ std::int64_t size_within(const Expression& expression, const Scope& scope, const
   return size;
 }
 
-// Nothing if there are too many to count.
+// std::nullopt if the count overflows.
 std::optional<std::size_t> bytes_of(DType dtype, Shape shape) {
   std::int64_t bits = bits_of(dtype);
   for (const std::int64_t size : shape) {
@@ -245,29 +245,41 @@ std::size_t wanted_bytes(const Definition& definition, const Scope& scope,
   return *bytes_of(tensor.dtype(), tensor.shape());
 }
 
-// Any dtype and shape will do for a workspace, so that one buffer can serve every call.
-void check_given(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
-                 const Tensor* tensor) {
+// Returns the bytes that the kernel may touch. Any dtype and shape will do for a workspace, so that
+// one buffer can serve every call.
+std::size_t check_given(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
+                        const Tensor* tensor) {
+  const std::size_t given = tensor ? bytes_of(tensor->dtype(), tensor->shape()).value_or(0) : 0;
   if (spec.access != Access::workspace) {
     check_presence(definition, scope, spec, tensor != nullptr);
     if (tensor) check_tensor(definition, scope, spec, *tensor);
-    return;
+    return given;
   }
   const std::size_t wanted = wanted_bytes(definition, scope, spec);
-  const std::size_t given = tensor ? bytes_of(tensor->dtype(), tensor->shape()).value_or(0) : 0;
   if (given < wanted) {
     definition.fail(
         fmt::format("workspace '{}' has {} bytes; expected at least {}", spec.name, given, wanted));
   }
+  return wanted;
 }
 
-void check_alignment(const Definition& definition, const ArgumentSpec& spec, const Tensor& tensor) {
-  if (spec.align == 0 || reinterpret_cast<std::uintptr_t>(tensor.data()) % spec.align == 0 ||
-      std::ranges::count(tensor.shape(), 0) > 0) {
-    return;
-  }
+void check_address(const Definition& definition, const ArgumentSpec& spec, const Tensor& tensor) {
+  if (tensor.data() == nullptr)
+    definition.fail(fmt::format("tensor '{}' has no memory: its address is null", spec.name));
+  if (spec.align == 0 || reinterpret_cast<std::uintptr_t>(tensor.data()) % spec.align == 0) return;
   definition.fail(
       fmt::format("tensor '{}' must start at a multiple of {} bytes", spec.name, spec.align));
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_overlap(const Definition& definition,
+                                                           const DisjointPair& pair) {
+  const std::vector<ArgumentSpec>& args = args_of(definition);
+  definition.fail(fmt::format(
+      "tensor '{}' is written, but overlaps '{}'; {}", args[pair.written].name,
+      args[pair.other].name,
+      pair.may_coincide ? "pass exactly the same memory for both, or separate memory"
+                        : "pass separate memory. If the kernel allows it, its template can say so "
+                          "with \"in_place\" or \"may_overlap\""));
 }
 
 CallLayout::TensorSpec lay_out(const std::shared_ptr<const Definition>& definition,
@@ -355,12 +367,13 @@ void Template::pack(const Scope& scope, std::span<const Argument> arguments,
   match(definition, arguments, [&](const ArgumentSpec& spec, const Argument* argument) {
     const std::size_t i = packed.count++;
     packed.pointers[i] = &packed.storage[i];
+    packed.extents[i] = 0;
     const bool is_stored = argument == nullptr || std::holds_alternative<Value>(*argument);
     packed.places[i] = static_cast<std::int8_t>(is_stored ? -1 : argument - arguments.data());
     if (spec.kind == ArgumentKind::tensor) {
       const Tensor* tensor = present(argument);
-      check_given(definition, scope, spec, tensor);
-      if (tensor) check_alignment(definition, spec, *tensor);
+      packed.extents[i] = check_given(definition, scope, spec, tensor);
+      if (packed.extents[i] != 0) check_address(definition, spec, *tensor);
       packed.storage[i] = reinterpret_cast<std::uintptr_t>(tensor ? tensor->data() : nullptr);
       packed.sizes[i] = sizeof(void*);
     } else if (const auto* bytes = std::get_if<Bytes>(argument)) {
@@ -378,6 +391,18 @@ void Template::pack(const Scope& scope, std::span<const Argument> arguments,
       packed.sizes[i] = (bits_of(dtype) + 7) / 8;
     }
   });
+}
+
+void Template::check_overlaps(const std::uint64_t* addresses, const std::uint64_t* extents) const {
+  for (const DisjointPair& pair : definition_->disjoint_pairs) {
+    const std::uint64_t written = addresses[pair.written];
+    const std::uint64_t other = addresses[pair.other];
+    if (written >= other + extents[pair.other] || other >= written + extents[pair.written])
+      continue;
+    const bool coincide = written == other && extents[pair.written] == extents[pair.other];
+    const bool is_empty = extents[pair.written] == 0 || extents[pair.other] == 0;
+    if (!is_empty && !(coincide && pair.may_coincide)) refuse_overlap(*definition_, pair);
+  }
 }
 
 std::vector<std::size_t> Template::workspace_bytes(const Scope& scope) const {

@@ -53,6 +53,8 @@ struct PackedArguments {
   // For a tensor or struct, its place among the call's arguments. For one that `storage` alone
   // holds, such as a scalar, -1.
   std::array<std::int8_t, kCapacity> places;
+  // For a tensor, the bytes that the kernel may touch. `storage` has its address.
+  std::array<std::uint64_t, kCapacity> extents;
 };
 
 struct Layer;
@@ -104,6 +106,9 @@ class Template {
   void shape_launch(const Scope& scope, Section section, LaunchConfig& config) const;
   // Checks each argument against `args`, and converts scalars to their dtypes.
   void pack(const Scope& scope, std::span<const Argument> arguments, PackedArguments& packed) const;
+  // Refuses a call in which a written tensor shares memory with another, unless the template allows
+  // it. Both lists are indexed as PackedArguments' are.
+  void check_overlaps(const std::uint64_t* addresses, const std::uint64_t* extents) const;
 
   // The least size of each workspace among `args`. One that the call does without has 0.
   std::vector<std::size_t> workspace_bytes(const Scope& scope) const;

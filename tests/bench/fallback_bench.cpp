@@ -24,9 +24,9 @@ class Server {
   // compiler runs beside the next request.
   double first_request(int cols) {
     const Counters before = runtime_.counters();
-    alignas(16) float unread = 0;
-    const Tensor rows(&unread, DType::f32, {8, cols});
-    const Tensor weights(&unread, DType::f32, {cols});
+    const std::vector<float> memory(std::size_t{9} * cols);
+    const Tensor weights(memory.data(), DType::f32, {cols});
+    const Tensor rows(&memory[cols], DType::f32, {8, cols});
     const double seconds = seconds_of([&] { runtime_.call("rmsnorm", {rows, weights, rows}); });
 
     runtime_.request("rmsnorm", {{"dtype", DType::f32}, {"cols", cols}}).get();

@@ -74,6 +74,56 @@ TEST_CASE("a tensor whose condition is false is a null pointer") {
   CHECK_REFUSED(Call(kernel, {wide, Tensor()}), "argument 'd' is missing");
 }
 
+TEST_CASE("a tensor with elements and no address is refused") {
+  const Template kernel = make_template(R"("args": [{"name": "a", "tensor": "u8"}])");
+  CHECK_REFUSED(Call(kernel, {Tensor(nullptr, u8, {1})}), "tensor 'a' has no memory");
+  CHECK(Call(kernel, {Tensor(nullptr, u8, {0})}).get<const void*>(0) == nullptr);
+}
+
+TEST_CASE("a written tensor shares memory with another only as its template allows") {
+  const Template kernel = make_template(R"("args": [
+    {"name": "x", "tensor": "u8"}, {"name": "w", "tensor": "u8"},
+    {"name": "y", "tensor": "u8", "out": true, "in_place": "x"},
+    {"name": "state", "tensor": "u8", "inout": true, "may_overlap": ["w"]},
+    {"name": "room", "tensor": "u8", "shape": [16], "workspace": true}])");
+  alignas(16) const std::array<char, 256> memory{};
+  // Each argument is a start and a size. The answer is empty for a call that is accepted.
+  const auto problem = [&](std::initializer_list<std::pair<int, int>> places) -> std::string {
+    std::vector<Argument> arguments;
+    for (const auto& [start, size] : places)
+      arguments.emplace_back(Tensor(&memory[start], u8, {size}));
+    const Call call(kernel, arguments);
+    try {
+      kernel.check_overlaps(call.packed.storage.data(), call.packed.extents.data());
+    } catch (const InputError& error) {
+      return error.what();
+    }
+    return {};
+  };
+  CHECK(problem({{0, 8}, {8, 8}, {16, 8}, {24, 8}, {32, 16}}) == "");  // They only touch.
+  CHECK(problem({{0, 8}, {4, 8}, {16, 8}, {24, 8}, {32, 16}}) == "");  // Two inputs.
+  CHECK(problem({{0, 8}, {8, 8}, {0, 8}, {9, 8}, {32, 16}}) == "");
+  CHECK(problem({{0, 8}, {8, 8}, {12, 0}, {24, 8}, {32, 16}}) == "");
+  CHECK(problem({{48, 8}, {8, 8}, {16, 8}, {24, 8}, {32, 99}}) == "");  // Only 16 are used.
+  CHECK_CONTAINS(problem({{0, 8}, {16, 8}, {1, 8}, {24, 8}, {32, 16}}),
+                 "'y' is written, but overlaps 'x'");
+  CHECK_CONTAINS(problem({{0, 8}, {8, 8}, {0, 4}, {24, 8}, {32, 16}}), "exactly the same memory");
+  CHECK_CONTAINS(problem({{0, 8}, {8, 8}, {8, 8}, {24, 8}, {32, 16}}),
+                 "'y' is written, but overlaps 'w'");
+  CHECK_CONTAINS(problem({{0, 8}, {8, 8}, {16, 9}, {24, 8}, {32, 16}}),
+                 "'state' is written, but overlaps 'y'");
+  CHECK_CONTAINS(problem({{47, 8}, {8, 8}, {16, 8}, {24, 8}, {32, 16}}),
+                 "'room' is written, but overlaps 'x'");
+
+  const auto with = [](const std::string& x, const std::string& y) {
+    make_template(R"("args": [{"name": "input", "tensor": "u8")" + x +
+                  R"(}, {"name": "y", "tensor": "u8", "out": true)" + y + "}]");
+  };
+  CHECK_REFUSED(with("", R"(, "in_place": "inptu")"), "did you mean 'input'");
+  CHECK_REFUSED(with(R"(, "may_overlap": "y")", ""),
+                "belongs on the tensor that the kernel writes");
+}
+
 TEST_CASE("a tensor is refused at an address that its template does not take") {
   const Template kernel = make_template(R"("args": [{"name": "a", "tensor": "u8", "align": 8}])");
   alignas(8) const std::array<char, 16> memory{};

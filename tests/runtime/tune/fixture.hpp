@@ -56,7 +56,8 @@ struct StandInFixture : Sandbox {
   unsigned threads_of(Runtime& runtime, std::int64_t rows, const TextValues& values = {}) const {
     driver.take_launches();
     const std::vector<NamedValue> named = borrow(values);
-    runtime.call(spread, {Tensor(nullptr, DType::i32, {rows})}, {.values = named});
+    const int untouched = 0;  // The stand-in runs no code.
+    runtime.call(spread, {Tensor(&untouched, DType::i32, {rows})}, {.values = named});
     return driver.take_launches().at(0).block[0];
   }
 

@@ -71,6 +71,16 @@ TEST_CASE("every kind of value reaches a template") {
   CHECK(y == 2.5F);
 }
 
+TEST_CASE("an output that overlaps an input is refused") {
+  const Engine engine;
+  const CRuntime runtime(engine);
+  std::array<float, 4> memory{};
+  const int64_t shape[] = {1, 2};
+  const stoker_value row = stoker_tensor(memory.data(), STOKER_F32, shape, 2);
+  const stoker_value arguments[] = {row, stoker_tensor(&memory[1], STOKER_F32, shape + 1, 1), row};
+  CHECK_REFUSED(stoker_call(runtime, "rmsnorm", arguments, 3, nullptr), "overlaps 'w'");
+}
+
 TEST_CASE("wrong values and arguments are refused before a compile") {
   const Engine engine;
   const CRuntime runtime(engine);

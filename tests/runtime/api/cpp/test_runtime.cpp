@@ -97,6 +97,10 @@ TEST_CASE("a kernel comes in one call and runs in a second, or both in one") {
                  "takes 3 arguments, but got 2");
   CHECK_CONTAINS(error_of<InputError>([&] { kernel.launch({}, x.data(), y.data(), 5.0); }),
                  "must have 4 bytes, but has 8");
+  CHECK_CONTAINS(error_of<InputError>([&] { kernel.launch({}, x.data(), y.data(), 5); }),
+                 "argument 3 of scale_rows");
+  CHECK_CONTAINS(error_of<InputError>([&] { kernel.launch({}, x.data(), 1.0, 5.0F); }),
+                 "is a floating-point number, but its parameter is not");
   const Tensor wider(x.data(), DType::f32, {1, 6});
   CHECK_CONTAINS(error_of<InputError>([&] { kernel.call({wider, wider}); }), "cols");
 }
@@ -121,6 +125,18 @@ TEST_CASE("a repeated call takes its own pointers and scalars, and is checked li
     const Tensor row(x.data(), DType::f32, {1, 2});
     CHECK_THROWS_AS(runtime.call("scale_rows", {row, Tensor(x.data(), DType::f16, {1, 2}), 2.0}),
                     InputError);
+
+    // All four have the same shapes and alignments, so the last two take the prepared path.
+    alignas(16) std::array<float, 16> memory{};
+    const auto shifted = [&](int by) {
+      runtime.call("scale_rows", {Tensor(memory.data(), DType::f32, {4, 2}),
+                                  Tensor(&memory[by], DType::f32, {4, 2})});
+      runtime.current_device().synchronize();
+    };
+    CHECK_CONTAINS(error_of<InputError>([&] { shifted(4); }), "'y' is written, but overlaps 'x'");
+    shifted(8);
+    shifted(0);
+    CHECK_CONTAINS(error_of<InputError>([&] { shifted(4); }), "'y' is written, but overlaps 'x'");
   }
 }
 
