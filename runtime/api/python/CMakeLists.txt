@@ -3,8 +3,15 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+# From Python 3.12 on, the module uses the stable ABI, and so serves every later Python too. nanobind
+# then wants this target, which CMake 3.25 lacks. On Linux it is only the headers.
+if(NOT TARGET Python::SABIModule)
+  add_library(Python::SABIModule INTERFACE IMPORTED)
+  target_link_libraries(Python::SABIModule INTERFACE Python::Module)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(stoker_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN stoker ${sources})
+nanobind_add_module(stoker_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN stoker ${sources})
 target_include_directories(stoker_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(stoker_python PRIVATE stoker fmt::fmt)
 target_link_options(stoker_python PRIVATE

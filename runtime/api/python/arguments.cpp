@@ -3,15 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
-#include <limits>
 
 namespace stoker::python {
 namespace {
-
-// A number's bytes are the first of its word.
-static_assert(std::endian::native == std::endian::little);
 
 std::string_view text_of(PyObject* string) {
   Py_ssize_t size = 0;
@@ -22,8 +16,6 @@ std::string_view text_of(PyObject* string) {
 
 std::string repr_of(PyObject* object) { return nb::repr(object).c_str(); }
 
-bool is_true(PyObject* object) { return static_cast<bool>(nb::bool_(nb::handle(object))); }
-
 Value read_value(PyObject* object, std::string_view name, TensorReader& keeper) {
   if (PyLong_CheckExact(object)) {
     int overflow = 0;
@@ -31,80 +23,17 @@ Value read_value(PyObject* object, std::string_view name, TensorReader& keeper) 
     // As text, a large number reaches a u64, and any other type refuses it by name.
     return overflow == 0 ? Value(number) : Value(text_of(keeper.keep(nb::str(nb::handle(object)))));
   }
-  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
+  if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
   if (PyBool_Check(object)) return object == Py_True;
   if (PyUnicode_Check(object)) return text_of(object);
   const nb::object plain = package_attribute("_interop", "plain_value");
   return read_value(keeper.keep(plain(nb::handle(object), text_to_python(name))), name, keeper);
 }
 
-// For what is no tensor. All of NumPy's scalars look alike to C, though a record is a struct.
+// `object` is no tensor. C cannot tell a NumPy number from a NumPy record, which is a struct.
 bool is_scalar(PyObject* object) {
   return PyUnicode_Check(object) || (PyNumber_Check(object) != 0 && PyMapping_Check(object) == 0) ||
          nb::cast<bool>(package_attribute("_interop", "is_numpy_number")(nb::handle(object)));
-}
-
-// Takes the options that every kind of launch has.
-template <typename Options>
-bool read_option(std::string_view name, PyObject* value, Options& options, TensorReader& tensors) {
-  if (name == "stream") {
-    tensors.use_stream(value);
-  } else if (name == "cooperative") {
-    options.cooperative = is_true(value);
-  } else if (name == "dependent") {
-    options.dependent = is_true(value);
-  } else {
-    return false;
-  }
-  return true;
-}
-
-std::uint32_t read_size(PyObject* object, std::string_view name) {
-  std::uint32_t size = 0;
-  if (nb::try_cast(nb::handle(object), size)) return size;
-  throw InputError(
-      fmt::format("{} has {}; expected an integer from 0 to 4294967295", name, repr_of(object)));
-}
-
-Dim3 read_extent(PyObject* object, std::string_view name) {
-  if (!PyTuple_Check(object) && !PyList_Check(object)) return {read_size(object, name)};
-  const Py_ssize_t rank = PySequence_Fast_GET_SIZE(object);
-  if (rank < 1 || rank > 3)
-    throw InputError(fmt::format("{} is {}; expected 1 to 3 sizes", name, repr_of(object)));
-  const auto axis = [&](Py_ssize_t i) {
-    return i < rank ? read_size(PySequence_Fast_GET_ITEM(object, i), name) : 1;
-  };
-  return {axis(0), axis(1), axis(2)};
-}
-
-// A binary does not say whether a parameter is signed, so both ranges are allowed.
-std::uint64_t encode_integer(PyObject* object, std::uint32_t size, const Slot& slot) {
-  int overflow = 0;
-  const std::int64_t number = PyLong_AsLongLongAndOverflow(object, &overflow);
-  if (overflow == 0 &&
-      (size == 8 || (number >= -(1LL << (8 * size - 1)) && number < 1LL << 8 * size)))
-    return number;
-  if (std::uint64_t large = 0; size == 8 && nb::try_cast(nb::handle(object), large)) return large;
-  slot.refuse(fmt::format("is {}, which does not fit its {} bytes", repr_of(object), size));
-}
-
-std::uint64_t encode_real(double number, std::uint32_t size, const Slot& slot) {
-  if (size == 8) return std::bit_cast<std::uint64_t>(number);
-  if (size != 4)
-    slot.refuse(fmt::format("is a float, but has {} bytes; pass a NumPy scalar of its type", size));
-  if (std::isfinite(number) && std::abs(number) > std::numeric_limits<float>::max())
-    slot.refuse(fmt::format("is {}, which does not fit f32", number));
-  return std::bit_cast<std::uint32_t>(static_cast<float>(number));
-}
-
-// The names of a raw launch's arguments: "1", "2" and so on.
-std::string_view position_name(std::size_t index) {
-  static const auto* const names = [] {
-    auto* all = new std::array<std::string, ShortList<int>::kCapacity + 1>;
-    for (std::size_t i = 0; i < all->size(); ++i) (*all)[i] = std::to_string(i + 1);
-    return all;
-  }();
-  return (*names)[index];
 }
 
 using Named = std::span<const std::pair<const Slot*, PyObject*>>;
@@ -158,17 +87,29 @@ Signature::Signature(TemplateInfo info) : info_(std::move(info)) {
 }
 
 Given::Given(PyObject* const* arguments, std::size_t count_and_flag, PyObject* keywords)
-    : positional(arguments, PyVectorcall_NARGS(count_and_flag)),
-      named(arguments + positional.size()) {
-  if (keywords != nullptr)
-    names = {PySequence_Fast_ITEMS(keywords), static_cast<std::size_t>(PyTuple_GET_SIZE(keywords))};
+    : positional(arguments, count_and_flag & ~PY_VECTORCALL_ARGUMENTS_OFFSET),
+      named(arguments + positional.size(), keywords != nullptr ? PyTuple_Size(keywords) : 0),
+      names(keywords) {}
+
+std::string_view Given::name(std::size_t index) const {
+  return text_of(PyTuple_GetItem(names, static_cast<Py_ssize_t>(index)));
 }
 
-TemplateCall::TemplateCall(const Signature& signature, const Given& given) {
+std::string_view position_name(std::size_t index) {
+  static const auto* const names = [] {
+    auto* all = new std::array<std::string, ShortList<int>::kCapacity + 1>;
+    for (std::size_t i = 0; i < all->size(); ++i) (*all)[i] = std::to_string(i + 1);
+    return all;
+  }();
+  return (*names)[index];
+}
+
+TemplateCall::TemplateCall(const Signature& signature, const Given& given, HostMemory host_memory)
+    : tensors(host_memory) {
   std::span<const Slot> open = signature.slots();
   ShortList<std::pair<const Slot*, PyObject*>> named;
-  for (std::size_t i = 0; i < given.names.size(); ++i) {
-    const std::string_view name = text_of(given.names[i]);
+  for (std::size_t i = 0; i < given.named.size(); ++i) {
+    const std::string_view name = given.name(i);
     PyObject* const value = given.named[i];
     if (read_option(name, value, options, tensors)) continue;
     if (name == "on_miss") {
@@ -220,7 +161,7 @@ void TemplateCall::add(PyObject* object, Route route, const Slot& slot) {
     leave_out(slot);
   } else {
     slot.refuse(fmt::format("is a {}; expected a NumPy array or a tensor with __dlpack__",
-                            Py_TYPE(object)->tp_name));
+                            type_name_of(object)));
   }
 }
 
@@ -239,67 +180,6 @@ void TemplateCall::allocate_workspaces(std::span<const std::size_t> sizes) {
         nb::handle(first_tensor_), sizes[number], text_to_python(slot->name)));
     arguments[place] = tensors.read(memory, route_of(memory), *slot);
   }
-}
-
-RawLaunch::RawLaunch(const KernelInfo& kernel, const Given& given) {
-  configure(given);
-  const auto& expected = kernel.parameter_sizes;
-  if (expected && expected->size() != given.positional.size()) {
-    throw InputError(fmt::format("{} takes {} arguments, but got {}", kernel.symbol,
-                                 expected->size(), given.positional.size()));
-  }
-  for (std::size_t i = 0; i < given.positional.size(); ++i)
-    add(given.positional[i], expected ? (*expected)[i] : 0, {position_name(i)});
-  config.stream = tensors.stream();
-}
-
-void RawLaunch::configure(const Given& given) {
-  bool has_grid = false;
-  for (std::size_t i = 0; i < given.names.size(); ++i) {
-    const std::string_view name = text_of(given.names[i]);
-    PyObject* const value = given.named[i];
-    if (name == "grid") {
-      config.grid = read_extent(value, name);
-      has_grid = true;
-    } else if (name == "block") {
-      config.block = read_extent(value, name);
-    } else if (name == "cluster") {
-      config.cluster = read_extent(value, name);
-    } else if (name == "shared_bytes") {
-      config.shared_bytes = read_size(value, name);
-    } else if (!read_option(name, value, config, tensors)) {
-      throw InputError(
-          fmt::format("launch() has no option '{}'; expected grid, block, cluster, shared_bytes, "
-                      "stream, cooperative or dependent",
-                      name));
-    }
-  }
-  if (!has_grid) throw InputError("launch() needs grid=");
-}
-
-// `size` is 0 where the binary does not say.
-void RawLaunch::add(PyObject* object, std::uint32_t size, const Slot& slot) {
-  if (object == Py_None) return add_word(0, sizeof(void*));
-  if (PyLong_Check(object) || PyFloat_CheckExact(object)) {
-    if (size == 0)
-      slot.refuse("needs a size, which the binary does not give; pass a NumPy or ctypes scalar");
-    if (size > 8) slot.refuse(fmt::format("is a number; expected a struct of {} bytes", size));
-    return add_word(PyLong_Check(object) ? encode_integer(object, size, slot)
-                                         : encode_real(PyFloat_AS_DOUBLE(object), size, slot),
-                    size);
-  }
-  if (const Route route = route_of(object); route.kind != Route::Kind::none) {
-    const void* const address = tensors.read_address(object, route, slot);
-    return add_word(std::bit_cast<std::uintptr_t>(address), sizeof(void*));
-  }
-  const Bytes bytes = tensors.read_bytes(object, slot);
-  pointers.add(bytes.data);
-  sizes.add(static_cast<std::uint32_t>(std::min<std::size_t>(bytes.size, UINT32_MAX)));
-}
-
-void RawLaunch::add_word(std::uint64_t word, std::uint32_t size) {
-  pointers.add(&words_.add(word));
-  sizes.add(size);
 }
 
 KeywordValues::KeywordValues(const nb::dict& values) {

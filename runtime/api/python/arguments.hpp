@@ -15,31 +15,6 @@
 
 namespace stoker::python {
 
-// A list on the stack whose unused places cost nothing.
-template <typename T>
-class ShortList {
- public:
-  static constexpr std::size_t kCapacity = 128;
-
-  ShortList() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
-
-  template <typename... Args>
-  T& add(Args&&... args) {
-    if (size_ == kCapacity) throw InputError("a call takes at most 128 arguments");
-    return *new (&items_[size_++]) T{std::forward<Args>(args)...};
-  }
-  std::span<const T> items() const { return {items_, size_}; }
-  T& operator[](std::size_t index) { return items_[index]; }
-
- private:
-  static_assert(std::is_trivially_destructible_v<T>);
-
-  std::size_t size_ = 0;
-  union {
-    T items_[kCapacity];
-  };
-};
-
 struct SlotCounts {
   std::ptrdiff_t required = 0;
   std::ptrdiff_t conditional = 0;
@@ -70,16 +45,35 @@ class Signature {
 // The arguments of a vectorcall.
 struct Given {
   std::span<PyObject* const> positional;
-  std::span<PyObject* const> names;
-  PyObject* const* named;
+  std::span<PyObject* const> named;
+  PyObject* names;  // A tuple, or null.
 
   Given(PyObject* const* arguments, std::size_t count_and_flag, PyObject* keywords);
+  std::string_view name(std::size_t index) const;
 };
+
+// The names of positional arguments in messages: "1", "2" and so on.
+std::string_view position_name(std::size_t index);
+
+// Takes the options that every kind of launch has.
+template <typename Options>
+bool read_option(std::string_view name, nb::handle value, Options& options, TensorReader& tensors) {
+  if (name == "stream") {
+    tensors.use_stream(value);
+  } else if (name == "cooperative") {
+    options.cooperative = static_cast<bool>(nb::bool_(value));
+  } else if (name == "dependent") {
+    options.dependent = static_cast<bool>(nb::bool_(value));
+  } else {
+    return false;
+  }
+  return true;
+}
 
 // A call of a template. It borrows from the signature and from what was given.
 class TemplateCall {
  public:
-  TemplateCall(const Signature& signature, const Given& given);
+  TemplateCall(const Signature& signature, const Given& given, HostMemory host_memory);
 
   bool lacks_workspace() const { return !missing_.items().empty(); }
   // Has the library of the call's first tensor allocate those that the call left out.
@@ -105,24 +99,6 @@ class TemplateCall {
   PyObject* first_tensor_ = Py_None;
 };
 
-// A launch with the kernel's own parameters. It borrows from what was given.
-class RawLaunch {
- public:
-  RawLaunch(const KernelInfo& kernel, const Given& given);
-
-  TensorReader tensors;
-  LaunchConfig config;
-  ShortList<const void*> pointers;
-  ShortList<std::uint32_t> sizes;
-
- private:
-  void configure(const Given& given);
-  void add(PyObject* object, std::uint32_t size, const Slot& slot);
-  void add_word(std::uint64_t word, std::uint32_t size);
-
-  ShortList<std::uint64_t> words_;
-};
-
 // Params, dims and scalars from a dict, which must outlive this.
 class KeywordValues {
  public:
@@ -130,7 +106,7 @@ class KeywordValues {
   Values get() const { return values_.items(); }
 
  private:
-  TensorReader keeper_;
+  TensorReader keeper_{HostMemory::any};
   ShortList<NamedValue> values_;
 };
 

@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "runtime/api/python/callable_type.hpp"
+#include "runtime/api/python/raw_launch.hpp"
 #include "runtime/api/python/records.hpp"
 
 namespace stoker::python {
@@ -16,17 +18,17 @@ namespace {
 using namespace nb::literals;
 
 struct TemplateObject {
-  vectorcallfunc entry;
-  SessionRef session;
+  SessionRef runtime;
   std::unique_ptr<const std::string> text;  // Stays in place, since `name` borrows it.
   Name name;
   std::shared_ptr<const Signature> signature;
   std::uint64_t refreshes;
 
+  PyObject* session() const { return runtime.owner(); }
   // A copy, because another thread may replace it while a call waits.
   std::shared_ptr<const Signature> current_signature() {
-    if (const std::uint64_t now = session->refreshes; refreshes != now) {
-      signature = read_signature(*session, name);
+    if (const std::uint64_t now = runtime->refreshes; refreshes != now) {
+      signature = read_signature(*runtime, name);
       refreshes = now;
     }
     return signature;
@@ -34,9 +36,11 @@ struct TemplateObject {
 };
 
 struct KernelObject {
-  vectorcallfunc entry;
   KernelHome home;
   Kernel kernel;
+  std::optional<std::vector<core::ParameterType>> types;  // Read at the first launch().
+
+  PyObject* session() const { return home.session.owner(); }
 };
 
 struct FutureObject {
@@ -67,16 +71,17 @@ std::vector<std::size_t> workspaces_of(const TemplateObject& self, const Device&
 
 nb::object size_for_template(TemplateObject& self, const Given& given) {
   const auto signature = self.current_signature();
-  const TemplateCall call(*signature, given);
-  return to_python(workspaces_of(self, self.session->device_for(call.tensors), call));
+  const TemplateCall call(*signature, given, self.runtime->host_memory());
+  return to_python(workspaces_of(self, self.runtime->device_for(call.tensors), call));
 }
 
 void call_template(TemplateObject& self, const Given& given) {
   const auto signature = self.current_signature();
-  TemplateCall call(*signature, given);
-  const Device device = self.session->device_for(call.tensors);
+  TemplateCall call(*signature, given, self.runtime->host_memory());
+  const Device device = self.runtime->device_for(call.tensors);
   if (call.lacks_workspace()) call.allocate_workspaces(workspaces_of(self, device, call));
   run(device.info(), [&] { device.call(self.name, call.arguments.items(), call.options); });
+  call.tensors.mark_written();
 }
 
 const Signature& signature_of(const KernelObject& self) {
@@ -86,40 +91,46 @@ const Signature& signature_of(const KernelObject& self) {
 }
 
 nb::object size_for_kernel(KernelObject& self, const Given& given) {
-  const TemplateCall call(signature_of(self), given);
+  const TemplateCall call(signature_of(self), given, HostMemory::any);
   return to_python(self.kernel.workspace_bytes(call.arguments.items(), call.options.values));
 }
 
 void call_kernel(KernelObject& self, const Given& given) {
   const DeviceInfo& device = self.home.device.info();
-  TemplateCall call(signature_of(self), given);
-  self.home.session->check_reach(device, call.tensors);
+  TemplateCall call(signature_of(self), given, self.home.session->host_memory());
+  Session::check_reach(device, call.tensors);
   if (call.lacks_workspace()) {
     call.allocate_workspaces(
         self.kernel.workspace_bytes(call.arguments.items(), call.options.values));
   }
   run(device, [&] { self.kernel.call(call.arguments.items(), call.options); });
+  call.tensors.mark_written();
 }
 
 void launch_kernel(KernelObject& self, const Given& given) {
-  const RawLaunch launch(self.kernel.info(), given);
+  const KernelInfo& info = self.kernel.info();
+  if (!self.types) {
+    self.types = core::parameter_types(info, self.home.text ? *self.home.text : std::string_view());
+  }
+  const RawLaunch launch(info, *self.types, given, self.home.session->host_memory());
   const DeviceInfo& device = self.home.device.info();
-  self.home.session->check_reach(device, launch.tensors);
+  Session::check_reach(device, launch.tensors);
   run(device, [&] {
     self.kernel.launch_packed(launch.config, launch.pointers.items().data(), launch.sizes.items());
   });
+  launch.tensors.mark_written();
 }
 
-template <typename Object, auto kCall, typename Count = std::size_t>
-PyObject* enter(PyObject* self, PyObject* const* arguments, Count count, PyObject* keywords) {
+// Runs kCall(object, args...) for Python, and turns an exception into Python's error.
+template <typename Object, auto kCall, typename... Args>
+PyObject* guarded(PyObject* self, const Args&... args) {
   try {
-    Object& object = *nb::inst_ptr<Object>(self);
-    const Given given(arguments, count, keywords);
-    if constexpr (std::is_void_v<decltype(kCall(object, given))>) {
-      kCall(object, given);
-      Py_RETURN_NONE;
+    Object& object = CallableType<Object>::of(self);
+    if constexpr (std::is_void_v<decltype(kCall(object, args...))>) {
+      kCall(object, args...);
+      return nb::none().release().ptr();
     } else {
-      return kCall(object, given).release().ptr();
+      return nb::cast(kCall(object, args...)).release().ptr();
     }
   } catch (const std::exception&) {
     raise_current_exception();
@@ -127,15 +138,9 @@ PyObject* enter(PyObject* self, PyObject* const* arguments, Count count, PyObjec
   }
 }
 
-// nanobind has no word for vectorcall, and only an instance shows where it puts the C++ object.
-template <typename Object>
-nb::object make_callable(Object object) {
-  nb::object result = nb::cast(std::move(object), nb::rv_policy::move);
-  PyTypeObject* const type = Py_TYPE(result.ptr());
-  type->tp_vectorcall_offset = reinterpret_cast<char*>(&nb::inst_ptr<Object>(result)->entry) -
-                               reinterpret_cast<char*>(result.ptr());
-  type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
-  return result;
+template <typename Object, auto kCall, typename Count = std::size_t>
+PyObject* enter(PyObject* self, PyObject* const* arguments, Count count, PyObject* keywords) {
+  return guarded<Object, kCall>(self, Given(arguments, count, keywords));
 }
 
 bool wait(const FutureObject& self, std::optional<double> timeout) {
@@ -175,28 +180,63 @@ PyMethodDef kernel_methods[] = {
     method<KernelObject, size_for_kernel>("workspace_bytes", kWorkspaceHelp),
     {}};
 
-PyObject* session_of_template(const TemplateObject& self) { return self.session.owner(); }
-
-template <typename Object>
-PyObject* session_of(const Object& self) {
-  return self.home.session.owner();
+template <typename Object, auto kGet>
+PyGetSetDef property(const char* name) noexcept {
+  return {name, [](PyObject* self, void*) { return guarded<Object, kGet>(self); }};
 }
 
-const PyType_Slot kTemplateSlots[] = {
-    {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-    {Py_tp_methods, template_methods},
-    {Py_tp_traverse, reinterpret_cast<void*>(traverse<TemplateObject, session_of_template>)},
-    {}};
+nb::object template_info(TemplateObject& self) {
+  return to_python(self.current_signature()->info());
+}
+nb::object template_repr(const TemplateObject& self) {
+  return text_to_python(fmt::format("<stoker.Template {}>", *self.text));
+}
 
-const PyType_Slot kKernelSlots[] = {
-    {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-    {Py_tp_methods, kernel_methods},
-    {Py_tp_traverse, reinterpret_cast<void*>(traverse<KernelObject, session_of<KernelObject>>)},
-    {}};
+PyGetSetDef template_properties[] = {property<TemplateObject, template_info>("info"), {}};
+
+nb::object kernel_info(const KernelObject& self) { return to_python(self.kernel.info()); }
+nb::object kernel_key(const KernelObject& self) { return to_python(self.kernel.key()); }
+int kernel_device(const KernelObject& self) { return self.home.device.info().ordinal; }
+bool was_compiled(const KernelObject& self) { return self.kernel.was_compiled(); }
+bool is_fallback(const KernelObject& self) { return self.kernel.is_fallback(); }
+nb::object kernel_repr(const KernelObject& self) {
+  return text_to_python(fmt::format("<stoker.Kernel {}>", self.kernel.info().symbol));
+}
+
+PyGetSetDef kernel_properties[] = {property<KernelObject, kernel_info>("info"),
+                                   property<KernelObject, kernel_key>("key"),
+                                   property<KernelObject, kernel_device>("device"),
+                                   property<KernelObject, was_compiled>("was_compiled"),
+                                   property<KernelObject, is_fallback>("is_fallback"),
+                                   {}};
+
+PyObject* compare_kernels(PyObject* self, PyObject* other, int operation) {
+  using Type = CallableType<KernelObject>;
+  if (!Type::holds(other) || (operation != Py_EQ && operation != Py_NE))
+    return nb::not_implemented().release().ptr();
+  const bool is_same = Type::of(self).kernel == Type::of(other).kernel;
+  return nb::bool_(is_same == (operation == Py_EQ)).release().ptr();
+}
+
+// Never -1, which stands for an error.
+Py_hash_t hash_kernel(PyObject* self) {
+  const std::string& key = CallableType<KernelObject>::of(self).kernel.key();
+  return static_cast<Py_hash_t>(std::hash<std::string>()(key) >> 1);
+}
+
+template <typename T>
+PyType_Slot slot(int id, T* pointer) {
+  if constexpr (std::is_function_v<T>) {
+    return {id, reinterpret_cast<void*>(pointer)};
+  } else {
+    return {id, const_cast<std::remove_const_t<T>*>(pointer)};
+  }
+}
+
+PyObject* session_of(const FutureObject& self) { return self.home.session.owner(); }
 
 const PyType_Slot kFutureSlots[] = {
-    {Py_tp_traverse, reinterpret_cast<void*>(traverse<FutureObject, session_of<FutureObject>>)},
-    {}};
+    {Py_tp_traverse, reinterpret_cast<void*>(traverse<FutureObject, session_of>)}, {}};
 
 }  // namespace
 
@@ -210,12 +250,12 @@ nb::object make_template(Session& session, std::string name) {
   const Name borrowed(*text);
   const std::uint64_t refreshes = session.refreshes;
   auto signature = read_signature(session, borrowed);
-  return make_callable(TemplateObject{enter<TemplateObject, call_template>, SessionRef(session),
-                                      std::move(text), borrowed, std::move(signature), refreshes});
+  return CallableType<TemplateObject>::make(
+      {SessionRef(session), std::move(text), borrowed, std::move(signature), refreshes});
 }
 
 nb::object make_kernel(const KernelHome& home, Kernel kernel) {
-  return make_callable(KernelObject{enter<KernelObject, call_kernel>, home, kernel});
+  return CallableType<KernelObject>::make({home, kernel});
 }
 
 nb::object make_future(const KernelHome& home, KernelFuture future) {
@@ -223,35 +263,21 @@ nb::object make_future(const KernelHome& home, KernelFuture future) {
 }
 
 void bind_callables(nb::module_& module) {
-  nb::class_<TemplateObject>(module, "Template", nb::is_final(), nb::type_slots(kTemplateSlots),
-                             "Finds the kernel that fits a call's arguments, and launches it.")
-      .def_prop_ro("info",
-                   [](TemplateObject& self) { return to_python(self.current_signature()->info()); })
-      .def("__repr__", [](const TemplateObject& self) {
-        return text_to_python(fmt::format("<stoker.Template {}>", *self.text));
-      });
+  module.attr("Template") = CallableType<TemplateObject>::create(
+      "stoker._native.Template", enter<TemplateObject, call_template>,
+      {slot(Py_tp_doc, "Finds the kernel that fits a call's arguments, and launches it."),
+       slot(Py_tp_methods, template_methods), slot(Py_tp_getset, template_properties),
+       slot(
+           Py_tp_repr,
+           +[](PyObject* self) { return guarded<TemplateObject, template_repr>(self); })});
 
-  nb::class_<KernelObject>(module, "Kernel", nb::is_final(), nb::type_slots(kKernelSlots),
-                           "A kernel that is loaded on one device.")
-      .def_prop_ro("info", [](const KernelObject& self) { return to_python(self.kernel.info()); })
-      .def_prop_ro("key", [](const KernelObject& self) { return to_python(self.kernel.key()); })
-      .def_prop_ro("device",
-                   [](const KernelObject& self) { return self.home.device.info().ordinal; })
-      .def_prop_ro("was_compiled",
-                   [](const KernelObject& self) { return self.kernel.was_compiled(); })
-      .def_prop_ro("is_fallback",
-                   [](const KernelObject& self) { return self.kernel.is_fallback(); })
-      .def(
-          "__eq__",
-          [](const KernelObject& self, const KernelObject& other) {
-            return self.kernel == other.kernel;
-          },
-          nb::is_operator())
-      .def("__hash__",
-           [](const KernelObject& self) { return nb::hash(to_python(self.kernel.key())); })
-      .def("__repr__", [](const KernelObject& self) {
-        return text_to_python(fmt::format("<stoker.Kernel {}>", self.kernel.info().symbol));
-      });
+  module.attr("Kernel") = CallableType<KernelObject>::create(
+      "stoker._native.Kernel", enter<KernelObject, call_kernel>,
+      {slot(Py_tp_doc, "A kernel that is loaded on one device."),
+       slot(Py_tp_methods, kernel_methods), slot(Py_tp_getset, kernel_properties),
+       slot(
+           Py_tp_repr, +[](PyObject* self) { return guarded<KernelObject, kernel_repr>(self); }),
+       slot(Py_tp_richcompare, compare_kernels), slot(Py_tp_hash, hash_kernel)});
 
   nb::class_<FutureObject>(module, "Future", nb::is_final(), nb::type_slots(kFutureSlots),
                            "A kernel that is being found, compiled and loaded in the background.")

@@ -17,7 +17,8 @@ namespace stoker::python {
 struct KernelHome {
   SessionRef session;
   Device device;
-  std::shared_ptr<const Signature> signature;  // Null for a kernel from text.
+  std::shared_ptr<const Signature> signature;  // Null for a kernel from text,
+  std::shared_ptr<const std::string> text;     // and this for one from a template.
 };
 
 nb::object make_template(Session& session, std::string name);

@@ -15,6 +15,14 @@
 namespace stoker::python {
 namespace {
 
+// Whether this Python thread has let go of the GIL for the library. The stable ABI cannot tell.
+thread_local bool has_released_gil = false;
+
+PyThreadState* release_gil() {
+  has_released_gil = true;
+  return PyEval_SaveThread();
+}
+
 // Before 3.14, Python ends a thread that asks for the GIL during its exit by unwinding the stack,
 // which C++ answers with terminate(). Such a thread sleeps instead, as it does from 3.14 on.
 [[gnu::noinline]] void take_gil(PyThreadState* state) {
@@ -27,6 +35,7 @@ namespace {
   } sleeper;
   PyEval_RestoreThread(state);
   sleeper.is_unwinding = false;
+  has_released_gil = false;
 }
 
 struct Mailbox {
@@ -111,6 +120,7 @@ void raise(const char* type, const Error& error, const Details&... details) {
 
 }  // namespace
 
+WithoutGil::WithoutGil() : state_(release_gil()) {}
 WithoutGil::~WithoutGil() { take_gil(state_); }
 
 std::thread::id asking_thread() {
@@ -151,7 +161,7 @@ void detail::finish_call() {
 void around_wait(const std::function<void(std::stop_token)>& work) {
   PyThreadState* const state = PyGILState_GetThisThreadState();
   if (state == nullptr) return work({});
-  if (PyGILState_Check() != 0) {
+  if (!has_released_gil) {
     const WithoutGil guard;
     return around_wait(work);
   }
@@ -172,7 +182,7 @@ void around_wait(const std::function<void(std::stop_token)>& work) {
       raise_current_exception();
     }
     if (PyErr_Occurred() != nullptr) worker.request_stop();
-    PyEval_SaveThread();
+    release_gil();
   }
   worker.join();  // Its destructor would stop the token.
 }
@@ -211,6 +221,10 @@ void raise_current_exception() {
 
 nb::object package_attribute(const char* module, const char* name) {
   return nb::module_::import_((std::string("stoker.") + module).c_str()).attr(name);
+}
+
+std::string type_name_of(nb::handle object) {
+  return nb::str(object.type().attr("__name__")).c_str();
 }
 
 nb::object text_to_python(std::string_view text) {

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <functional>
 #include <stop_token>
+#include <string>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -23,7 +24,7 @@ inline constexpr std::chrono::milliseconds kPollTime{20};
 
 class WithoutGil {
  public:
-  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil();
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil();
@@ -85,6 +86,8 @@ auto blocking(Call&& call) {
 
 // An attribute of one of the package's Python modules, such as ("_interop", "export").
 nb::object package_attribute(const char* module, const char* name);
+// For messages, such as "list".
+std::string type_name_of(nb::handle object);
 // Bytes that are not UTF-8, as a compiler may print, are replaced.
 nb::object text_to_python(std::string_view text);
 

@@ -80,8 +80,11 @@ nb::object with_subject(nb::handle subject, const nb::dict& values, const Action
 
 KernelHome home_of(Session& self, nb::handle subject, int ordinal) {
   KernelHome home{SessionRef(self), self.device(ordinal)};
-  if (nb::isinstance<nb::str>(subject))
+  if (nb::isinstance<nb::str>(subject)) {
     home.signature = read_signature(self, nb::cast<std::string>(subject));
+  } else if (std::string text; nb::try_cast(nb::getattr(subject, "text", nb::none()), text)) {
+    home.text = std::make_shared<std::string>(std::move(text));
+  }
   return home;
 }
 

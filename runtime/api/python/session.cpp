@@ -12,6 +12,12 @@ Device Session::device(int ordinal) {
   return ordinal < 0 ? runtime.current_device() : runtime.device(ordinal);
 }
 
+// All devices of a runtime are of one kind.
+HostMemory Session::find_reach() {
+  return reach_.emplace(host_tensors || device(-1).info().is_cpu ? HostMemory::any
+                                                                 : HostMemory::pinned);
+}
+
 Device Session::device_for(const TensorReader& tensors) {
   try {
     const Device chosen = device(tensors.ordinal());
@@ -24,7 +30,7 @@ Device Session::device_for(const TensorReader& tensors) {
   }
 }
 
-void Session::check_reach(const DeviceInfo& device, const TensorReader& tensors) const {
+void Session::check_reach(const DeviceInfo& device, const TensorReader& tensors) {
   if (!tensors.on_device().empty()) {
     if (device.is_cpu) {
       Slot{tensors.on_device()}.refuse(
@@ -36,11 +42,12 @@ void Session::check_reach(const DeviceInfo& device, const TensorReader& tensors)
           "is on device {}, but the kernel is on device {}", tensors.ordinal(), device.ordinal));
     }
   }
-  if (!tensors.on_host().empty() && !device.is_cpu && !host_tensors) {
-    Slot{tensors.on_host()}.refuse(fmt::format(
-        "is in host memory, but the kernel runs on device {} ({}); move it there, or run on the "
-        "CPU with the setting BACKEND=host",
-        device.ordinal, device.name));
+  if (!tensors.on_host().empty()) {
+    Slot{tensors.on_host()}.refuse(
+        fmt::format("is in host memory, but the kernel runs on device {} ({}); move it there, pin "
+                    "it, or run on the "
+                    "CPU with the setting BACKEND=host",
+                    device.ordinal, device.name));
   }
 }
 

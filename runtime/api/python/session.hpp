@@ -19,16 +19,22 @@ struct Session {
 
   // With a negative ordinal, the calling thread's current device.
   Device device(int ordinal);
+  HostMemory host_memory() { return reach_ ? *reach_ : find_reach(); }
   // The device that the tensors of a call choose.
   Device device_for(const TensorReader& tensors);
   // Throws unless `device` can reach the tensors.
-  void check_reach(const DeviceInfo& device, const TensorReader& tensors) const;
+  static void check_reach(const DeviceInfo& device, const TensorReader& tensors);
 
   Runtime runtime;
   bool host_tensors;
   bool is_driver_open = false;
   std::uint64_t refreshes = 0;
   std::shared_ptr<nb::object> miss_hook;
+
+ private:
+  HostMemory find_reach();
+
+  std::optional<HostMemory> reach_;
 };
 
 // A Session that stays alive as long as this.

@@ -44,16 +44,18 @@ bool derives_from(nb::handle type, const char* module, const char* name) {
 Route find_route(nb::handle type) {
   if (derives_from(type, "numpy", "ndarray")) return {Route::Kind::numpy};
   const bool is_torch = derives_from(type, "torch", "Tensor");
+  const bool is_immutable = nb::cast<bool>(package_attribute("_interop", "is_immutable")(type));
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0) {
     const auto* exchange = static_cast<const dlpack::Exchange*>(
         PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
     for (; exchange != nullptr; exchange = exchange->older) {
       if (exchange->major == dlpack::kMajorVersion)
-        return {Route::Kind::exchange, is_torch, exchange};
+        return {Route::Kind::exchange, is_torch, is_immutable, exchange};
     }
   }
-  return {nb::hasattr(type, "__dlpack__") ? Route::Kind::capsule : Route::Kind::none, is_torch};
+  return {nb::hasattr(type, "__dlpack__") ? Route::Kind::capsule : Route::Kind::none, is_torch,
+          is_immutable};
 }
 
 std::optional<DType> find_array_dtype(nb::handle dtype) {
@@ -130,10 +132,16 @@ std::optional<DType> dtype_of(const dlpack::Tensor& tensor) {
   slot.refuse(fmt::format("{}: {}", what, nb::str(error.value()).c_str()));
 }
 
-constexpr std::string_view kReadOnly = "is an output, but is read-only";
+[[noreturn, gnu::cold]] void refuse_read_only(const Slot& slot) {
+  slot.refuse(slot.is_raw ? "is read-only, but its parameter points to memory that is not const"
+                          : "is an output, but is read-only");
+}
+
+constexpr std::string_view kNoMemory = "has no memory";
 constexpr std::string_view kMisaligned = "is not aligned to the size of its elements";
 
-void check_layout(const dlpack::Tensor& tensor, const Slot& slot) {
+// Returns whether the tensor has any elements.
+bool check_layout(const dlpack::Tensor& tensor, const Slot& slot) {
   std::int64_t count = 1;
   bool is_dense = true;
   for (int i = tensor.rank - 1; i >= 0; --i) {
@@ -141,12 +149,13 @@ void check_layout(const dlpack::Tensor& tensor, const Slot& slot) {
       is_dense = false;
     count *= tensor.shape[i];
   }
-  if (count == 0) return;
+  if (count == 0) return false;
   if (!is_dense) refuse_strides(slot, tensor.rank, tensor.shape, tensor.strides, "elements");
-  if (tensor.data == nullptr) slot.refuse("has no memory");
+  if (tensor.data == nullptr) slot.refuse(kNoMemory);
   const std::uintptr_t alignment = tensor.bits / (tensor.code == dlpack::kComplex ? 16 : 8);
   if (alignment > 1 && (std::bit_cast<std::uintptr_t>(tensor.data) & (alignment - 1)) != 0)
     slot.refuse(kMisaligned);
+  return true;
 }
 
 std::span<const std::int64_t> shape_of(int rank, const std::int64_t* shape, const Slot& slot) {
@@ -164,7 +173,7 @@ dlpack::Tensor unwrap(const dlpack::ManagedTensor& managed, const Slot& slot) {
   using Managed = dlpack::ManagedTensor;
   if (managed.major != dlpack::kMajorVersion)
     slot.refuse(fmt::format("comes in DLPack {}; expected version 1", managed.major));
-  if (slot.is_out && (managed.flags & Managed::kReadOnly) != 0) slot.refuse(kReadOnly);
+  if (slot.is_out && (managed.flags & Managed::kReadOnly) != 0) refuse_read_only(slot);
   if ((managed.flags & Managed::kCopied) != 0) slot.refuse("was copied by its library");
   if ((managed.flags & Managed::kPadded) != 0) slot.refuse("is padded; expected two f4 to a byte");
   return managed.tensor;
@@ -189,7 +198,7 @@ void* stream_handle(nb::handle stream) {
   return handle;
 }
 
-TensorReader::TensorReader() = default;
+TensorReader::TensorReader(HostMemory host_memory) : host_memory_(host_memory) {}
 
 void TensorReader::use_stream(nb::handle stream) {
   has_own_stream_ = !stream.is_none();
@@ -222,14 +231,19 @@ const void* TensorReader::read_address(PyObject* object, Route route, const Slot
 
 Bytes TensorReader::read_bytes(PyObject* object, const Slot& slot) {
   if (PyObject_CheckBuffer(object) == 0) {
-    slot.refuse(fmt::format("is a {}; expected bytes, or a ctypes or NumPy value",
-                            Py_TYPE(object)->tp_name));
+    slot.refuse(
+        fmt::format("is a {}; expected bytes, or a ctypes or NumPy value", type_name_of(object)));
   }
   PyObject* const memory = PyMemoryView_FromObject(object);
   if (memory == nullptr) throw nb::python_error();
-  const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(keep(nb::steal(memory)));
-  if (PyBuffer_IsContiguous(&buffer, 'C') == 0) slot.refuse("is not contiguous");
-  return {buffer.buf, static_cast<std::size_t>(buffer.len)};
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(keep(nb::steal(memory)), &buffer, PyBUF_SIMPLE) != 0) {
+    PyErr_Clear();
+    slot.refuse("is not contiguous");
+  }
+  const Bytes bytes{buffer.buf, static_cast<std::size_t>(buffer.len)};
+  PyBuffer_Release(&buffer);  // The memoryview keeps the bytes in place.
+  return bytes;
 }
 
 const numpy::Array& TensorReader::view_array(PyObject* object, const Slot& slot) {
@@ -237,12 +251,13 @@ const numpy::Array& TensorReader::view_array(PyObject* object, const Slot& slot)
   if ((array.flags & numpy::Array::kContiguous) == 0)
     refuse_strides(slot, array.rank, array.shape, array.strides, "bytes");
   if ((array.flags & numpy::Array::kAligned) == 0) slot.refuse(kMisaligned);
-  if (slot.is_out && (array.flags & numpy::Array::kWriteable) == 0) slot.refuse(kReadOnly);
-  if (on_host_.empty()) on_host_ = slot.name;
+  if (slot.is_out && (array.flags & numpy::Array::kWriteable) == 0) refuse_read_only(slot);
+  if (host_memory_ == HostMemory::pinned && on_host_.empty()) on_host_ = slot.name;
   return array;
 }
 
 dlpack::Tensor TensorReader::view(PyObject* object, Route route, const Slot& slot) {
+  if (slot.is_out && route.is_immutable) refuse_read_only(slot);
   dlpack::Tensor tensor;
   // A borrowed view does not say whether it is read-only, which PyTorch's never are.
   if (route.exchange != nullptr && route.exchange->export_borrowed != nullptr &&
@@ -255,8 +270,32 @@ dlpack::Tensor TensorReader::view(PyObject* object, Route route, const Slot& slo
   tensor.data =
       std::bit_cast<void*>(std::bit_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset);
   place(tensor, object, route, slot);
-  check_layout(tensor, slot);
+  if (check_layout(tensor, slot) && route.is_torch) check_torch(object, tensor, slot);
   return tensor;
+}
+
+void TensorReader::check_torch(PyObject* object, const dlpack::Tensor& tensor, const Slot& slot) {
+  if (torch::lacks_storage(object, tensor.data, tensor.bits * tensor.lanes / 8))
+    slot.refuse(kNoMemory);
+  const torch::Traits traits = torch::traits_of(object);
+  if (traits.is_lazy) {
+    slot.refuse(
+        "is a negated or conjugated view, whose memory holds other values; pass "
+        "tensor.resolve_neg().resolve_conj()");
+  }
+  if (!slot.is_out || traits.is_inference) return;
+  // A pointer to non-const is often only read, and then may well be a model's weight.
+  if (!slot.is_raw && torch::is_in_graph(object)) {
+    slot.refuse(
+        "is an output, but requires grad, and a kernel has no gradient; call under torch.no_grad() "
+        "or in a torch.autograd.Function");
+  }
+  written_.add(object);
+}
+
+void* TensorReader::stream_without_device() const {
+  if (!has_pinned_torch_) return nullptr;
+  return stream_handle(package_attribute("_torch", "current_stream")());
 }
 
 dlpack::Tensor TensorReader::export_owned(PyObject* object, Route route, const Slot& slot) {
@@ -276,8 +315,14 @@ dlpack::Tensor TensorReader::export_owned(PyObject* object, Route route, const S
   } catch (const nb::python_error& error) {
     refuse_export(slot, error);
   }
-  if (PyCapsule_IsValid(capsule, "dltensor") != 0)
+  if (PyCapsule_IsValid(capsule, "dltensor") != 0) {
+    // Before DLPack 1.0, a capsule had no flag for this.
+    if (slot.is_out && !route.is_torch &&
+        nb::cast<bool>(package_attribute("_interop", "is_read_only")(nb::handle(object)))) {
+      refuse_read_only(slot);
+    }
     return *static_cast<dlpack::Tensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
+  }
   void* const managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
   if (managed == nullptr) refuse_export(slot, nb::python_error());
   return unwrap(*static_cast<dlpack::ManagedTensor*>(managed), slot);
@@ -287,7 +332,14 @@ void TensorReader::place(const dlpack::Tensor& tensor, PyObject* object, Route r
                          const Slot& slot) {
   using namespace dlpack;
   const std::int32_t type = tensor.device_type;
-  if (type == kCpu && on_host_.empty()) on_host_ = slot.name;
+  if (type == kCpu && host_memory_ == HostMemory::pinned && on_host_.empty()) {
+    // PyTorch exports pinned memory as ordinary host memory.
+    if (route.is_torch && torch::is_pinned(object)) {
+      has_pinned_torch_ = true;
+    } else {
+      on_host_ = slot.name;
+    }
+  }
   if (type == kCpu || type == kCudaHost) return;  // Pinned memory serves every device.
   if (type != kCuda && type != kCudaManaged && type != kExtension && type != kAscend) {
     slot.refuse(

@@ -3,6 +3,7 @@
 No framework is imported here. One whose object has arrived is in `sys.modules` already.
 """
 
+import contextlib
 import dataclasses
 import json
 import logging
@@ -17,6 +18,8 @@ from stoker.records import Source
 
 _CUDA_DEVICE_TYPES = (2, 13)
 _LEGACY_DEFAULT_STREAM = 1  # DLPack's name for CUDA's stream 0.
+# Their arrays share memory with one another, but are exported without DLPack's read-only flag.
+_IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "pyarrow", "tensorflow")
 
 
 def derives_from(kind: type, module: str, name: str) -> bool:
@@ -27,6 +30,32 @@ def derives_from(kind: type, module: str, name: str) -> bool:
 def is_numpy_number(value: Any) -> bool:
     kind = type(value)
     return derives_from(kind, "numpy", "generic") and not derives_from(kind, "numpy", "void")
+
+
+def is_immutable(kind: type) -> bool:
+    return any(base.__module__.split(".")[0] in _IMMUTABLE_LIBRARIES for base in kind.__mro__)
+
+
+def is_read_only(tensor: Any) -> bool:
+    """As far as the protocols other than DLPack tell."""
+    # A library may refuse a protocol with any exception, for example for a dtype that it lacks.
+    for name in ("__cuda_array_interface__", "__array_interface__"):
+        with contextlib.suppress(Exception):
+            return bool(getattr(tensor, name)["data"][1])
+    with contextlib.suppress(Exception), memoryview(tensor) as view:
+        return view.readonly
+    return False
+
+
+def number_in(value: Any) -> int | float | None:
+    """The value of a NumPy or ctypes scalar, an enum or a bool. None for anything else."""
+    if is_numpy_number(value):
+        value = value.item()
+    elif derives_from(type(value), "ctypes", "_SimpleCData"):
+        value = value.value
+    if isinstance(value, int):
+        return int(value)
+    return float(value) if isinstance(value, float) else None
 
 
 def plain_value(value: Any, name: str) -> int | float | str:
@@ -100,7 +129,7 @@ def log(name: str, level: int, message: str) -> None:
     logger = logging.getLogger(name)
     if logger.hasHandlers():
         logger.log((logging.DEBUG, logging.INFO, logging.WARNING)[level], "%s", message)
-    else:  # Logging's last resort would drop what DEBUG=1 and its kind have asked for.
+    else:  # Logging's last resort would drop the messages that settings such as DEBUG ask for.
         print(f"stoker: {message}", file=sys.stderr)
 
 

@@ -1,4 +1,4 @@
-"""Templates as PyTorch custom ops. This module alone imports PyTorch."""
+"""Templates as PyTorch custom ops. Importing this module imports PyTorch."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,9 @@ from stoker._native import Template
 from stoker.errors import InputError
 
 __all__ = ["custom_op"]
+
+# An op stays registered as long as its library lives.
+_libraries: dict[str, torch.library.Library] = {}
 
 
 def _scalar_type(dtype: str) -> str:
@@ -54,8 +57,17 @@ def custom_op(name: str, template: Template, /, **values: Any) -> Callable[..., 
     def launch(*args: Any) -> None:
         template(**dict(zip(parameters, args, strict=False)), **values)
 
-    schema = f"({', '.join(parameters.values())}) -> ()"
-    op: Callable[..., None] = torch.library.custom_op(
-        name, launch, mutates_args=outputs, schema=schema
-    )
+    namespace, separator, short_name = name.partition("::")
+    if not (namespace.isidentifier() and separator and short_name.isidentifier()):
+        raise InputError(f'the name of an op is "namespace::name", but got {name!r}')
+    if name in _libraries:
+        _libraries.pop(name)._destroy()
+    # Not torch.library.custom_op(): it is slower, and before PyTorch 2.13 it fails on a call that
+    # leaves out an optional output. The template itself tells autograd what it writes.
+    library = _libraries[name] = torch.library.Library(namespace, "FRAGMENT")
+    schema = f"{short_name}({', '.join(parameters.values())}) -> ()"
+    library.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order))
+    library.impl(short_name, launch, "CompositeExplicitAutograd")
+    torch.library.register_fake(name, lambda *args, **kwargs: None, lib=library)
+    op: Callable[..., None] = getattr(getattr(torch.ops, namespace), short_name).default
     return op

@@ -95,6 +95,31 @@ def test_a_wrong_tensor_is_named(rmsnorm, wrap):
     rmsnorm(wrap(frozen), w, y)
 
 
+def test_an_output_overlaps_an_input_only_as_the_template_allows(rmsnorm):
+    x, w, y = tensors()
+    y[:] = x
+    rmsnorm(y, w, y)
+    check(x, w, y)
+    with refused("'y' is written, but overlaps 'w'"):
+        rmsnorm(x, y[1], y)
+    with refused("'y' is written, but overlaps 'x'"):
+        rmsnorm(x[:2], w, x[1:])
+
+
+def test_an_immutable_array_is_no_output(rmsnorm):
+    class Jax(Foreign):
+        __module__ = "jax._src.array"
+
+    class Frozen(Legacy):
+        __array_interface__ = property(lambda self: {"data": (0, True)})
+
+    x, w, y = tensors()
+    for kind in (Jax, Frozen):
+        with refused("'y' is an output, but is read-only"):
+            rmsnorm(x, w, kind(y))
+        rmsnorm(kind(x), w, y)
+
+
 def test_other_wrong_arguments_are_named(rmsnorm):
     x, w, y = tensors()
     for arguments, values, message in [
@@ -165,26 +190,75 @@ def echo(shared_runtime):
     return shared_runtime.kernel(stoker.Source(text, "echo"))
 
 
-def test_a_raw_launch_sizes_numbers_as_the_binary_says(echo):
+def test_a_raw_launch_converts_numbers_to_the_parameters_types(echo):
     pair = struct.pack("ii", 0, 5)
     for numbers in [
         (-2, 2**40, 0.5, 0.1),
         (np.int16(-2), ctypes.c_int64(2**40), np.float32(0.5), np.float64(0.1)),
+        (-2.0, 2.0**40, ctypes.c_double(0.5), 0.1),
+        (np.int64(-2), np.uint64(2**40), ml_dtypes.bfloat16(0.5), 0.1),
     ]:
         y = np.ones(6)
         echo.launch(y, *numbers, pair, None, grid=(1, 2), block=3)
         assert list(y) == [-2, 2**40, 0.5, 0.1, 5, 0]
+    echo.launch(y, True, 0, 3, 2**40, pair, 0, grid=(1, 2), block=3)
+    assert list(y) == [1, 0, 3, 2**40, 5, 0]
+
+
+def test_a_raw_launch_finds_the_types_of_templates_and_of_c_kernels(shared_runtime):
+    text = """
+        #include <cuda_fp16.h>
+        template <class T> struct Same { using type = T; };
+        using Count = int;
+        template <class T, bool kOn> __global__ void generic(
+            T* y, T a, __half b, unsigned char c, bool d, typename Same<T>::type e) {
+          y[0] = a + float(b) + c + d + e;
+        }
+        template __global__ void generic<float, true>(
+            float*, float, __half, unsigned char, bool, float);
+        // plain(int, int) is no declaration.
+        extern "C" __global__ void __launch_bounds__(32) plain(
+            float* y, const float* __restrict__ x, float /* int */ a, size_t b, Count c) {
+          y[0] = x[0] + a + b + c;
+        }"""
+    y, frozen = np.zeros(1, np.float32), np.frombuffer(bytes(4), np.float32)
+    generic = shared_runtime.kernel(stoker.Source(text), "generic<float, true>")
+    generic.launch(y, 1, 2, 255.0, True, np.float32(1000), grid=1)
+    assert y[0] == 1259
+    plain = shared_runtime.kernel(stoker.Source(text), "plain")
+    plain.launch(y, frozen, 1, 2.0, np.int32(4), grid=1)
+    assert y[0] == 7
+    for kernel, arguments, message in [
+        (
+            generic,
+            (y, 1, 1e5, 0, 0, y[0]),
+            "'3' is 100000.0, which does not fit its parameter, an f16",
+        ),
+        (generic, (y, 1, 2, -1, 0, y[0]), "'4' is -1, which does not fit its parameter, a u8"),
+        (generic, (y, 1, 2, 0, 2, y[0]), "'5' is 2, which does not fit its parameter, a bool"),
+        (generic, (y, 1, 2, 0, 0, 1.0), "'6' is a Python number, but its parameter's type is not"),
+        (plain, (y, y, 1, 2, 4), "'5' is a Python number, but its parameter's type is not"),
+        (plain, (frozen, y, 1, 2, np.int32(4)), "'1' is read-only, but its parameter points to"),
+    ]:
+        with refused(message):
+            kernel.launch(*arguments, grid=1)
 
 
 def test_a_wrong_raw_launch_is_refused(echo):
     good = [np.ones(6), 1, 1, 1.0, 1.0, bytes(8), None]
     for index, value, message in [
         (0, np.ones(12)[::2], "'1' is not contiguous"),
-        (1, 65536, "'2' is 65536, which does not fit its 2 bytes"),
-        (1, 0.5, "'2' is a float"),
+        (1, 32768, "'2' is 32768, which does not fit its parameter, an i16"),
+        (1, 0.5, "'2' is 0.5, which does not fit"),
+        (2, float("inf"), "'3' is inf, which does not fit"),
+        (2, np.ones(1), "'3' is a tensor, but its parameter is no pointer"),
+        (4, None, "'5' is None, but its parameter is no pointer"),
+        (6, 8.0, "'7' is 8.0, which does not fit its parameter, a pointer"),
+        (5, 1, "'6' is a Python number"),
         (2, 2**64, "'3' is 18446744073709551616"),
         (3, 1e300, "'4' is 1e+300"),
-        (3, np.float64(1), "argument 4 of"),
+        (3, np.int32(1), "'4' is a int32, but its parameter is an f32"),
+        (3, bytes(8), "argument 4 of"),
         (5, "text", "'6' is a str"),
     ]:
         with refused(message):
