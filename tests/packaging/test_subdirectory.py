@@ -1,6 +1,8 @@
 """Stoker as a directory of another CMake project."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -35,8 +37,16 @@ def test_add_subdirectory_gives_the_library_and_leaves_the_parent_alone(tmp_path
     )
     (parent / "CMakeLists.txt").write_text(PARENT)
     absent = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("doctest", "CLI11")]
-    run("cmake", "-S", parent, "-B", build, "-DSTOKER_BUILD_TOOLS=ON", absent[0])
-    run("cmake", "--build", build)
+    options = ["-DSTOKER_BUILD_TOOLS=ON", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", absent[0]]
+    run("cmake", "-S", parent, "-B", build, *options)
+    run("cmake", "--build", build, "--target", "engine", "own", "stoker_cli")
+    # The other tools are costly to build. What a parent could break in them is their paths.
+    commands = json.loads((build / "compile_commands.json").read_text())
+    paths = re.findall(
+        rf"{re.escape(str(tmp_path))}/[\w/.-]+", " ".join(c["command"] for c in commands)
+    )
+    inside = (f"{parent}/stoker", f"{build}/stoker")
+    assert {path for path in paths if not path.startswith(inside)} == {f"{build}/own.cpp"}
     shutil.rmtree(parent / "stoker/templates")
 
     env = {name: value for name, value in os.environ.items() if "_JIT_" not in name}

@@ -1,4 +1,4 @@
-"""pip install of a wheel and of a git URL, used outside the checkout."""
+"""One wheel, built from a git URL, and used outside the checkout as it is and once repaired."""
 
 import os
 import re
@@ -48,11 +48,19 @@ def pip(python, *words):
 
 
 @pytest.fixture(scope="module")
-def wheel(repository, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("wheel")
-    pip(sys.executable, "wheel", "--wheel-dir", directory, repository)
+def plain_wheel(repository, tmp_path_factory):
+    """What `pip install git+URL` builds and installs."""
+    directory = tmp_path_factory.mktemp("plain")
+    pip(sys.executable, "wheel", "--wheel-dir", directory, f"git+{repository.as_uri()}")
+    (built,) = directory.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def wheel(plain_wheel, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("repaired")
     env = os.environ | {"PATH": f"{TOOLS}:{os.environ['PATH']}"}
-    run(TOOLS / "auditwheel", "repair", "--wheel-dir", directory, *directory.glob("*.whl"), env=env)
+    run(TOOLS / "auditwheel", "repair", "--wheel-dir", directory, plain_wheel, env=env)
     (repaired,) = directory.glob("*manylinux*.whl")
     return repaired
 
@@ -84,12 +92,14 @@ def test_a_repaired_wheel_brings_its_own_libraries(wheel, tmp_path):
             assert is_everywhere or Path(path).resolve().is_relative_to(prefix), name
 
 
-def test_a_git_url_gives_the_module_and_the_command(repository, tmp_path):
-    install_and_use(f"git+{repository.as_uri()}", tmp_path)
+def test_a_git_url_gives_the_module_and_the_command(plain_wheel, tmp_path):
+    install_and_use(plain_wheel, tmp_path)
+    tag = "-cp312-abi3-" if sys.version_info >= (3, 12) else "-cp311-cp311-"
+    assert tag in plain_wheel.name
 
 
 def test_the_wheel_works_with_pytorch(wheel, tmp_path):
-    python = ROOT / ".deps/torch/bin/python"
+    python = os.environ.get("TORCH_PYTHON", ROOT / ".deps/torch/bin/python")
     pip(python, "install", "--target", tmp_path / "site", wheel)
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "TMPDIR": str(tmp_path)}
     tests = Path(__file__).with_name("with_torch.py")

@@ -106,15 +106,16 @@ need_deepgemm() {
   export STOKER_DEEPGEMM_INCLUDE=$deps/deepgemm/deep_gemm/include
 }
 
-# Makes .deps/torch/bin/python: .deps/venv's version of Python, with PyTorch and what the tests
-# import.
+# need_torch [VERSION]: makes .deps/torch/bin/python, or .deps/torch-VERSION/bin/python: .deps/venv's
+# version of Python, with PyTorch and what the tests import.
+# shellcheck disable=SC2120 # Other files pass the version.
 need_torch() {
-  local directory=$deps/torch wanted=tools/requirements/test.txt version=2.13.0 python
+  local directory=$deps/torch${1:+-$1} wanted=tools/requirements/test.txt version=${1-2.13.0} python
   cmp -s "$wanted" "$directory/installed-$version.txt" && return
   need_venv
   rm -rf "$directory"
   python=$("$deps/venv/bin/python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
-  say "Installing PyTorch $version in .deps/torch"
+  say "Installing PyTorch $version in ${directory#"$PWD/"}"
   if ! { command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix "$directory" \
     --channel conda-forge "python=$python" "pytorch=$version=cpu_generic*" pip >&2; }; then
     say "Using PyPI's build, which brings gigabytes of CUDA libraries. micromamba would spare them."
@@ -124,6 +125,19 @@ need_torch() {
   fi
   "$directory/bin/python" -m pip --quiet install --requirement "$wanted" >&2
   cp "$wanted" "$directory/installed-$version.txt"
+}
+
+# need_python312 NAME: makes .deps/python3.12-NAME, with the packages of tools/requirements/NAME.txt.
+# Debian 12's Python is too old for the stable ABI.
+need_python312() {
+  local directory=$deps/python3.12-$1 wanted=tools/requirements/$1.txt
+  cmp -s "$wanted" "$directory/installed.txt" && return
+  command -v micromamba >/dev/null || fail "Python 3.12 comes from conda-forge; install micromamba"
+  say "Installing Python 3.12 in .deps/python3.12-$1, with: $(grep -v '^#' "$wanted" | xargs)"
+  rm -rf "$directory"
+  micromamba create --quiet --yes --prefix "$directory" --channel conda-forge python=3.12 pip >&2
+  "$directory/bin/python" -m pip --quiet install --requirement "$wanted" >&2
+  cp "$wanted" "$directory/installed.txt"
 }
 
 need_deepjit() {
