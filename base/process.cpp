@@ -193,7 +193,7 @@ ProcessResult run_process(const Process& process, const std::function<bool()>& c
   while (!child.has_ended()) {
     if (cancelled()) throw Cancelled();
     if (std::chrono::steady_clock::now() > deadline) {
-      throw CompileError(
+      throw CompileTimeout(
           fmt::format("{}{}{} was stopped after {} s, the limit that COMPILE_TIMEOUT sets",
                       child.texts[Child::kOutput], child.texts[Child::kErrors], name,
                       process.time_limit.count()));

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <stoker/error.hpp>
+
 #include "base/files.hpp"
 
 namespace stoker {
@@ -24,6 +26,12 @@ struct ProcessResult {
   std::string errors;      // stderr, with separate_errors.
   int status = 0;          // As a shell gives it: 128 and the number for a signal.
   bool truncated = false;  // It printed more than is kept.
+};
+
+// A compiler was stopped at its time limit.
+class CompileTimeout : public CompileError {
+ public:
+  using CompileError::CompileError;
 };
 
 // As execve() takes them. The result borrows from `words`.

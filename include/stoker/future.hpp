@@ -8,7 +8,7 @@
 namespace stoker {
 
 namespace core {
-class Ticket;
+class Future;
 }
 
 // A kernel that is being found, compiled and loaded in the background. Copies share one request.
@@ -17,7 +17,7 @@ class KernelFuture {
  public:
   using Clock = std::chrono::steady_clock;
 
-  explicit KernelFuture(std::shared_ptr<core::Ticket> ticket) : ticket_(std::move(ticket)) {}
+  explicit KernelFuture(std::shared_ptr<core::Future> future) : future_(std::move(future)) {}
 
   // Whether get() would return or throw at once.
   bool ready() const;
@@ -39,7 +39,7 @@ class KernelFuture {
   void cancel() const;
 
  private:
-  std::shared_ptr<core::Ticket> ticket_;
+  std::shared_ptr<core::Future> future_;
 };
 
 }  // namespace stoker

@@ -157,6 +157,7 @@ class Runtime {
   Counters counters() const;
 
  private:
+  friend class core::RuntimeState;
   std::unique_ptr<core::RuntimeState> state_;
 };
 

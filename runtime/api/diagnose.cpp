@@ -22,7 +22,7 @@ BackendStatus diagnose(const backends::Backend& backend, KernelCompiler& compile
   try {
     const auto toolchain = backend.find_toolchain(settings);
     const compile::Recipe recipe = compiler.request(Source(), target).recipe;
-    compile::CompileDir dir(compiler.context.host, recipe);
+    compile::CompileDir dir(compiler.env, recipe);
     status.toolchain = fmt::format("{} ({})", toolchain->probe(recipe, dir).version,
                                    toolchain->programs().front());
   } catch (const Error& error) {
@@ -47,7 +47,7 @@ Fit probe(RuntimeState& runtime) {
 
   try {
     const compile::Recipe recipe = compiler.request(Source(), fit.target).recipe;
-    fit.toolchain = compile::FreshnessChecker(compiler.context).identity(recipe).probe.version;
+    fit.toolchain = compiler.lookup.new_checker()->identity(recipe).probe.version;
     const std::string misfit = fit.can_run ? runtime.driver().misfit(fit.toolchain) : "";
     if (!misfit.empty()) throw ToolchainError(misfit);
     fit.can_compile = true;

@@ -40,28 +40,25 @@ compile::Request request_for(core::RuntimeState& runtime, const Source& source,
 Binary obtain(const compile::Request& request, core::KernelCompiler& compiler) {
   compile::Outcome result;
   compiler.may_wait([&](const std::stop_token& stop) {
-    const compile::BuildOptions options{
-        .with_log = true,
-        .on_outcome = [&](std::size_t, compile::Outcome outcome) { result = std::move(outcome); },
-        .should_stop = [&] { return stop.stop_requested(); },
-        .is_urgent = [] { return true; }};
-    const compile::Batch misses = compiler.look_up({&request, 1}, options);
+    const auto keep = [&](std::size_t, compile::Outcome outcome) { result = std::move(outcome); };
+    const std::vector<std::size_t> misses = compiler.lookup.look_up({&request, 1}, true, keep);
     if (misses.empty()) return;
-    const action::Span span(compiler.context.trace, "wait", request.name(),
-                            &compiler.context.wait_seconds);
-    compile::build({&request, 1}, misses, options, compiler.lookup, compiler.context);
+    const action::Span span(compiler.metrics.trace, "wait", request.name(),
+                            &compiler.metrics.wait_seconds);
+    compiler.scheduler.compile({&request, 1}, misses,
+                               {.on_outcome = keep, .stop = stop, .is_urgent = true});
   });
   return compiler.accept(request, std::move(result));
 }
 
 Explanation explain(const compile::Request& request, core::KernelCompiler& compiler) {
-  compile::FreshnessChecker checker(compiler.context);
-  if (checker.find(request)) return {request.key.hex(), true, {}};
+  const auto checker = compiler.lookup.new_checker();
+  if (checker->find(request)) return {request.key.hex(), true, {}};
   const auto missed = compiler.lookup.fetch({&request, 1}, {{0, compile::MissReason::unknown_key}},
                                             false, [](std::size_t, const auto&) {});
   if (missed.empty()) return {request.key.hex(), true, {}};
   Explanation why{request.key.hex(), false,
-                  compile::explain_miss(request, checker, compiler.context)};
+                  compile::explain_miss(request, *checker, compiler.store)};
   if (missed.front().reason != compile::MissReason::unknown_key) {
     why.reasons.emplace_back("the remote tier has it only for another toolchain or other headers");
   }
@@ -72,6 +69,13 @@ Explanation explain(const compile::Request& request, core::KernelCompiler& compi
 
 Runtime::Runtime(const RuntimeOptions& options)
     : state_(std::make_unique<core::RuntimeState>(options)) {}
+
+Runtime core::RuntimeState::make_runtime(const RuntimeOptions& options, Dependencies dependencies) {
+  Runtime runtime({.environment = TextMap()});
+  runtime.state_ = std::make_unique<RuntimeState>(options, std::move(dependencies));
+  return runtime;
+}
+
 Runtime::Runtime(Runtime&&) noexcept = default;
 Runtime& Runtime::operator=(Runtime&&) noexcept = default;
 Runtime::~Runtime() = default;
@@ -122,8 +126,8 @@ std::string Runtime::target() { return state_->destination({}).target; }
 
 Source Runtime::render(Name template_name, Values values, std::string_view target) {
   const Specialization wanted = specialize(*state_, template_name, values, target);
-  return wanted.definition.render(wanted.scope,
-                                  backends::backend_for(wanted.target).dialect(wanted.target));
+  return wanted.definition.render(
+      wanted.scope, state_->compiler.backend_for(wanted.target).dialect(wanted.target));
 }
 
 Binary Runtime::compile(Name template_name, Values values, std::string_view target) {
@@ -151,7 +155,7 @@ Plan Runtime::derive_plan(const Plan& plan, const std::vector<std::string>& targ
 }
 
 void Runtime::refresh() { state_->compiler.refresh(); }
-void Runtime::cancel() noexcept { state_->compiler.context.cancelled = true; }
+void Runtime::cancel() noexcept { state_->compiler.cancel(); }
 
 std::vector<std::string> Runtime::template_names() {
   return templates::Template::names(state_->compiler.settings.template_path);
@@ -173,42 +177,43 @@ std::vector<SettingInfo> Runtime::settings() const { return state_->compiler.set
 
 std::vector<BackendStatus> Runtime::diagnose() {
   std::vector<BackendStatus> statuses;
-  for (const backends::Backend* backend : backends::all_backends())
+  for (const backends::Backend* backend : state_->compiler.backends())
     statuses.push_back(core::diagnose(*backend, state_->compiler));
   return statuses;
 }
 
 Counters Runtime::counters() const {
-  const compile::Context& context = state_->compiler.context;
+  const core::KernelCompiler& compiler = state_->compiler;
+  const compile::Metrics& metrics = compiler.metrics;
   const auto misses = [&](compile::MissReason reason) {
-    return context.misses[static_cast<std::size_t>(reason)].load();
+    return metrics.misses[static_cast<std::size_t>(reason)].load();
   };
   using enum compile::MissReason;
   std::uint64_t memory_hits = 0;
   for (const core::DeviceState* device : state_->opened_devices())
     memory_hits += device->memory_hits.total();
-  const cache::Cache::Counts shared = context.store.counts();
+  const cache::Cache::Counts shared = compiler.store.counts();
   return {.memory_hits = memory_hits,
-          .store_hits = context.store_hits,
-          .bundle_hits = context.bundle_hits,
-          .remote_hits = context.remote_hits,
+          .store_hits = metrics.store_hits,
+          .bundle_hits = metrics.bundle_hits,
+          .remote_hits = metrics.remote_hits,
           .misses_new = misses(unknown_key),
           .misses_headers = misses(headers),
           .misses_toolchain = misses(toolchain),
           .misses_damaged = misses(damaged),
-          .fallbacks = context.fallbacks,
-          .compiled = context.compiled,
-          .failed = context.failed,
-          .loaded = context.loaded,
-          .batches = context.batches,
-          .assembled = context.assembled,
-          .files_hashed = context.stamps.files_hashed(),
+          .fallbacks = metrics.fallbacks,
+          .compiled = metrics.compiled,
+          .failed = metrics.failed,
+          .loaded = metrics.loaded,
+          .batches = metrics.batches,
+          .assembled = metrics.assembled,
+          .files_hashed = compiler.stamps.files_hashed(),
           .remote_uploads = shared.uploads,
           .remote_errors = shared.remote_errors,
           .refused = shared.refused,
-          .compile_seconds = context.compile_seconds,
-          .wait_seconds = context.wait_seconds,
-          .load_seconds = context.load_seconds};
+          .compile_seconds = metrics.compile_seconds,
+          .wait_seconds = metrics.wait_seconds,
+          .load_seconds = metrics.load_seconds};
 }
 
 Plan read_plan(const std::filesystem::path& file) { return templates::read_plan(file); }

@@ -17,7 +17,7 @@
 namespace stoker {
 namespace {
 
-cache::Cache& cache_of(core::RuntimeState* runtime) { return runtime->compiler.context.store; }
+cache::Cache& cache_of(core::RuntimeState* runtime) { return runtime->compiler.store; }
 
 std::string kind_of(const cache::Entry& entry) {
   if (!entry.has_binary()) return "history";
@@ -78,13 +78,13 @@ std::vector<cache::Entry> entries_to_show(cache::Cache& store) {
 
 std::vector<cache::Entry> entries_for(const Plan& plan, const std::vector<std::string>& targets,
                                       core::RuntimeState& runtime) {
-  compile::FreshnessChecker checker(runtime.compiler.context);
+  const auto checker = runtime.compiler.lookup.new_checker();
   std::vector<cache::Entry> entries;
   std::vector<std::string> missing;
   const core::ExpandedPlan expanded = core::expand(plan, targets, runtime);
   for (const compile::Request& request : expanded.requests) {
     // A hit does not read the details, but a bundle takes only whole entries.
-    if (auto hit = checker.find(request); hit && cache_of(&runtime).read(hit->entry.metadata)) {
+    if (auto hit = checker->find(request); hit && cache_of(&runtime).read(hit->entry.metadata)) {
       entries.push_back(std::move(hit->entry));
     } else {
       missing.push_back(fmt::format("{} for {}", request.name(), request.recipe.target));
@@ -193,7 +193,7 @@ TransferReport Store::export_bundle(const std::filesystem::path& file,
   const std::uint64_t refused = options.plan ? 0 : store.count_refused();
   TransferReport report = store.export_bundle(file, entries);
   report.refused = refused;
-  if (entries.empty()) runtime_->compiler.context.log(LogLevel::warning, "the bundle is empty");
+  if (entries.empty()) runtime_->compiler.log.warn("the bundle is empty");
   return report;
 }
 
@@ -224,8 +224,7 @@ TransferReport Store::import_sources(const std::filesystem::path& directory) con
                          .target = call.target});
     } catch (const InputError& error) {
       ++report.damaged;
-      compiler.context.log(LogLevel::warning,
-                           fmt::format("{} is left out: {}", kernel.string(), error.what()));
+      compiler.log.warn(fmt::format("{} is left out: {}", kernel.string(), error.what()));
     }
   }
   if (!store.put(records))

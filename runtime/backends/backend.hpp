@@ -10,6 +10,7 @@
 #include <stoker/plan.hpp>
 
 #include "runtime/backends/driver.hpp"
+#include "runtime/compile/compiler_backend.hpp"
 #include "runtime/compile/recipe.hpp"
 #include "runtime/compile/toolchain/toolchain.hpp"
 #include "runtime/settings/settings.hpp"
@@ -19,10 +20,8 @@ namespace stoker::backends {
 
 // One toolchain and one driver, and what both know of their targets. It has no state. Only
 // find_toolchain() and open_driver() look at the machine, so keys are the same on every machine.
-class Backend {
+class Backend : public compile::CompilerBackend {
  public:
-  virtual ~Backend() = default;
-
   virtual std::string_view name() const = 0;
   // The usual targets, for hints. The first is tried by `stoker doctor`.
   virtual std::vector<std::string> targets() const = 0;
@@ -35,12 +34,7 @@ class Backend {
   // output, and the back end's own include directories. compile::normalize() runs next. Throws
   // InputError.
   virtual void complete(compile::Recipe& recipe, const Settings& settings) const = 0;
-  // The kernels in a binary. Throws CompileError if it is malformed.
-  virtual std::vector<KernelInfo> inspect(std::string_view binary) const = 0;
 
-  // Starts no program. Throws ToolchainError, which says where it looked. `settings` outlives the
-  // result.
-  virtual std::unique_ptr<compile::Toolchain> find_toolchain(const Settings& settings) const = 0;
   // Throws NoDevice, or DriverError if the driver is there but fails. `target` may be empty.
   virtual std::unique_ptr<Driver> open_driver(const Settings& settings,
                                               std::string_view target) const = 0;
@@ -50,6 +44,7 @@ class Backend {
 std::span<const Backend* const> all_backends();
 
 // Throws InputError for a target that none owns.
-const Backend& backend_for(std::string_view target);
+const Backend& backend_for(std::string_view target,
+                           std::span<const Backend* const> backends = all_backends());
 
 }  // namespace stoker::backends

@@ -15,9 +15,9 @@ std::span<const Backend* const> all_backends() {
   return backends;
 }
 
-const Backend& backend_for(std::string_view target) {
+const Backend& backend_for(std::string_view target, std::span<const Backend* const> backends) {
   std::vector<std::string> usual;
-  for (const Backend* backend : all_backends()) {
+  for (const Backend* backend : backends) {
     if (backend->owns(target)) return *backend;
     for (std::string& name : backend->targets()) usual.push_back(std::move(name));
   }

@@ -14,15 +14,14 @@
 
 namespace stoker::compile {
 
-std::vector<BinaryLookup::Missed> BinaryLookup::look_up(
-    std::span<const Request> requests, bool with_log,
-    const std::function<void(std::size_t, Artifact)>& on_hit) {
+std::vector<BinaryLookup::Missed> BinaryLookup::search(std::span<const Request> requests,
+                                                       bool with_log, const OnHit& on_hit) {
   if (requests.empty()) return {};
-  const action::Span span(context_.trace, "look up", name_of(requests.front(), requests.size()));
+  const action::Span span(metrics_.trace, "look up", name_of(requests.front(), requests.size()));
   std::vector<Missed> misses(requests.size());
   for (std::size_t i = 0; i < misses.size(); ++i) misses[i].index = i;
   const auto is_hit = [&](Missed& miss) {
-    if (context_.cancelled) throw Cancelled();
+    if (env_.cancelled()) throw Cancelled();
     auto result = find(requests[miss.index], with_log);
     if (const auto* reason = std::get_if<MissReason>(&result)) {
       miss.reason = *reason;
@@ -36,7 +35,7 @@ std::vector<BinaryLookup::Missed> BinaryLookup::look_up(
   if (misses.empty()) return misses;
 
   // What was seen earlier may be out of date: a bundle published since, a header put back since.
-  context_.store.refresh();
+  store_.refresh();
   if (std::ranges::any_of(
           misses, [](const Missed& miss) { return miss.reason != MissReason::unknown_key; }))
     look_again();
@@ -46,22 +45,46 @@ std::vector<BinaryLookup::Missed> BinaryLookup::look_up(
     on_hit(index, std::move(artifact));
   });
   for (const Missed& miss : misses) {
-    ++context_.misses[static_cast<std::size_t>(miss.reason)];
+    ++metrics_.misses[static_cast<std::size_t>(miss.reason)];
     log_lookup(requests[miss.index], false);
   }
   return misses;
+}
+
+std::vector<std::size_t> BinaryLookup::look_up(std::span<const Request> requests, bool with_log,
+                                               const OnHit& on_hit) {
+  std::vector<std::size_t> misses;
+  for (const auto& [index, reason] :
+       search(requests, with_log || env_.settings.ptxas_verbose, on_hit)) {
+    misses.push_back(index);
+    on_miss_(requests[index], reason);
+  }
+  return misses;
+}
+
+std::vector<BinaryLookup::Missed> BinaryLookup::retry(std::span<const Request> requests,
+                                                      const OnHit& on_hit) {
+  std::vector<Missed> misses;
+  for (std::size_t index = 0; index < requests.size(); ++index) {
+    auto found = find(requests[index], true);
+    if (auto* artifact = std::get_if<Artifact>(&found)) {
+      on_hit(index, std::move(*artifact));
+    } else {
+      misses.push_back({index, std::get<MissReason>(found)});
+    }
+  }
+  return fetch(requests, std::move(misses), true, on_hit);
 }
 
 std::variant<Artifact, MissReason> BinaryLookup::find(const Request& request, bool with_log) {
   MissReason reason = MissReason::unknown_key;
   // A dump needs the front end's output, which is not stored.
   if (auto hit = checker()->find(request, &reason);
-      hit && !lacks_dump(request, hit->binary, context_.settings)) {
-    ++(hit->entry.in_bundle ? context_.bundle_hits : context_.store_hits);
-    context_.store.touch(hit->entry);
+      hit && !lacks_dump(request, hit->binary, env_.settings)) {
+    ++(hit->entry.in_bundle ? metrics_.bundle_hits : metrics_.store_hits);
+    store_.touch(hit->entry);
     Artifact artifact{.binary = std::move(hit->binary), .symbol = std::move(hit->entry.symbol)};
-    if (with_log)
-      artifact.log = Details::parse(context_.store.read(hit->entry.metadata).value_or("")).log;
+    if (with_log) artifact.log = Details::parse(store_.read(hit->entry.metadata).value_or("")).log;
     return artifact;
   }
   const Lock lock(mutex_);
@@ -70,11 +93,11 @@ std::variant<Artifact, MissReason> BinaryLookup::find(const Request& request, bo
   return kept->second;
 }
 
-std::vector<BinaryLookup::Missed> BinaryLookup::fetch(
-    std::span<const Request> requests, std::vector<Missed> misses, bool with_log,
-    const std::function<void(std::size_t, Artifact)>& on_hit) {
-  if (misses.empty() || !context_.store.has_remote()) return misses;
-  const action::Span span(context_.trace, "fetch",
+std::vector<BinaryLookup::Missed> BinaryLookup::fetch(std::span<const Request> requests,
+                                                      std::vector<Missed> misses, bool with_log,
+                                                      const OnHit& on_hit) {
+  if (misses.empty() || !store_.has_remote()) return misses;
+  const action::Span span(metrics_.trace, "fetch",
                           name_of(requests[misses.front().index], misses.size()));
   std::vector<Digest> keys;
   keys.reserve(misses.size());
@@ -85,7 +108,7 @@ std::vector<BinaryLookup::Missed> BinaryLookup::fetch(
   std::set<std::tuple<std::size_t, Digest, Digest>> tried;
   std::unordered_set<std::size_t> hits;
   const auto wants = [&](std::size_t i, const cache::Entry& entry, std::string_view headers) {
-    if (context_.cancelled) throw Cancelled();
+    if (env_.cancelled()) throw Cancelled();
     if (chosen[i] || hits.contains(misses[i].index)) return false;
     const auto obstacle = seen->obstacle(requests[misses[i].index], entry, headers);
     if (obstacle) misses[i].reason = std::max(misses[i].reason, *obstacle);
@@ -94,9 +117,9 @@ std::vector<BinaryLookup::Missed> BinaryLookup::fetch(
   };
   const auto take = [&](std::size_t i, const cache::Entry& entry, std::string_view binary,
                         std::string_view details) {
-    if (context_.cancelled) throw Cancelled();
-    if (lacks_dump(requests[misses[i].index], binary, context_.settings)) return;
-    ++context_.remote_hits;
+    if (env_.cancelled()) throw Cancelled();
+    if (lacks_dump(requests[misses[i].index], binary, env_.settings)) return;
+    ++metrics_.remote_hits;
     hits.insert(misses[i].index);
     on_hit(misses[i].index, {.binary = std::string(binary),
                              .symbol = entry.symbol,
@@ -107,39 +130,38 @@ std::vector<BinaryLookup::Missed> BinaryLookup::fetch(
   do {
     tried_before = tried.size();
     chosen.assign(misses.size(), false);
-    context_.store.fetch(keys, {wants, take});
+    store_.fetch(keys, {wants, take});
   } while (tried.size() > tried_before && tried.size() > hits.size());
   std::erase_if(misses, [&](const Missed& miss) { return hits.contains(miss.index); });
   return misses;
 }
 
 void BinaryLookup::share(std::span<const Request> requests) {
-  if (requests.empty() || !context_.store.has_remote()) return;
-  const action::Span span(context_.trace, "share", name_of(requests.front(), requests.size()));
+  if (requests.empty() || !store_.has_remote()) return;
+  const action::Span span(metrics_.trace, "share", name_of(requests.front(), requests.size()));
   const auto seen = checker();
   std::vector<cache::Entry> entries;
   try {
     // Tuned winners, without which other machines would ask for other kernels.
-    entries = context_.store.list(cache::EntryKind::tuning);
+    entries = store_.list(cache::EntryKind::tuning);
   } catch (const StoreError&) {  // NOLINT(bugprone-empty-catch): the look-ups will warn of it.
   }
   for (const Request& request : requests) {
-    if (context_.cancelled) throw Cancelled();
-    std::vector<cache::Entry> stored = context_.store.find(request.key).entries;
+    if (env_.cancelled()) throw Cancelled();
+    std::vector<cache::Entry> stored = store_.find(request.key).entries;
     const auto fresh = std::ranges::find_if(
         stored, [&](const cache::Entry& entry) { return !seen->obstacle(request, entry); });
     if (fresh != stored.end()) entries.push_back(std::move(*fresh));
   }
-  context_.store.share(entries);
+  store_.share(entries);
 }
 
 void BinaryLookup::log_lookup(const Request& request, bool hit) {
-  if (!context_.settings.debug) return;
+  if (!env_.settings.debug) return;
   const std::string reasons =
-      hit ? "" : ": " + join(explain_miss(request, *checker(), context_), "; ");
-  context_.log(LogLevel::debug,
-               fmt::format("{} {} for {}, key {}{}", hit ? "hit" : "miss", request.name(),
-                           request.recipe.target, request.key.hex(), reasons));
+      hit ? "" : ": " + join(explain_miss(request, *checker(), store_), "; ");
+  log_.debug(fmt::format("{} {} for {}, key {}{}", hit ? "hit" : "miss", request.name(),
+                         request.recipe.target, request.key.hex(), reasons));
 }
 
 std::shared_ptr<FreshnessChecker> BinaryLookup::checker() {
@@ -147,8 +169,12 @@ std::shared_ptr<FreshnessChecker> BinaryLookup::checker() {
   return checker_;
 }
 
+std::shared_ptr<FreshnessChecker> BinaryLookup::new_checker() const {
+  return std::make_shared<FreshnessChecker>(backend_for_, env_, log_, store_, stamps_);
+}
+
 void BinaryLookup::look_again() {
-  auto fresh = std::make_shared<FreshnessChecker>(context_);
+  auto fresh = new_checker();
   const Lock lock(mutex_);
   checker_.swap(fresh);
 }

@@ -11,7 +11,6 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/compile/context.hpp"
 #include "runtime/compile/freshness.hpp"
 #include "runtime/compile/request.hpp"
 
@@ -25,24 +24,38 @@ class BinaryLookup {
     MissReason reason;
   };
 
-  explicit BinaryLookup(Context& context)
-      : context_(context), checker_(std::make_shared<FreshnessChecker>(context)) {}
+  using OnHit = std::function<void(std::size_t index, Artifact)>;
+  using OnMiss = std::function<void(const Request&, MissReason)>;
+
+  // All of these references must outlive it.
+  BinaryLookup(const BackendFor& backend_for, const ProcessEnv& env, const action::Log& log,
+               Metrics& metrics, cache::Cache& store, action::StampCache& stamps, OnMiss on_miss)
+      : backend_for_(backend_for),
+        env_(env),
+        log_(log),
+        metrics_(metrics),
+        store_(store),
+        stamps_(stamps),
+        on_miss_(std::move(on_miss)) {}
 
   // Hands over the hits and returns the misses. Both are counted, and logged under DEBUG.
   // `with_log` says whether a hit comes with the compiler's log.
-  std::vector<Missed> look_up(std::span<const Request> requests, bool with_log,
-                              const std::function<void(std::size_t, Artifact)>& on_hit);
-  // One look, by what has been seen of toolchains and headers so far. It counts a hit, but no miss.
-  std::variant<Artifact, MissReason> find(const Request& request, bool with_log);
+  std::vector<Missed> search(std::span<const Request> requests, bool with_log, const OnHit& on_hit);
+  // The same for kernels that are wanted now, so `on_miss` is told of the misses.
+  std::vector<std::size_t> look_up(std::span<const Request> requests, bool with_log,
+                                   const OnHit& on_hit);
+  // Looks once more for requests that have missed before. It counts hits, but no misses.
+  std::vector<Missed> retry(std::span<const Request> requests, const OnHit& on_hit);
 
   // Asks the remote tier for the `misses`, hands over and counts its hits, and returns the rest.
   std::vector<Missed> fetch(std::span<const Request> requests, std::vector<Missed> misses,
-                            bool with_log,
-                            const std::function<void(std::size_t, Artifact)>& on_hit);
+                            bool with_log, const OnHit& on_hit);
   // Gives the remote tier what this machine has for the requests, and its notes, if it lacks them.
   void share(std::span<const Request> requests);
 
+  // The checker that lookups use, and one that has seen no toolchain or header yet.
   std::shared_ptr<FreshnessChecker> checker();
+  std::shared_ptr<FreshnessChecker> new_checker() const;
   // Forgets what was seen of toolchains and headers.
   void look_again();
 
@@ -53,12 +66,20 @@ class BinaryLookup {
   std::uint64_t epoch() const { return epoch_; }
 
  private:
+  // One look, by what has been seen of toolchains and headers so far. It counts a hit.
+  std::variant<Artifact, MissReason> find(const Request& request, bool with_log);
   void log_lookup(const Request& request, bool hit);
 
-  Context& context_;
+  const BackendFor& backend_for_;
+  const ProcessEnv& env_;
+  const action::Log& log_;
+  Metrics& metrics_;
+  cache::Cache& store_;
+  action::StampCache& stamps_;
+  const OnMiss on_miss_;
   std::atomic<std::uint64_t> epoch_ = 0;
   std::mutex mutex_;
-  std::shared_ptr<FreshnessChecker> checker_;
+  std::shared_ptr<FreshnessChecker> checker_ = new_checker();
   std::unordered_map<Digest, Artifact> kept_;
 };
 

@@ -51,19 +51,18 @@ fs::path dump_directory(const Request& request, std::string_view binary, const S
 
 }  // namespace
 
-std::string describe_failure(const Request& request, const std::string& compiler_words,
-                             const Settings& settings) {
-  std::string message = fmt::format("cannot compile {} for {}:\n{}", request.name(),
-                                    request.recipe.target, trim(compiler_words));
+CompileFailure describe_failure(const Request& request, const std::string& diagnostics,
+                                const Settings& settings) {
+  CompileFailure failure{request.name(), request.recipe.target, std::string(trim(diagnostics))};
   try {
     TempDirectory directory(action::scratch_directory(settings), action::kFailurePrefix);
     const fs::path file = directory / listing_name(request.recipe);
     write_file(file, source_listing(request.recipe));
     directory.keep();
-    return fmt::format("{}\nThe source is kept in {}", message, file.string());
-  } catch (const Error&) {
-    return message;  // The compiler's words matter more than the copy.
+    failure.kept_source = file;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the diagnostics matter more.
   }
+  return failure;
 }
 
 bool lacks_dump(const Request& request, std::string_view binary, const Settings& settings) {
@@ -73,21 +72,21 @@ bool lacks_dump(const Request& request, std::string_view binary, const Settings&
 }
 
 void write_dump(const Request& request, const std::string& code, const std::string& binary,
-                const CompilerIdentity& identity, Context& context) {
-  if (!lacks_dump(request, binary, context.settings)) return;
-  const fs::path directory = dump_directory(request, binary, context.settings);
+                const CompilerIdentity& identity, const ProcessEnv& env, const action::Log& log) {
+  if (!lacks_dump(request, binary, env.settings)) return;
+  const fs::path directory = dump_directory(request, binary, env.settings);
   try {
     write_file(directory / listing_name(request.recipe), source_listing(request.recipe));
-    CompileDir dir(context.host, request.recipe);
+    CompileDir dir(env, request.recipe);
     for (const auto& [extension, text] :
          identity.toolchain->dump(request.recipe, code, binary, identity.probe, dir)) {
       write_file((directory / "kernel").replace_extension(extension), text);
     }
-    context.log(LogLevel::info, fmt::format("dumped {} to {}", request.name(), directory.string()));
+    log.info(fmt::format("dumped {} to {}", request.name(), directory.string()));
   } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {
-    context.log(LogLevel::warning, fmt::format("cannot dump {}: {}", request.name(), error.what()));
+    log.warn(fmt::format("cannot dump {}: {}", request.name(), error.what()));
   }
 }
 

@@ -87,7 +87,7 @@ std::string_view family_of(std::string_view name) {
 }
 
 // The family's entries whose names are most like the request's.
-std::vector<cache::Entry> candidates_for(const Request& request, Context& context) {
+std::vector<cache::Entry> candidates_for(const Request& request, cache::Cache& store) {
   const std::string name = request.name();
   const auto words = split(name, ' ');
   const auto distance = [&](const cache::Entry& entry) {
@@ -98,7 +98,7 @@ std::vector<cache::Entry> candidates_for(const Request& request, Context& contex
   };
   std::vector<cache::Entry> entries;
   try {
-    entries = context.store.list(cache::EntryKind::kernel);
+    entries = store.list(cache::EntryKind::kernel);
   } catch (const StoreError&) {
     return {};
   }
@@ -113,12 +113,12 @@ std::vector<cache::Entry> candidates_for(const Request& request, Context& contex
 
 }  // namespace
 
-Reasons explain_miss(const Request& request, FreshnessChecker& checker, Context& context) {
+Reasons explain_miss(const Request& request, FreshnessChecker& checker, cache::Cache& store) {
   std::optional<Reasons> nearest;
   const auto consider = [&](Reasons reasons) {
     if (!nearest || reasons.size() < nearest->size()) nearest = std::move(reasons);
   };
-  const cache::Lookup stored = context.store.find(request.key);
+  const cache::Lookup stored = store.find(request.key);
   for (const cache::Entry& entry : stored.entries) {
     if (!entry.has_binary()) continue;
     Reasons reasons = checker.differences(request, entry, kMostHeaderReasons);
@@ -129,8 +129,8 @@ Reasons explain_miss(const Request& request, FreshnessChecker& checker, Context&
   if (!stored.entries.empty())
     return {"its source was imported, and waits for `stoker prewarm --history`"};
 
-  for (const cache::Entry& entry : candidates_for(request, context)) {
-    if (const auto details = context.store.read(entry.metadata))
+  for (const cache::Entry& entry : candidates_for(request, store)) {
+    if (const auto details = store.read(entry.metadata))
       consider(compare(Details::parse(*details).request, request));
   }
   return nearest.value_or(

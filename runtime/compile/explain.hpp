@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/compile/context.hpp"
+#include "cache/cache.hpp"
 #include "runtime/compile/freshness.hpp"
 #include "runtime/compile/request.hpp"
 
@@ -11,6 +11,6 @@ namespace stoker::compile {
 
 // For a request that misses: how it differs from the nearest entry in the store.
 std::vector<std::string> explain_miss(const Request& request, FreshnessChecker& checker,
-                                      Context& context);
+                                      cache::Cache& store);
 
 }  // namespace stoker::compile

@@ -60,16 +60,15 @@ const FreshnessChecker::Examined& FreshnessChecker::examined(const Recipe& recip
 
   Examined result;
   try {
-    result.toolchain = context_.backends.find_toolchain(recipe.target, context_.settings);
-    result.identity =
-        identify(*result.toolchain, recipe, context_.host, context_.store, context_.stamps);
+    result.toolchain = backend_for_(recipe.target).find_toolchain(env_.settings);
+    result.identity = identify(*result.toolchain, recipe, env_, store_, stamps_);
   } catch (const ToolchainError& error) {
     result.problem = error.what();
-    if (result.toolchain && !context_.said_toolchain_fails.exchange(true)) {
-      context_.log(LogLevel::warning,
-                   fmt::format("the compiler for {} does not work, so stored kernels are used "
-                               "whichever compiler made them: {}",
-                               recipe.target, result.problem));
+    if (result.toolchain) {
+      log_.warn_once(
+          fmt::format("the compiler for {} does not work, so stored kernels are used "
+                      "whichever compiler made them: {}",
+                      recipe.target, result.problem));
     }
   }
   const Lock lock(mutex_);
@@ -95,10 +94,10 @@ std::vector<std::string> FreshnessChecker::header_differences(const Recipe& reci
   const Digest verdict = key.add("limit", std::to_string(limit)).finish();
   if (const Lock lock(mutex_); verdicts_.contains(verdict)) return verdicts_[verdict];
 
-  const auto list = list_text.empty() ? HeaderList::parse(context_.store.read(headers).value_or(""))
+  const auto list = list_text.empty() ? HeaderList::parse(store_.read(headers).value_or(""))
                                       : HeaderList::parse(list_text);
   if (!list) return {kDamagedList};
-  context_.stamps.load(group);
+  stamps_.load(group);
   HeaderCheck result;
   {
     const Lock lock(mutex_);
@@ -106,7 +105,7 @@ std::vector<std::string> FreshnessChecker::header_differences(const Recipe& reci
     result = check(*list, SearchPath(recipe, probe, view_), view_, limit);
     verdicts_[verdict] = result.differences;
   }
-  if (result.differences.empty()) context_.stamps.save(group, result.stamps);
+  if (result.differences.empty()) stamps_.save(group, result.stamps);
   return result.differences;
 }
 
@@ -125,11 +124,11 @@ std::optional<MissReason> FreshnessChecker::obstacle(const Request& request,
 
 std::optional<FreshnessChecker::Hit> FreshnessChecker::find(const Request& request,
                                                             MissReason* reason) {
-  cache::Lookup stored = context_.store.find(request.key);
+  cache::Lookup stored = store_.find(request.key);
   if (reason != nullptr && !stored.failure.empty()) *reason = MissReason::damaged;
   for (cache::Entry& entry : stored.entries) {
     const std::optional<MissReason> stale = obstacle(request, entry);
-    if (auto binary = stale ? std::nullopt : context_.store.read(entry.binary)) {
+    if (auto binary = stale ? std::nullopt : store_.read(entry.binary)) {
       return Hit{std::move(entry), std::move(*binary)};
     }
     if (reason != nullptr) *reason = std::max(*reason, stale.value_or(MissReason::damaged));
@@ -144,7 +143,7 @@ std::vector<std::string> FreshnessChecker::differences(const Request& request,
   std::vector<std::string> result =
       header_differences(request.recipe, toolchain, entry.headers, limit);
   if (toolchain.problem.empty() && toolchain.identity.digest != entry.toolchain) {
-    const Details stored = Details::parse(context_.store.read(entry.metadata).value_or(""));
+    const Details stored = Details::parse(store_.read(entry.metadata).value_or(""));
     result.insert(result.begin(), toolchain_difference(stored, toolchain.identity));
   }
   return result;

@@ -12,9 +12,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "cache/entry.hpp"
+#include "cache/cache.hpp"
 #include "runtime/action/file_view.hpp"
-#include "runtime/compile/context.hpp"
+#include "runtime/action/log.hpp"
+#include "runtime/compile/compiler_backend.hpp"
+#include "runtime/compile/metrics.hpp"
 #include "runtime/compile/request.hpp"
 #include "runtime/compile/toolchain/identity.hpp"
 
@@ -30,7 +32,15 @@ class FreshnessChecker {
     std::string binary;
   };
 
-  explicit FreshnessChecker(Context& context) : context_(context), view_(context.stamps) {}
+  // All of these must outlive it.
+  FreshnessChecker(const BackendFor& backend_for, const ProcessEnv& env, const action::Log& log,
+                   cache::Cache& store, action::StampCache& stamps)
+      : backend_for_(backend_for),
+        env_(env),
+        log_(log),
+        store_(store),
+        stamps_(stamps),
+        view_(stamps) {}
 
   // On a miss, `reason` is raised to how near the nearest entry came.
   std::optional<Hit> find(const Request& request, MissReason* reason = nullptr);
@@ -65,7 +75,11 @@ class FreshnessChecker {
                                               const Digest& headers, std::size_t limit,
                                               std::string_view list_text = {});
 
-  Context& context_;
+  const BackendFor& backend_for_;
+  const ProcessEnv& env_;
+  const action::Log& log_;
+  cache::Cache& store_;
+  action::StampCache& stamps_;
   std::atomic<int> examining_process_ = 0;
   std::mutex mutex_;
   std::unordered_map<Digest, Examined> toolchains_;

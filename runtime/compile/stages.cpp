@@ -18,34 +18,34 @@ constexpr std::size_t kLongestStoredLog = 32 << 10;
 
 // The same code gives the same binary, whichever header has changed meanwhile.
 Digest assembly_key(const Recipe& recipe, const CompilerIdentity& identity, const std::string& code,
-                    const Context& context) {
+                    const Settings& settings) {
   return KeyBuilder("assembly/1")
       .add("toolchain", identity.digest)
       .add("options", identity_key_of(recipe))
-      .add("verbose", context.settings.ptxas_verbose ? "yes" : "no")
+      .add("verbose", settings.ptxas_verbose ? "yes" : "no")
       .add("code", digest_of(code))
       .finish();
 }
 
-std::optional<Assembly> recall_assembly(const Digest& key, Context& context) {
-  const std::string memo = context.store.recall(key).value_or("");
+std::optional<Assembly> recall_assembly(const Digest& key, cache::Cache& store) {
+  const std::string memo = store.recall(key).value_or("");
   action::FieldReader fields(memo);
   std::string digest;
   Assembly assembly;
   fields("binary", digest);
   fields("log", assembly.log);
   const auto blob = Digest::from_hex(digest);
-  auto binary = blob ? context.store.read(*blob) : std::nullopt;
+  auto binary = blob ? store.read(*blob) : std::nullopt;
   if (!binary) return std::nullopt;
   assembly.binary = std::move(*binary);
   return assembly;
 }
 
-void remember_assembly(const Digest& key, const Assembly& assembly, Context& context) {
+void remember_assembly(const Digest& key, const Assembly& assembly, cache::Cache& store) {
   action::FieldWriter fields;
   fields("binary", digest_of(assembly.binary).hex());
   fields("log", assembly.log);
-  context.store.remember(key, fields.text());
+  store.remember(key, fields.text());
 }
 
 Digest warm_key(const Recipe& recipe, const CompilerIdentity& identity) {
@@ -60,8 +60,8 @@ Digest warm_key(const Recipe& recipe, const CompilerIdentity& identity) {
 std::optional<std::vector<action::Stamp>> stamps_if_fresh(const HeaderList& headers,
                                                           const Recipe& recipe,
                                                           const CompilerIdentity& identity,
-                                                          Context& context) {
-  action::FileView view(context.stamps);
+                                                          action::StampCache& stamps) {
+  action::FileView view(stamps);
   HeaderCheck result = check(headers, SearchPath(recipe, &identity.probe, view), view);
   if (!result.differences.empty()) return std::nullopt;
   return std::move(result.stamps);
@@ -83,63 +83,64 @@ std::string checked_symbol(const std::vector<KernelInfo>& kernels, const std::st
 
 }  // namespace
 
-Translated translate(const Recipe& recipe, std::span<const std::string> entries,
-                     const std::shared_ptr<FreshnessChecker>& checker, const ProcessEnv& host,
-                     Context& context) {
+Translated Stages::translate(const Recipe& recipe, std::span<const std::string> entries,
+                             const std::shared_ptr<FreshnessChecker>& checker,
+                             const ProcessEnv& env) {
   const CompilerIdentity& identity = checker->identity(recipe);
   const auto translate_in = [&](const std::shared_ptr<CompileDir::Directory>& directory) {
-    CompileDir dir(host, recipe, directory);
-    ++context.batches;
+    CompileDir dir(env, recipe, directory);
+    ++metrics_.batches;
     return identity.toolchain->translate(recipe, entries, identity.probe, dir);
   };
   const bool keeps_directory = identity.toolchain->precompiles_headers() && !entries[0].empty();
   const Digest key = warm_key(recipe, identity);
 
-  if (auto warm = keeps_directory ? context.warm_directories.take(key) : std::nullopt) {
-    const auto look = [&] { return stamps_if_fresh(warm->headers, recipe, identity, context); };
+  if (auto warm = keeps_directory ? warm_directories_.take(key) : std::nullopt) {
+    const auto look = [&] { return stamps_if_fresh(warm->headers, recipe, identity, stamps_); };
     if (const auto before = look()) {
       Translated result{checker, &identity, translate_in(warm->directory),
                         warm->headers.serialize()};
       if (look() == before) {
-        context.warm_directories.put(std::move(*warm));
+        warm_directories_.put(std::move(*warm));
         return result;
       }
     }
   }
 
-  const auto directory = std::make_shared<CompileDir::Directory>(context.settings);
-  HeaderScan scan(recipe, identity.probe, context.stamps);
+  const auto directory = std::make_shared<CompileDir::Directory>(env.settings);
+  HeaderScan scan(recipe, identity.probe, stamps_);
   Translation translation = translate_in(directory);
   HeaderScan::Result headers = scan.finish(translation);
   if (keeps_directory && headers.problem.empty())
-    context.warm_directories.put({key, directory, headers.list});
+    warm_directories_.put({key, directory, headers.list});
   return {checker, &identity, std::move(translation), headers.list.serialize(),
           std::move(headers.problem)};
 }
 
-Artifact finish(const Request& request, const Translated& batch, const Translation::Part& part,
-                const ProcessEnv& host, Context& context) {
+Artifact Stages::finish(const Request& request, const Translated& batch,
+                        const Translation::Part& part, const ProcessEnv& env) {
   const Recipe& recipe = request.recipe;
   const CompilerIdentity& identity = *batch.identity;
   std::optional<Digest> to_remember;
   std::optional<Assembly> assembly = Assembly{part.code};
   if (identity.toolchain->has_second_stage()) {
-    const Digest key = assembly_key(recipe, identity, part.code, context);
-    assembly = recall_assembly(key, context);
+    const Digest key = assembly_key(recipe, identity, part.code, env.settings);
+    assembly = recall_assembly(key, store_);
     if (!assembly) {
-      const action::Span span(context.trace, "assemble", request.name(), &context.compile_seconds);
-      CompileDir dir(host, recipe);
-      ++context.assembled;
+      const action::Span span(metrics_.trace, "assemble", request.name(),
+                              &metrics_.compile_seconds);
+      CompileDir dir(env, recipe);
+      ++metrics_.assembled;
       assembly = identity.toolchain->assemble(recipe, part.code, identity.probe, dir);
       to_remember = key;
     }
   }
 
   const std::string binary =
-      recipe.post_hook.empty() ? assembly->binary : run_post_hook(recipe, assembly->binary, host);
+      recipe.post_hook.empty() ? assembly->binary : run_post_hook(recipe, assembly->binary, env);
   Artifact artifact{
       .binary = binary,
-      .symbol = checked_symbol(context.backends.inspect(recipe.target, binary), part.symbol),
+      .symbol = checked_symbol(backend_for_(recipe.target).inspect(binary), part.symbol),
       .log = batch.translation.log.substr(0, kLongestStoredLog) + assembly->log,
       .was_compiled = true,
       .why_not_stored = batch.why_not_stored};
@@ -158,15 +159,14 @@ Artifact finish(const Request& request, const Translated& batch, const Translati
         .symbol = artifact.symbol,
         .name = request.name(),
         .target = recipe.target};
-    const action::Span span(context.trace, "store", record.name);
-    artifact.store_failed = !context.store.put({&record, 1});
+    const action::Span span(metrics_.trace, "store", record.name);
+    artifact.store_failed = !store_.put({&record, 1});
     if (artifact.store_failed) artifact.why_not_stored = "the store cannot be written";
-    if (to_remember) remember_assembly(*to_remember, *assembly, context);
+    if (to_remember) remember_assembly(*to_remember, *assembly, store_);
   } else {
-    context.log(LogLevel::warning,
-                fmt::format("{} is not stored: {}", request.name(), artifact.why_not_stored));
+    log_.warn(fmt::format("{} is not stored: {}", request.name(), artifact.why_not_stored));
   }
-  write_dump(request, part.code, artifact.binary, identity, context);
+  write_dump(request, part.code, artifact.binary, identity, env, log_);
   return artifact;
 }
 

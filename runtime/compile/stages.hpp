@@ -4,13 +4,10 @@
 #include <span>
 #include <string>
 
-#include "runtime/compile/context.hpp"
 #include "runtime/compile/freshness.hpp"
 #include "runtime/compile/request.hpp"
 #include "runtime/compile/toolchain/toolchain.hpp"
-
-// The two steps from recipes to stored binaries. When they run, and on which thread, is up to
-// Build.
+#include "runtime/compile/toolchain/warm_directories.hpp"
 
 namespace stoker::compile {
 
@@ -23,13 +20,30 @@ struct Translated {
   std::string why_not_stored;
 };
 
-// Runs the front end on `recipe` for each of `entries`. Throws CompileError.
-Translated translate(const Recipe& recipe, std::span<const std::string> entries,
-                     const std::shared_ptr<FreshnessChecker>& checker, const ProcessEnv& host,
-                     Context& context);
+// The two steps from recipes to stored binaries. The scheduler decides when and on which thread
+// they run. Thread-safe.
+class Stages {
+ public:
+  // All of these must outlive it.
+  Stages(const BackendFor& backend_for, const action::Log& log, Metrics& metrics,
+         cache::Cache& store, action::StampCache& stamps)
+      : backend_for_(backend_for), log_(log), metrics_(metrics), store_(store), stamps_(stamps) {}
 
-// Makes the binary of one of the batch's parts, and stores it. Throws CompileError.
-Artifact finish(const Request& request, const Translated& batch, const Translation::Part& part,
-                const ProcessEnv& host, Context& context);
+  // Runs the front end on `recipe` for each of `entries`. Throws CompileError.
+  Translated translate(const Recipe& recipe, std::span<const std::string> entries,
+                       const std::shared_ptr<FreshnessChecker>& checker, const ProcessEnv& env);
+
+  // Makes the binary of one of the batch's parts, and stores it. Throws CompileError.
+  Artifact finish(const Request& request, const Translated& batch, const Translation::Part& part,
+                  const ProcessEnv& env);
+
+ private:
+  const BackendFor& backend_for_;
+  const action::Log& log_;
+  Metrics& metrics_;
+  cache::Cache& store_;
+  action::StampCache& stamps_;
+  WarmDirectories warm_directories_;
+};
 
 }  // namespace stoker::compile

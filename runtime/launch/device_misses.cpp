@@ -11,20 +11,26 @@
 #include "runtime/launch/kernel_names.hpp"
 
 namespace stoker::core {
+namespace {
 
-const LoadedKernel& DeviceState::acquire(const Wanted& wanted, OnMiss policy) {
+constexpr std::chrono::seconds kFirstRetry{1};
+constexpr std::chrono::hours kLatestRetry{1};
+
+}  // namespace
+
+const LoadedKernel& DeviceState::acquire(const KernelRequest& wanted, OnMiss policy) {
   const LoadedKernel* kernel = nullptr;
   compiler_.may_wait([&](const std::stop_token& stop) { kernel = &acquire(wanted, policy, stop); });
   return *kernel;
 }
 
-const LoadedKernel& DeviceState::acquire(const Wanted& wanted, OnMiss policy,
+const LoadedKernel& DeviceState::acquire(const KernelRequest& wanted, OnMiss policy,
                                          const std::stop_token& stop) {
   const compile::Request& request = wanted.request;
   const LoadedKernel* stored = nullptr;
-  compiler_.look_up({&request, 1}, {.on_outcome = [&](std::size_t, compile::Outcome outcome) {
-                      stored = &load(wanted, compiler_.accept(request, std::move(outcome)));
-                    }});
+  compiler_.lookup.look_up({&request, 1}, false, [&](std::size_t, compile::Artifact hit) {
+    stored = &load(wanted, compiler_.accept(request, std::move(hit)));
+  });
   if (stored != nullptr) return *stored;
 
   if (policy == OnMiss::fallback && wanted.origin != nullptr &&
@@ -37,24 +43,22 @@ const LoadedKernel& DeviceState::acquire(const Wanted& wanted, OnMiss policy,
                     ", and the miss policy forbids compiling it. Add it to the plan; `stoker why` "
                     "says what differs");
   if (policy != OnMiss::compile)
-    compiler_.context.log(LogLevel::warning, missing + "; the request waits for the compiler");
+    compiler_.log.warn(missing + "; the request waits for the compiler");
 
-  const auto ticket = queue_.submit(order_for(wanted, true));
+  const auto future = start(wanted, Start::compile);
   try {
-    ticket->wait_until(std::chrono::steady_clock::time_point::max(), stop);
+    future->wait_until(Clock::Time::max(), stop);
   } catch (const Cancelled&) {
-    ticket->cancel();
+    future->cancel();
     throw;
   }
-  return ticket->result();
+  return future->result();
 }
 
-const LoadedKernel& DeviceState::fallback_for(const Wanted& wanted, const std::stop_token& stop) {
+const LoadedKernel& DeviceState::fallback_for(const KernelRequest& wanted,
+                                              const std::stop_token& stop) {
   const BoundTemplate& origin = *wanted.origin;
-  Order exact = order_for(wanted, true);
-  exact.warn_on_failure = true;
-  if (const Lock lock(mutex_); !attempts_.contains(wanted.id))
-    attempts_[wanted.id].ticket = queue_.submit(std::move(exact));
+  if (is_due(wanted.id)) start_attempt(wanted, Start::compile_behind_fallback);
 
   // The first request of all waits for the fallback kernel, unless a plan or seal() has brought it.
   const templates::Scope general_scope = origin.definition.fallback(wanted.params);
@@ -67,21 +71,32 @@ const LoadedKernel& DeviceState::fallback_for(const Wanted& wanted, const std::s
   return fallbacks_.insert(wanted.id, std::move(fallback));
 }
 
-// A failure may pass, as when memory was short, so it is tried again at growing intervals.
-void DeviceState::order_exact(const Digest& id, const BoundTemplate& origin,
-                              const templates::Scope& scope) {
+// Whether the caller should start the compile behind a fallback kernel. A failure may be temporary,
+// as when memory was short, so it is tried again at growing intervals.
+bool DeviceState::is_due(const Digest& id) {
+  const Clock::Time now = compiler_.clock().now();
+  std::shared_ptr<Future> running;
+  {
+    const Lock lock(mutex_);
+    running = attempts_[id].future;
+  }
+  if (running && !running->ready()) return false;
   const Lock lock(mutex_);
   Attempt& attempt = attempts_[id];
-  if (attempt.ticket && !attempt.ticket->ready()) return;
-  const auto now = std::chrono::steady_clock::now();
-  if (attempt.ticket) {
-    attempt.ticket = nullptr;
-    attempt.pause =
-        std::clamp(2 * attempt.pause, std::chrono::seconds(1), std::chrono::seconds(3600));
+  if (running && attempt.future == running) {
+    attempt.future = nullptr;
+    attempt.pause = std::clamp<Clock::Duration>(2 * attempt.pause, kFirstRetry, kLatestRetry);
     attempt.next_try = now + attempt.pause;
-  } else if (now >= attempt.next_try) {
-    attempt.ticket = queue_.submit(order_for(want(origin, scope), false));
   }
+  if (attempt.future || now < attempt.next_try) return false;
+  attempt.next_try = now + kFirstRetry;  // Keeps other threads out until the future is there.
+  return true;
+}
+
+void DeviceState::start_attempt(const KernelRequest& wanted, Start how) {
+  std::shared_ptr<Future> future = start(wanted, how);
+  const Lock lock(mutex_);
+  attempts_[wanted.id].future = std::move(future);
 }
 
 void DeviceState::load_fallback_kernels() {
@@ -97,32 +112,37 @@ void DeviceState::load_fallback_kernels() {
       if (kernels_.find(id) == nullptr) missing.try_emplace(id, kernel.origin, general);
     });
   }
-  std::vector<std::shared_ptr<Ticket>> tickets;
-  tickets.reserve(missing.size());
+  std::vector<std::shared_ptr<Future>> futures;
+  futures.reserve(missing.size());
   for (const auto& [id, general] : missing)
-    tickets.push_back(queue_.submit(order_for(want(*general.first, general.second), false)));
-  for (const auto& ticket : tickets) {
-    ticket->wait_until(std::chrono::steady_clock::time_point::max());
+    futures.push_back(start(want(*general.first, general.second), Start::look_up));
+  for (const auto& future : futures) {
+    future->wait_until(Clock::Time::max());
     try {
-      ticket->result();
+      future->result();
     } catch (const Error& error) {
-      compiler_.context.log(LogLevel::warning,
-                            fmt::format("a fallback kernel is not available: {}", error.what()));
+      compiler_.log.warn(fmt::format("a fallback kernel is not available: {}", error.what()));
     }
   }
 }
 
-Order DeviceState::order_for(const Wanted& wanted, bool known_to_miss) {
-  return {.device = this,
-          .id = wanted.id,
-          .request = wanted.request,
-          .load = [this, wanted](const Binary& binary) -> const LoadedKernel& {
-            return load(wanted, binary);
-          },
-          .known_to_miss = known_to_miss};
+std::shared_ptr<Future> DeviceState::start(const KernelRequest& wanted, Start how) {
+  const auto load_it = [this, wanted, how](compile::Outcome outcome) -> const LoadedKernel& {
+    if (const LoadedKernel* kernel = kernels_.find(wanted.id)) return *kernel;
+    try {
+      return load(wanted, compiler_.accept(wanted.request, std::move(outcome)));
+    } catch (const Error& error) {
+      // No caller waits for this one, so its error would go unheard.
+      if (how == Start::compile_behind_fallback && !compiler_.is_cancelled())
+        compiler_.log.warn(
+            fmt::format("{} stays on its fallback: {}", wanted.request.name(), error.what()));
+      throw;
+    }
+  };
+  return Future::start(compiler_, {wanted.request, how != Start::look_up, load_it});
 }
 
-const LoadedKernel& DeviceState::load(const Wanted& wanted, const Binary& binary) {
+const LoadedKernel& DeviceState::load(const KernelRequest& wanted, const Binary& binary) {
   const bool is_named = !wanted.kernel_name.empty();
   LoadedKernel kernel{
       .info = pick_kernel(binary.kernels, is_named ? wanted.kernel_name : binary.symbol),
@@ -146,13 +166,13 @@ const backends::Function* DeviceState::function_for(const Binary& binary,
   if (const Lock lock(mutex_); functions_.contains(key)) return functions_[key].get();
 
   // With no lock held: a load may wait for the device.
-  compile::Context& context = compiler_.context;
-  const action::Span span(context.trace, "load", kernel.name, &context.load_seconds);
+  compile::Metrics& metrics = compiler_.metrics;
+  const action::Span span(metrics.trace, "load", kernel.name, &metrics.load_seconds);
   auto function = driver.load(info.ordinal, binary.bytes, kernel.info);
-  ++context.loaded;
+  ++metrics.loaded;
   if (compiler_.settings.print_load_time) {
-    context.log(LogLevel::info, fmt::format("loaded {} on device {} in {:.2f} ms", kernel.name,
-                                            info.ordinal, 1000 * span.seconds()));
+    compiler_.log.info(fmt::format("loaded {} on device {} in {:.2f} ms", kernel.name, info.ordinal,
+                                   1000 * span.seconds()));
   }
   const Lock lock(mutex_);
   return functions_.try_emplace(key, std::move(function)).first->second.get();

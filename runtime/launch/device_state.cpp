@@ -112,25 +112,24 @@ std::vector<std::size_t> DeviceState::workspace_bytes(Name template_name, List<A
 
 const LoadedKernel& DeviceState::kernel(const Source& source, std::string_view kernel_name,
                                         const LookupOptions& options) {
-  const Wanted wanted = want(compiler_.request(source, info.target), kernel_name);
+  const KernelRequest wanted = want(compiler_.request(source, info.target), kernel_name);
   const LoadedKernel* kernel = loaded(wanted.id);
   return kernel != nullptr ? *kernel
                            : acquire(wanted, options.on_miss.value_or(compiler_.policy()));
 }
 
-std::shared_ptr<Ticket> DeviceState::request(Name template_name, Values values) {
+std::shared_ptr<Future> DeviceState::request(Name template_name, Values values) {
   const BoundTemplate& origin = bound(template_name);
   const templates::Scope scope = origin.specialized(origin.facts, values);
   const LoadedKernel* kernel = loaded(id_of(origin, scope));
-  return kernel != nullptr ? std::make_shared<Ticket>(*kernel)
-                           : queue_.submit(order_for(want(origin, scope), false));
+  return kernel != nullptr ? std::make_shared<Future>(*kernel)
+                           : start(want(origin, scope), Start::look_up);
 }
 
-std::shared_ptr<Ticket> DeviceState::request(const Source& source, std::string_view kernel_name) {
-  const Wanted wanted = want(compiler_.request(source, info.target), kernel_name);
+std::shared_ptr<Future> DeviceState::request(const Source& source, std::string_view kernel_name) {
+  const KernelRequest wanted = want(compiler_.request(source, info.target), kernel_name);
   const LoadedKernel* kernel = loaded(wanted.id);
-  return kernel != nullptr ? std::make_shared<Ticket>(*kernel)
-                           : queue_.submit(order_for(wanted, false));
+  return kernel != nullptr ? std::make_shared<Future>(*kernel) : start(wanted, Start::look_up);
 }
 
 const BoundTemplate& DeviceState::bound(Name template_name) {
@@ -140,7 +139,7 @@ const BoundTemplate& DeviceState::bound(Name template_name) {
   const templates::Template definition =
       compiler_.tunings.tuned(template_name.text(), info.target, info.name);
   const templates::Section section =
-      backends::backend_for(info.target).dialect(info.target).section;
+      compiler_.backend_for(info.target).dialect(info.target).section;
   const Lock lock(mutex_);
   return templates_.insert(
       key, {definition, section, definition.scope(info.facts), next_template_id_++, generation});
@@ -173,32 +172,30 @@ const LoadedKernel& DeviceState::specialization(const BoundTemplate& origin,
   const LoadedKernel* kernel = policy == OnMiss::fallback ? fallbacks_.find(id) : nullptr;
   if (kernel == nullptr) kernel = &acquire(want(origin, scope), policy);
   if (kernel->is_fallback) {
-    ++compiler_.context.fallbacks;
-    order_exact(id, origin, scope);
+    ++compiler_.metrics.fallbacks;
+    if (is_due(id)) start_attempt(want(origin, scope), Start::look_up);
   }
   return *kernel;
 }
 
-DeviceState::Wanted DeviceState::want(const BoundTemplate& origin,
-                                      const templates::Scope& scope) const {
+KernelRequest DeviceState::want(const BoundTemplate& origin, const templates::Scope& scope) const {
   return want(origin, scope, compiler_.request(origin.definition, scope, info.target));
 }
 
-DeviceState::Wanted DeviceState::want(const BoundTemplate& origin, const templates::Scope& scope,
-                                      compile::Request request) {
+KernelRequest DeviceState::want(const BoundTemplate& origin, const templates::Scope& scope,
+                                compile::Request request) {
   return {.id = id_of(origin, scope),
           .request = std::move(request),
           .origin = &origin,
           .params = origin.definition.with_params(origin.facts, scope)};
 }
 
-DeviceState::Wanted DeviceState::want(compile::Request request,
-                                      std::string_view kernel_name) const {
+KernelRequest DeviceState::want(compile::Request request, std::string_view kernel_name) const {
   return want(std::move(request), kernel_name, compiler_.generation());
 }
 
-DeviceState::Wanted DeviceState::want(compile::Request request, std::string_view kernel_name,
-                                      std::uint64_t generation) {
+KernelRequest DeviceState::want(compile::Request request, std::string_view kernel_name,
+                                std::uint64_t generation) {
   const Digest id = KeyBuilder("source kernel/1")
                         .add("request", request.local_key())
                         .add("kernel", kernel_name)

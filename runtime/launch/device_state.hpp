@@ -14,31 +14,31 @@
 #include <stoker/device.hpp>
 
 #include "runtime/backends/driver.hpp"
+#include "runtime/launch/future.hpp"
 #include "runtime/launch/kernel_compiler.hpp"
 #include "runtime/launch/loaded_kernel.hpp"
 #include "runtime/launch/lookup_table.hpp"
-#include "runtime/launch/miss_queue.hpp"
 #include "runtime/launch/recent_calls.hpp"
 #include "runtime/launch/sharded_count.hpp"
 
 namespace stoker::core {
 
+// A kernel that is not loaded yet.
+struct KernelRequest {
+  Digest id;  // Its place among the device's loaded kernels.
+  compile::Request request;
+  std::string kernel_name;
+  const BoundTemplate* origin = nullptr;
+  templates::Scope params;
+};
+
 // The kernels that are loaded on one device. Thread-safe. Nothing is unloaded before the Runtime
 // ends, since a captured graph may still use it.
 class DeviceState {
  public:
-  // A kernel that is not loaded yet.
-  struct Wanted {
-    Digest id;  // Its place in the table.
-    compile::Request request;
-    std::string kernel_name;
-    const BoundTemplate* origin = nullptr;
-    templates::Scope params;
-  };
-
   // The facts in `info` include the target's.
-  DeviceState(KernelCompiler& compiler, MissQueue& queue, backends::Driver& driver, DeviceInfo info)
-      : driver(driver), info(std::move(info)), compiler_(compiler), queue_(queue) {}
+  DeviceState(KernelCompiler& compiler, backends::Driver& driver, DeviceInfo info)
+      : driver(driver), info(std::move(info)), compiler_(compiler) {}
 
   const LoadedKernel& kernel(Name template_name, Values values, const LookupOptions& options);
   const LoadedKernel& kernel(const Source& source, std::string_view kernel_name,
@@ -46,22 +46,22 @@ class DeviceState {
   void call(Name template_name, List<Argument> arguments, const CallOptions& options);
   std::vector<std::size_t> workspace_bytes(Name template_name, List<Argument> arguments,
                                            Values values);
-  std::shared_ptr<Ticket> request(Name template_name, Values values);
-  std::shared_ptr<Ticket> request(const Source& source, std::string_view kernel_name);
+  std::shared_ptr<Future> request(Name template_name, Values values);
+  std::shared_ptr<Future> request(const Source& source, std::string_view kernel_name);
 
   // Loads the fallback kernel of each specialization that is loaded. A failure is a warning.
   void load_fallback_kernels();
 
   // The steps of a miss, for a caller that has the binaries made in bulk.
   const BoundTemplate& bound(Name template_name);
-  Wanted want(const BoundTemplate& origin, const templates::Scope& scope) const;
+  KernelRequest want(const BoundTemplate& origin, const templates::Scope& scope) const;
   // The same, for a caller that has the request already.
-  static Wanted want(const BoundTemplate& origin, const templates::Scope& scope,
-                     compile::Request request);
-  Wanted want(compile::Request request, std::string_view kernel_name) const;
-  static Wanted want(compile::Request request, std::string_view kernel_name,
-                     std::uint64_t generation);
-  const LoadedKernel& load(const Wanted& wanted, const Binary& binary);
+  static KernelRequest want(const BoundTemplate& origin, const templates::Scope& scope,
+                            compile::Request request);
+  KernelRequest want(compile::Request request, std::string_view kernel_name) const;
+  static KernelRequest want(compile::Request request, std::string_view kernel_name,
+                            std::uint64_t generation);
+  const LoadedKernel& load(const KernelRequest& wanted, const Binary& binary);
 
   backends::Driver& driver;
   const DeviceInfo info;
@@ -74,19 +74,22 @@ class DeviceState {
   const LoadedKernel* loaded(const Digest& id);
   const LoadedKernel& specialization(const BoundTemplate& origin, const templates::Scope& scope,
                                      const LookupOptions& options);
-  const LoadedKernel& acquire(const Wanted& wanted, OnMiss policy);
-  const LoadedKernel& acquire(const Wanted& wanted, OnMiss policy, const std::stop_token& stop);
-  const LoadedKernel& fallback_for(const Wanted& wanted, const std::stop_token& stop);
-  void order_exact(const Digest& id, const BoundTemplate& origin, const templates::Scope& scope);
-  Order order_for(const Wanted& wanted, bool known_to_miss);
+  const LoadedKernel& acquire(const KernelRequest& wanted, OnMiss policy);
+  const LoadedKernel& acquire(const KernelRequest& wanted, OnMiss policy,
+                              const std::stop_token& stop);
+  const LoadedKernel& fallback_for(const KernelRequest& wanted, const std::stop_token& stop);
+  enum class Start { look_up, compile, compile_behind_fallback };
+  std::shared_ptr<Future> start(const KernelRequest& wanted, Start how);
+  bool is_due(const Digest& id);
+  void start_attempt(const KernelRequest& wanted, Start how);
   const backends::Function* function_for(const Binary& binary, const LoadedKernel& kernel);
 
-  // A thread's prepared calls outlive a device, so no later one may be taken for it.
+  // Part of each prepared call's key. Threads keep their prepared calls after a device is gone, and
+  // a new device may get the same address.
   static inline std::atomic<std::uint64_t> next_serial = 0;
   const std::uint64_t serial_ = next_serial++;
 
   KernelCompiler& compiler_;
-  MissQueue& queue_;
   RecentCalls<LoadedKernel> recent_;
 
   std::mutex mutex_;  // Guards writes to what follows.
@@ -98,9 +101,9 @@ class DeviceState {
 
   // The background compile behind each fallback.
   struct Attempt {
-    std::shared_ptr<Ticket> ticket;  // Null between a failure and the next try.
-    std::chrono::steady_clock::time_point next_try;
-    std::chrono::seconds pause{0};
+    std::shared_ptr<Future> future;  // Null between a failure and the next try.
+    Clock::Time next_try;
+    Clock::Duration pause{};
   };
   std::unordered_map<Digest, Attempt> attempts_;
 };

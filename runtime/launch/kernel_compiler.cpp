@@ -9,21 +9,12 @@
 #include "base/files.hpp"
 #include "base/fork.hpp"
 #include "base/text.hpp"
-#include "runtime/backends/backend.hpp"
+#include "runtime/action/cache_config.hpp"
 #include "runtime/compile/toolchain/post_hook.hpp"
 #include "templates/manifest/directory.hpp"
 
 namespace stoker::core {
 namespace {
-
-std::unique_ptr<compile::Toolchain> find_toolchain(std::string_view target,
-                                                   const Settings& settings) {
-  return backends::backend_for(target).find_toolchain(settings);
-}
-
-std::vector<KernelInfo> inspect(std::string_view target, std::string_view binary) {
-  return backends::backend_for(target).inspect(binary);
-}
 
 compile::Request with_origin(compile::Request request, const templates::Template& definition,
                              const templates::Scope& scope) {
@@ -42,13 +33,28 @@ Miss describe_miss(const compile::Request& request, compile::MissReason reason) 
           request.key.hex(), request.recipe.target, kReasons[static_cast<std::size_t>(reason)]};
 }
 
-KernelCompiler::KernelCompiler(const RuntimeOptions& options)
-    : settings(options),
-      context(settings, {find_toolchain, inspect}, options.log),
-      lookup(context),
-      options_(options),
+KernelCompiler::KernelCompiler(const RuntimeOptions& options, Dependencies dependencies)
+    : options_(options),
+      dependencies_(std::move(dependencies)),
+      backend_for_([this](std::string_view target) -> auto& { return backend_for(target); }),
+      settings(options),
+      log(options.log, settings.debug),
+      env{settings, [this] { return is_cancelled(); },
+          [this](const std::string& text) { log.info(text); }},
+      metrics{{settings.trace, [this](const std::string& text) { log.warn(text); }}},
+      store(action::cache_config(settings, log)),
+      stamps(store),
+      lookup(backend_for_, env, log, metrics, store, stamps,
+             std::bind_front(&KernelCompiler::report_miss, this)),
+      stages(backend_for_, log, metrics, store, stamps),
+      scheduler({env, log, metrics, store, lookup, stages, clock()}, *dependencies_.threads),
       policy_(settings.on_miss) {
-  for (const std::string& warning : settings.warnings) context.log(LogLevel::warning, warning);
+  for (const std::string& warning : settings.warnings) log.warn(warning);
+}
+
+void KernelCompiler::shut_down() {
+  cancel();
+  dependencies_.threads->join();
 }
 
 templates::Template KernelCompiler::find_template(std::string_view name) {
@@ -78,7 +84,7 @@ compile::Request KernelCompiler::request(const Source& source, const std::string
                         .system_include_dirs = recipe.system_include_dirs,
                         .signature = recipe.signature,
                         .post_hook = recipe.post_hook};
-  backends::backend_for(target).complete(recipe, settings);
+  backend_for(target).complete(recipe, settings);
   compile::normalize(recipe);
   if (recipe.signature.empty()) recipe.signature = options_.signature;
   if (recipe.post_hook.empty()) recipe.post_hook = options_.post_hook;
@@ -90,7 +96,7 @@ compile::Request KernelCompiler::request(const Source& source, const std::string
 compile::Request KernelCompiler::request(const templates::Template& definition,
                                          const templates::Scope& scope, const std::string& target,
                                          const std::function<void(Source&)>& amend) const {
-  Source source = definition.render(scope, backends::backend_for(target).dialect(target));
+  Source source = definition.render(scope, backend_for(target).dialect(target));
   if (amend) amend(source);
   return with_origin(request(source, target), definition, scope);
 }
@@ -98,7 +104,7 @@ compile::Request KernelCompiler::request(const templates::Template& definition,
 compile::Request KernelCompiler::Series::request(const templates::Template& definition,
                                                  const templates::Scope& scope,
                                                  const std::string& target) {
-  Source source = definition.render(scope, backends::backend_for(target).dialect(target));
+  Source source = definition.render(scope, compiler_.backend_for(target).dialect(target));
   const std::string entry = std::exchange(source.entry, {});
   if (source != last_source_ || target != last_request_.recipe.target) {
     last_request_ = compiler_.request(source, target);
@@ -112,33 +118,24 @@ compile::Request KernelCompiler::Series::request(const templates::Template& defi
   return with_origin(std::move(result), definition, scope);
 }
 
-compile::Batch KernelCompiler::look_up(std::span<const compile::Request> requests,
-                                       const compile::BuildOptions& options) {
-  const auto missed = lookup.look_up(requests, options.with_log || settings.ptxas_verbose,
-                                     [&](std::size_t index, compile::Artifact artifact) {
-                                       options.on_outcome(index, std::move(artifact));
-                                     });
-  compile::Batch misses;
-  for (const auto& [index, reason] : missed) {
-    misses.push_back(index);
-    if (const auto hook = miss_hook()) (*hook)(describe_miss(requests[index], reason));
-  }
-  return misses;
+compile::Scheduler::Totals KernelCompiler::find_or_compile(
+    std::span<const compile::Request> requests, const compile::Scheduler::BulkOptions& options) {
+  return scheduler.compile(requests, lookup.look_up(requests, false, options.on_outcome), options);
 }
 
 Binary KernelCompiler::accept(const compile::Request& request, compile::Outcome outcome) const {
-  if (const auto* failure = std::get_if<std::string>(&outcome)) throw CompileError(*failure);
-  auto& artifact = std::get<compile::Artifact>(outcome);
+  compile::Artifact artifact = compile::artifact_of(std::move(outcome));
   const std::string& target = request.recipe.target;
-  std::vector<KernelInfo> kernels = inspect(target, artifact.binary);
+  std::vector<KernelInfo> kernels = backend_for(target).inspect(artifact.binary);
   if (settings.ptxas_verbose && !trim(artifact.log).empty())
-    context.log(LogLevel::info, std::string(trim(artifact.log)));
+    log.info(std::string(trim(artifact.log)));
   for (const KernelInfo& kernel : kernels) {
     if (settings.ptxas_verbose && kernel.registers > 0) {
-      context.log(LogLevel::info, fmt::format("{}: {} registers, {} spill instructions, {} bytes "
-                                              "of local memory, {} bytes of static shared memory",
-                                              request.name(), kernel.registers, kernel.spills,
-                                              kernel.local_bytes, kernel.static_shared_bytes));
+      log.info(
+          fmt::format("{}: {} registers, {} spill instructions, {} bytes "
+                      "of local memory, {} bytes of static shared memory",
+                      request.name(), kernel.registers, kernel.spills, kernel.local_bytes,
+                      kernel.static_shared_bytes));
     }
     if (settings.check_no_spills && kernel.spills > 0) {
       throw CompileError(fmt::format(
@@ -183,13 +180,16 @@ void KernelCompiler::seal(OnMiss policy, std::function<void(const Miss&)> hook) 
   policy_ = policy;
 }
 
-std::shared_ptr<const std::function<void(const Miss&)>> KernelCompiler::miss_hook() {
-  const Lock lock(mutex_);
-  return miss_hook_;
+void KernelCompiler::report_miss(const compile::Request& request, compile::MissReason reason) {
+  const auto hook = [&] {
+    const Lock lock(mutex_);
+    return miss_hook_;
+  }();
+  if (hook) (*hook)(describe_miss(request, reason));
 }
 
 void KernelCompiler::refresh() {
-  context.store.refresh();
+  store.refresh();
   lookup.look_again();
   lookup.forget_kept();
   const Lock lock(mutex_);

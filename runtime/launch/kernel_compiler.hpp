@@ -16,9 +16,9 @@
 #include <stoker/runtime.hpp>
 
 #include "runtime/compile/binary_lookup.hpp"
-#include "runtime/compile/context.hpp"
 #include "runtime/compile/request.hpp"
-#include "runtime/compile/scheduler/build.hpp"
+#include "runtime/compile/scheduler/scheduler.hpp"
+#include "runtime/launch/dependencies.hpp"
 #include "runtime/launch/tunings.hpp"
 #include "runtime/settings/settings.hpp"
 #include "templates/manifest/template.hpp"
@@ -30,7 +30,13 @@ Miss describe_miss(const compile::Request& request, compile::MissReason reason);
 // From templates and source to binaries: the half of a Runtime that needs no device. Thread-safe.
 class KernelCompiler {
  public:
-  explicit KernelCompiler(const RuntimeOptions& options);
+  KernelCompiler(const RuntimeOptions& options, Dependencies dependencies);
+
+  std::span<const backends::Backend* const> backends() const { return dependencies_.backends; }
+  const backends::Backend& backend_for(std::string_view target) const {
+    return backends::backend_for(target, backends());
+  }
+  Clock& clock() const { return *dependencies_.clock; }
 
   templates::Template find_template(std::string_view name);
 
@@ -56,9 +62,9 @@ class KernelCompiler {
     compile::Request last_request_;
   };
 
-  // Hands the hits to `options.on_outcome`, tells the hook of the misses, and returns those.
-  compile::Batch look_up(std::span<const compile::Request> requests,
-                         const compile::BuildOptions& options);
+  // Gives each of the distinct requests its outcome: from the cache, or else from the compiler.
+  compile::Scheduler::Totals find_or_compile(std::span<const compile::Request> requests,
+                                             const compile::Scheduler::BulkOptions& options);
 
   // Reads the binary, and applies the settings that check and report kernels. Throws CompileError.
   Binary accept(const compile::Request& request, compile::Outcome outcome) const;
@@ -74,15 +80,33 @@ class KernelCompiler {
   // Goes up with each refresh().
   std::uint64_t generation() const { return generation_.load(std::memory_order_acquire); }
 
+  // Ends all work, now and later. Safe in a signal handler.
+  void cancel() noexcept { cancelled_ = true; }
+  bool is_cancelled() const { return cancelled_; }
+  // Cancels, and waits for the threads. Call it before destroying what their callbacks use.
+  void shut_down();
+
+ private:
+  const RuntimeOptions options_;
+  const Dependencies dependencies_;
+  const compile::BackendFor backend_for_;
+  std::atomic<bool> cancelled_ = false;
+
+ public:
   const Settings settings;
-  compile::Context context;
+  const action::Log log;
+  const compile::ProcessEnv env;
+  compile::Metrics metrics;
+  cache::Cache store;
+  action::StampCache stamps;
   compile::BinaryLookup lookup;
+  compile::Stages stages;
+  compile::Scheduler scheduler;
   Tunings tunings{*this};
 
  private:
-  std::shared_ptr<const std::function<void(const Miss&)>> miss_hook();
+  void report_miss(const compile::Request& request, compile::MissReason reason);
 
-  const RuntimeOptions options_;
   std::atomic<OnMiss> policy_;
   std::atomic<std::uint64_t> generation_ = 0;
   std::mutex mutex_;

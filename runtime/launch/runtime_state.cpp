@@ -8,10 +8,11 @@
 namespace stoker::core {
 namespace {
 
-const backends::Backend* chosen_backend(const Settings& settings) {
+const backends::Backend* chosen_backend(const KernelCompiler& compiler) {
+  const Settings& settings = compiler.settings;
   const backends::Backend* chosen = nullptr;
   std::vector<std::string> names;
-  for (const backends::Backend* backend : backends::all_backends()) {
+  for (const backends::Backend* backend : compiler.backends()) {
     if (names.emplace_back(backend->name()) == settings.backend) chosen = backend;
   }
   if (chosen == nullptr && !settings.backend.empty()) {
@@ -20,7 +21,7 @@ const backends::Backend* chosen_backend(const Settings& settings) {
   }
   if (settings.target.empty()) return chosen;
   try {
-    return &backends::backend_for(settings.target);  // The more exact of the two wins.
+    return &compiler.backend_for(settings.target);  // The more exact of the two wins.
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", settings.spelling("TARGET"), error.what()));
   }
@@ -28,25 +29,24 @@ const backends::Backend* chosen_backend(const Settings& settings) {
 
 }  // namespace
 
-RuntimeState::RuntimeState(const RuntimeOptions& options)
-    : compiler(options), backend_(chosen_backend(compiler.settings)) {}
+RuntimeState::RuntimeState(const RuntimeOptions& options, Dependencies dependencies)
+    : compiler(options, std::move(dependencies)), backend_(chosen_backend(compiler)) {}
 
 RuntimeState::Devices& RuntimeState::open_devices() {
   const Settings& settings = compiler.settings;
-  std::vector<std::pair<LogLevel, std::string>> passed_over;
+  std::vector<std::string> passed_over;
   {
     const Lock lock(mutex_);
     if (opened_) return *opened_;
     auto all = std::make_unique<Devices>();
-    for (const backends::Backend* backend : backends::all_backends()) {
+    for (const backends::Backend* backend : compiler.backends()) {
       if (all->driver || (backend_ != nullptr && backend != backend_)) continue;
       try {
         all->driver = backend->open_driver(settings, settings.target);
-      } catch (const DriverError& error) {
-        if (backend_ != nullptr || backend == backends::all_backends().back()) throw;
-        const bool is_absent = dynamic_cast<const backends::NoDevice*>(&error) != nullptr;
-        passed_over.emplace_back(is_absent ? LogLevel::debug : LogLevel::warning,
-                                 fmt::format("no {} device: {}", backend->name(), error.what()));
+      } catch (const backends::NoDevice& error) {
+        // A driver that is there but fails is an error: kernels for the CPU would be of no use.
+        if (backend_ != nullptr || backend == compiler.backends().back()) throw;
+        passed_over.push_back(fmt::format("no {} device: {}", backend->name(), error.what()));
       }
     }
     for (int ordinal = 0; ordinal < all->driver->device_count(); ++ordinal) {
@@ -54,13 +54,13 @@ RuntimeState::Devices& RuntimeState::open_devices() {
       if (!settings.target.empty() && !all->driver->runs(ordinal, settings.target)) continue;
       DeviceInfo info = all->driver->describe(ordinal);
       if (!settings.target.empty()) info.target = settings.target;
-      info.facts.merge(backends::backend_for(info.target).facts(info.target));
-      state = std::make_unique<DeviceState>(compiler, queue_, *all->driver, std::move(info));
+      info.facts.merge(compiler.backend_for(info.target).facts(info.target));
+      state = std::make_unique<DeviceState>(compiler, *all->driver, std::move(info));
     }
     opened_ = std::move(all);
     devices_.store(opened_.get(), std::memory_order_release);
   }
-  for (const auto& [level, note] : passed_over) compiler.context.log(level, note);
+  for (const std::string& note : passed_over) compiler.log.debug(note);
   return *opened_;
 }
 
@@ -90,7 +90,7 @@ std::vector<DeviceState*> RuntimeState::opened_devices() const {
 
 Destination RuntimeState::destination(std::string_view target) {
   const std::string name = target.empty() ? compiler.settings.target : to_lower(trim(target));
-  if (!name.empty()) return {name, backends::backend_for(name).facts(name)};
+  if (!name.empty()) return {name, compiler.backend_for(name).facts(name)};
   const DeviceInfo& info = current_device().info;
   return {info.target, info.facts, info.name};
 }

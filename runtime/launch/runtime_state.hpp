@@ -23,7 +23,12 @@ struct Destination {
 // What a Runtime owns: a KernelCompiler, and from first use on, a driver with its devices.
 class RuntimeState {
  public:
-  explicit RuntimeState(const RuntimeOptions& options);
+  explicit RuntimeState(const RuntimeOptions& options, Dependencies dependencies = {});
+  // The scheduler's threads load kernels onto the devices, so they end first.
+  ~RuntimeState() { compiler.shut_down(); }
+
+  // A Runtime that uses `dependencies` in place of the real ones.
+  static Runtime make_runtime(const RuntimeOptions& options, Dependencies dependencies);
 
   int device_count() { return static_cast<int>(devices().states.size()); }
   DeviceState& device(int ordinal);
@@ -62,7 +67,6 @@ class RuntimeState {
   std::mutex mutex_;
   std::unique_ptr<Devices> opened_;
   std::atomic<Devices*> devices_ = nullptr;
-  MissQueue queue_{compiler};  // Last, so that its threads end before what they use.
 };
 
 }  // namespace stoker::core

@@ -106,18 +106,13 @@ std::string Tunings::model_for(std::string_view own) const {
   return std::string(trim(setting.empty() ? own : setting));
 }
 
-void Tunings::warn_once(const std::string& message) {
-  if (const Lock lock(mutex_); !warned_.insert(message).second) return;
-  compiler_.context.log(LogLevel::warning, message);
-}
-
 Template Tunings::tuned(std::string_view name, const std::string& target, std::string_view model) {
   const ByModel found = by_model(name, target, model);
   if (found.size() == 1) return found.begin()->second;
   if (found.size() > 1) {
     std::vector<std::string> models;
     for (const auto& each : found) models.push_back(each.first);
-    warn_once(
+    compiler_.log.warn_once(
         fmt::format("{} is tuned for several models of {} ({}), so its defaults are used; name one "
                     "with DEVICE_MODEL",
                     name, target, join(models, "; ")));
@@ -164,7 +159,6 @@ Tunings::ByModel Tunings::by_model(std::string_view name, const std::string& tar
 
 Tunings::ByModel Tunings::load(const Template& untuned, const std::string& target,
                                const std::string& model) {
-  compile::Context& context = compiler_.context;
   std::map<std::string, templates::Winners> winners;
   std::set<std::pair<std::string, TextValues>> served;
   std::set<std::pair<std::string, TextValues>> stale;
@@ -186,7 +180,7 @@ Tunings::ByModel Tunings::load(const Template& untuned, const std::string& targe
   for (const TuningRecord& record : records(untuned.name(), target)) {
     const auto place = place_of(record.tuning);
     if (record.forgets()) {
-      context.store.touch(record.entry);
+      compiler_.store.touch(record.entry);
     } else if (!model.empty() && place.first != model) {
       other_models.insert(record.tuning.device_model);
     } else if (!served.contains(place)) {
@@ -198,20 +192,20 @@ Tunings::ByModel Tunings::load(const Template& untuned, const std::string& targe
       }
       stale.erase(place);
       served.insert(place);
-      context.store.touch(record.entry);
+      compiler_.store.touch(record.entry);
     }
   }
 
   if (!stale.empty()) {
-    warn_once(
+    compiler_.log.warn_once(
         fmt::format("{} or a header of it has changed since it was tuned for {}, so {} of "
                     "its {} winners are not used; tune it again, or use `stoker tune "
                     "--forget`",
                     untuned.name(), target, stale.size(), stale.size() + served.size()));
   } else if (served.empty() && !other_models.empty()) {
-    warn_once(fmt::format("{} is tuned for {}, but not for '{}', so its defaults are used",
-                          untuned.name(), join({other_models.begin(), other_models.end()}, "; "),
-                          model));
+    compiler_.log.warn_once(
+        fmt::format("{} is tuned for {}, but not for '{}', so its defaults are used",
+                    untuned.name(), join({other_models.begin(), other_models.end()}, "; "), model));
   }
   ByModel found;
   for (auto& [name, own] : winners) {
@@ -223,7 +217,7 @@ Tunings::ByModel Tunings::load(const Template& untuned, const std::string& targe
 
 std::vector<TuningRecord> Tunings::records(const std::string& template_name,
                                            const std::string& target) {
-  cache::Cache& store = compiler_.context.store;
+  cache::Cache& store = compiler_.store;
   const Digest key = key_of(template_name, target);
   fetch_all(store, key);
   std::vector<TuningRecord> found;
@@ -255,17 +249,17 @@ bool Tunings::put(TuningRecord& record, std::string headers) {
                             .name = tuning.template_name,
                             .target = tuning.target,
                             .kind = cache::EntryKind::tuning};
-  const bool stored = compiler_.context.store.put({&entry, 1});
-  compiler_.context.store.publish();
+  const bool stored = compiler_.store.put({&entry, 1});
+  compiler_.store.publish();
   compiler_.refresh();
   return stored;
 }
 
 bool Tunings::keep(Tuning& tuning, const TuningSpace& space) {
   const templates::Scope call = space.with(tuning.values);
-  const auto kernel = compile::FreshnessChecker(compiler_.context)
-                          .find(compiler_.request(space.untuned(), call, tuning.target));
-  auto headers = kernel ? compiler_.context.store.read(kernel->entry.headers) : std::nullopt;
+  const auto kernel =
+      compiler_.lookup.new_checker()->find(compiler_.request(space.untuned(), call, tuning.target));
+  auto headers = kernel ? compiler_.store.read(kernel->entry.headers) : std::nullopt;
   if (!headers) return false;
 
   TuningRecord record{tuning, space.given(), fingerprint_of(space, call, tuning.target)};
@@ -290,7 +284,7 @@ std::int64_t Tunings::era(const std::string& template_name, const std::string& t
 
 std::vector<Tuning> Tunings::list() {
   std::set<std::pair<std::string, std::string>> subjects;
-  for (const cache::Entry& entry : compiler_.context.store.list(cache::EntryKind::tuning)) {
+  for (const cache::Entry& entry : compiler_.store.list(cache::EntryKind::tuning)) {
     if (entry.key == key_of(entry.name, entry.target)) subjects.emplace(entry.name, entry.target);
   }
   std::vector<Tuning> tunings;
@@ -312,7 +306,7 @@ std::uint64_t Tunings::forget(std::string_view template_name) {
   // The remote tier may hold winners that this machine has not yet asked for.
   for (const backends::Backend* backend : backends::all_backends()) {
     for (const std::string& target : backend->targets()) {
-      fetch_all(compiler_.context.store, key_of(std::string(template_name), target));
+      fetch_all(compiler_.store, key_of(std::string(template_name), target));
     }
   }
   for (const Tuning& tuning : list()) {

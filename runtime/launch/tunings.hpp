@@ -15,7 +15,6 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
-#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -82,12 +81,10 @@ class Tunings {
   // The newest first, down to the first that forgets.
   std::vector<TuningRecord> records(const std::string& template_name, const std::string& target);
   bool put(TuningRecord& record, std::string headers);
-  void warn_once(const std::string& message);
 
   KernelCompiler& compiler_;
   std::mutex mutex_;
   std::uint64_t generation_ = 0;
-  std::set<std::string> warned_;
   std::map<std::tuple<std::string, std::string, std::string>, ByModel> loaded_;
 };
 

@@ -46,7 +46,7 @@ Destination as_planned(Destination destination, const Plan::Item& item, const Pl
 
 // The device's own value, or a history's, would silently take the place of a misspelt fact. It is
 // no error, since a template may have facts of its own.
-void warn_of_misspelt_facts(const Plan& plan, compile::Context& context) {
+void warn_of_misspelt_facts(const Plan& plan, const action::Log& log) {
   Facts given = plan.facts;
   for (const Plan::Item& item : plan.items) given.insert(item.facts.begin(), item.facts.end());
   const auto bare = [](const std::string& fact) { return fact.substr(fact.find('.') + 1); };
@@ -57,7 +57,7 @@ void warn_of_misspelt_facts(const Plan& plan, compile::Context& context) {
   for (const auto& [fact, value] : given) {
     if (fact.starts_with("target.")) continue;
     if (const std::string hint = did_you_mean(bare(fact), absent); !hint.empty()) {
-      context.log(LogLevel::warning, fmt::format("no device has a fact '{}'{}", bare(fact), hint));
+      log.warn(fmt::format("no device has a fact '{}'{}", bare(fact), hint));
     }
   }
 }
@@ -151,7 +151,7 @@ class Walk {
   }
 
   void poll() const {
-    if (compiler_.context.cancelled || stop_.stop_requested()) throw Cancelled();
+    if (compiler_.is_cancelled() || stop_.stop_requested()) throw Cancelled();
   }
 
   KernelCompiler& compiler_;
@@ -202,7 +202,7 @@ std::optional<Destination> own_destination(const Plan& plan, const Strings& targ
 
 ExpandedPlan expand(const Plan& plan, const Strings& targets, RuntimeState& runtime,
                     const std::stop_token& stop, const std::optional<Destination>& here) {
-  warn_of_misspelt_facts(plan, runtime.compiler.context);
+  warn_of_misspelt_facts(plan, runtime.compiler.log);
   ExpandedPlan expanded;
   Walk walk(runtime.compiler, stop, expanded,
             [&](PlannedKernel kernel) { expanded.add(std::move(kernel.request)); });
@@ -233,7 +233,7 @@ void expand_for_device(const Plan& plan, const DeviceInfo& device, RuntimeState&
 }
 
 Plan derive_plan(const Plan& plan, const Strings& targets, RuntimeState& runtime) {
-  warn_of_misspelt_facts(plan, runtime.compiler.context);
+  warn_of_misspelt_facts(plan, runtime.compiler.log);
   Plan derived{.targets = canonical(targets.empty() ? plan.targets : targets, runtime),
                .facts = plan.facts,
                .device_model = runtime.compiler.tunings.model_for(plan.device_model)};

@@ -176,8 +176,8 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
 
 std::vector<compile::Request> read_history(const Plan::History& history, KernelCompiler& compiler) {
   if (history.store.empty()) {
-    compiler.context.store.refresh();
-    return requests_in(compiler.context.store);
+    compiler.store.refresh();
+    return requests_in(compiler.store);
   }
   check_is_store(history.store);
   // Only the first of a cache's locations is ever changed.
@@ -189,7 +189,7 @@ std::vector<compile::Request> read_history(const Plan::History& history, KernelC
                       .keys = compiler.settings.keys});
   std::vector<compile::Request> requests = requests_in(store);
   if (requests.empty() && !warnings.empty()) throw StoreError(join(warnings, "; "));
-  for (const std::string& warning : warnings) compiler.context.log(LogLevel::warning, warning);
+  for (const std::string& warning : warnings) compiler.log.warn(warning);
   return requests;
 }
 

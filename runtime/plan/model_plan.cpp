@@ -28,7 +28,7 @@ std::set<fs::path> templates_in(const fs::path& directory) {
 ModelPlan::ModelPlan(const Plan::Model& model, KernelCompiler& compiler) : model_(model) {
   std::vector<std::string> warnings;
   layers_ = templates::read_model(model, warnings);
-  for (const std::string& warning : warnings) compiler.context.log(LogLevel::warning, warning);
+  for (const std::string& warning : warnings) compiler.log.warn(warning);
 
   for (const std::string& name : model.templates) add_named(name, compiler);
   if (!model.templates.empty()) return;

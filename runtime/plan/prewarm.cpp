@@ -47,9 +47,9 @@ class Tally {
   // A plan that is larger than the store pushes its own first kernels out, whether the later ones
   // were compiled or fetched.
   void fail_evicted() {
-    if (progress.compiled == 0 && compiler_.context.remote_hits == fetched_before_) return;
+    if (progress.compiled == 0 && compiler_.metrics.remote_hits == fetched_before_) return;
     for (const auto& [index, was_compiled] : successes_) {
-      const auto entries = compiler_.context.store.find(plan_.requests[index].key).entries;
+      const auto entries = compiler_.store.find(plan_.requests[index].key).entries;
       if (std::ranges::any_of(entries, &cache::Entry::has_binary)) continue;
       --(was_compiled ? progress.compiled : progress.cached);
       fail(index, fmt::format("it was evicted to make room for later kernels{}; raise {}",
@@ -91,27 +91,28 @@ class Tally {
   const ExpandedPlan& plan_;
   KernelCompiler& compiler_;
   const Use use_;
-  const std::uint64_t fetched_before_ = compiler_.context.remote_hits;
+  const std::uint64_t fetched_before_ = compiler_.metrics.remote_hits;
   std::map<std::size_t, bool> successes_;  // Whether each was compiled.
   std::map<std::size_t, PrewarmReport::Failure> failures_;
   std::multimap<std::size_t, PrewarmReport::Spill> spills_;
 };
 
-// One target's lack of a compiler does not stop the others. Where all lack one, the build throws.
-void fail_targets_without_compiler(const ExpandedPlan& plan, compile::Batch& misses,
+// One target's lack of a compiler does not stop the others. Where all lack one, the scheduler
+// throws.
+void fail_targets_without_compiler(const ExpandedPlan& plan, std::vector<std::size_t>& misses,
                                    KernelCompiler& compiler, Tally& tally) {
   const auto recipe_of = [&](std::size_t index) -> auto& { return plan.requests[index].recipe; };
   std::map<std::string, std::size_t> first_misses;
   for (const std::size_t index : misses) first_misses.emplace(recipe_of(index).target, index);
   if (first_misses.size() < 2) return;
 
-  std::map<std::string, std::string> problems;
-  compile::FreshnessChecker checker(compiler.context);
+  std::map<std::string, std::exception_ptr> problems;
+  const auto checker = compiler.lookup.new_checker();
   for (const auto& [target, index] : first_misses) {
     try {
-      checker.identity(recipe_of(index));
-    } catch (const ToolchainError& error) {
-      problems[target] = error.what();
+      checker->identity(recipe_of(index));
+    } catch (const ToolchainError&) {
+      problems[target] = std::current_exception();
     }
   }
   if (problems.size() == first_misses.size()) return;
@@ -130,15 +131,15 @@ PrewarmReport supply_all(const ExpandedPlan& plan, KernelCompiler& compiler,
     tally.progress.fraction = fraction;
     if (report_progress) report_progress(tally.progress);
   };
-  const compile::BuildOptions options{.on_outcome = std::bind_front(&Tally::add, &tally),
-                                      .on_progress = on_progress,
-                                      .should_stop = [&] { return stop.stop_requested(); }};
+  const compile::Scheduler::BulkOptions options{
+      .on_outcome = std::bind_front(&Tally::add, &tally), .on_progress = on_progress, .stop = stop};
   // First, or other machines would compile what this one has.
   if (!use) compiler.lookup.share(plan.requests);
-  compile::Batch misses = compiler.look_up(plan.requests, options);
+  std::vector<std::size_t> misses =
+      compiler.lookup.look_up(plan.requests, false, options.on_outcome);
   fail_targets_without_compiler(plan, misses, compiler, tally);
-  const compile::BuildTotals totals =
-      compile::build(plan.requests, misses, options, compiler.lookup, compiler.context);
+  const compile::Scheduler::Totals totals =
+      compiler.scheduler.compile(plan.requests, misses, options);
   if (tally.progress.fraction < 1) on_progress(1);
   if (!use) tally.fail_evicted();
 
@@ -152,7 +153,7 @@ PrewarmReport check_all(const ExpandedPlan& plan, KernelCompiler& compiler) {
   compiler.lookup.look_again();  // The answer is for the headers as they are now.
   Tally tally(plan, compiler);
   const auto missed =
-      compiler.lookup.look_up(plan.requests, false, std::bind_front(&Tally::add, &tally));
+      compiler.lookup.search(plan.requests, false, std::bind_front(&Tally::add, &tally));
   tally.fail_evicted();
   PrewarmReport report = tally.report();
   for (const auto& [index, reason] : missed) {
@@ -161,7 +162,7 @@ PrewarmReport check_all(const ExpandedPlan& plan, KernelCompiler& compiler) {
   return report;
 }
 
-DeviceState::Wanted wanted_by(DeviceState& device, PlannedKernel kernel) {
+KernelRequest wanted_by(DeviceState& device, PlannedKernel kernel) {
   if (kernel.template_name.empty()) return device.want(std::move(kernel.request), {});
   const BoundTemplate& origin = device.bound(kernel.template_name);
   return kernel.is_amended ? device.want(origin, kernel.scope)
@@ -171,7 +172,7 @@ DeviceState::Wanted wanted_by(DeviceState& device, PlannedKernel kernel) {
 PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, RuntimeState& runtime,
                        const std::stop_token& stop, const OnProgress& report_progress) {
   ExpandedPlan expanded;
-  std::map<std::size_t, std::map<std::pair<int, Digest>, DeviceState::Wanted>> takers;
+  std::map<std::size_t, std::map<std::pair<int, Digest>, KernelRequest>> takers;
   // After a refresh() in between, what the old templates rendered would pass for the new ones'.
   std::uint64_t generation = 0;
   do {
@@ -181,7 +182,7 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
     for (const int ordinal : ordinals) {
       DeviceState& device = runtime.device(ordinal);
       expand_for_device(plan, device.info, runtime, stop, expanded, [&](PlannedKernel kernel) {
-        DeviceState::Wanted wanted = wanted_by(device, std::move(kernel));
+        KernelRequest wanted = wanted_by(device, std::move(kernel));
         const std::size_t index = expanded.add(wanted.request);
         const std::pair place(ordinal, wanted.id);
         takers[index].emplace(place, std::move(wanted));

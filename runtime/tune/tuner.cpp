@@ -41,7 +41,7 @@ constexpr int kMostDeaths = 2;
 struct Candidate {
   TuneCandidate report;
   templates::Scope call;
-  core::DeviceState::Wanted wanted;
+  core::KernelRequest wanted;
   CallLayout layout;
   std::optional<Kernel> kernel;
   std::string id;  // Of its binary and its launch.
@@ -70,7 +70,7 @@ class Tuner {
     stop_ = stop;
     gather();
     compile();
-    Journal journal(compiler_.context.store, journal_key());
+    Journal journal(compiler_.store, journal_key());
     if (options_.again) journal.clear();
     for (std::size_t i = 0; i < candidates_.size(); ++i) settle(i, journal);
     keep(decide(journal));
@@ -89,7 +89,7 @@ class Tuner {
   }
 
   void check_cancelled() const {
-    if (stop_.stop_requested() || compiler_.context.cancelled) throw Cancelled();
+    if (stop_.stop_requested() || compiler_.is_cancelled()) throw Cancelled();
   }
 
   // Leaves out a candidate that does the same as an earlier one, as with a param that only the
@@ -129,17 +129,15 @@ class Tuner {
     }
     std::vector<compile::Outcome> outcomes(requests.size());
     std::size_t done = 0;
-    const compile::BuildOptions options{
+    const compile::Scheduler::BulkOptions options{
         .on_outcome =
             [&](std::size_t index, compile::Outcome outcome) {
               outcomes[index] = std::move(outcome);
               ++done;
             },
         .on_progress = [&](double share) { tell(Stage::compiling, done, requests.size(), share); },
-        .should_stop = [&] { return stop_.stop_requested(); }};
-    report_.batches = compile::build(requests, compiler_.look_up(requests, options), options,
-                                     compiler_.lookup, compiler_.context)
-                          .batches;
+        .stop = stop_};
+    report_.batches = compiler_.find_or_compile(requests, options).batches;
 
     for (std::size_t i = 0; i < requests.size(); ++i) {
       const auto drop = [&](std::string_view what, const Error& error) {
@@ -187,8 +185,7 @@ class Tuner {
     expected_ = trial_->run(*usual().kernel, usual().layout);
     expected_on_junk_ = trial_->run(*usual().kernel, usual().layout, Outputs::junk);
     if (std::ranges::none_of(expected_, [](const auto& result) { return tells(result.second); })) {
-      compiler_.context.log(
-          LogLevel::warning,
+      compiler_.log.warn(
           fmt::format("the default's results are all zero or not finite, so a wrong candidate may "
                       "pass; check the \"out\" and \"fill\" of {}",
                       report_.tuning.template_name));

@@ -31,6 +31,7 @@ RuntimeOptions Sandbox::options(const TextMap& more) const {
   RuntimeOptions result{.settings = more, .environment = environment};
   result.settings.insert(settings.begin(), settings.end());
   result.log = [this](LogLevel level, std::string_view message) {
+    if (message.starts_with("still ")) return;  // Whether it comes depends on the machine's speed.
     const Lock lock(mutex_);
     log_.append(level == LogLevel::warning ? "warning: " : "").append(message).append("\n");
   };

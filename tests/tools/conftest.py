@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -38,6 +39,9 @@ class Stoker:
         process = self.start(*words, **options)
         out, err = process.communicate()
         assert process.returncode == status, err
+        # Whether a wait is long enough for this notice depends on the machine's speed.
+        if isinstance(err, str):
+            err = re.sub(r"(?m)^stoker: still .* after \d+ s\n", "", err)
         return subprocess.CompletedProcess(words, status, out, err)
 
     def json(self, *words, status=0):

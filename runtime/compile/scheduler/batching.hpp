@@ -2,26 +2,19 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <vector>
 
 namespace stoker::compile {
 
-// Kernels that share source and flags, as indices of requests.
-using Batch = std::vector<std::size_t>;
+inline std::size_t ceil_div(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
 
-// Cuts a group into batches of even size. Each batch reads the headers anew, which costs as much as
-// about ten large kernels, so more cores get a batch each only while batches stay large.
-inline std::vector<Batch> split_into_batches(const Batch& group, std::size_t limit,
-                                             std::size_t jobs) {
+// The size that cuts `kernels` into even batches of at most `limit`. Each batch parses the headers
+// again, which costs as much as about ten large kernels, so further cores get a batch of their own
+// only while the batches stay large.
+inline std::size_t even_batch_size(std::size_t kernels, std::size_t limit, std::size_t jobs) {
   constexpr std::size_t kWorthOwnBatch = 16;
-  const std::size_t needed = (group.size() + limit - 1) / limit;
-  const std::size_t for_all_cores = (needed + jobs - 1) / jobs * jobs;
-  const std::size_t count =
-      std::max(needed, std::min(for_all_cores, group.size() / kWorthOwnBatch));
-  // Dealt in turn, because neighbours in a plan tend to cost the same.
-  std::vector<Batch> batches(count);
-  for (std::size_t i = 0; i < group.size(); ++i) batches[i % count].push_back(group[i]);
-  return batches;
+  const std::size_t needed = ceil_div(kernels, limit);
+  const std::size_t for_all_cores = ceil_div(needed, jobs) * jobs;
+  return ceil_div(kernels, std::max(needed, std::min(for_all_cores, kernels / kWorthOwnBatch)));
 }
 
 }  // namespace stoker::compile

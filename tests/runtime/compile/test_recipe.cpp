@@ -117,15 +117,9 @@ TEST_CASE("details hold any bytes") {
 }
 
 TEST_CASE("batches are split for more cores only while they stay large") {
-  const auto sizes = [](std::size_t count, std::size_t limit, std::size_t jobs) {
-    std::vector<std::size_t> result;
-    for (const Batch& batch : split_into_batches(Batch(count), limit, jobs))
-      result.push_back(batch.size());
-    return result;
-  };
-  CHECK(sizes(16, 64, 8) == std::vector<std::size_t>{16});
-  CHECK(sizes(64, 64, 1) == std::vector<std::size_t>{64});
-  CHECK(sizes(64, 64, 2) == std::vector<std::size_t>{32, 32});
-  CHECK(sizes(130, 64, 2) == std::vector<std::size_t>{33, 33, 32, 32});
-  CHECK(sizes(3, 1, 2) == std::vector<std::size_t>{1, 1, 1});
+  CHECK(even_batch_size(16, 64, 8) == 16);
+  CHECK(even_batch_size(64, 64, 1) == 64);
+  CHECK(even_batch_size(64, 64, 2) == 32);
+  CHECK(even_batch_size(130, 64, 2) == 33);
+  CHECK(even_batch_size(3, 1, 2) == 1);
 }

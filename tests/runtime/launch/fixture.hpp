@@ -9,9 +9,9 @@
 namespace stoker::test {
 
 // A project with the template "fill", which writes `n` to each of n elements, or -n from its
-// general kernel. A compile hangs while the file "hold" is there.
-struct Engine : Project {
-  explicit Engine(const Platform& platform = platforms().front()) : Project(platform) {
+// fallback kernel. A compile hangs while the file "hold" is there.
+struct FillProject : Project {
+  explicit FillProject(const Platform& platform = platforms().front()) : Project(platform) {
     settings["TEMPLATE_PATH"] = *this / "templates";
     write("templates/fill/template.json", R"({
       "name": "fill", "params": {"n": {"type": "int", "min": 1}}, "fallback": {"n": 0},
@@ -46,8 +46,8 @@ inline Plan plan_up_to(int n) {
 }
 
 // The same on the stand-in CUDA driver.
-struct GpuEngine : Engine {
-  explicit GpuEngine(const doubles::Machine& machine = {{"h100"}}) : Engine(platforms()[1]) {
+struct GpuProject : FillProject {
+  explicit GpuProject(const doubles::Machine& machine = {{"h100"}}) : FillProject(platforms()[1]) {
     settings.erase("TARGET");
     settings["BACKEND"] = "cuda";
     driver.control().reset(machine);

@@ -8,10 +8,10 @@ using namespace stoker;
 using namespace stoker::test;
 
 TEST_CASE("hits are counted by tier and misses by reason") {
-  Engine engine;
+  FillProject project;
   const auto counters_after = [&](int lookups) {
-    Runtime runtime(engine.options());
-    for (int i = 0; i < lookups; ++i) runtime.kernel(engine.source());
+    Runtime runtime(project.options());
+    for (int i = 0; i < lookups; ++i) runtime.kernel(project.source());
     return runtime.counters();
   };
   const Counters cold = counters_after(3);
@@ -21,12 +21,12 @@ TEST_CASE("hits are counted by tier and misses by reason") {
   const Counters warm = counters_after(1);
   CHECK((warm.store_hits == 1 && warm.misses_new == 0 && warm.wait_seconds == 0));
 
-  engine.write("far/value.h", "#define VALUE 2\n");
+  project.write("far/value.h", "#define VALUE 2\n");
   CHECK(counters_after(1).misses_headers == 1);
-  engine.wrap_compiler();
+  project.wrap_compiler();
   CHECK(counters_after(1).misses_toolchain == 1);
-  Runtime(engine.options()).store().export_bundle(engine / "all.bundle");
-  engine.settings["CACHE_DIR"] = (engine / "empty:").string() + (engine / "all.bundle").string();
+  Runtime(project.options()).store().export_bundle(project / "all.bundle");
+  project.settings["CACHE_DIR"] = (project / "empty:").string() + (project / "all.bundle").string();
   CHECK(counters_after(1).bundle_hits == 1);
 }
 
@@ -44,13 +44,13 @@ TEST_CASE("counters come as JSON and as Prometheus text") {
 }
 
 TEST_CASE("TRACE keeps a whole timeline, and leaves another kind of file alone") {
-  const Engine engine;
-  Source source = engine.source();
+  const FillProject project;
+  Source source = project.source();
   source.name = "odd \"name\" \xFF";
-  Runtime runtime(engine.options({{"TRACE", engine / "trace.json"}}));
+  Runtime runtime(project.options({{"TRACE", project / "trace.json"}}));
   runtime.kernel(source);
   std::set<std::string> steps;
-  for (const auto& event : nlohmann::json::parse(read_file(engine / "trace.json"))) {
+  for (const auto& event : nlohmann::json::parse(read_file(project / "trace.json"))) {
     steps.insert(event["name"]);
     CHECK(event["ph"] == "X");
     CHECK(event["dur"] >= 0);
@@ -58,30 +58,30 @@ TEST_CASE("TRACE keeps a whole timeline, and leaves another kind of file alone")
   }
   CHECK(steps == std::set<std::string>{"look up", "compile", "store", "load", "wait"});
 
-  const std::string other = engine.write("notes.json", "[\n1\n]\n");
-  Runtime(engine.options({{"TRACE", other}})).kernel(source);
+  const std::string other = project.write("notes.json", "[\n1\n]\n");
+  Runtime(project.options({{"TRACE", other}})).kernel(source);
   CHECK(read_file(other) == "[\n1\n]\n");
-  CHECK(count_of(engine.log(), "warning: cannot write the trace") == 1);
+  CHECK(count_of(project.log(), "warning: cannot write the trace") == 1);
 }
 
 TEST_CASE("a caller's signature and post hook are part of the key") {
-  const Engine engine;
-  RuntimeOptions options = engine.options();
-  const auto compile = [&] { return Runtime(options).compile(engine.source()); };
-  const auto why = [&] { return Runtime(options).why(engine.source()).reasons.at(0); };
+  const FillProject project;
+  RuntimeOptions options = project.options();
+  const auto compile = [&] { return Runtime(options).compile(project.source()); };
+  const auto why = [&] { return Runtime(options).why(project.source()).reasons.at(0); };
   const Binary plain = compile();
 
   options.signature = "cutlass 4.2";
   CHECK(why() == "the signature was '', and is now 'cutlass 4.2'");
   options.signature = "";
-  options.post_hook = engine.script("hook", "printf stamped >> \"$1\"");
+  options.post_hook = project.script("hook", "printf stamped >> \"$1\"");
   CHECK(why() == "the post hook has changed");
   CHECK(compile().bytes.ends_with("stamped"));
   CHECK_FALSE(compile().was_compiled);
   options.post_hook =
-      engine.write("hook.py", "import sys\nopen(sys.argv[1], 'ab').write(b'python')\n");
+      project.write("hook.py", "import sys\nopen(sys.argv[1], 'ab').write(b'python')\n");
   CHECK(compile().bytes.ends_with("python"));
-  engine.write("hook.py", "raise SystemExit('no good')");
+  project.write("hook.py", "raise SystemExit('no good')");
   CHECK_CONTAINS(error_of<CompileError>(compile), "no good");
   options.post_hook = "";
   CHECK(compile().key == plain.key);

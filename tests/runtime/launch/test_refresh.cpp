@@ -1,11 +1,10 @@
 // After refresh(), no old kernel passes for a new one, wherever the call falls.
 
-#include <chrono>
 #include <functional>
-#include <thread>
 #include <utility>
 
 #include "tests/runtime/launch/fixture.hpp"
+#include "tests/runtime/launch/simulation.hpp"
 
 namespace stoker::test {
 namespace {
@@ -17,7 +16,8 @@ int written_by(Kernel kernel, Runtime& runtime) {
   return value;
 }
 
-TEST_CASE_FIXTURE(Engine, "an edit is seen after refresh(), and kernels that are held stay valid") {
+TEST_CASE_FIXTURE(FillProject,
+                  "an edit is seen after refresh(), and kernels that are held stay valid") {
   settings["PRINT_LOAD_TIME"] = "1";
   write("op/template.json", R"({"name": "op", "cuda": {"source": "op.cuh", "entry": "op"}})");
   write("op/op.cuh", "#include \"value.h\"\n__global__ void op(int* p) { *p = VALUE; }");
@@ -40,7 +40,7 @@ TEST_CASE_FIXTURE(Engine, "an edit is seen after refresh(), and kernels that are
   CHECK(written_by(first, runtime) == 1);
 }
 
-TEST_CASE_FIXTURE(Engine, "a header that is edited while preload() loads is seen") {
+TEST_CASE_FIXTURE(FillProject, "a header that is edited while preload() loads is seen") {
   write("headers/value.h", "#define VALUE 1");
   const Source source{.text = R"(#include <value.h>
                                  extern "C" __global__ void a(int* p) { *p = VALUE; }
@@ -62,25 +62,22 @@ TEST_CASE_FIXTURE(Engine, "a header that is edited while preload() loads is seen
   CHECK(written_by(runtime.kernel(source, "b"), runtime) == 2);
 }
 
-TEST_CASE_FIXTURE(Engine, "a template that is edited while preload() walks its plan is seen") {
-  // The walk has no hook. It is long, with its second kernel at the end, so that the edit falls
-  // inside it. An edit that falls outside passes too.
-  constexpr int kLast = 1'000'000;
-  write("templates/late/template.json", R"({
-    "params": {"last": {"type": "int", "default": "rows / 1000000"}}, "dims": {"rows": {}},
-    "cuda": {"source": "late.cuh", "entry": "late<{{last}}>"}})");
-  write("templates/late/late.cuh", "template <int> __global__ void late(int* p) { *p = 1; }");
-  Runtime runtime(options());
-  std::jthread editor([&] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    write("edited", "template <int> __global__ void late(int* p) { *p = 2; }");
-    fs::rename(*this / "edited", *this / "templates/late/late.cuh");
+TEST_CASE_FIXTURE(Simulation, "a template that is edited while preload() walks its plan is seen") {
+  std::function<void()> on_first_render;
+  backend.on_render = [&] {
+    if (on_first_render) std::exchange(on_first_render, {})();
+  };
+  Runtime runtime = start();
+  on_first_render = [&] {
+    const fs::path manifest = *this / "templates/fill/template.json";
+    write(manifest, replace_all(read_file(manifest), "k{{n}}", "k{{n + 100}}"));
     runtime.refresh();
-  });
+  };
 
-  runtime.preload({.items = {Plan::Sweep{"late", {{"rows", {Plan::Range{1, kLast}}}}}}});
-  editor.join();
-  CHECK(written_by(runtime.kernel("late", {{"rows", kLast}}), runtime) == 2);
+  runtime.preload(plan(1, 2));
+  runtime.seal();
+  CHECK(call(runtime, 1) == 101);
+  CHECK(call(runtime, 2) == 102);
 }
 
 }  // namespace

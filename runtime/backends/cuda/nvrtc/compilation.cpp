@@ -137,7 +137,7 @@ Output run_compilation(Library& library, Input input, std::chrono::seconds time_
 
   if (job->stop) {
     if (cancelled) throw Cancelled();
-    throw CompileError(fmt::format(
+    throw CompileTimeout(fmt::format(
         "NVRTC was stopped after {} s, the limit that COMPILE_TIMEOUT sets", time_limit.count()));
   }
   Output result = output.get();

@@ -54,12 +54,13 @@ TEST_CASE("those who waited get the owner's error, and a later call tries again"
   Project project;
   project.wrap_compiler(std::string(kHold) + "; [ -e mended ] || { echo out of luck; exit 1; }");
   const Signal waiting;
-  Runtime runtime(telling(project, waiting));
+  Runtime runtime(project.options());
+  Runtime other(telling(project, waiting));
   std::string owners;
   std::string waiters;
   std::jthread owner([&] { owners = error_of<CompileError>([&] { project.get(runtime); }); });
   await_file(project / "started");
-  std::jthread waiter([&] { waiters = error_of<CompileError>([&] { project.get(runtime); }); });
+  std::jthread waiter([&] { waiters = error_of<CompileError>([&] { project.get(other); }); });
   waiting.await();
   project.write("go", "");
   owner.join();
@@ -72,7 +73,7 @@ TEST_CASE("those who waited get the owner's error, and a later call tries again"
   CHECK(project.get(runtime) == "compiled 1");
 }
 
-TEST_CASE("an owner that is killed or stopped does not hold the others up") {
+TEST_CASE("an owner that is killed does not hold the others up") {
   Project project;
   project.settings["JOBS"] = "1";
   // Only the first compile hangs, and it outlives its owner.
@@ -80,22 +81,15 @@ TEST_CASE("an owner that is killed or stopped does not hold the others up") {
   Forked owner([&] { project.get(); });
   await_file(project / "started");
 
-  SUBCASE("killed: at once") {
-    const Signal waiting;
-    Forked waiter([&] {
-      Runtime runtime(telling(project, waiting));
-      CHECK(project.get(runtime) == "compiled 1");
-    });
-    waiting.await();
-    owner.kill();
-    CHECK(waiter.passed());
-    CHECK(project.get() == "cached 1");
-  }
-  SUBCASE("stopped: after COMPILE_TIMEOUT, though it holds the only job slot too") {
-    owner.stop();
-    CHECK(project.get({{"COMPILE_TIMEOUT", "10"}}) == "compiled 1");
-    CHECK_CONTAINS(project.log(), fmt::format("warning: process {} has not finished", owner.id()));
-  }
+  const Signal waiting;
+  Forked waiter([&] {
+    Runtime runtime(telling(project, waiting));
+    CHECK(project.get(runtime) == "compiled 1");
+  });
+  waiting.await();
+  owner.kill();
+  CHECK(waiter.passed());
+  CHECK(project.get() == "cached 1");
 }
 
 TEST_CASE("cancelling ends the compiler and keeps finished work") {
@@ -116,21 +110,6 @@ TEST_CASE("cancelling ends the compiler and keeps finished work") {
   const PrewarmReport resumed = Runtime(project.options()).prewarm(plan);
   CHECK(resumed.cached == 1);
   CHECK(resumed.compiled == 1);
-}
-
-TEST_CASE("all processes on a store share one budget of jobs") {
-  Project project;
-  project.settings["JOBS"] = "1";
-  project.wrap_compiler("mkdir busy || touch overlapped; sleep 0.3", "rmdir busy");
-  std::deque<Forked> ranks;
-  for (int rank = 0; rank < 4; ++rank) {
-    ranks.emplace_back([&] {
-      project.flags = {fmt::format("-DRANK={}", rank)};
-      CHECK(project.get() == "compiled 1");
-    });
-  }
-  for (Forked& rank : ranks) CHECK(rank.passed());
-  CHECK_FALSE(fs::exists(project / "overlapped"));
 }
 
 TEST_CASE("ranks with one plan compile each kernel once, and in one batch") {

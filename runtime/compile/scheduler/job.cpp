@@ -1,0 +1,30 @@
+#include "runtime/compile/scheduler/job.hpp"
+
+#include "base/fork.hpp"
+
+namespace stoker::compile {
+
+bool Campaign::try_claim(const Digest& key) {
+  if (const Lock lock(mutex_); !held_.insert(key).second) return false;
+  if (claims.try_claim(key)) return true;
+  const Lock lock(mutex_);
+  held_.erase(key);
+  return false;
+}
+
+bool Campaign::holds(const Digest& key) {
+  const Lock lock(mutex_);
+  return held_.contains(key);
+}
+
+void Campaign::release(const Digest& key, const std::optional<std::string>& failure) {
+  if (failure) {
+    claims.fail(key, *failure);
+  } else {
+    claims.release(key);
+  }
+  const Lock lock(mutex_);
+  held_.erase(key);
+}
+
+}  // namespace stoker::compile
