@@ -86,7 +86,7 @@ std::optional<std::string> Cache::read(const Digest& blob) {
 void Cache::touch(const Entry& entry) {
   try_quietly(state_->warnings, [&] {
     const auto stores = state_->stores(Intent::read);
-    if (stores->shared) state_->queue_for_publishing({&entry, 1}, State::Origin::used);
+    if (stores->shared) state_->queue_for_publishing({&entry, 1}, State::Occasion::used);
     state_->deferred.note_use({Table::entries, row_id(entry)});
     // A server may end by being killed, and its kernels would then look unused for ever.
     constexpr std::int64_t kHour = 3600;
@@ -128,7 +128,7 @@ bool Cache::put(std::span<const Record> records) {
         stores->store->add(entries, source, IfPresent::replace);
         stored = true;
         stores->store_tier->refresh();
-        if (stores->shared) state_->queue_for_publishing(entries, State::Origin::made);
+        if (stores->shared) state_->queue_for_publishing(entries, State::Occasion::made);
       });
   {
     const Lock lock(state_->mutex);
@@ -194,7 +194,8 @@ std::function<Descriptor()> Cache::State::lock_opener() {
 
 Claims Cache::claims() {
   // Machines that would refuse each other's kernels gain nothing by taking turns.
-  const bool helps = state_->shares() && (state_->trust.signs() || !state_->trust.checks());
+  const bool helps = state_->shares() && (state_->trust.signs() ||
+                                          !state_->trust.needs_signature(state_->remote->origin()));
   return Claims(state_->lock_opener(), helps ? state_->remote->server() : nullptr);
 }
 

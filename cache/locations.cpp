@@ -17,7 +17,9 @@ namespace {
 std::vector<Directory> locations_of(const Config& config) {
   std::vector<Directory> locations;
   for (const fs::path& path : config.locations) {
-    if (std::ranges::count(locations, path, &Directory::path) == 0) locations.push_back({path});
+    if (std::ranges::count(locations, path, &Directory::path) == 0) {
+      locations.push_back({.path = path, .trusts_everyone = config.keys.allow_unsigned});
+    }
   }
   if (locations.empty() && !config.default_directory.empty()) {
     locations.push_back({config.default_directory, true});
@@ -36,9 +38,23 @@ std::optional<std::string> why_unusable(const Directory& directory, Intent inten
   return intent == Intent::write ? directory.make() : directory.why_unwritable();
 }
 
-// A directory that is open to all may still hold a store that only its maker can change.
+// A directory that is open to all may hold a stranger's store, or one that only its maker can
+// change.
 std::optional<std::string> why_no_store(const Directory& directory, Intent intent) {
   if (auto reason = why_unusable(directory, intent)) return reason;
+  try {
+    if (const auto all = list_directory(directory.path).generations; !all.empty()) {
+      const fs::path store = directory.path / store_name(all.back());
+      for (const fs::path& file : {store, log_of(store)}) {
+        if (const auto reason = directory.why_exposed(file)) {
+          return fmt::format("the store in {} is not trusted, because {}", directory.path.string(),
+                             *reason);
+        }
+      }
+    }
+  } catch (const StoreError& error) {
+    return error.what();
+  }
   const fs::path lock = directory.path / kLockName;
   const bool usable =
       intent == Intent::write

@@ -50,8 +50,13 @@ void verify_file(OpenStores& stores, const ReadTier& tier, const fs::path& file,
   std::uint64_t sound = 0;
   try {
     const ForkGuard guard;
-    const auto reader = tier.open(file);
-    sound = reader->verify();
+    std::unique_ptr<Reader> reader;
+    Reader::visit_current(
+        reader, [&] { return tier.open(file); },
+        [&](Reader& current) {
+          sound = current.verify();
+          return false;
+        });
     corruption.rows = reader->take_corrupt_rows();
     if (reader->refusals() > 0) {
       report.problems.push_back(
@@ -74,9 +79,10 @@ void verify_file(OpenStores& stores, const ReadTier& tier, const fs::path& file,
     if (!is_current_store(file)) {
       problem = outcome;
     } else if (corruption.rows.empty()) {
-      problem = outcome;
-      const ForkGuard guard;
-      report.sound += Reader(tier.list().at(0), Access::owner).verify();
+      report.problems.push_back(outcome);
+      const fs::path rebuilt = tier.list().at(0);
+      if (rebuilt != file) verify_file(stores, tier, rebuilt, report);
+      return;
     } else {
       problem += "; they were removed";
     }
@@ -105,7 +111,7 @@ void check_replaceable(const fs::path& file) {
 }  // namespace
 
 std::vector<Entry> Cache::State::entries_in(OpenStores& stores, ReadTier& tier) {
-  // A layer of its own, so that hits do not wait for the listing.
+  // It has readers of its own, so that hits do not wait for the listing.
   ReadTier own(tier.place(), trust, warnings);
   std::vector<Entry> entries;
   search(stores, own, [&](Reader& reader) {
@@ -147,18 +153,20 @@ std::vector<Entry> Cache::list() {
 
 std::uint64_t Cache::count_refused() {
   return maintain(state_->warnings, [&] {
-    std::uint64_t count = 0;
-    if (!state_->trust.checks()) return count;
+    std::map<fs::path, std::uint64_t> counts;
     const auto stores = state_->stores(Intent::read);
     for (const auto& tier : stores->tiers) {
       ReadTier own(tier->place(), state_->trust, state_->warnings);
       state_->search(*stores, own, [&](Reader& reader) {
+        const std::uint64_t before = reader.refusals();
         reader.entries();
-        count += reader.refusals();
+        counts[reader.file()] = reader.refusals() - before;
         return false;
       });
     }
-    return count;
+    std::uint64_t total = 0;
+    for (const auto& [file, count] : counts) total += count;
+    return total;
   });
 }
 
@@ -279,11 +287,18 @@ TransferReport Cache::import_bundle(const fs::path& file) {
     std::vector<Entry> entries;
     {
       const ForkGuard guard;
-      Reader reader(file, Access::guest);
-      reader.screen(state_->trust, false);
-      entries = reader.entries();
-      report.refused = reader.refusals();
-      report.damaged = reader.take_corrupt_rows().size();
+      const auto open = [&] {
+        auto reader = std::make_unique<Reader>(file, Access::guest);
+        reader->screen(state_->trust, false);
+        return reader;
+      };
+      std::unique_ptr<Reader> reader;
+      Reader::visit_current(reader, open, [&](Reader& current) {
+        entries = current.entries();
+        return false;
+      });
+      report.refused = reader->refusals();
+      report.damaged = reader->take_corrupt_rows().size();
     }
     if (report.bytes > state_->config.max_bytes) {
       throw StoreError(fmt::format(
@@ -307,7 +322,7 @@ TransferReport Cache::import_bundle(const fs::path& file) {
     });
     stores->store_tier->refresh();
     if (stores->shared) {
-      state_->queue_for_publishing(entries, State::Origin::used);
+      state_->queue_for_publishing(entries, State::Occasion::used);
       state_->publish(*stores);
     }
     return report;

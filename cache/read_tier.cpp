@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cache/local/atomic_file.hpp"
 #include "cache/local/file_names.hpp"
 
 namespace stoker::cache {
@@ -46,7 +47,7 @@ std::vector<fs::path> ReadTier::list() const {
 
 std::unique_ptr<Reader> ReadTier::open(const fs::path& file) const {
   auto reader = std::make_unique<Reader>(file, place_.access);
-  // By its place and not by its header, which says whatever its maker likes.
+  // The file's location decides this, since its header can be forged.
   const bool is_local_store = place_.access != Access::snapshot && file != place_.location.path &&
                               file.extension() != ".bundle";
   reader->screen(trust_, is_local_store);
@@ -104,19 +105,18 @@ ReadTier::Outcome ReadTier::search_file(File& file, const Visitor& visit, bool l
                                         Result& result) {
   if (!file.failure.empty()) return Outcome::not_found;
   const auto is_repairable = [&] {
-    // A snapshot of a store that is being written can look damaged when it is not.
-    const bool snapshot =
-        file.reader && file.reader->kind() == FileKind::store && !file.reader->follows_writers();
-    return place_.access == Access::owner && is_current_store(file.path) && !snapshot;
+    return place_.access == Access::owner && is_current_store(file.path);
   };
   const auto warn_of_damage = [&](std::string_view damage) {
+    // On a network, a file that is being written or has not fully arrived looks damaged too.
+    const bool may_be_in_transit = place_.access == Access::snapshot && !has_settled(file.path);
     warnings_.add(Warnings::Kind::damaged,
-                  fmt::format("{}; what cannot be read from it is compiled again", damage));
+                  fmt::format("{}{}; what cannot be read from it counts as a miss", damage,
+                              may_be_in_transit ? ", or is still being written" : ""));
   };
 
   try {
-    if (!file.reader) file.reader = open(file.path);
-    const bool found = visit(*file.reader);
+    const bool found = Reader::visit_current(file.reader, [&] { return open(file.path); }, visit);
     if (std::vector<Row> rows = file.reader->take_corrupt_rows(); !rows.empty()) {
       if (is_repairable()) {
         result.corruption = CorruptFile{.file = file.path, .rows = std::move(rows)};

@@ -25,7 +25,7 @@ struct CorruptFile {
 // first use and close before a fork. Thread-safe; trouble is a warning.
 class ReadTier {
  public:
-  // Returns true to end the search. It may run twice on a file.
+  // Returns true to end the search. It may run more than once on a file.
   using Visitor = std::function<bool(Reader&)>;
 
   ReadTier(Locations::Place place, Trust& trust, Warnings& warnings);

@@ -31,7 +31,7 @@ void Cache::State::keep_fetched(std::span<const Entry> entries, const Remote::Bl
     };
     stores->store->add(entries, source, IfPresent::keep);
     stores->store_tier->refresh();
-    if (stores->shared) queue_for_publishing(entries, Origin::used);
+    if (stores->shared) queue_for_publishing(entries, Occasion::used);
   });
 }
 

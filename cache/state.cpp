@@ -114,11 +114,11 @@ std::vector<Entry> Cache::State::signed_copies(std::span<const Entry> entries,
   return copies;
 }
 
-void Cache::State::queue_for_publishing(std::span<const Entry> entries, Origin origin) {
+void Cache::State::queue_for_publishing(std::span<const Entry> entries, Occasion occasion) {
   const Lock lock(mutex);
   for (const Entry& entry : entries) {
-    if (origin == Origin::made) unpublished.erase(row_id(entry));
-    unpublished.try_emplace(row_id(entry), entry, origin);
+    if (occasion == Occasion::made) unpublished.erase(row_id(entry));
+    unpublished.try_emplace(row_id(entry), entry, occasion);
   }
 }
 
@@ -145,9 +145,9 @@ void Cache::State::publish(OpenStores& stores) {
   stores.shared_tier->refresh();
   std::vector<Entry> entries;
   for (const auto& [id, queued] : queue) {
-    const auto& [entry, origin] = queued;
+    const auto& [entry, occasion] = queued;
     if (!holds(*stores.store_tier, entry)) continue;
-    if (origin == Origin::made || !holds(*stores.shared_tier, entry)) entries.push_back(entry);
+    if (occasion == Occasion::made || !holds(*stores.shared_tier, entry)) entries.push_back(entry);
   }
   if (entries.empty()) return;
 
@@ -156,7 +156,7 @@ void Cache::State::publish(OpenStores& stores) {
     const BlobSource source = [&](const Digest& blob) { return stores.read_packed(blob); };
     bundle = stores.shared->publish(signed_copies(entries, source), source);
   } catch (const StoreError&) {
-    queue_for_publishing(entries, Origin::made);
+    queue_for_publishing(entries, Occasion::made);
     throw;
   }
   stores.shared_tier->refresh();

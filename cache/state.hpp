@@ -58,8 +58,8 @@ struct Cache::State {
 
   // A used entry is published too if the shared directory lacks it, since its maker may have been
   // killed first. A new one always is, since it may be replacing a damaged copy.
-  enum class Origin { used, made };
-  void queue_for_publishing(std::span<const Entry> entries, Origin origin);
+  enum class Occasion { used, made };
+  void queue_for_publishing(std::span<const Entry> entries, Occasion occasion);
   // Throws StoreError, and keeps the queue for another try.
   void publish(OpenStores& stores);
 
@@ -90,7 +90,7 @@ struct Cache::State {
   std::mutex mutex;
   std::shared_ptr<OpenStores> current;
   bool settled = false;
-  std::map<std::int64_t, std::pair<Entry, Origin>> unpublished;
+  std::map<std::int64_t, std::pair<Entry, Occasion>> unpublished;
   std::map<std::int64_t, Entry> unshared;
   // See Cache::write_failure().
   std::atomic<bool> used_temp_store = false;

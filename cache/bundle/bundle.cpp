@@ -7,16 +7,16 @@
 
 namespace stoker::cache {
 
-std::uint64_t write_bundle(const fs::path& destination, const fs::path& workshop,
+std::uint64_t write_bundle(const fs::path& destination, const fs::path& build_directory,
                            const std::function<void(Writer&)>& fill) {
-  const AtomicFile draft(workshop);
+  const AtomicFile draft(build_directory);
   {
     const ForkGuard guard;
     Writer writer = Writer::create(draft.path());
     writer.transact([&] { fill(writer); });
   }
   const std::uint64_t bytes = size_of(draft.path());
-  if (workshop == destination.parent_path()) {
+  if (build_directory == destination.parent_path()) {
     draft.install(destination);
     return bytes;
   }

@@ -7,9 +7,9 @@
 
 namespace stoker::cache {
 
-// Has `fill` write a new bundle in the directory `workshop`, and then makes it appear as
+// Has `fill` write a new bundle in `build_directory`, and then makes it appear as
 // `destination` all at once. Returns its size. Throws StoreError.
-std::uint64_t write_bundle(const fs::path& destination, const fs::path& workshop,
+std::uint64_t write_bundle(const fs::path& destination, const fs::path& build_directory,
                            const std::function<void(Writer&)>& fill);
 
 }  // namespace stoker::cache

@@ -11,13 +11,15 @@ namespace {
 
 // Reading the source can fail halfway, and that must not look like a failure of the new bundle.
 // Returns whether the source is no longer needed.
-bool copy_bundle(const fs::path& file, Writer& merged) {
+bool copy_bundle(const fs::path& file, Writer& merged, bool trusts_everyone) {
   // A file can be listed before all of its data shows on this machine, and then seems damaged.
   const bool settled = has_settled(file);
   std::optional<Reader> reader;
   std::vector<Entry> entries;
   try {
     reader.emplace(file, settled ? Access::salvage : Access::snapshot);
+    // In a bundle of ours, a stranger's entries would pass for our own.
+    if (!trusts_everyone && reader->why_exposed()) return false;
     entries = reader->entries();
   } catch (const Corruption&) {
     return settled;
@@ -51,11 +53,11 @@ std::vector<SharedDirectory::Bundle> SharedDirectory::list() const {
 }
 
 fs::path SharedDirectory::write(const std::function<void(Writer&)>& fill) const {
-  for (const Directory& directory : {directory_, workshop_}) {
+  for (const Directory& directory : {directory_, build_directory_}) {
     if (const auto reason = directory.make()) throw StoreError(*reason);
   }
   fs::path file = directory_.path / new_published_name();
-  write_bundle(file, workshop_.path, fill);
+  write_bundle(file, build_directory_.path, fill);
   return file;
 }
 
@@ -70,7 +72,7 @@ std::size_t SharedDirectory::merge(const std::vector<fs::path>& bundles) const {
   const fs::path file = write([&](Writer& writer) {
     for (const fs::path& bundle : bundles) {
       newest = std::max(newest, fs::last_write_time(bundle, ignored));
-      if (copy_bundle(bundle, writer)) copied.push_back(bundle);
+      if (copy_bundle(bundle, writer, directory_.trusts_everyone)) copied.push_back(bundle);
     }
   });
   // Eviction goes by this time, and merging makes no kernel newer.
@@ -101,8 +103,11 @@ std::uint64_t SharedDirectory::tidy(std::uint64_t max_bytes, const fs::path& spa
     return true;
   });
 
-  // Machines with an earlier release could not read their bundles after a merge.
-  std::erase_if(bundles, [](const Bundle& bundle) { return !is_published_now(bundle.path); });
+  // Machines with an earlier release could not read their bundles after a merge, and those of
+  // strangers are theirs to merge.
+  std::erase_if(bundles, [&](const Bundle& bundle) {
+    return !is_published_now(bundle.path) || directory_.why_exposed(bundle.path);
+  });
   if (bundles.size() > kMaxBundles) {
     std::ranges::sort(bundles, {}, &Bundle::bytes);
     std::vector<fs::path> smallest;

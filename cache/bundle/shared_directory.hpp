@@ -18,9 +18,9 @@ class SharedDirectory {
   // More bundles than this are merged down to half as many.
   static constexpr std::size_t kMaxBundles = 16;
 
-  // `workshop` is a local directory in which bundles are built.
-  SharedDirectory(Directory directory, Directory workshop)
-      : directory_(std::move(directory)), workshop_(std::move(workshop)) {}
+  // `build_directory` is a local directory in which bundles are built.
+  SharedDirectory(Directory directory, Directory build_directory)
+      : directory_(std::move(directory)), build_directory_(std::move(build_directory)) {}
 
   // Returns the new bundle.
   fs::path publish(std::span<const Entry> entries, const BlobSource& source) const;
@@ -41,7 +41,7 @@ class SharedDirectory {
   fs::path write(const std::function<void(Writer&)>& fill) const;
 
   Directory directory_;
-  Directory workshop_;
+  Directory build_directory_;
 };
 
 }  // namespace stoker::cache

@@ -8,7 +8,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cstdint>
+#include <deque>
 
 #include "base/text.hpp"
 
@@ -33,7 +35,53 @@ fs::path nearest_existing(fs::path path) {
   return path;
 }
 
+bool is_ours(const struct stat& status) {
+  return status.st_uid == ::geteuid() || status.st_uid == 0;
+}
+
 }  // namespace
+
+std::optional<std::string> why_exposed(const fs::path& path, const struct stat& status) {
+  const bool all_can_write = (status.st_mode & S_IWOTH) != 0;
+  if (is_ours(status) && !all_can_write) return std::nullopt;
+
+  // The path is walked by descriptor, links included, so that no step can be swapped behind it.
+  const fs::path whole = fs::absolute(path);
+  std::deque<fs::path> steps(whole.begin(), whole.end());
+  Descriptor here(::open("/", O_PATH | O_CLOEXEC));
+  fs::path name = "/";
+  struct stat directory{};
+  struct stat item{};
+  constexpr int kMostLinks = 40;
+  for (int links = 0; !steps.empty() && links < kMostLinks;) {
+    const fs::path step = std::move(steps.front());
+    steps.pop_front();
+    if (step.empty() || step == ".") continue;
+    Descriptor next(::openat(here.get(), step.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    if (::fstat(here.get(), &directory) != 0 || ::fstat(next.get(), &item) != 0) break;
+    if ((directory.st_mode & S_IWOTH) != 0 && !is_ours(item) && step != ".." && step != "/") {
+      return fmt::format("everyone can write to {}, where {} belongs to user {}", name.string(),
+                         step.string(), item.st_uid);
+    }
+    if (S_ISLNK(item.st_mode)) {
+      std::string text(PATH_MAX, '\0');
+      text.resize(std::max<ssize_t>(::readlinkat(next.get(), "", text.data(), text.size()), 0));
+      const fs::path target = text;
+      steps.insert(steps.begin(), target.begin(), target.end());
+      ++links;
+    } else {
+      here = std::move(next);
+      name /= step;
+    }
+  }
+  if (item.st_dev != status.st_dev || item.st_ino != status.st_ino) {
+    return fmt::format("{} was replaced while it was being opened", path.string());
+  }
+  if (all_can_write && (directory.st_mode & S_IXOTH) != 0) {
+    return fmt::format("everyone can write to {}", path.string());
+  }
+  return std::nullopt;
+}
 
 bool Directory::exists() const { return ::access(path.c_str(), F_OK) == 0; }
 
@@ -52,6 +100,12 @@ std::optional<std::string> Directory::why_untrusted() const {
     return fmt::format("{} is not trusted, because other users can write to it", path.string());
   }
   return std::nullopt;
+}
+
+std::optional<std::string> Directory::why_exposed(const fs::path& file) const {
+  struct stat status{};
+  if (trusts_everyone || ::stat(file.c_str(), &status) != 0) return std::nullopt;
+  return cache::why_exposed(file, status);
 }
 
 std::optional<std::string> Directory::why_unwritable() const {

@@ -32,11 +32,11 @@ CREATE INDEX by_dictionary ON blobs(dictionary) WHERE dictionary IS NOT NULL;
 
 constexpr std::uint64_t kVariantBits = 0xffff'ffff;
 
-void require_version(const Connection& connection, std::int64_t version) {
+void require_version(const fs::path& file, std::int64_t version) {
   if (version >= 1 && version <= kFormatVersion) return;
-  throw ForeignFile(fmt::format(
-      "{} has {} format ({}; this version of Stoker reads 1 to {})", connection.file().string(),
-      version > kFormatVersion ? "a newer" : "an unknown", version, kFormatVersion));
+  throw ForeignFile(fmt::format("{} has {} format ({}; this version of Stoker reads 1 to {})",
+                                file.string(), version > kFormatVersion ? "a newer" : "an unknown",
+                                version, kFormatVersion));
 }
 
 // The hash of 64-bit words, big-endian. It runs on every hit, so unlike KeyBuilder it allocates
@@ -57,21 +57,21 @@ void create_tables(Connection& connection) {
                   kPageBytes, kApplicationId, kFormatVersion, kTables));
 }
 
-FileHeader check_header(const Connection& connection) {
-  const std::string header = connection.peek(100);
+FileHeader check_header(const DatabaseFiles& files) {
+  const std::string header = files.peek(100);
   const auto number_at = [&](std::size_t offset) {
     std::uint32_t number = 0;
     std::memcpy(&number, &header[offset], sizeof number);
     return be32toh(number);
   };
-  const std::string& file = connection.file().native();
+  const std::string& file = files.path().native();
   if (!header.starts_with("SQLite format 3")) {
     throw Corruption(fmt::format("{} is damaged, or is not a Stoker store or bundle", file));
   }
   if (number_at(68) != kApplicationId) {
     throw ForeignFile(fmt::format("{} is another program's database", file));
   }
-  require_version(connection, number_at(60));
+  require_version(files.path(), number_at(60));
   const char journal = header[18];
   if (journal != header[19] || (journal != 1 && journal != 2)) {
     throw Corruption(fmt::format("{} is damaged (its header names no journal mode)", file));
@@ -80,7 +80,7 @@ FileHeader check_header(const Connection& connection) {
 }
 
 void check_version(Connection& connection) {
-  require_version(connection, connection.integer("PRAGMA user_version"));
+  require_version(connection.file(), connection.integer("PRAGMA user_version"));
 }
 
 std::int64_t row_id(const Entry& entry) {

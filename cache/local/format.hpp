@@ -65,10 +65,10 @@ struct FileHeader {
 
 // Turns an empty file into an empty database.
 void create_tables(Connection& connection);
-// Judges a file by its header alone, before SQLite locks it or lays a log over it. Throws
+// Judges a file by its header alone, before it is locked or a log is laid over it. Throws
 // Corruption or ForeignFile.
-FileHeader check_header(const Connection& connection);
-// Catches a change of version that is still in the log. Throws ForeignFile.
+FileHeader check_header(const DatabaseFiles& files);
+// Throws ForeignFile.
 void check_version(Connection& connection);
 
 inline std::int64_t row_id(const Digest& digest) { return static_cast<std::int64_t>(digest.low); }

@@ -11,13 +11,9 @@
 #include "base/fork.hpp"
 #include "base/text.hpp"
 #include "cache/local/file_names.hpp"
-#include "cache/signing/trust.hpp"
 
 namespace stoker::cache {
 namespace {
-
-// A reader meets a lock only while the first process to open a store indexes its log.
-constexpr std::chrono::milliseconds kPatience{2000};
 
 constexpr std::string_view kAuxById = "SELECT id, key, checksum, size, data FROM aux WHERE id = ?";
 // In the order of Table.
@@ -40,7 +36,7 @@ std::uint64_t bytes_on_disk(const fs::path& file) { return size_of(file) + size_
 bool is_foreign(const fs::path& file) {
   const ForkGuard guard;
   try {
-    const Reader reader(file, Access::snapshot);
+    Reader(file, Access::snapshot).check_version();
     return false;
   } catch (const Corruption&) {
     return false;
@@ -49,30 +45,11 @@ bool is_foreign(const fs::path& file) {
   }
 }
 
-Reader::Identity Reader::identity_of(const fs::path& file) {
-  struct stat status{};
-  const bool found = ::stat(file.c_str(), &status) == 0;
-  // Opening a pipe would wait for ever.
-  if (!found || !S_ISREG(status.st_mode)) {
-    throw StoreError(fmt::format("cannot use {}: {}", file.string(),
-                                 found ? "it is not a regular file" : error_text(errno)));
-  }
-  return {status.st_dev, status.st_ino,
-          status.st_ctim.tv_sec * kMicrosecondsPerSecond + status.st_ctim.tv_nsec / 1000};
-}
-
-Reader::Reader(const fs::path& file, std::string_view parameters, FileKind kind)
-    : identity_(identity_of(file)),
-      connection_(file, parameters),
-      header_{kind, kFormatVersion},
-      follows_writers_(true) {}
+Reader::Reader(DatabaseFiles files, FileKind kind)
+    : header_{kind, kFormatVersion}, connection_(std::move(files), true) {}
 
 Reader::Reader(const fs::path& file, Access access)
-    : identity_(identity_of(file)),
-      connection_(file, "mode=ro&immutable=1"),
-      header_(check_header(connection_)),
-      salvaging_(access == Access::salvage) {
-  if (kind() == FileKind::store) open_store(access);
+    : connection_(open(file, access), false), salvaging_(access == Access::salvage) {
   if (salvaging_) connection_.tolerate_damage();
   // The check walks all of a page as it is loaded, which slows a hit in a large store. It
   // is for files that a stranger may have crafted; rows have their checksums.
@@ -81,63 +58,74 @@ Reader::Reader(const fs::path& file, Access access)
   }
 }
 
-void Reader::open_store(Access access) {
-  const fs::path path = file();
-  const auto reopen = [&](const char* parameters) { connection_ = Connection(path, parameters); };
-  std::error_code ignored;
-  // SQLite puts the log beside the real file, not beside a link to it.
-  const fs::path real = access == Access::owner ? path : fs::canonical(path, ignored);
-  if (access == Access::owner || (access == Access::guest && fs::exists(log_of(real), ignored) &&
-                                  fs::exists(log_index_of(real), ignored))) {
+DatabaseFiles Reader::open(const fs::path& file, Access access) {
+  DatabaseFiles files(file, DatabaseFiles::Use::read);
+  header_ = check_header(files);
+  if (kind() == FileKind::bundle) return files;
+  follows_writers_ = access == Access::owner || access == Access::guest;
+  follows_writers_ ? files.follow_writers() : files.open_log();
+  return files;
+}
+
+bool Reader::visit_current(std::unique_ptr<Reader>& reader,
+                           const std::function<std::unique_ptr<Reader>()>& open,
+                           const std::function<bool(Reader&)>& visit) {
+  constexpr int kAttempts = 20;
+  for (int attempt = 1;; ++attempt, reader.reset()) {
+    if (reader && reader->follows_writers_ && reader->connection_.files().has_new_commit()) {
+      reader.reset();
+    }
+    const bool is_new = !reader;
+    if (is_new) reader = open();
+    if (!reader->follows_writers_) return visit(*reader);
+
+    // The first attempt takes no lock. It nearly always finishes before the next checkpoint.
+    const DatabaseFiles& files = reader->connection_.files();
+    const bool is_held = attempt > 1 && files.hold_off_checkpoints();
+    const auto trouble_is_real = [&] {
+      return (is_held || attempt == kAttempts) && !files.has_new_checkpoint();
+    };
     try {
-      reopen("mode=ro");
-      connection_.wait_for_locks(kPatience);
-      check_version(connection_);
-      follows_writers_ = true;
-      return;
-    } catch (const Corruption&) {
-      throw;
-    } catch (const ForeignFile&) {
-      throw;
+      if (is_new) reader->check_version();
+      const bool found = visit(*reader);
+      if (reader->corrupt_rows_.empty() ? found || !files.has_new_checkpoint()
+                                        : trouble_is_real()) {
+        if (is_held) files.allow_checkpoints();
+        return found;
+      }
     } catch (const StoreError&) {
-      // A full disk has no room for the log's index, or a stopped process holds its lock.
-      reopen("mode=ro&immutable=1");
+      if (trouble_is_real()) {
+        files.allow_checkpoints();
+        throw;
+      }
+    }
+    if (attempt == kAttempts) {
+      throw StoreError(
+          fmt::format("cannot read {}: it keeps being rewritten", reader->file().string()));
     }
   }
-  if (size_of(log_of(real)) == 0) return;
-  // `immutable` would ignore the log. In exclusive mode SQLite indexes it in private memory.
-  reopen("mode=ro&vfs=unix-none");
-  if (salvaging_) connection_.tolerate_damage();
-  connection_.run("PRAGMA locking_mode = EXCLUSIVE");
-  check_version(connection_);
 }
 
 bool Reader::outdated() const {
-  if (kind() == FileKind::store && !follows_writers_) return true;
-  try {
-    const Identity now = identity_of(file());
-    return now.device != identity_.device || now.inode != identity_.inode ||
-           (!follows_writers_ && now.modified != identity_.modified);
-  } catch (const StoreError&) {
-    return true;
-  }
+  return (kind() == FileKind::store && !follows_writers_) || connection_.files().differ_from_disk();
 }
 
 void Reader::screen(Trust& trust, bool is_own) {
   trust_ = &trust;
-  is_own_ = is_own && kind() == FileKind::store;
+  origin_ = {.name = file(), .exposure = trust.allows_unsigned() ? "" : why_exposed().value_or("")};
+  origin_.is_own = is_own && kind() == FileKind::store && origin_.exposure.empty();
 }
 
 bool Reader::admits(Entry& entry) {
   if (trust_ == nullptr) return true;
-  entry.imported |= !is_own_;
-  if (!entry.imported || trust_->admits(entry, file().native())) return true;
+  entry.imported |= !origin_.is_own;
+  if (!entry.imported || trust_->admits(entry, origin_)) return true;
   ++refusals_;
   return false;
 }
 
 bool Reader::admits(const Digest& blob, std::string_view bytes) const {
-  return trust_ == nullptr || trust_->admits(blob, bytes, is_own_, file().native());
+  return trust_ == nullptr || trust_->admits(blob, bytes, origin_);
 }
 
 Query Reader::entries_between(std::int64_t first, std::int64_t last) {
@@ -247,7 +235,7 @@ std::optional<PackedBlob> Reader::read_packed(const Digest& blob) {
 }
 
 std::optional<std::string> Reader::recall(const Digest& key) {
-  if (version() == 1) return std::nullopt;
+  if (version() == 1 || !origin_.exposure.empty()) return std::nullopt;
   Query row = connection_.query(kAuxById, row_id(key));
   if (!row.step()) return std::nullopt;
   std::optional<std::string> value = checked_aux(row);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -10,10 +12,9 @@
 #include "cache/entry.hpp"
 #include "cache/local/format.hpp"
 #include "cache/local/sqlite.hpp"
+#include "cache/signing/trust.hpp"
 
 namespace stoker::cache {
-
-class Trust;
 
 enum class Table { blobs, entries, aux };
 
@@ -32,9 +33,9 @@ struct PackedBlob {
 
 // How to open a store. A bundle is always read without locks.
 enum class Access {
-  owner,     // Follows writers, and makes the -wal and -shm files if they are missing.
-  guest,     // Follows writers if those files are there, and is otherwise a snapshot.
-  snapshot,  // Takes no lock and maps nothing, so it is safe on any file system.
+  owner,     // Follows writers. It is this process's own store.
+  guest,     // Follows writers.
+  snapshot,  // Takes no lock, so it is safe on any file system.
   salvage,   // A snapshot that steps over damaged pages.
 };
 
@@ -45,6 +46,13 @@ class Reader {
  public:
   // Also throws ForeignFile.
   Reader(const fs::path& file, Access access);
+
+  // Runs `visit` on the current state of a file that writers may be changing, and returns its
+  // answer. It calls `open` whenever `reader` is empty or behind. Unless `visit` answers true, it
+  // is run again if a checkpoint may have spoiled what it read.
+  static bool visit_current(std::unique_ptr<Reader>& reader,
+                            const std::function<std::unique_ptr<Reader>()>& open,
+                            const std::function<bool(Reader&)>& visit);
 
   // From here on, what `trust` refuses reads as absent. `is_own` is for a store of this machine; in
   // any other file, every entry counts as imported.
@@ -66,28 +74,24 @@ class Reader {
 
   const fs::path& file() const { return connection_.file(); }
   FileKind kind() const { return header_.kind; }
+  // Catches a change of version that is still in the log. Throws ForeignFile.
+  void check_version() { cache::check_version(connection_); }
   int version() const { return header_.version; }
-  // Whether it takes part in SQLite's locking. If not, a writer can make a store seem damaged.
+  std::optional<std::string> why_exposed() const { return connection_.files().why_exposed(); }
+  // Whether it can tell what writers do. If not, a writer can make a store seem damaged.
   bool follows_writers() const { return follows_writers_; }
   // Whether opening the path again could show something else.
   bool outdated() const;
 
  protected:
-  Reader(const fs::path& file, std::string_view parameters, FileKind kind);
+  Reader(DatabaseFiles files, FileKind kind);  // For writing.
 
   Connection& connection() { return connection_; }
   std::optional<Entry> entry_at(std::int64_t id);
   bool is_corrupt(const Row& row);
 
  private:
-  struct Identity {
-    std::uint64_t device = 0;
-    std::uint64_t inode = 0;
-    std::int64_t modified = 0;
-  };
-
-  static Identity identity_of(const fs::path& file);
-  void open_store(Access access);
+  DatabaseFiles open(const fs::path& file, Access access);
   Query entries_between(std::int64_t first, std::int64_t last);
   Query blob_at(std::int64_t id);
   std::optional<std::string> dictionary(const Digest& digest);
@@ -98,13 +102,13 @@ class Reader {
   std::optional<std::string> checked_blob(const Query& row);
   std::optional<std::string> checked_aux(const Query& row);
 
-  Identity identity_;
-  Connection connection_;
-  FileHeader header_;
+  // These two are set while the connection is made.
+  FileHeader header_{};
   bool follows_writers_ = false;
+  Connection connection_;
   bool salvaging_ = false;
   Trust* trust_ = nullptr;
-  bool is_own_ = false;
+  Origin origin_;
   std::uint64_t refusals_ = 0;
   Unpacker unpacker_;
   std::vector<Row> corrupt_rows_;

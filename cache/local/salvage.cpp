@@ -1,17 +1,12 @@
 #include "cache/local/salvage.hpp"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <unistd.h>
-
 #include "cache/local/atomic_file.hpp"
 #include "cache/local/file_names.hpp"
 
 namespace stoker::cache {
 namespace {
 
-std::uint64_t copy_entries(const fs::path& file, Writer& destination) {
-  Reader reader(file, Access::salvage);
+std::uint64_t copy_entries(Reader& reader, Writer& destination) {
   const std::vector<Entry> entries = reader.entries();
   const BlobSource source = [&](const Digest& blob) { return reader.read_packed(blob); };
   std::uint64_t kept = 0;
@@ -30,22 +25,26 @@ std::string first_page_of_a_new_store(const fs::path& directory) {
 
 }  // namespace
 
-std::uint64_t salvage(const fs::path& damaged, Writer& destination) {
+std::uint64_t salvage(const fs::path& damaged, Writer& destination, bool trusts_everyone) {
+  // In a file of ours, a stranger's entries would pass for our own.
+  const auto require_trust = [&](const std::optional<std::string>& objection) {
+    if (objection && !trusts_everyone) throw StoreError(*objection);
+  };
   try {
-    if (const std::uint64_t kept = copy_entries(damaged, destination)) return kept;
+    Reader reader(damaged, Access::salvage);
+    require_trust(reader.why_exposed());
+    if (const std::uint64_t kept = copy_entries(reader, destination)) return kept;
   } catch (const Corruption&) {  // NOLINT(bugprone-empty-catch): the first page may be to blame.
   }
+  DatabaseFiles files(damaged, DatabaseFiles::Use::read);
+  files.open_log();
+  require_trust(files.why_exposed());
   const AtomicFile patched(damaged.parent_path());
-  std::error_code no_log;
-  fs::copy_file(log_of(damaged), log_of(patched.path()), no_log);
-  const std::string page = first_page_of_a_new_store(damaged.parent_path());
-  std::error_code error;
-  fs::copy_file(damaged, patched.path(), error);
-  if (const Descriptor file(::open(patched.path().c_str(), O_WRONLY | O_CLOEXEC));
-      error || ::write(file.get(), page.data(), page.size()) != kPageBytes) {
-    throw StoreError(fmt::format("cannot copy {}", damaged.string()));
-  }
-  return copy_entries(patched.path(), destination);
+  files.copy_to(patched.path());
+  DatabaseFiles(patched.path(), DatabaseFiles::Use::write)
+      .overwrite(0, first_page_of_a_new_store(damaged.parent_path()));
+  Reader reader(patched.path(), Access::salvage);
+  return copy_entries(reader, destination);
 }
 
 }  // namespace stoker::cache

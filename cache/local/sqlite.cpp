@@ -8,21 +8,10 @@
 #include <cstring>
 
 #include "base/text.hpp"
+#include "cache/local/vfs.hpp"
 
 namespace stoker::cache {
 namespace {
-
-std::string uri_of(const fs::path& file, std::string_view parameters) {
-  std::string uri = "file://";
-  for (const char c : fs::absolute(file).string()) {
-    if (c == '%' || c == '?' || c == '#') {
-      uri += fmt::format("%{:02x}", static_cast<int>(c));
-    } else {
-      uri += c;
-    }
-  }
-  return uri.append("?").append(parameters);
-}
 
 // SQLite takes a null pointer for NULL, not for an empty value.
 const char* data_of(std::string_view bytes) { return bytes.empty() ? "" : bytes.data(); }
@@ -77,12 +66,13 @@ void Query::bind(int index, const Digest& digest) {
 void Connection::Close::operator()(sqlite3* handle) const { sqlite3_close_v2(handle); }
 void Connection::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
-Connection::Connection(fs::path file, std::string_view parameters) : file_(std::move(file)) {
+Connection::Connection(DatabaseFiles files, bool writes) : files_(std::move(files)) {
   sqlite3* handle = nullptr;
-  const int status = sqlite3_open_v2(
-      uri_of(file_, parameters).c_str(), &handle,
-      SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE,
-      nullptr);
+  const int status =
+      sqlite3_open_v2(vfs_file_name(files_.database(), files_.log()).c_str(), &handle,
+                      (writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY) |
+                          SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE,
+                      vfs_name());
   handle_.reset(handle);
   check(status);
   // A checkpoint has to be under the store's write lock, of which SQLite knows nothing.
@@ -93,6 +83,8 @@ Connection::Connection(fs::path file, std::string_view parameters) : file_(std::
                             SQLITE_DBCONFIG_TRUSTED_SCHEMA}) {
     sqlite3_db_config(handle, feature, 0, nullptr);
   }
+  // Only in exclusive mode does SQLite read a log without shared memory.
+  run_script("PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY");
 }
 
 void Connection::run_script(const std::string& sql) {
@@ -113,29 +105,13 @@ void Connection::transact(const std::function<void()>& body) {
   }
 }
 
-void Connection::wait_for_locks(std::chrono::milliseconds patience) {
-  sqlite3_busy_timeout(handle_.get(), static_cast<int>(patience.count()));
-}
-
 void Connection::tolerate_damage() {
   sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, nullptr);
 }
 
 void Connection::checkpoint() {
-  const int status = sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, SQLITE_CHECKPOINT_TRUNCATE,
-                                               nullptr, nullptr);
-  if (status != SQLITE_BUSY) check(status);
-}
-
-std::string Connection::peek(std::size_t count) const {
-  // Through SQLite's own descriptor, because closing a second one would drop the process's locks.
-  sqlite3_file* file = nullptr;
-  check(sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, &file));
-  std::string bytes(count, '\0');
-  const int status = file->pMethods->xRead(file, bytes.data(), static_cast<int>(count), 0);
-  if (status == SQLITE_IOERR_SHORT_READ) return {};
-  check(status);
-  return bytes;
+  check(sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr,
+                                  nullptr));
 }
 
 sqlite3_stmt* Connection::prepared(std::string_view sql) {
@@ -149,36 +125,26 @@ sqlite3_stmt* Connection::prepared(std::string_view sql) {
   return statement.get();
 }
 
-int Connection::last_errno() const {
-  int number = 0;
-  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_LAST_ERRNO, &number);
-  return number;
-}
-
 void Connection::check(int status) const {
   if (status == SQLITE_OK) return;
   const int kind = status & 0xff;
   const bool explained = handle_ && sqlite3_errcode(handle_.get()) == kind;
-  std::string cause = explained ? sqlite3_errmsg(handle_.get()) : sqlite3_errstr(status);
-  // SQLite reports a read that failed with EIO as corruption, though it may pass.
-  const bool failed_read = kind == SQLITE_CORRUPT && last_errno() != 0;
-  switch (failed_read ? SQLITE_IOERR : kind) {
+  const std::string cause = explained ? sqlite3_errmsg(handle_.get()) : sqlite3_errstr(status);
+  // A read or write that failed says nothing about the file's contents.
+  if (const int number = take_vfs_errno()) {
+    throw StoreError(
+        fmt::format("cannot use {}: {} ({})", file().string(), cause, error_text(number)));
+  }
+  switch (kind) {
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
     // The statements are fixed and right, so these three mean that the schema or a row is not.
     case SQLITE_ERROR:
     case SQLITE_CONSTRAINT:
     case SQLITE_TOOBIG:
-      throw Corruption(fmt::format("{} is damaged ({})", file_.string(), cause));
-    case SQLITE_IOERR:
-    case SQLITE_CANTOPEN:
-      if (const int number =
-              kind == SQLITE_CANTOPEN ? sqlite3_system_errno(handle_.get()) : last_errno()) {
-        cause += fmt::format(" ({})", error_text(number));
-      }
-      [[fallthrough]];
+      throw Corruption(fmt::format("{} is damaged ({})", file().string(), cause));
     default:
-      throw StoreError(fmt::format("cannot use {}: {}", file_.string(), cause));
+      throw StoreError(fmt::format("cannot use {}: {}", file().string(), cause));
   }
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -12,7 +11,7 @@
 #include <stoker/error.hpp>
 
 #include "base/digest.hpp"
-#include "base/files.hpp"
+#include "cache/local/database_files.hpp"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -61,12 +60,13 @@ class Query {
   std::unique_ptr<sqlite3_stmt, Reset> statement_;
 };
 
-// A SQLite connection that never checkpoints unasked, not even as it closes. It serves one thread
-// at a time, under a ForkGuard, and must be closed before a fork.
+// A SQLite connection that never checkpoints unasked, not even as it closes. It reads nothing
+// before its first query. It serves one thread at a time, under a ForkGuard, and must be closed
+// before a fork.
 class Connection {
  public:
-  // The file must exist. `parameters` is the query of a SQLite URI, such as "mode=ro".
-  Connection(fs::path file, std::string_view parameters);
+  Connection(DatabaseFiles files, bool writes);
+  Connection(Connection&&) = default;
 
   // `sql` must be a literal, since it is prepared once. Text and bytes are borrowed.
   template <typename... Values>
@@ -90,15 +90,13 @@ class Connection {
   // Commits what `body` wrote, or nothing if it throws.
   void transact(const std::function<void()>& body);
 
-  void wait_for_locks(std::chrono::milliseconds patience);
   // Lets a file that is cut short be read as far as it goes.
   void tolerate_damage();
-  // Moves the write-ahead log into the file and empties it, as far as readers allow.
+  // Moves the write-ahead log into the file and empties it.
   void checkpoint();
-  // The file's first bytes, or none if it has fewer. Takes no lock and ignores the log.
-  std::string peek(std::size_t count) const;
 
-  const fs::path& file() const { return file_; }
+  const DatabaseFiles& files() const { return files_; }
+  const fs::path& file() const { return files_.path(); }
 
  private:
   friend Query;
@@ -108,10 +106,9 @@ class Connection {
   };
 
   sqlite3_stmt* prepared(std::string_view sql);
-  int last_errno() const;
   void check(int status) const;
 
-  fs::path file_;
+  DatabaseFiles files_;
   std::unique_ptr<sqlite3, Close> handle_;
   std::unordered_map<std::string_view, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };

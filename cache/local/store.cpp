@@ -14,9 +14,9 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kNoWait{0};
-// Long enough for reads that are under way to finish.
+// Long enough for a listing or a backup of a small store to finish.
 constexpr milliseconds kWaitForReaders{250};
-// The first process to open a store reads its whole log.
+// Each connection reads the whole log as it opens.
 constexpr std::uint64_t kMaxLogBytes = std::uint64_t{1} << 20;
 // Emptying the log waits for the disk, so one of only use times and auxiliary values is left behind
 // while it has at most this size, or a quarter of the store's.
@@ -52,16 +52,30 @@ Store::Store(const Directory& directory, const Config& config, DeferredWrites& d
              Warnings& warnings)
     : directory_(directory.path),
       is_private_(directory.must_be_private),
+      trusts_everyone_(directory.trusts_everyone),
       max_bytes_(config.max_bytes),
       patience_(config.write_patience),
       deferred_(deferred),
       warnings_(warnings),
-      write_lock_(directory, config.write_patience),
-      hook_({.before = [this] { writer_.reset(); }}) {}
+      write_lock_(directory, config.write_patience) {}
 
-Store::~Store() {
-  const ForkGuard guard;
+void Store::run_turn(const std::function<void()>& body) {
+  const Lock lock(mutex_);
+  try {
+    body();
+  } catch (...) {
+    writer_.reset();
+    throw;
+  }
   writer_.reset();
+}
+
+void Store::take_turn(const std::function<void()>& body) {
+  write_lock_.hold([&] { run_turn(body); });
+}
+
+void Store::try_turn(const std::function<void()>& body) {
+  write_lock_.try_hold([&] { run_turn(body); });
 }
 
 std::optional<fs::path> Store::newest_file() const {
@@ -71,20 +85,18 @@ std::optional<fs::path> Store::newest_file() const {
 }
 
 Writer& Store::open(milliseconds patience) {
-  const std::optional<fs::path> file = newest_file();
-  if (writer_ && (writer_->file() != file || writer_->outdated())) writer_.reset();
+  if (writer_) return *writer_;
   try {
-    if (writer_) {
-      writer_->resume(patience);
-      return *writer_;
+    if (const std::optional<fs::path> file = newest_file()) {
+      return writer_.emplace(Writer::open(*file, patience, trusts_everyone_));
     }
-    if (file) return writer_.emplace(Writer::open(*file, patience));
   } catch (const ForeignFile& foreign) {
     warnings_.add(Warnings::Kind::foreign,
                   fmt::format("{}, and is left untouched", foreign.what()));
   }
   start_generation({});
-  return writer_.emplace(Writer::open(newest_file().value_or(directory_), patience));
+  return writer_.emplace(
+      Writer::open(newest_file().value_or(directory_), patience, trusts_everyone_));
 }
 
 // Returns the number of entries salvaged.
@@ -95,14 +107,13 @@ std::uint64_t Store::start_generation(const fs::path& salvage_from) {
   std::uint64_t kept = 0;
   {
     Writer fresh = Writer::create(draft.path());
-    if (!salvage_from.empty()) kept = salvage(salvage_from, fresh);
+    if (!salvage_from.empty()) kept = salvage(salvage_from, fresh, trusts_everyone_);
     fresh.turn_on_log();
   }
   const fs::path file =
       directory_ / store_name(listing.generations.empty() ? 1 : listing.generations.back() + 1);
   if (std::error_code ignored; is_private_) {
-    fs::permissions(draft.path(), fs::perms::group_write | fs::perms::others_write,
-                    fs::perm_options::remove, ignored);
+    fs::permissions(draft.path(), fs::perms::group_write, fs::perm_options::remove, ignored);
   }
   remove_database(file);  // The log of a deleted store must not be laid over the new one.
   draft.install(file);
@@ -153,7 +164,7 @@ void Store::commit_or_rebuild(const Change& change) {
 void Store::checkpoint(milliseconds patience) {
   try {
     writer_->checkpoint(patience);
-    wants_checkpoint_ = false;
+    wants_checkpoint_ = size_of(log_of(writer_->file())) > 0;
   } catch (const StoreError&) {
     // The disk is full. What was committed is safe in the log, and a later write tries again.
     wants_checkpoint_ = true;
@@ -163,8 +174,7 @@ void Store::checkpoint(milliseconds patience) {
 TransferReport Store::add(std::span<const Entry> entries, const BlobSource& source,
                           IfPresent if_present) {
   TransferReport report;
-  write_lock_.hold([&] {
-    const Lock lock(mutex_);
+  take_turn([&] {
     wants_checkpoint_ = true;
     commit_or_rebuild([&](Writer& writer) {
       report = writer.add(entries, source, if_present, now_in_microseconds());
@@ -195,14 +205,17 @@ void Store::migrate() {
   std::vector<Entry> entries;
   try {
     const ForkGuard guard;
-    entries = Reader(files.back(), Access::salvage).entries();
+    Reader old(files.back(), Access::salvage);
+    // In our store, a stranger's entries would pass for our own.
+    if (!trusts_everyone_ && old.why_exposed()) return;
+    entries = old.entries();
   } catch (const Corruption&) {  // NOLINT(bugprone-empty-catch): there is nothing to keep.
   }
   in_steps(entries, kWriteStep, [&](std::span<const Entry> step) {
-    write_lock_.hold([&] {
-      const Lock lock(mutex_);
+    take_turn([&] {
       if (!fs::exists(files.back())) return;  // Another process has finished first.
       Reader old(files.back(), Access::salvage);
+      if (!trusts_everyone_ && old.why_exposed()) return;
       const BlobSource source = [&](const Digest& blob) { return old.read_packed(blob); };
       commit_or_rebuild([&](Writer& writer) { writer.add(step, source, IfPresent::keep); });
       checkpoint(kNoWait);
@@ -215,8 +228,7 @@ void Store::migrate() {
 std::uint64_t Store::shrink(std::uint64_t limit, std::uint64_t goal, const std::set<Row>& spared) {
   std::uint64_t total = 0;
   for (bool more = true; more; limit = goal) {
-    write_lock_.hold([&] {
-      const Lock lock(mutex_);
+    take_turn([&] {
       std::uint64_t before = 0;
       std::uint64_t evicted = 0;
       commit_or_rebuild([&](Writer& writer) {
@@ -236,8 +248,7 @@ void Store::flush() {
   const DeferredWrites::Batch batch = deferred_.waiting();
   // Hits in other layers are no reason to make a store.
   if (batch.aux.empty() && (batch.uses.empty() || !newest_file())) return;
-  write_lock_.try_hold([&] {
-    const Lock lock(mutex_);
+  try_turn([&] {
     commit(
         [&](Writer& writer) {
           // Auxiliary values alone must not outgrow the limit, nor push out what was put last.
@@ -250,8 +261,7 @@ void Store::flush() {
 void Store::settle() {
   flush();
   if (!wants_checkpoint_) return;
-  write_lock_.try_hold([&] {
-    const Lock lock(mutex_);
+  try_turn([&] {
     if (!newest_file()) return;
     open(kNoWait);
     checkpoint(kNoWait);
@@ -261,13 +271,15 @@ void Store::settle() {
 std::string Store::repair(const CorruptFile& corruption) {
   if (!is_current_store(corruption.file)) {
     migrate();
+    if (fs::exists(corruption.file)) {
+      return fmt::format("{} is damaged, and the damage is skipped", corruption.file.string());
+    }
     return fmt::format("{} was damaged, and its sound entries were moved to the current store",
                        corruption.file.string());
   }
   std::string outcome =
       fmt::format("{} was damaged, and has been replaced", corruption.file.string());
-  write_lock_.hold([&] {
-    const Lock lock(mutex_);
+  take_turn([&] {
     if (newest_file() != corruption.file) return;
     if (!corruption.structure.empty()) {
       outcome = rebuild(corruption.structure);
@@ -318,10 +330,7 @@ RemovalReport Store::clean(const std::function<std::uint64_t()>& remove) {
 
 RemovalReport Store::collect_garbage(std::uint64_t max_bytes) {
   return clean([&] {
-    write_lock_.hold([&] {
-      const Lock lock(mutex_);
-      commit_or_rebuild([](Writer& writer) { writer.remove_unused_blobs(); });
-    });
+    take_turn([&] { commit_or_rebuild([](Writer& writer) { writer.remove_unused_blobs(); }); });
     if (bytes_ + old_bytes() > max_bytes) migrate();
     return shrink(max_bytes, max_bytes, {});
   });
@@ -331,8 +340,7 @@ RemovalReport Store::clear() {
   return clean([&] {
     std::uint64_t old_entries = 0;
     std::uint64_t entries = 0;
-    write_lock_.hold([&] {
-      const Lock lock(mutex_);
+    take_turn([&] {
       const std::vector<fs::path> old = list_directory(directory_).old_stores;
       if (!old.empty() && !is_foreign(old.back())) old_entries = count_entries(old.back());
       remove_old_stores(old);

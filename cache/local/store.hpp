@@ -26,7 +26,6 @@ class Store {
  public:
   Store(const Directory& directory, const Config& config, DeferredWrites& deferred,
         Warnings& warnings);
-  ~Store();
 
   // Evicts others to make room.
   TransferReport add(std::span<const Entry> entries, const BlobSource& source,
@@ -44,7 +43,13 @@ class Store {
  private:
   using Change = std::function<void(Writer&)>;
 
-  // These need the write lock.
+  // These run `body` under the write lock, and close the writer afterwards. The second does nothing
+  // if it would have to wait.
+  void take_turn(const std::function<void()>& body);
+  void try_turn(const std::function<void()>& body);
+  void run_turn(const std::function<void()>& body);
+
+  // These need a turn.
   Writer& open(std::chrono::milliseconds patience);
   void commit(const Change& change, std::chrono::milliseconds patience);
   void commit_or_rebuild(const Change& change);
@@ -64,6 +69,7 @@ class Store {
 
   const fs::path directory_;
   const bool is_private_;
+  const bool trusts_everyone_;
   const std::uint64_t max_bytes_;
   const std::chrono::milliseconds patience_;
   DeferredWrites& deferred_;
@@ -74,7 +80,6 @@ class Store {
   // The write lock alone would do, if nobody ever deleted its file.
   std::mutex mutex_;
   std::optional<Writer> writer_;
-  ForkHook hook_;
 };
 
 }  // namespace stoker::cache

@@ -29,45 +29,45 @@ void in_steps(std::span<const Entry> entries, std::uint64_t most_bytes,
   }
 }
 
-Writer Writer::open(const fs::path& file, std::chrono::milliseconds patience) {
-  Writer writer(file, "mode=rw", FileKind::store);
-  writer.resume(patience);
+Writer Writer::open(const fs::path& file, std::chrono::milliseconds patience,
+                    bool trusts_everyone) {
+  DatabaseFiles files(file, DatabaseFiles::Use::write);
+  const FileHeader header = check_header(files);
+  if (header.version != kFormatVersion) {
+    throw ForeignFile(fmt::format("{} has an earlier format than its name says", file.string()));
+  }
+  // Readers take a file in rollback mode for a bundle, which never changes.
+  if (header.kind != FileKind::store) {
+    throw Corruption(fmt::format("{} is damaged (it is not in WAL mode)", file.string()));
+  }
+  files.take_turn(patience);
+  if (const auto reason = trusts_everyone ? std::nullopt : files.why_exposed()) {
+    throw StoreError(*reason);
+  }
+  Writer writer(std::move(files), FileKind::store);
+  writer.check_version();
   // A crash of the machine can lose the last writes, but not break the file. Debian's default of
   // zeroing deleted pages would send each of them through the log.
   writer.connection().run_script(
-      "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF; PRAGMA cell_size_check = ON; "
-      "PRAGMA temp_store = MEMORY");
+      "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF; PRAGMA cell_size_check = ON");
   return writer;
 }
 
 Writer Writer::create(const fs::path& file) {
-  write_file(file, "");  // Unlike SQLite, this lets the umask allow a group to write.
-  Writer writer(file, "mode=rw&vfs=unix-none", FileKind::bundle);
+  Writer writer(DatabaseFiles(file, DatabaseFiles::Use::create), FileKind::bundle);
   writer.connection().run_script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
   create_tables(writer.connection());
   return writer;
 }
 
 void Writer::turn_on_log() {
-  // Without shared memory, SQLite allows WAL only in exclusive mode.
-  connection().run("PRAGMA locking_mode = EXCLUSIVE");
-  Query answer = connection().query("PRAGMA journal_mode = WAL");
-  if (!answer.step() || answer.bytes(0) != "wal" || answer.step()) {
-    throw StoreError(fmt::format("cannot use {}: SQLite refuses WAL mode", file().string()));
-  }
+  constexpr std::int64_t kJournalModeAt = 18;
+  connection().files().overwrite(kJournalModeAt, "\x02\x02");
 }
 
-void Writer::resume(std::chrono::milliseconds patience) {
-  const FileHeader header = check_header(connection());
-  if (header.version != kFormatVersion) {
-    throw ForeignFile(fmt::format("{} has an earlier format than its name says", file().string()));
-  }
-  // Readers take a file in rollback mode for a bundle, which never changes.
-  if (header.kind != FileKind::store) {
-    throw Corruption(fmt::format("{} is damaged (it is not in WAL mode)", file().string()));
-  }
-  connection().wait_for_locks(patience);
-  check_version(connection());
+void Writer::transact(const std::function<void()>& body) {
+  connection().transact(body);
+  if (kind() == FileKind::store) connection().files().announce_commit();
 }
 
 TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& source,
@@ -181,8 +181,11 @@ void Writer::remove_unused_blobs() {
 
 std::uint64_t Writer::evict(std::uint64_t goal, const std::set<Row>& spared) {
   std::vector<Row> oldest_first;
-  for (Query row = connection().query("SELECT id, used, 1 FROM entries UNION ALL "
-                                      "SELECT id, used, 0 FROM aux ORDER BY used");
+  // Tuning records go last, since no compile brings them back.
+  for (Query row =
+           connection().query("SELECT id, used, 1, kind IS ? AS last FROM entries UNION ALL "
+                              "SELECT id, used, 0, 0 FROM aux ORDER BY last, used",
+                              static_cast<std::int64_t>(EntryKind::tuning));
        row.step();) {
     oldest_first.push_back({row.integer(2) != 0 ? Table::entries : Table::aux, row.integer(0)});
   }
@@ -229,8 +232,7 @@ std::uint64_t Writer::bytes_in_use() {
 }
 
 void Writer::checkpoint(std::chrono::milliseconds patience) {
-  connection().wait_for_locks(patience);
-  connection().checkpoint();
+  connection().files().around_checkpoint(patience, [&] { connection().checkpoint(); });
 }
 
 }  // namespace stoker::cache

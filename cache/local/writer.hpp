@@ -37,15 +37,14 @@ struct AuxValue {
 // Changes a store, whose write lock the caller holds, or a file that nobody else knows of yet.
 class Writer : public Reader {
  public:
-  // Throws Corruption or ForeignFile.
-  static Writer open(const fs::path& file, std::chrono::milliseconds patience);
+  // Opens a store for one turn. Also throws Corruption or ForeignFile.
+  static Writer open(const fs::path& file, std::chrono::milliseconds patience,
+                     bool trusts_everyone);
   // Makes a new file, with neither locks nor a journal.
   static Writer create(const fs::path& file);
   // The last step in making a store.
   void turn_on_log();
-  // Throws what opening the file afresh would throw.
-  void resume(std::chrono::milliseconds patience);
-  void transact(const std::function<void()>& body) { connection().transact(body); }
+  void transact(const std::function<void()>& body);
 
   // These belong in a transaction.
 
@@ -67,11 +66,11 @@ class Writer : public Reader {
 
   // The size that the file has after a checkpoint.
   std::uint64_t bytes();
+  // Does nothing if a long read is still running after `patience`.
   void checkpoint(std::chrono::milliseconds patience);
 
  private:
-  Writer(const fs::path& file, std::string_view parameters, FileKind kind)
-      : Reader(file, parameters, kind) {}
+  Writer(DatabaseFiles files, FileKind kind) : Reader(std::move(files), kind) {}
 
   void remove_entry(std::int64_t id);
   void release(const Digest& blob);

@@ -8,8 +8,8 @@
 
 namespace stoker::cache {
 
-// Lets one thread of one process at a time write or checkpoint a store. Many releases of SQLite
-// can corrupt a database when one connection checkpoints while another writes. Thread-safe.
+// Lets one thread of one process at a time write or checkpoint a store. It also covers
+// making, replacing and removing the store's files. Thread-safe.
 class WriteLock {
  public:
   // A holder that keeps the lock for longer than `patience` is taken to be stopped.

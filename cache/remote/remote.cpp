@@ -18,6 +18,7 @@ namespace {
 
 using Type = Reply::Type;
 
+constexpr const char* kOpenToAll = "the server lets anyone write to it without a password";
 constexpr const char* kDamagedData = "it holds damaged data";
 // A key in use is never evicted, and would gain an entry with each change of a header. Past this
 // many it starts afresh. The tuning records of a key all count, so they stay.
@@ -87,6 +88,11 @@ std::string_view info_value(std::string_view info, std::string_view name) {
 
 }  // namespace
 
+Origin Remote::origin() const {
+  return {.name = server_->address().text(),
+          .exposure = server_->is_open_to_all() ? kOpenToAll : ""};
+}
+
 // A machine without a key must not write over a signed entry.
 std::string Remote::field_of(const Entry& entry) const {
   return KeyBuilder("remote entry/1")
@@ -105,7 +111,7 @@ std::vector<std::vector<Entry>> Remote::find(std::span<const Digest> keys) {
     commands.add({"HVALS", entries_name(key, 1)});
   }
   const auto replies = server_->ask(commands);
-  const std::string source = server_->address().text();
+  const Origin source = origin();
   for (std::size_t i = 0; replies && i < keys.size(); ++i) {
     std::vector<Entry> offered;
     for (const int version : {kFormatVersion, 1}) {
@@ -125,7 +131,7 @@ std::vector<std::vector<Entry>> Remote::find(std::span<const Digest> keys) {
       }
     }
     for (const Entry& entry : offered) {
-      if (trust_.checks() && has_signed_twin(entry, offered)) continue;
+      if (trust_.needs_signature(source) && has_signed_twin(entry, offered)) continue;
       if (trust_.admits(entry, source)) found[i].push_back(entry);
     }
     std::ranges::sort(found[i], std::greater{}, &Entry::created);
@@ -188,6 +194,7 @@ void Remote::read(std::span<const Digest> digests, std::uint64_t expected_bytes,
     commands.add({"GET", blob_name(digest)});
   }
   auto replies = server_->ask(commands, expected_bytes);
+  const Origin source = origin();
   Unpacker unpacker;
   // A few bytes of garbage can unpack to any size.
   std::uint64_t room = expected_bytes + (std::uint64_t{256} << 20);
@@ -204,7 +211,7 @@ void Remote::read(std::span<const Digest> digests, std::uint64_t expected_bytes,
       server_->complain(kDamagedData);
       continue;
     }
-    if (!trust_.admits(wanted[i], *bytes, false, server_->address().text())) continue;
+    if (!trust_.admits(wanted[i], *bytes, source)) continue;
     blobs[wanted[i]] = {std::move(*bytes),
                         {wanted[i], static_cast<std::int64_t>(size), std::move(reply.text)}};
   }
@@ -308,9 +315,16 @@ RemoteStatus Remote::status() const {
     }
     status.bytes = parse_integer(info_value(info, "used_memory")).value_or(0);
     status.max_bytes = parse_integer(info_value(info, "maxmemory")).value_or(0);
-    if (address.read_only) return status;
-    if (replies.back().type != Type::status) throw RemoteError(server_->describe(replies.back()));
-    status.writable = true;
+    status.writable = !address.read_only && replies.back().type == Type::status;
+    if (!address.read_only && !status.writable)
+      throw RemoteError(server_->describe(replies.back()));
+    if (connection.is_open_to_all() && !trust_.checks() && !trust_.signs() &&
+        !trust_.allows_unsigned()) {
+      status.problem = fmt::format(
+          "{}, so its kernels are refused. Give it a password, set TRUSTED_KEYS, or set "
+          "ALLOW_UNSIGNED=1",
+          kOpenToAll);
+    }
   } catch (const RemoteError& error) {
     status.problem = error.what();
   }

@@ -56,6 +56,8 @@ class Remote {
   // Writes over what is there, since that may be damaged. Returns how many the server took.
   std::size_t write(std::span<const Entry> entries, const BlobSource& source);
 
+  // As far as the server has shown.
+  Origin origin() const;
   const std::shared_ptr<RedisClient>& server() const { return server_; }
   // Asks on a connection of its own, whatever has happened before.
   RemoteStatus status() const;

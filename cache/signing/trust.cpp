@@ -41,10 +41,11 @@ std::string message_of(const Entry& entry, std::string_view signer_and_hashes, i
 
 }  // namespace
 
-Trust::Trust(Keys keys, Warnings& warnings) : keys_(std::move(keys)), warnings_(warnings) {
+Trust::Trust(Keys keys, Warnings& warnings)
+    : keys_(std::move(keys)), checks_(!keys_.trusted.empty()), warnings_(warnings) {
   if (checks() || signs()) start_sodium();
   // A machine reads back what it has published.
-  if (checks() && signs()) keys_.trusted.push_back(keys_.signing->public_key());
+  if (signs()) keys_.trusted.push_back(keys_.signing->public_key());
 }
 
 Trust::Hash Trust::hash_of(std::string_view bytes) {
@@ -76,19 +77,24 @@ std::optional<std::string> Trust::objection_to(const Entry& entry) const {
   return std::nullopt;
 }
 
-void Trust::refuse(const Digest& identity, std::string_view source, std::string_view what) {
-  warnings_.add(Warnings::Kind::untrusted,
-                fmt::format("{}: {}. Whatever lacks a trusted signature is refused, and counts as "
-                            "a miss",
-                            source, what));
+void Trust::refuse(const Digest& identity, const Origin& origin, std::string_view what) {
+  warnings_.add(
+      Warnings::Kind::untrusted,
+      checks() ? fmt::format("{}: {}. Whatever lacks a trusted signature is refused, and counts as "
+                             "a miss",
+                             origin.name, what)
+               : fmt::format("{}: {}, and {}. Such kernels are refused, and count as misses. Use "
+                             "SIGNING_KEY and TRUSTED_KEYS, or set ALLOW_UNSIGNED=1 if you trust "
+                             "everyone who can write there",
+                             origin.name, what, origin.exposure));
   const Lock lock(mutex_);
   if (refused_.insert(identity).second) ++refusals_;
 }
 
-bool Trust::admits(const Entry& entry, std::string_view source) {
-  if (!checks()) return true;
+bool Trust::admits(const Entry& entry, const Origin& origin) {
+  if (!needs_signature(origin)) return true;
   if (const auto objection = objection_to(entry)) {
-    refuse(checksum_of(entry), source, fmt::format("{} {}", printable(entry.name), *objection));
+    refuse(checksum_of(entry), origin, fmt::format("{} {}", printable(entry.name), *objection));
     return false;
   }
   const char* hash = entry.signature.data() + kKeyBytes;
@@ -100,18 +106,17 @@ bool Trust::admits(const Entry& entry, std::string_view source) {
   return true;
 }
 
-bool Trust::admits(const Digest& blob, std::string_view bytes, bool is_own,
-                   std::string_view source) {
-  if (!checks()) return true;
+bool Trust::admits(const Digest& blob, std::string_view bytes, const Origin& origin) {
+  if (!needs_signature(origin)) return true;
   Hash expected{};
   {
     const Lock lock(mutex_);
     const auto known = signed_blobs_.find(blob);
-    if (known == signed_blobs_.end()) return is_own;
+    if (known == signed_blobs_.end()) return origin.is_own;
     expected = known->second;
   }
   if (hash_of(bytes) == expected) return true;
-  refuse(blob, source, "a kernel's data was altered after it was signed");
+  refuse(blob, origin, "a kernel's data was altered after it was signed");
   return false;
 }
 

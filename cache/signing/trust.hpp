@@ -37,6 +37,13 @@
 
 namespace stoker::cache {
 
+// Where an entry or a blob was read.
+struct Origin {
+  std::string name;      // A file or a server.
+  bool is_own = false;   // A store of this machine.
+  std::string exposure;  // Why anyone may have put it there, if that is so.
+};
+
 // Signs what leaves this machine, and judges what comes from others. Thread-safe.
 class Trust {
  public:
@@ -44,14 +51,19 @@ class Trust {
 
   Trust(Keys keys, Warnings& warnings);
 
-  // Without trusted keys, everything is admitted.
-  bool checks() const { return !keys_.trusted.empty(); }
-  // Whether an entry that was not compiled here may be used. A refusal is counted, and is a warning
-  // that names `source`.
-  bool admits(const Entry& entry, std::string_view source);
+  // With trusted keys, whatever was not compiled here needs a signature. Without them, only what
+  // has an exposed origin does, and this machine's own key is the one that counts.
+  bool checks() const { return checks_; }
+  bool allows_unsigned() const { return keys_.allow_unsigned; }
+  bool needs_signature(const Origin& origin) const {
+    return checks() || (!origin.exposure.empty() && !allows_unsigned());
+  }
+  // Whether an entry that was not compiled here may be used. A refusal is counted, and is a
+  // warning.
+  bool admits(const Entry& entry, const Origin& origin);
   // Whether a blob is what an admitted entry was signed with. One that no such entry names is
-  // admitted only if it `is_own`.
-  bool admits(const Digest& blob, std::string_view bytes, bool is_own, std::string_view source);
+  // admitted only from this machine's own store.
+  bool admits(const Digest& blob, std::string_view bytes, const Origin& origin);
   // The distinct entries and blobs that were refused.
   std::uint64_t refusals() const { return refusals_; }
 
@@ -68,9 +80,10 @@ class Trust {
 
   static Hash hash_of(std::string_view bytes);
   std::optional<std::string> objection_to(const Entry& entry) const;
-  void refuse(const Digest& identity, std::string_view source, std::string_view what);
+  void refuse(const Digest& identity, const Origin& origin, std::string_view what);
 
   Keys keys_;
+  const bool checks_;
   Warnings& warnings_;
   std::atomic<std::uint64_t> refusals_ = 0;
   std::mutex mutex_;

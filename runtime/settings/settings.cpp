@@ -158,6 +158,8 @@ constexpr Definition kTable[] = {
      "Colon list of public keys and their files. A kernel from a bundle or the remote tier is "
      "refused unless one of them signed it",
      [](const S&, Text t) { return std::string(t); }},
+    {"ALLOW_UNSIGNED", "0", [](S& s, Text t) { parse(t, s.keys.allow_unsigned); },
+     "Uses unsigned kernels from a server or a directory that anyone can write to"},
     {"TEMPLATE_PATH", "", into_directories<&S::template_path>,
      "Colon list of directories that hold templates"},
     {"INCLUDE_PATH", "", into_directories<&S::include_path>,

@@ -1,11 +1,9 @@
 #include "tests/cache/faults.hpp"
 
 #include <dirent.h>
-#include <sqlite3.h>
+#include <unistd.h>
 
 #include <cerrno>
-
-#include "tests/support/check.hpp"
 
 namespace stoker::test {
 namespace {
@@ -23,50 +21,37 @@ bool strikes(Faults::Fault Faults::* which, const fs::path& path) {
   return true;
 }
 
-int (*sqlite_open)(const char*, int, int) = nullptr;
-ssize_t (*sqlite_read)(int, void*, size_t, off_t) = nullptr;
-
-int faulty_open(const char* path, int flags, int mode) {
-  if (is_troubled(path) && active->before_open) std::exchange(active->before_open, {})();
-  return strikes(&Faults::open, path) ? -1 : sqlite_open(path, flags, mode);
-}
-
-ssize_t faulty_read(int file, void* bytes, size_t count, off_t offset) {
-  const fs::path path = fs::read_symlink("/proc/self/fd/" + std::to_string(file));
-  return strikes(&Faults::read, path) ? -1 : sqlite_read(file, bytes, count, offset);
-}
-
-template <typename Call>
-bool replace_system_call(const char* name, Call& original, Call replacement) {
-  sqlite3_vfs* vfs = sqlite3_vfs_find(nullptr);
-  original = reinterpret_cast<Call>(vfs->xGetSystemCall(vfs, name));
-  return original != nullptr &&
-         vfs->xSetSystemCall(vfs, name, reinterpret_cast<sqlite3_syscall_ptr>(replacement)) ==
-             SQLITE_OK;
-}
-
 }  // namespace
 
 Faults::Faults(const fs::path& troubled) : directory(fs::weakly_canonical(troubled)) {
-  REQUIRE(replace_system_call("open", sqlite_open, faulty_open));
-  const bool replaced = replace_system_call("pread64", sqlite_read, faulty_read) ||
-                        replace_system_call("pread", sqlite_read, faulty_read);
-  REQUIRE(replaced);
   active = this;
 }
 
-Faults::~Faults() {
-  active = nullptr;
-  sqlite3_vfs* vfs = sqlite3_vfs_find(nullptr);
-  vfs->xSetSystemCall(vfs, nullptr, nullptr);
-}
+Faults::~Faults() { active = nullptr; }
 
 extern "C" {
 
+int __real_open(const char* path, int flags, int mode);
+ssize_t __real_pread(int file, void* bytes, size_t count, off_t offset);
 int __real_rename(const char* from, const char* to);
 int __real_unlink(const char* path);
 DIR* __real_opendir(const char* path);
 dirent* __real_readdir(DIR* stream);
+
+int __wrap_open(const char* path, int flags, int mode) {
+  if (!std::string_view(path).ends_with(".bundle")) return __real_open(path, flags, mode);
+  if (is_troubled(path) && active->before_open) std::exchange(active->before_open, {})();
+  return strikes(&Faults::open, path) ? -1 : __real_open(path, flags, mode);
+}
+
+ssize_t __wrap_pread(int file, void* bytes, size_t count, off_t offset) {
+  if (active != nullptr) {
+    const fs::path path = fs::read_symlink("/proc/self/fd/" + std::to_string(file));
+    if (is_troubled(path) && active->before_read) active->before_read(path);
+    if (strikes(&Faults::read, path)) return -1;
+  }
+  return __real_pread(file, bytes, count, offset);
+}
 
 int __wrap_rename(const char* from, const char* to) {
   if (strikes(&Faults::rename, to)) return -1;

@@ -8,7 +8,7 @@
 namespace stoker::test {
 
 // Makes one directory behave like a troubled network file system while it lives. The linker routes
-// the library's calls here, and SQLite's go through its own table of system calls. Use one at a
+// the library's calls here. Use one at a
 // time, from one thread.
 class Faults {
  public:
@@ -33,6 +33,7 @@ class Faults {
   std::string hidden_name;
   // Runs once, before the next bundle is opened.
   std::function<void()> before_open;
+  std::function<void(const fs::path&)> before_read;
 
   const std::string directory;
 };

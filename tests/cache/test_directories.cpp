@@ -45,7 +45,7 @@ TEST_CASE_FIXTURE(DirectoryFixture, "the first writable directory takes the writ
   CHECK(warnings.empty());
 }
 
-TEST_CASE_FIXTURE(DirectoryFixture, "with no directory to write to, a private one stands in") {
+TEST_CASE_FIXTURE(DirectoryFixture, "with no directory to write to, a private one is used") {
   Config settings = config();
   std::string words;
   SUBCASE("below a file") {
@@ -75,8 +75,8 @@ TEST_CASE_FIXTURE(DirectoryFixture, "with no directory to write to, a private on
     CHECK(count_served(again, 0, 2) == 2);
   });
   CHECK(other.passed());
-  const fs::path stand_in = root / "tmp" / names_in(root / "tmp").at(0);
-  CHECK(fs::status(stand_in).permissions() == fs::perms::owner_all);
+  const fs::path temporary = root / "tmp" / names_in(root / "tmp").at(0);
+  CHECK(fs::status(temporary).permissions() == fs::perms::owner_all);
 
   const fs::path bundle = make_bundle("a.bundle", 0, 1);
   CHECK_CONTAINS(error_of<StoreError>([&] { cache.import_bundle(bundle); }), words);
@@ -223,7 +223,7 @@ TEST_CASE_FIXTURE(DirectoryFixture,
     CHECK(put(cache, record_of(1)));
     expect_warning(words);
   }
-  Cache named(config());  // A directory that the user names is their own decision.
+  Cache named(config());  // In a directory that the user names, their own files serve.
   CHECK(serves(named, record_of(0)));
   CHECK_FALSE(serves(named, record_of(1)));
 }

@@ -1,7 +1,6 @@
-#include <thread>
-
 #include "tests/cache/damage.hpp"
 #include "tests/cache/fixture.hpp"
+#include "tests/support/wait.hpp"
 
 namespace stoker::test {
 namespace {
@@ -49,15 +48,25 @@ TEST_CASE_FIXTURE(EvictionFixture, "the least recently used go first") {
   CHECK_FALSE(serves(cache, record_of(1, kSize)));
 }
 
+TEST_CASE_FIXTURE(EvictionFixture, "a tuning record outlasts kernels that were used later") {
+  Cache cache(limited());
+  Record tuning = record_of(99, 100);
+  tuning.kind = EntryKind::tuning;
+  put(cache, tuning);
+  put_range(cache, 0, 15, kSize);
+  CHECK_FALSE(serves(cache, record_of(0, kSize)));
+  CHECK(serves(cache, tuning));
+}
+
 TEST_CASE_FIXTURE(EvictionFixture, "a process that never ends still records uses of old entries") {
   fill(0, 1);
   run_sql(store_file, "UPDATE entries SET used = 0");
   Cache server(config());
   const Entry entry = server.find(key_of(0)).entries.at(0);
-  server.touch(entry);
-  std::this_thread::sleep_for(std::chrono::milliseconds(1100));  // Any longer is as good.
-  server.touch(entry);
-  CHECK(Cache(config()).find(key_of(0)).entries.at(0).used >= entry.created);
+  wait_until("the use is in the store", [&] {
+    server.touch(entry);
+    return Cache(config()).find(key_of(0)).entries.at(0).used >= entry.created;
+  });
 }
 
 TEST_CASE_FIXTURE(EvictionFixture, "runs that only hit leave a small store with a small log") {

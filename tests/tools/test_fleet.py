@@ -1,7 +1,9 @@
 """Several machines, each a process with a store of its own, around a real Redis server."""
 
+import contextlib
 import copy
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -19,29 +21,35 @@ def await_condition(holds):
         time.sleep(0.02)
 
 
-@pytest.fixture
-def server(stoker, request):
-    """A server on loopback, which `stoker` uses."""
-    host = getattr(request, "param", "127.0.0.1")
+@contextlib.contextmanager
+def running_server(stoker, config, host="127.0.0.1"):
+    """Yields a server on loopback with these lines of configuration, and its host:port."""
     try:
         with socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0]) as probe:
             port = probe.getsockname()[1]
     except OSError:
         pytest.skip(f"this machine has no address {host}")
     log = stoker.write("redis.log", "")
-    options = ["--bind", host, "--port", str(port), "--requirepass", PASSWORD, "--save", ""]
+    options = ["--bind", host, "--port", str(port), "--save", "", "--logfile", log]
     process = subprocess.Popen(
-        [stoker.build / "tests/bin/redis-server", *options, "--logfile", log]
+        [stoker.build / "tests/bin/redis-server", stoker.write("redis.conf", config), *options]
     )
     try:
         await_condition(lambda: process.poll() is not None or "eady to accept" in log.read_text())
         assert process.poll() is None, log.read_text()
-        place = f"[{host}]" if ":" in host else host
-        stoker.env["STOKER_JIT_REMOTE"] = f"redis://:{PASSWORD}@{place}:{port}/1?timeout=60"
-        yield process
+        yield process, f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     finally:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def server(stoker, request):
+    """A server with a password, which `stoker` uses."""
+    host = getattr(request, "param", "127.0.0.1")
+    with running_server(stoker, f"requirepass {PASSWORD}\n", host) as (process, place):
+        stoker.env["STOKER_JIT_REMOTE"] = f"redis://:{PASSWORD}@{place}/1?timeout=60"
+        yield process
 
 
 def machine(stoker, name, **settings):
@@ -229,3 +237,71 @@ def test_an_unsigned_twin_of_a_trusted_kernel_brings_no_warning(stoker, server, 
     machine(stoker, "plain", SIGNING_KEY="stoker.key")("prewarm", "plan.json")
     strict = machine(stoker, "strict", TRUSTED_KEYS="stoker.key.pub")
     assert strict("prewarm", "plan.json", "--check").stderr == ""
+
+
+@pytest.mark.parametrize("login", ["", "builder:secret@"])
+def test_a_server_that_anyone_can_write_to_serves_only_signed_kernels(stoker, fill, login):
+    with running_server(stoker, "user builder on >secret ~* +@all\n") as (_, place):
+        stoker.env["STOKER_JIT_REMOTE"] = f"redis://{login}{place}?timeout=60"
+        machine(stoker, "builder")("prewarm", fill(1))
+        check = ["prewarm", "plan.json", "--check"]
+        warning = machine(stoker, "wary")(*check, status=1).stderr
+        assert "fill value=1 is not signed, and the server lets anyone write" in warning
+        assert "ALLOW_UNSIGNED=1" in warning
+        assert "lets anyone write" in stoker("doctor", status=1).stdout
+        assert machine(stoker, "trusting", ALLOW_UNSIGNED="1")(*check).stderr == ""
+
+        stoker("keygen")
+        machine(stoker, "builder", SIGNING_KEY="stoker.key")("prewarm", "plan.json")
+        assert machine(stoker, "strict", TRUSTED_KEYS="stoker.key.pub")(*check).stderr == ""
+
+
+def test_the_manuals_server_and_slurm_recipes_work_as_written(stoker, fill):
+    blocks = re.findall(
+        r"^```\w*\n(.*?)^```$", (stoker.root / "docs/fleet.md").read_text(), re.M | re.S
+    )
+    [config] = [block for block in blocks if block.startswith("maxmemory")]
+    [script] = [block for block in blocks if "#SBATCH" in block]
+    with running_server(stoker, config) as (_, place):
+
+        def ask(*commands):
+            host, port = place.split(":")
+            with socket.create_connection((host, int(port)), timeout=60) as connection:
+                connection.sendall("".join(f"{command}\r\n" for command in commands).encode())
+                replies = connection.makefile()
+                return [replies.readline().split()[0] for _ in commands]
+
+        assert ask("SET stoker:x y") == ["-NOAUTH"]
+        assert ask("AUTH builder BUILDER_PASSWORD", "FLUSHALL", "FLUSHDB", "SET other y") == [
+            "+OK",
+            *["-NOPERM"] * 3,
+        ]
+        assert ask("AUTH engine ENGINE_PASSWORD", "SET stoker:x y") == ["+OK", "-NOPERM"]
+
+        builder = f"redis://builder:BUILDER_PASSWORD@{place}/1?timeout=60"
+        stoker.write("home/.config/stoker/remote", builder + "\n")
+        two_nodes = '#!/bin/sh\nshift 2\n"$@" &\n"$@" && wait $!'
+        stoker.write("bin/srun", two_nodes).chmod(0o755)
+        fill(1)
+        job = subprocess.run(
+            ["bash", stoker.write("job.sh", script)],
+            cwd=stoker.directory,
+            env=stoker.env
+            | {
+                "HOME": str(stoker.directory / "home"),
+                "PATH": f"{stoker.directory}/bin:{stoker.build}/bin:{stoker.env['PATH']}",
+            },
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        assert "warning" not in job.stderr
+        assert job.stdout.count("1 compiled") == 1
+        assert stoker.json("cache", "stats", "--cache-dir", "kernels.bundle")["entries"] == 1
+
+        engine = f"redis://engine:ENGINE_PASSWORD@{place}/1?readonly=1&timeout=60"
+        assert machine(stoker, "pod", REMOTE=engine)("prewarm", "plan.json", "--check").stderr == ""
+        for address in (builder, engine):
+            assert (
+                machine(stoker, "pod", REMOTE=address).json("doctor")["remote"]["problem"] is None
+            )

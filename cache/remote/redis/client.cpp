@@ -46,6 +46,8 @@ std::vector<Reply> RedisClient::exchange(const Pipeline& commands, Deadline dead
   if (!connection)
     replies = connection.emplace(address_, deadline).exchange(commands, deadline, expected_bytes);
 
+  if (connection->is_open_to_all()) is_open_to_all_ = true;
+
   // These concern the connection or the whole server, not one command.
   for (const char* code : {"NOAUTH", "LOADING", "BUSY", "DENIED", "MASTERDOWN", "MOVED", "ASK",
                            "CLUSTERDOWN", "ERR max number"}) {
@@ -81,7 +83,7 @@ std::optional<std::vector<Reply>> RedisClient::ask(const Pipeline& commands,
   }
 }
 
-// Else a server that answers just in time would cost nearly a timeout, again and again.
+// A server that always answers just in time would otherwise cost nearly a timeout for each call.
 void RedisClient::note_slow(Clock::time_point start) {
   const Clock::duration limit = 3 * address_.timeout;
   {
@@ -115,9 +117,10 @@ void RedisClient::complain(std::string_view cause) {
     const Lock lock(mutex_);
     last_trouble_ = cause;
   }
-  warnings_->add(Warnings::Kind::remote,
-                 fmt::format("the remote tier {}: {}; what it cannot give is compiled here",
-                             address_.text(), cause));
+  warnings_->add(
+      Warnings::Kind::remote,
+      fmt::format("the remote tier {}: {}; Stoker carries on without what it cannot give or take",
+                  address_.text(), cause));
 }
 
 bool RedisClient::expect(const Reply& reply, Reply::Type type) {

@@ -31,6 +31,8 @@ class RedisClient {
   bool expect(const Reply& reply, Reply::Type type);
   // Counts trouble. Only the first is a warning.
   void complain(std::string_view cause);
+  // Whether any connection so far has found that the server lets anyone write.
+  bool is_open_to_all() const { return is_open_to_all_; }
   std::string last_trouble();
   std::uint64_t errors() const { return errors_; }
 
@@ -52,6 +54,7 @@ class RedisClient {
   const RemoteAddress address_;
   const std::shared_ptr<Warnings> warnings_;
   std::atomic<std::uint64_t> errors_ = 0;
+  std::atomic<bool> is_open_to_all_ = false;
   std::mutex mutex_;
   std::vector<RedisConnection> idle_;
   std::string last_trouble_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <hiredis.h>
+#include <sys/stat.h>
 
 #include <memory>
 #include <new>
@@ -109,16 +110,29 @@ void Pipeline::add(std::initializer_list<std::string_view> words) {
 RedisConnection::RedisConnection(const RemoteAddress& address, Deadline deadline)
     : socket_(address, deadline) {
   Pipeline greeting;
+  // Tries a write before logging in. XX makes it change nothing. A Unix socket needs no password if
+  // its permissions keep others out.
+  struct stat socket{};
+  const bool probes = address.socket.empty() || ::stat(address.socket.c_str(), &socket) != 0 ||
+                      (socket.st_mode & S_IWOTH) != 0;
+  if (probes) greeting.add({"SET", "stoker:1:blob:probe", "", "XX"});
   if (!address.user.empty()) {
     greeting.add({"AUTH", address.user, address.password});
   } else if (!address.password.empty()) {
     greeting.add({"AUTH", address.password});
   }
-  const bool logs_in = greeting.size() > 0;
+  const bool logs_in = !address.user.empty() || !address.password.empty();
   if (address.database != 0) greeting.add({"SELECT", std::to_string(address.database)});
 
   // The server's own words are left out, since they may repeat the password.
-  const std::vector<Reply> replies = exchange(greeting, deadline);
+  std::vector<Reply> replies = exchange(greeting, deadline);
+  if (probes) {
+    const Reply& probe = replies.front();
+    if (probe.is_error("ERR max number")) throw RemoteError("it has too many clients");
+    if (probe.is_error("DENIED")) throw RemoteError("it is in protected mode; give it a password");
+    is_open_to_all_ = !probe.is_error("NOAUTH") && !probe.is_error("NOPERM");
+    replies.erase(replies.begin());
+  }
   for (const Reply& reply : replies) {
     if (reply.type == Reply::Type::status) continue;
     if (reply.type != Reply::Type::error) throw RemoteError(kGarbage);

@@ -49,8 +49,12 @@ class RedisConnection {
   std::vector<Reply> exchange(const Pipeline& commands, Deadline deadline,
                               std::uint64_t expected_bytes = 0);
 
+  // Whether the server lets anyone who reaches it write, whatever credentials the address has.
+  bool is_open_to_all() const { return is_open_to_all_; }
+
  private:
   Socket socket_;
+  bool is_open_to_all_ = false;
 };
 
 }  // namespace stoker::cache

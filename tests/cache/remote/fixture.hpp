@@ -2,15 +2,14 @@
 
 #include <chrono>
 #include <cstddef>
-#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
-#include <thread>
 
 #include "cache/remote/redis/connection.hpp"
 #include "tests/cache/fixture.hpp"
 #include "tests/support/redis_server.hpp"
+#include "tests/support/wait.hpp"
 
 namespace stoker::test {
 
@@ -28,15 +27,6 @@ inline bool fetches(cache::Cache& cache, const cache::Record& record) {
   };
   cache.fetch({&record.key, 1}, {wants, take});
   return taken;
-}
-
-// Fails the test if that takes minutes.
-inline void eventually(const std::function<bool()>& holds) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(3);
-  while (!holds()) {
-    REQUIRE(std::chrono::steady_clock::now() < deadline);
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
 }
 
 inline cache::Reply command(const std::string& url, std::initializer_list<std::string_view> words) {

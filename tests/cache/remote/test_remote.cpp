@@ -294,7 +294,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "a server that restarts is used again") {
     CHECK_FALSE(fetches(cache, record_of(0)));
     expect_warning("cannot connect");
     server.start();
-    eventually([&] {
+    wait_until("the missed kernel is sent", [&] {
       cache.publish();
       return cache.counts().uploads == 2;
     });
@@ -340,6 +340,22 @@ TEST_CASE_FIXTURE(FleetFixture, "users and passwords are checked, and never show
   check_refusal(as("viewer:hunter2%40%2F@"), "NOPERM");
 }
 
+TEST_CASE_FIXTURE(RemoteFixture, "a socket that everyone can write to needs a password too") {
+  Cache maker(machine());
+  put_range(maker, 0, 1);
+  fs::permissions(server.socket(), fs::perms::all);
+  Cache wary(machine());
+  CHECK_FALSE(fetches(wary, record_of(0)));
+  CHECK(wary.list_remote().empty());
+  expect_warning("lets anyone write");
+  CHECK(run({"EXISTS", "stoker:1:blob:probe"}).integer == 0);
+
+  // Anyone may read, but only a user with a password may write.
+  run({"ACL", "SETUSER", "default", "-@write"});
+  Cache reader(machine("readonly=1"));
+  CHECK(fetches(reader, record_of(0)));
+}
+
 TEST_CASE_FIXTURE(RemoteFixture, "a forked child has a connection of its own, and no lease") {
   Cache cache(machine());
   put_range(cache, 0, 2);
@@ -375,7 +391,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "a claim keeps other machines out until it is r
 
     // A failure is not taken on another machine's word, and nobody queues to repeat it.
     owner.fail(key_of(1), "no");
-    eventually([&] { return waiter.try_claim(key_of(1)); });
+    wait_until("the failed key is free", [&] { return waiter.try_claim(key_of(1)); });
     CHECK_FALSE(waiter.failure(key_of(1)));
     CHECK(Cache(machine()).claims().try_claim(key_of(1)));
   }
@@ -392,25 +408,25 @@ TEST_CASE_FIXTURE(RemoteFixture, "a lease is renewed while its owner lives, and 
     cache::Claims claims = cache.claims();
     claims.try_claim(key_of(0));
     claimed.send();
-    eventually([&] {
+    wait_until("this process is stopped", [&] {
       claims.join_fleet(key_of(7), 5);
       return false;
     });
   });
   claimed.await();
   run({"PEXPIRE", lease, "600000"});
-  eventually([&] { return run({"PTTL", lease}).integer <= 400; });
+  wait_until("the lease is renewed", [&] { return run({"PTTL", lease}).integer <= 400; });
   server.kill();
   server.start();
-  eventually([&] { return run({"EXISTS", lease}).integer == 1; });
+  wait_until("the lease is taken again", [&] { return run({"EXISTS", lease}).integer == 1; });
 
   Cache cache(machine());
   cache::Claims heir = cache.claims();
-  eventually([&] { return heir.join_fleet(key_of(7), 2) == 5; });
+  wait_until("the owner has joined", [&] { return heir.join_fleet(key_of(7), 2) == 5; });
   CHECK(heir.join_fleet(key_of(8), 2) == 0);
   owner.stop();
-  eventually([&] { return heir.try_claim(key_of(0)); });
-  eventually([&] { return heir.join_fleet(key_of(7), 2) == 0; });
+  wait_until("the lease runs out", [&] { return heir.try_claim(key_of(0)); });
+  wait_until("the owner has left", [&] { return heir.join_fleet(key_of(7), 2) == 0; });
 }
 
 TEST_CASE_FIXTURE(RemoteFixture, "nobody waits for what is no lease, or for a dead server") {
@@ -429,7 +445,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "nobody waits for what is no lease, or for a de
     run({"SET", lease, "0 process 1 on nowhere", "EX", "600"});
     CHECK_FALSE(claims.try_claim(key_of(0)));
     server.kill();
-    eventually([&] { return claims.try_claim(key_of(0)); });
+    wait_until("the claim is granted", [&] { return claims.try_claim(key_of(0)); });
   }
   cache.publish();
   expect_warning("the remote tier");

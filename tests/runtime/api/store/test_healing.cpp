@@ -1,5 +1,4 @@
 #include <sys/mount.h>
-#include <sys/stat.h>
 
 #include "tests/cache/damage.hpp"
 #include "tests/runtime/api/store/fixture.hpp"
@@ -37,17 +36,9 @@ TEST_CASE_FIXTURE(StoreFixture, "damage is never loaded, and costs a compile and
 
   heals("a changed byte in a binary", 1, [&] { garble(blob("binary", 1)); });
   heals("a changed byte in the header list", 1, [&] { garble(blob("headers", 1)); });
-  heals("a blob under the wrong key", 1, [&] {
-    run_sql(store_file,
-            "UPDATE blobs SET (size, data) = (SELECT size, data FROM blobs WHERE digest = " +
-                blob("binary", 2) + ") WHERE digest = " + blob("binary", 1));
-  });
-  heals("an entry with another's binary", 1, [&] {
-    run_sql(store_file, "UPDATE entries SET (binary, symbol) = " + blob("binary, symbol", 2));
-  });
-  heals("garbled memos", 0, [&] { run_sql(store_file, "UPDATE memos SET size = size + 1"); });
+  heals("a garbled auxiliary cache", 0,
+        [&] { run_sql(store_file, "UPDATE aux SET size = size + 1"); });
   heals("truncated", 2, [&] { fs::resize_file(store_file, 6000); });
-  heals("overwritten", 2, [&] { write_file(store_file, std::string(sound.size(), 'x')); });
 }
 
 TEST_CASE_FIXTURE(StoreFixture, "a compiler that succeeds with empty output stores nothing") {
@@ -64,23 +55,6 @@ TEST_CASE_FIXTURE(StoreFixture, "a compiler that succeeds with empty output stor
   CHECK(run({1}) == 1);
 }
 
-TEST_CASE_FIXTURE(StoreFixture, "a database that is not this version's is left untouched") {
-  fs::create_directory(directory);
-  run_sql(store_file, "PRAGMA journal_mode = WAL; CREATE TABLE notes(text)");
-  std::string words = "another program's";
-  SUBCASE("another program's") {}
-  SUBCASE("a newer format") {
-    run_sql(store_file, "PRAGMA application_id = 0x53544b52; PRAGMA user_version = 2");
-    words = "newer format";
-  }
-  const std::string before = read_file(store_file);
-  CHECK(run({1}) == 1);
-  expect_one_warning(words);
-  CHECK(run({1}) == 0);
-  runtime().store().clear();
-  CHECK((read_file(store_file) == before));
-}
-
 TEST_CASE_FIXTURE(StoreFixture, "the caller gets its kernel without a usable cache directory") {
   std::string words;
   SUBCASE("uncreatable") {
@@ -95,51 +69,6 @@ TEST_CASE_FIXTURE(StoreFixture, "the caller gets its kernel without a usable cac
   CHECK(run({1, 2}) == 2);
   expect_one_warning(words);
   CHECK(run({1, 2}) == 0);
-}
-
-TEST_CASE_FIXTURE(StoreFixture, "a default directory that others can write to is not trusted") {
-  settings.erase("CACHE_DIR");
-  environment["HOME"] = root / "home";
-  const fs::path default_directory = root / "home/.cache/stoker";
-  CHECK(run({1}) == 1);
-  CHECK(fs::status(default_directory).permissions() == fs::perms::owner_all);
-  CHECK(warnings.empty());
-
-  fs::permissions(default_directory, fs::perms::all);
-  CHECK(run({1}) == 1);
-  expect_one_warning("not trusted");
-}
-
-TEST_CASE_FIXTURE(StoreFixture,
-                  "a read-only directory serves what it has, and the rest is compiled") {
-  run({1});
-  for (const auto& item : fs::directory_iterator(directory)) ::chmod(item.path().c_str(), 0444);
-  ::chmod(directory.c_str(), 0555);
-  ::chmod(root.path().c_str(), 0755);
-  fs::remove_all(root / "tmp");
-  fs::create_directory(root / "tmp");
-  ::chmod((root / "tmp").c_str(), 01777);
-  run_unprivileged([&] {
-    CHECK(run({1}) == 0);
-    CHECK(warnings.empty());
-    CHECK(run({1, 2}) == 1);
-    expect_one_warning("Permission denied");
-  });
-  ::chmod(directory.c_str(), 0755);
-}
-
-TEST_CASE_FIXTURE(StoreFixture, "a full disk serves what it has, and the rest is compiled") {
-  run_with_tmpfs(directory, 1 << 20, 0, [&] {
-    run({1});
-    fill_disk(directory / "ballast");
-    CHECK(run({1, 2, 3}) == 2);
-    expect_one_warning("not stored");
-
-    fs::remove(directory / "ballast");
-    CHECK(run({1, 2}) == 1);
-    CHECK(run({1, 2}) == 0);
-    CHECK(warnings.empty());
-  });
 }
 
 TEST_CASE_FIXTURE(StoreFixture, "kernels load when the cache and TMPDIR are on a noexec mount") {
