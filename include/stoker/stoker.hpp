@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stoker/artifacts.hpp>
 #include <stoker/counters.hpp>
 #include <stoker/device.hpp>
 #include <stoker/error.hpp>

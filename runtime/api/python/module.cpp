@@ -7,6 +7,7 @@
 
 #include <stoker/stoker.hpp>
 
+#include "runtime/api/python/artifacts.hpp"
 #include "runtime/api/python/callables.hpp"
 #include "runtime/api/python/records.hpp"
 #include "templates/manifest/directory.hpp"
@@ -25,17 +26,12 @@ nb::object ask(const Call& call) {
 void create(Session* self, std::string prefix, TextMap settings, TextMap defaults,
             Strings include_dirs, std::optional<TextMap> environment, std::string signature,
             std::string post_hook, const std::string& logger, bool host_tensors) {
-  const auto log = [logger](LogLevel level, std::string_view message) {
-    post([logger, level, text = std::string(message)] {
-      package_attribute("_interop", "log")(logger, static_cast<int>(level), text_to_python(text));
-    });
-  };
   new (self) Session({.prefix = std::move(prefix),
                       .settings = std::move(settings),
                       .defaults = std::move(defaults),
                       .include_dirs = std::move(include_dirs),
                       .environment = std::move(environment),
-                      .log = log,
+                      .log = log_to(logger),
                       .signature = std::move(signature),
                       .post_hook = std::move(post_hook),
                       .around_wait = around_wait},
@@ -293,6 +289,7 @@ NB_MODULE(_native, module) {
   using namespace stoker::python;
   nb::set_leak_warnings(false);  // A daemon thread may hold a kernel to the end.
   nb::register_exception_translator(translate);
+  bind_artifacts(module);
   bind_callables(module);
   bind_session(module);
   module.def("version", [] { return std::string(stoker::version()); });

@@ -4,6 +4,14 @@
 
 namespace stoker::python {
 
+std::function<void(LogLevel, std::string_view)> log_to(const std::string& logger) {
+  return [logger](LogLevel level, std::string_view message) {
+    post([logger, level, text = std::string(message)] {
+      package_attribute("_interop", "log")(logger, static_cast<int>(level), text_to_python(text));
+    });
+  };
+}
+
 Device Session::device(int ordinal) {
   if (!is_driver_open) {
     blocking([&] { runtime.device_count(); });  // Opening it can take seconds.

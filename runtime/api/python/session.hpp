@@ -12,6 +12,9 @@
 
 namespace stoker::python {
 
+// A RuntimeOptions::log that leads to the Python logger of that name.
+std::function<void(LogLevel, std::string_view)> log_to(const std::string& logger);
+
 // A Runtime with what Python adds to it. The GIL guards all but `runtime`.
 struct Session {
   Session(const RuntimeOptions& options, bool host_tensors)

@@ -7,7 +7,8 @@ Importing it starts no thread, opens no driver and reads no setting.
 """
 
 from stoker import _native
-from stoker._native import Future, Kernel, Template
+from stoker._native import Claim, Future, Kernel, Template
+from stoker.artifacts import Artifacts
 from stoker.errors import (
     Cancelled,
     CompileError,
@@ -59,10 +60,12 @@ __version__ = _native.version()
 
 __all__ = [
     "ArgumentInfo",
+    "Artifacts",
     "BackendStatus",
     "Binary",
     "CallLayout",
     "Cancelled",
+    "Claim",
     "CompileError",
     "DeviceInfo",
     "DeviceLost",
