@@ -25,6 +25,7 @@ stoker_embed(runtime/backends/cpu/common/include include/host)
 stoker_embed(runtime/backends/cpu/cuda/include include/host/cuda)
 stoker_embed(runtime/backends/cpu/ascend/include include/host/ascend)
 stoker_embed(runtime/backends/cuda/nvrtc/include include/nvrtc)
+stoker_embed(tools/cli/exec/python exec/python)
 stoker_embed(tools/check/include include/check)
 
 add_custom_command(

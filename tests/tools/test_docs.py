@@ -25,13 +25,14 @@ PAGES = [
     *sorted(ROOT.glob("examples/*/README.md")),
 ]
 COMMANDS = ["run", "render", "compile", "prewarm", "why", "tune", "check", "new", "cache"]
-COMMANDS += ["templates", "env", "doctor", "keygen"]
+COMMANDS += ["exec", "templates", "env", "doctor", "keygen"]
 CACHE_COMMANDS = ["ls", "show", "stats", "verify", "gc", "clear", "export", "import"]
 
 ONLY_PARSED = [
     r"^(compile|run) .*--target dav-",  # Needs CANN.
     r"^prewarm .*(--model|deepgemm/|/dev/stdin)(?!.*--emit-plan)",  # Hundreds of kernels.
     r"^tune .*(cols=7168|\.\.\.)",  # Sized for a device.
+    r"^exec ",  # Needs an engine.
     r"/opt/",  # Outside the test's directory.
 ]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)

@@ -2,7 +2,7 @@ find_package(CLI11 2.1 REQUIRED)
 
 # These instantiate large libraries and run once, so -O2 only slows the build. Not -O0: the linker
 # gives the whole program their copies of the standard library's inline functions.
-file(GLOB cold CONFIGURE_DEPENDS request.cpp json_output.cpp check/*.cpp)
+file(GLOB cold CONFIGURE_DEPENDS request.cpp json_output.cpp check/*.cpp exec/*.cpp)
 add_library(stoker_cli_cold OBJECT ${cold})
 target_compile_options(stoker_cli_cold PRIVATE -O1)
 target_include_directories(stoker_cli_cold PUBLIC ${PROJECT_SOURCE_DIR})

@@ -224,6 +224,7 @@ Outcome execute(const Request& request, Console& console) {
     case Command::help:
     case Command::version:
     case Command::keygen:
+    case Command::exec:
       break;
   }
   throw UsageError("expected a command");

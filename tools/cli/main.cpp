@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "tools/cli/commands.hpp"
+#include "tools/cli/exec/exec.hpp"
 #include "tools/common/signals.hpp"
 
 namespace stoker::cli {
@@ -44,6 +45,7 @@ int answer(std::span<char* const> words) {
   Outcome outcome;
   try {
     parse(words, request);
+    if (request.command == Command::exec) return exec::run(request, console);
     end_on_signals();
     outcome = execute(request, console);
   } catch (const std::exception&) {

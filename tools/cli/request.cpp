@@ -53,6 +53,7 @@ class Grammar {
     add_tune_command();
     add_check_commands();
     add_cache_commands();
+    add_exec_command();
 
     command(app_, "templates", Command::templates, "List the templates, or describe one",
             "stoker templates rmsnorm")
@@ -70,6 +71,7 @@ class Grammar {
   void parse(std::span<char* const> words) {
     try {
       app_.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+      if (ids_[&chosen()] == Command::exec) check_exec();
       refuse_leftovers();
       finish();
     } catch (const CLI::CallForHelp&) {
@@ -327,6 +329,33 @@ class Grammar {
         ->required();
   }
 
+  void add_exec_command() {
+    CLI::App& exec = command(app_, "exec", Command::exec,
+                             "Run an engine with all that its JITs compile going through the store",
+                             "stoker exec -- vllm serve MODEL --tensor-parallel-size 8");
+    exec.add_option("COMMAND", undivided_, "The engine and its arguments, after --")->type_name("");
+    CLI::Option* print =
+        exec.add_flag("--print-env", request_.print_env,
+                      "Run nothing: write lasting hooks, and print their variables");
+    add_text(exec, "--report", "FILE", request_.report, "Also write the counts at exit as JSON")
+        ->excludes(print);
+    add_text(exec, "--hooks-dir", "DIR", request_.hooks_dir,
+             "Where --print-env writes; by default ~/.local/share/stoker/hooks")
+        ->needs(print);
+  }
+
+  void check_exec() const {
+    if (!undivided_.empty())
+      throw UsageError(
+          fmt::format("put -- before the command: stoker exec -- {} ...", undivided_[0]));
+    if (request_.print_env && !request_.program.empty())
+      throw UsageError("--print-env runs no command");
+    if (request_.print_env) return;
+    if (request_.program.empty()) throw UsageError("expected -- COMMAND, or --print-env");
+    if (request_.json)
+      throw UsageError("standard output belongs to the command; use --report FILE for JSON");
+  }
+
   const CLI::App& chosen() const {
     const CLI::App* app = &app_;
     while (!app->get_subcommands().empty()) app = app->get_subcommands().front();
@@ -411,6 +440,7 @@ class Grammar {
   bool version_ = false;
   std::string target_;
   std::string jobs_;
+  std::vector<std::string> undivided_;  // A command for `exec` that lacks the "--".
   std::vector<std::string> values_;
   std::vector<std::string> defines_;
   std::vector<std::string> facts_;
@@ -421,6 +451,13 @@ class Grammar {
 }  // namespace
 
 void parse(std::span<char* const> words, Request& request) {
+  // The words of the command that `exec` runs are none of the grammar's business.
+  const auto divider = std::ranges::find(words, std::string_view("--"));
+  if (divider != words.end() &&
+      std::find(words.begin(), divider, std::string_view("exec")) != divider) {
+    request.program.assign(divider + 1, words.end());
+    words = {words.begin(), divider};
+  }
   // Read ahead of the grammar, which stops at the first mistake.
   request.json = std::ranges::find(words, std::string_view("--json")) != words.end();
   Grammar(request).parse(words);

@@ -29,6 +29,7 @@ enum class Command {
   env,
   doctor,
   keygen,
+  exec,
   cache_ls,
   cache_show,
   cache_stats,
@@ -75,6 +76,12 @@ struct Request {
   bool again = false;
   bool list = false;
   bool forget = false;
+
+  // Of `exec`.
+  std::vector<std::string> program;  // The words after "--".
+  std::string report;
+  bool print_env = false;
+  std::string hooks_dir;
 
   TextValues inputs;  // Tensors' names with their files.
   TextValues outputs;

@@ -4,5 +4,5 @@ target_link_libraries(stoker_wrapper PUBLIC stoker fmt::fmt PRIVATE stoker_tools
 
 add_executable(stoker-nvcc nvcc.cpp)
 target_link_libraries(stoker-nvcc PRIVATE stoker_wrapper)
-add_executable(stoker-bisheng bisheng.cpp overlay.cpp)
-target_link_libraries(stoker-bisheng PRIVATE stoker_wrapper nlohmann_json::nlohmann_json)
+add_executable(stoker-bisheng bisheng.cpp)
+target_link_libraries(stoker-bisheng PRIVATE stoker_wrapper stoker_tools_common nlohmann_json::nlohmann_json)

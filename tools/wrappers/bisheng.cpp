@@ -14,7 +14,7 @@
 #include "runtime/action/fields.hpp"
 #include "runtime/backends/ascend/toolkit.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
-#include "tools/wrappers/overlay.hpp"
+#include "tools/common/overlay.hpp"
 #include "tools/wrappers/wrapper.hpp"
 
 namespace stoker::wrappers {
@@ -155,7 +155,9 @@ int overlay_command(Words arguments) {
   try {
     if (is_well_formed) {
       const fs::path directory = absolute_path(arguments[1]);
-      report["cann"] = write_overlay(directory, Wrapper().settings()).string();
+      report["cann"] =
+          write_cann_overlay(directory, fs::read_symlink("/proc/self/exe"), Wrapper().settings())
+              .string();
       report["overlay"] = directory.string();
       report["ok"] = true;
       if (!wants_json) fmt::print("{}\n", directory.string());

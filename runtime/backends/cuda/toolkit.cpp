@@ -18,6 +18,14 @@ namespace {
 
 constexpr std::array<const char*, 2> kRootVariables = {"CUDA_HOME", "CUDA_PATH"};
 
+// The toolkit that a variable names, or the one behind it if it names an overlay.
+fs::path named_root(const Settings& settings, const char* variable) {
+  const fs::path root = settings.variable(variable);
+  std::error_code error;
+  const fs::path real = root.empty() ? root : fs::read_symlink(root / kOverlayLink, error);
+  return error ? root : real;
+}
+
 // CUDA 13's wheels share a directory. Of CUDA 12's, only NVRTC's holds a compiler.
 void add_wheels(const fs::path& packages, std::vector<fs::path>& roots) {
   for (const char* prefix : {"cu1", "cuda_nvrtc"}) {
@@ -102,7 +110,7 @@ std::vector<fs::path> toolkit_roots(const Settings& settings) {
   if (!settings.nvcc_compiler.empty()) add_root_of(settings.nvcc_compiler);
   for (const char* variable : kRootVariables) {
     if (settings.variable(variable).empty()) continue;
-    roots.push_back(absolute_path(settings.variable(variable)));
+    roots.push_back(absolute_path(named_root(settings, variable)));
     return roots;
   }
   add_root_of("nvcc");
@@ -121,7 +129,7 @@ fs::path find_nvcc(const Settings& settings) {
   }
   // A toolkit that is named is the only one. Serving images name one that has no compiler.
   for (const char* variable : kRootVariables) {
-    const fs::path root = settings.variable(variable);
+    const fs::path root = named_root(settings, variable);
     if (root.empty()) continue;
     const fs::path nvcc = absolute_path(root / "bin/nvcc");
     if (!action::is_executable(nvcc))

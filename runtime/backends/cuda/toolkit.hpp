@@ -8,6 +8,9 @@
 
 namespace stoker::backends::cuda {
 
+// In the overlay that `stoker exec` names in CUDA_HOME, the link to the toolkit that it mirrors.
+inline constexpr const char* kOverlayLink = ".stoker-cuda";
+
 // nvcc, or the wrapper that stands for it, but never stoker-nvcc. Throws ToolchainError, which says
 // where it looked.
 fs::path find_nvcc(const Settings& settings);

@@ -1,4 +1,4 @@
-#include "tools/wrappers/overlay.hpp"
+#include "tools/common/overlay.hpp"
 
 #include <fmt/core.h>
 
@@ -7,6 +7,7 @@
 #include <stoker/error.hpp>
 
 #include "runtime/backends/ascend/toolkit.hpp"
+#include "runtime/backends/cuda/toolkit.hpp"
 
 namespace stoker::wrappers {
 namespace {
@@ -63,7 +64,29 @@ void check_replaceable(const fs::path& directory, const fs::path& root) {
 
 }  // namespace
 
-fs::path write_overlay(const fs::path& directory, const Settings& settings) {
+void write_cuda_overlay(const fs::path& directory, const fs::path& root) {
+  link_contents(root, directory);
+  fs::create_directory_symlink(root, directory / backends::cuda::kOverlayLink);
+  fs::remove(own_directory(directory, "bin") / "nvcc");
+
+  // Naming /usr/include with -isystem puts it ahead of the C++ library's headers, which breaks
+  // them.
+  if (root == "/usr") fs::remove(directory / "include");
+
+  // JITs link with -L$CUDA_HOME/lib64 -lcudart. NVIDIA's wheels have neither that directory nor
+  // that name, and its runtime images lack the name.
+  if (!fs::exists(root / "lib64") && fs::exists(root / "lib")) {
+    fs::remove(directory / "lib64");
+    fs::create_directory_symlink(root / "lib", directory / "lib64");
+  }
+  const auto runtimes = backends::cuda::versions_in(directory / "lib64", "libcudart.so.");
+  if (!runtimes.empty() && !fs::exists(fs::symlink_status(directory / "lib64/libcudart.so")))
+    fs::create_symlink(runtimes.front().filename(),
+                       own_directory(directory, "lib64") / "libcudart.so");
+}
+
+fs::path write_cann_overlay(const fs::path& directory, const fs::path& wrapper,
+                            const Settings& settings) {
   fs::path root = absolute_path(cann_root(settings));
   check_replaceable(directory, root);
   fs::create_directories(directory);
@@ -74,7 +97,7 @@ fs::path write_overlay(const fs::path& directory, const Settings& settings) {
   const fs::path programs = own_directory(directory, "bin");
   for (const char* name : {"bisheng", "ld.lld"}) {
     fs::remove(programs / name);
-    fs::create_symlink(fs::read_symlink("/proc/self/exe"), programs / name);
+    fs::create_symlink(wrapper, programs / name);
   }
 
   // DeepJIT insists on this directory, on any kind of host and even if it compiles nothing.
