@@ -1,14 +1,11 @@
-"""Lowers two TileLang kernels for Hopper, and says where their binaries came from. Needs no GPU."""
+"""Lowers two TileLang kernels for Hopper. It needs no GPU, and knows nothing of Stoker."""
 
 # mypy: disable-error-code="valid-type, untyped-decorator"
 
 from typing import Any
 
-import stoker_tilelang
 import tilelang
 import tilelang.language as T
-
-import stoker
 
 
 def matmul(m: int, n: int, k: int, tile: int = 128, depth: int = 64) -> Any:
@@ -48,15 +45,10 @@ def swiglu(rows: int, cols: int, width: int = 1024) -> Any:
 
 
 def main() -> None:
-    runtime = stoker.Runtime()
-    stoker_tilelang.install(runtime)
     target = tilelang.tvm.target.Target({"kind": "cuda", "arch": "sm_90a"})
     for function in (matmul(4096, 7168, 2048), swiglu(4096, 2048)):
-        before = runtime.counters()["compiled"]
         with target:
             tilelang.lower(function, target=target, enable_device_compile=True)
-        status = "compiled" if runtime.counters()["compiled"] > before else "cached"
-        print(f"{function.attrs['global_symbol']}: {status}")
 
 
 if __name__ == "__main__":

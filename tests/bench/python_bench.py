@@ -1,6 +1,5 @@
 """A warm call from Python with three tensors, against an empty function of apache-tvm-ffi."""
 
-import argparse
 import ctypes
 import statistics
 import timeit
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 import tvm_ffi.testing
+from figures import is_trial, print_figure, print_time_ratio
 
 import stoker
 
@@ -28,16 +28,8 @@ def nanoseconds(functions: list[Callable[..., Any]], tensors: list[Any], calls: 
     return [1e9 * statistics.median(times) / calls for times in zip(*rounds, strict=True)]
 
 
-def print_figure(what: str, figure: str) -> None:
-    print(f"  {what:<44} {figure}", flush=True)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trial", action="store_true")
-    trial = parser.parse_args().trial
-    if trial:
-        print("A trial at small sizes: its figures say nothing about the targets.")
+    trial = is_trial(__doc__)
 
     ctypes.CDLL(str(BUILD / "bench/libcuda.so.1"))
     settings = {"BACKEND": "cuda", "CACHE_DIR": BUILD / "bench/store"}
@@ -53,8 +45,7 @@ def main() -> None:
         print(f"Warm call from Python with 3 tensors of {name}")
         print_figure("apache-tvm-ffi, an empty function", f"{theirs:.0f} ns")
         print_figure("rmsnorm, launched on the idle driver", f"{ours:.0f} ns")
-        verdict = "met" if ours <= theirs else "MISSED"
-        print_figure("time", f"{ours / theirs:.2f} times as long (target: at most 1; {verdict})")
+        print_time_ratio(ours, theirs)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,19 @@ int give(void** handle) {
 
 }  // namespace
 
+// DeepGEMM before DeepJIT asks PyTorch's C++ classes for the stream.
+namespace c10::cuda {
+
+struct CUDAStream {
+  cudaStream_t stream() const;
+  long device_and_id[2];
+};
+
+cudaStream_t CUDAStream::stream() const { return nullptr; }
+CUDAStream getCurrentCUDAStream(signed char) { return {}; }
+
+}  // namespace c10::cuda
+
 extern "C" {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {

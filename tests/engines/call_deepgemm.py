@@ -80,12 +80,12 @@ def call(deep_gemm, layout, m, n, k, groups, **dense_options):
         deep_gemm.m_grouped_fp8_gemm_nt_masked(*operands, empty(groups, dtype=torch.int32), m)
 
 
-def main():
+def run(calls):
     operators = torch.library.Library("aten", "IMPL")
     operators.impl("as_strided", view, "CUDA")
     deep_gemm = load_deepgemm()
     dense_options = {}
-    for item in json.load(sys.stdin):
+    for item in calls:
         if isinstance(item, list):
             call(deep_gemm, *item, **dense_options)
             continue
@@ -97,4 +97,5 @@ def main():
             dense_options["compiled_dims"] = item["compiled_dims"]
 
 
-main()
+if __name__ == "__main__":
+    run(json.load(sys.stdin))

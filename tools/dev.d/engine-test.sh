@@ -1,7 +1,12 @@
-# [PYTEST_ARGUMENT...]: runs tests/engines/, in which the real DeepGEMM and TileLang use Stoker
+# [--light] [PYTEST_ARGUMENT...]: runs tests/engines/, in which real JITs use Stoker; --light only Triton
 need_python test
-need_deepgemm
-need_torch
-need_wheels tilelang
-build release stoker_cli stoker-nvcc stoker_python
-.deps/venv/bin/python -B -m pytest -rs -p no:cacheprovider tests/engines "$@"
+tests=tests/engines
+if [[ ${1-} == --light ]]; then
+  shift
+  need_wheels triton
+  tests=tests/engines/test_triton.py
+else
+  need_engines
+fi
+build release stoker_cli stoker-nvcc stoker-c++ stoker_python
+.deps/venv/bin/python -B -m pytest -rs -p no:cacheprovider "$tests" "$@"

@@ -70,6 +70,8 @@ run_programs() {
   [[ " ${names[*]} " != *" launch "* ]] || need_packages valgrind
   [[ " ${names[*]} " != *" fleet "* ]] || need_packages redis-tools
   [[ " ${names[*]} " != *" peers "* ]] || need_peers
+  [[ " ${names[*]} " != *" ranks "* ]] || need_engines
+  [[ " ${names[*]} " != *" triton "* ]] || need_wheels triton
   build release "${names[@]/%/_$kind}"
   for word in "${names[@]}"; do
     say "$kind $word"

@@ -159,3 +159,13 @@ need_peers() {
   fi
   export PATH=$directory/bin:$PATH
 }
+
+# The unmodified JITs of tests/engines/, and the PyTorch that they import.
+need_engines() {
+  need_deepgemm
+  need_torch
+  need_wheels engines
+  need_wheels old-deepgemm --platform manylinux2014_x86_64
+  need_wheels tilelang
+  need_wheels triton
+}

@@ -1,0 +1,104 @@
+"""Each unmodified JIT under `stoker exec`: on a builder, then on a pod that has only a bundle."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+DEPS = HERE.parents[1] / ".deps"
+DEEPGEMM = Path(os.environ.get("STOKER_DEEPGEMM_INCLUDE", DEPS / "deepgemm/deep_gemm/include"))
+
+# For each: its function in use_jits.py, its name in reports, its packages, and what it compiles.
+JITS = {
+    "deepgemm": ("deepgemm", "DeepGEMM", DEEPGEMM.parents[1], 1),
+    "old-deepgemm": ("deepgemm", "DeepGEMM", DEPS / "old-deepgemm", 1),
+    "flashinfer": ("flashinfer", "FlashInfer", DEPS / "engines", 1),
+    "sglang": ("sglang", "SGLang", DEPS / "engines", 1),
+    "tilelang": ("tilelang", "TileLang", DEPS / "tilelang", 1),
+    "torch": ("torch", "PyTorch extensions", DEPS / "triton", 2),
+    "triton": ("triton", "Triton", DEPS / "triton", 1),
+    "tvm-ffi": ("tvm_ffi", "tvm-ffi", DEPS / "triton", 2),
+}
+OFFLINE = {"DO_NOT_TRACK": "1", "FLASHINFER_NO_DOWNLOAD": "1", "HF_HUB_OFFLINE": "1"}
+
+
+class Machine:
+    """A home directory and a temporary directory that no other run has seen."""
+
+    def __init__(self, stoker, name, **variables):
+        self.stoker, self.home = stoker, stoker.directory / name
+        (self.home / "tmp").mkdir(parents=True)
+        self.variables = {"HOME": self.home, "TMPDIR": self.home / "tmp", **OFFLINE, **variables}
+        self.variables["XDG_CACHE_HOME"] = self.home / ".cache"
+
+    def run(self, *command):
+        usual, report = self.stoker.env, self.home / "report.json"
+        self.stoker.env = usual | {name: str(value) for name, value in self.variables.items()}
+        self.stoker("exec", "--report", report, "--", *command)
+        self.stoker.env = usual
+        return json.loads(report.read_text())
+
+
+def pod_of(stoker, nvcc, **variables):
+    """It has the toolkit's headers and libraries but no nvcc, and the store as a bundle."""
+    stoker("cache", "export", "image.bundle")
+    toolkit = stoker.directory / "toolkit"
+    toolkit.mkdir()
+    for part in Path(nvcc).resolve().parents[1].iterdir():
+        if part.name not in ("bin", "nvvm"):
+            (toolkit / part.name).symlink_to(part)
+    path = [name for name in stoker.env["PATH"].split(":") if not shutil.which("nvcc", path=name)]
+    return Machine(
+        stoker,
+        "pod",
+        CUDA_HOME=toolkit,
+        PATH=":".join(path),
+        STOKER_JIT_CACHE_DIR=stoker.directory / "image.bundle",
+        STOKER_JIT_ON_MISS="error",
+        **variables,
+    )
+
+
+def counts(report):
+    return {
+        jit["name"]: (jit["hits"], jit["compiled"], jit["passed_on"], jit["refused"])
+        for jit in report["jits"]
+    }
+
+
+@pytest.mark.parametrize("jit", JITS)
+def test_a_second_start_compiles_nothing(stoker, nvcc, absent_gpu, jit):
+    function, name, packages, files = JITS[jit]
+    command = [DEPS / "torch/bin/python", HERE / "use_jits.py", function]
+    variables = {"PYTHONPATH": packages, "PYTHONPYCACHEPREFIX": stoker.build / "tests/pycache"}
+    if function in ("deepgemm", "torch"):
+        variables |= {"ABSENT_GPU_MAJOR": 9, "ABSENT_GPU_SMS": 132}
+        variables |= {"LD_LIBRARY_PATH": absent_gpu, "LIBRARY_PATH": absent_gpu}
+
+    builder = Machine(stoker, "builder", **variables)
+    assert counts(builder.run(*command)) == {name: (0, files, 0, 0)}
+    assert counts(pod_of(stoker, nvcc, **variables).run(*command)) == {name: (files, 0, 0, 0)}
+    if jit == "flashinfer":  # Its own directory stays, and yet it asks again.
+        assert counts(builder.run(*command)) == {name: (files, 0, 0, 0)}
+
+
+@pytest.mark.parametrize("jit", JITS)
+def test_on_a_gpu_the_second_starts_kernels_give_right_results(stoker, nvcc, jit):
+    """STOKER_GPU_PYTHON names an interpreter that has a PyTorch for CUDA, and tvm-ffi."""
+    if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"]).returncode != 0:
+        pytest.skip("there is no GPU")
+    del stoker.env["CUDA_VISIBLE_DEVICES"]
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        stoker.env["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"]
+    function, name, packages, files = JITS[jit]
+    python = os.environ.get("STOKER_GPU_PYTHON", DEPS / "torch/bin/python")
+    command = [python, "-B", HERE / "use_jits.py", "--launch", function]
+
+    assert Machine(stoker, "builder", PYTHONPATH=packages).run(*command)["compiled"] >= files
+    report = pod_of(stoker, nvcc, PYTHONPATH=packages).run(*command)
+    assert (report["compiled"], report["passed_on"]) == (0, 0)
+    assert counts(report)[name][0] >= files
