@@ -3,7 +3,7 @@ need_packages git clang-format-22 clang-tidy-22 shellcheck
 need_python test
 need_python lint
 need_deepjit
-configure debug
+configure release
 
 failed=()
 
@@ -21,7 +21,8 @@ check() {
 }
 
 clang_tidy() {
-  printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build-debug --quiet
+  .deps/venv/bin/python tools/dev.d/lib/tidy_units.py build "$@" |
+    xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 -p build --config-file .clang-tidy --quiet
 }
 
 check '*.cpp *.cc *.hpp *.h *.cu *.cuh *.asc' clang-format-22 --dry-run --Werror

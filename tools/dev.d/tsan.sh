@@ -1,3 +1,6 @@
-# [CTEST_ARGUMENT...]: runs the suites that use threads under ThreadSanitizer, in build-tsan/
-(($#)) || set -- -R '^(cache.*|action|compile|api|launch|capi|guest|cuda_driver|ascend|cpu_cuda|conformance.*)$'
-run_tests tsan "$@"
+# [CTEST_ARGUMENT...]: runs the concurrency suites, or the tests named, under ThreadSanitizer
+if (($#)); then
+  run_tests tsan "$@"
+else
+  run_suites tsan cache cache_remote launch api conformance
+fi

@@ -1,6 +1,6 @@
 # Drives CMake through the presets of CMakePresets.json.
 
-cores=$(nproc)
+cores=$(nproc) targets=()
 export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}
 export CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$cores}
@@ -29,14 +29,22 @@ build() {
   cmake --build --preset "$1" ${2+--target "${@:2}"} >&2
 }
 
-# run_tests PRESET [CTEST_ARGUMENT...]
+# run_tests PRESET [CTEST_ARGUMENT...]: builds the targets in the array `targets`, or else all.
 run_tests() {
   need_python test
   need_deepgemm
   need_packages redis-tools # It has the server. redis-server would add a system service.
   [[ $1 != release ]] || want_clang clangd-22
-  build "$1"
+  build "$1" "${targets[@]}"
   ctest --preset "$@"
+}
+
+# run_suites PRESET SUITE...: builds and runs only these C++ test programs.
+run_suites() {
+  local preset=$1
+  shift
+  local targets=("${@/#/test_}")
+  run_tests "$preset" -R "^($(IFS='|' && echo "$*"))\$"
 }
 
 # pick_programs KIND [NAME...] [-OPTION...]: sorts the words into `names` and `options`. Without a

@@ -1,5 +1,7 @@
 """Checks that includes point only to lower layers, and that no directory is crowded.
 
+It also finds unused using-declarations, which clang-tidy sees only in a unit's main file.
+
 Usage: layers.py FILE...
 """
 
@@ -28,6 +30,7 @@ USES: dict[str, list[str]] = {
     "tests": ["tools"],
 }
 MOST_FILES = 32
+USING = re.compile(r"^using (?:\w*::)+(\w+);", re.MULTILINE)
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
 
@@ -52,9 +55,17 @@ def wrong_includes(file: Path) -> list[str]:
     return problems
 
 
+def unused_declarations(file: Path) -> list[str]:
+    text = file.read_text(errors="replace") if file.suffix == ".cpp" else ""
+    names = [name for name in USING.findall(text) if len(re.findall(rf"\b{name}\b", text)) == 1]
+    return [f"{file}: the using-declaration of {name} is unused" for name in names]
+
+
 def main() -> int:
     files = [Path(name) for name in sys.argv[1:]]
-    problems = [problem for file in files for problem in wrong_includes(file)]
+    problems = [
+        problem for file in files for problem in wrong_includes(file) + unused_declarations(file)
+    ]
     for directory, count in Counter(file.parent for file in files).items():
         if count > MOST_FILES:
             problems.append(f"{directory}/: has {count} source files; split it by subject")
