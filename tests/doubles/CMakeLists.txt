@@ -10,7 +10,8 @@ function(stand_in_library name directory)
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${directory})
 endfunction()
 
-stand_in_library(stand_in_cuda cuda cuda/functions.cpp cuda/image.cpp cuda/launch.cpp cuda/state.cpp)
+stand_in_library(stand_in_cuda cuda cuda/functions.cpp cuda/image.cpp cuda/launch.cpp cuda/state.cpp
+                 cuda/tensor_map.cpp)
 set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
 
 set(host_directory ${CMAKE_SYSTEM_PROCESSOR}-linux)

@@ -30,6 +30,18 @@ struct Launch {
   std::vector<std::string> arguments;
 };
 
+// What the CUDA stand-in writes into a tensor map. Axis 0 is the innermost, as in the driver.
+struct TensorMap {
+  const void* address = nullptr;
+  std::array<std::uint64_t, 5> sizes{};
+  std::array<std::uint64_t, 4> strides{};  // In bytes, from axis 1.
+  std::array<std::uint32_t, 5> box{};
+  std::uint32_t rank = 0;
+  int type = 0;
+  int swizzle = 0;
+  int l2_promotion = 0;
+};
+
 struct Machine {
   // For CUDA: a100, rtx4090, h100, b200, b300. For ACL: SoC names, such as Ascend910B3.
   std::vector<std::string> devices;

@@ -26,12 +26,17 @@ void* open_library() {
       directories.insert(directories.end(),
                          {root + std::string("/lib64/"), root + std::string("/lib/")});
   }
+  if (const char* wheels = std::getenv("CUBLAS_WHEELS")) {
+    for (const char* package : {"cu13", "cublas"})
+      directories.push_back(fmt::format("{}/nvidia/{}/lib/", wheels, package));
+  }
   for (const std::string& directory : directories) {
     for (const char* name : {"libcublasLt.so.13", "libcublasLt.so.12"}) {
       if (void* library = ::dlopen((directory + name).c_str(), RTLD_NOW)) return library;
     }
   }
-  throw DriverError("there is no libcublasLt.so.13 or .12; set CUDA_HOME or LD_LIBRARY_PATH");
+  throw DriverError(
+      "there is no libcublasLt.so.13 or .12; install nvidia-cublas, or set CUDA_HOME");
 }
 
 // Each function throws DriverError unless it succeeds.

@@ -147,16 +147,18 @@ Finding beside_cublas(Call& call, const Device& device, const Case& one) {
     return fmt::format("{:.1f} TFLOP/s", operations / seconds / 1e12);
   };
   const Results ours = call.run();
+  const bool is_gpu = device.info().target.starts_with("sm_");
   CublasCall peer;
   try {
-    if (!device.info().target.starts_with("sm_")) throw DriverError("cuBLAS needs a GPU");
+    if (!is_gpu) throw DriverError("cuBLAS needs a GPU");
     // So that cuBLAS cannot seem to agree by writing nothing.
     const HostTensor zeros(d.dtype, d.shape);
     device.copy_in(product.d, zeros.bytes().data(), zeros.bytes().size());
     peer = prepare_cublas(device, product);
   } catch (const DriverError& error) {
     const double own = race(call, device, {}).first;
-    return {Verdict::no_peer, fmt::format("{:.1f} us, {}; {}", own * 1e6, rate(own), error.what())};
+    return {is_gpu ? Verdict::failed : Verdict::no_peer,
+            fmt::format("{:.1f} us, {}; {}", own * 1e6, rate(own), error.what())};
   }
 
   // Without scales both work out the same, which checks the kernel at its full size too.
@@ -196,7 +198,7 @@ std::string compile_all(std::span<const Case> cases, const Options& options) {
 Finding run_case(const Case& one, const Options& options) {
   Runtime runtime;
   Runtime reference = reference_runtime();
-  // What `host` takes and this target does not, the template refuses on purpose.
+  // If `host` takes the values and this target does not, the template refuses them on purpose.
   reference.layout(one.template_name, borrow(one.values));
   try {
     runtime.layout(one.template_name, borrow(one.values));

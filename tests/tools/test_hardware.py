@@ -43,7 +43,7 @@ def test_every_case_fits_its_template(stoker):
 
 
 def test_a_packed_tree_runs_elsewhere_with_no_build_tools(stoker, nvcc):
-    for directory in ("tools", "tests/conformance/kernels"):
+    for directory in ("tools", "tests/conformance/kernels", "templates/kernels/rmsnorm"):
         shutil.copytree(stoker.root / directory, f"here/{directory}")
     for name in ("cmake", "apt-get", "dpkg-query", "python3"):
         stoker.write(f"forbidden/{name}", "#!/bin/sh\ntouch $0.used\nexit 1").chmod(0o755)
@@ -54,13 +54,18 @@ def test_a_packed_tree_runs_elsewhere_with_no_build_tools(stoker, nvcc):
         command = [f"{project}/tools/dev", "gpu-test", *words]
         return subprocess.run(command, env=stoker.env, text=True, capture_output=True, check=False)
 
-    assert dev("here", "--pack", "--prebuilt", stoker.build).returncode == 0
+    assert dev("here", "device", "rates", "--pack", "--prebuilt", stoker.build).returncode == 0
     assert list(Path("here/build-device/spare-libraries").glob("libsqlite3*"))
     Path("here").rename("there")
     stoker.write("there/tests/hardware/cases.json", "[]")
-    result = dev("there", "rmsnorm")
-    report = Path("there/build/gpu-report.txt").read_text()
-    assert "Status: SUCCESS!" in report, report
+    assert "has no bin/driver_bench" in dev("there", "calls").stderr
+    assert dev("there", "rmsnrom").returncode == 2
+    result = dev("there", "device", "rates", "rmsnorm", "--out", stoker.directory / "out")
+    report = Path("out/gpu-report.txt").read_text()
+    assert re.search(r"\ndevice\n  passed in \d+ s\n", report), result.stdout
+    assert "Status: SUCCESS!" in Path("out/gpu-log.txt").read_text()
+    profile = json.loads(Path("out/gpu-profile.json").read_text())
+    assert (profile["name"], profile["attributes"]["16"]) == ("Stand-in H100", 132)
     # The stand-in runs no code, which the comparison has to notice.
     assert "FAILED: against host, y differs" in report
     assert result.returncode == 1

@@ -1,10 +1,19 @@
-# [as gpu-test]: compiles the Ascend kernels with CANN, and tests them on an NPU if there is one
+# [TEMPLATE...] [--pack] [--out DIR] [--tune]: compiles the Ascend kernels with CANN, and tests them on an NPU if there is one
 source tools/dev.d/lib/report.sh
 
 # Nothing here is compiled for CUDA.
 need_nvcc() { :; }
 
-start_report npu-report.txt "$@"
+build_programs() {
+  build release stoker_cli device_test test_conformance
+  tree=build
+}
+
+read_arguments "$@"
+[[ -z $rehearses ]] || fail "only gpu-test has a rehearsal"
+templates=("${words[@]}")
+start_report npu
+note stoker doctor
 note npu-smi info
 
 # compile_example TEMPLATE TARGET FACT...
@@ -21,8 +30,9 @@ for name in "${templates[@]}"; do
 done
 
 if STOKER_JIT_BACKEND=ascend stoker doctor >/dev/null 2>&1; then
-  check_device ascend
+  check_conformance ascend
+  check_rates ascend
 else
-  note echo "There is no usable NPU, so nothing was run."
+  echo "There is no usable NPU, so nothing was run." >>"$report"
 fi
 finish_report

@@ -1,5 +1,5 @@
-// The stand-in's functions. Those that Stoker calls are reached only through cuGetProcAddress, at a
-// version that has their signature. Those that an embedding program calls are exported by name.
+// The stand-in's functions. Stoker reaches them through cuGetProcAddress, at a version that has
+// their signature. Only those that other programs call are also exported by name.
 
 #include <cstdio>
 #include <cstring>
@@ -48,9 +48,6 @@ int describe_error(int status, const char** out, bool name) {
   give(out, nullptr);
   return kInvalidValue;
 }
-
-int cuGetErrorName(int status, const char** out) { return describe_error(status, out, true); }
-int cuGetErrorString(int status, const char** out) { return describe_error(status, out, false); }
 
 // Devices
 
@@ -157,16 +154,6 @@ int with_kernel(State& s, void* handle, int device, const Body& body) {
   if (kernel == nullptr) return kInvalidHandle;
   if (s.device(device) == nullptr) return kInvalidDevice;
   return kernel->library->runs_on(s.device(device)->arch) ? body(*kernel) : kNoBinaryForGpu;
-}
-
-int cuKernelGetFunction(void** function, void* handle) {
-  return guarded(__func__, [&](State& s) -> int {
-    if (s.current() == nullptr) return kInvalidContext;
-    if (const int status = s.check_unsafe_call()) return status;
-    return with_kernel(s, handle, s.current()->device, [&](Kernel& kernel) {
-      return give(function, &s.function_in(s.current(), &kernel));
-    });
-  });
 }
 
 int cuFuncLoad(void* handle) {
@@ -327,6 +314,85 @@ int cuEventDestroy(void* handle) {
 
 }  // namespace
 
+STAND_IN_EXPORT int cuGetErrorName(int status, const char** out) {
+  return describe_error(status, out, true);
+}
+
+STAND_IN_EXPORT int cuGetErrorString(int status, const char** out) {
+  return describe_error(status, out, false);
+}
+
+STAND_IN_EXPORT int cuKernelGetFunction(void** function, void* handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr) return kInvalidContext;
+    if (const int status = s.check_unsafe_call()) return status;
+    return with_kernel(s, handle, s.current()->device, [&](Kernel& kernel) {
+      return give(function, &s.function_in(s.current(), &kernel));
+    });
+  });
+}
+
+// How DeepJIT loads a kernel.
+
+STAND_IN_EXPORT int cuLibraryLoadFromFile(void** library, const char* path, int*, void**,
+                                          unsigned jit_options, int*, void**, unsigned options) {
+  std::ostringstream code;
+  if (!(code << std::ifstream(path).rdbuf())) return kFileNotFound;
+  return cuLibraryLoadData(library, code.view().data(), nullptr, nullptr, jit_options, nullptr,
+                           nullptr, options);
+}
+
+STAND_IN_EXPORT int cuLibraryGetKernelCount(unsigned* count, void* handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    const Image* library = find_handle(s.libraries, handle);
+    return library != nullptr ? give(count, library->kernels.size()) : kInvalidHandle;
+  });
+}
+
+STAND_IN_EXPORT int cuLibraryEnumerateKernels(void** kernels, unsigned most, void* handle) {
+  unsigned count = 0;
+  int status = cuLibraryGetKernelCount(&count, handle);
+  for (unsigned i = 0; status == kSuccess && i < std::min(count, most); ++i) {
+    const std::string& name = static_cast<const Image*>(handle)->kernels[i].name;
+    status = cuLibraryGetKernel(&kernels[i], handle, name.c_str());
+  }
+  return status;
+}
+
+STAND_IN_EXPORT int cuFuncSetAttribute(void* handle, int attribute, int value) {
+  const Function* function = nullptr;
+  const int status = guarded(__func__, [&](State& s) {
+    function = find_handle(s.functions, handle);
+    return function != nullptr ? kSuccess : kInvalidHandle;
+  });
+  if (status != kSuccess) return status;
+  return cuKernelSetAttribute(attribute, value, function->kernel, function->context->device);
+}
+
+// What a device's profile holds beside its attributes.
+
+STAND_IN_EXPORT int cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
+  return guarded(__func__, [&](State& s) -> int {
+    constexpr std::size_t kBytes = std::size_t{80} << 30;
+    return s.current() != nullptr ? give(free, kBytes) | give(total, kBytes) : kInvalidContext;
+  });
+}
+
+STAND_IN_EXPORT int cuCtxGetStreamPriorityRange(int* least, int* greatest) {
+  return guarded(__func__, [&](State& s) -> int {
+    return s.current() != nullptr ? give(least, 0) | give(greatest, -5) : kInvalidContext;
+  });
+}
+
+STAND_IN_EXPORT int cuMemGetAllocationGranularity(std::size_t* bytes, const int* properties,
+                                                  int option) {
+  return guarded(__func__, [&](State& s) -> int {
+    const bool is_pinned_on_device = properties[0] == 1 && properties[2] == 1;
+    if (!is_pinned_on_device || option < 0 || option > 1) return kInvalidValue;
+    return s.device(properties[3]) != nullptr ? give(bytes, 2 << 20) : kInvalidDevice;
+  });
+}
+
 STAND_IN_EXPORT int cuInit(unsigned flags) {
   State& s = state();
   const std::lock_guard lock(s.mutex);
@@ -431,6 +497,7 @@ STAND_IN_EXPORT int cuGetProcAddress_v2(const char* name, void** address, int ve
       ENTRY(cuKernelSetAttribute, 12000),
       ENTRY(cuFuncLoad, 12040),
       ENTRY(cuLaunchKernelEx, 11060),
+      ENTRY(cuTensorMapEncodeTiled, 12000),
       ENTRY(cuMemAlloc, 3020),
       ENTRY(cuMemFree, 3020),
       ENTRY(cuMemcpyHtoD, 3020),

@@ -21,6 +21,7 @@ enum Result : int {
   kInvalidImage = 200,
   kInvalidContext = 201,
   kNoBinaryForGpu = 209,
+  kFileNotFound = 301,
   kInvalidHandle = 400,
   kNotFound = 500,
   kNotReady = 600,
@@ -133,6 +134,12 @@ int guarded(const char* function, const Body& body) {
 }
 
 struct LaunchRequest;
-int cuLaunchKernelEx(const LaunchRequest* request, void* kernel, void** parameters, void** extra);
+STAND_IN_EXPORT int cuLaunchKernelEx(const LaunchRequest* request, void* kernel, void** parameters,
+                                     void** extra);
+
+STAND_IN_EXPORT int cuTensorMapEncodeTiled(void* map, int type, std::uint32_t rank, void* address,
+                                           const std::uint64_t* sizes, const std::uint64_t* strides,
+                                           const std::uint32_t* box, const std::uint32_t* steps,
+                                           int interleave, int swizzle, int l2_promotion, int fill);
 
 }  // namespace stoker::doubles::cuda

@@ -17,6 +17,9 @@ configure() {
     [[ ${without_checker-} ]] || want_clang libclang-22-dev libclang-cpp22-dev llvm-22-dev
     need_python python
     options=(-DSTOKER_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.deps/venv/bin/python")
+  elif [[ $1 == hardware ]]; then
+    need_python312 python
+    options=(-DSTOKER_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.deps/python3.12-python/bin/python")
   fi
   output=$(cmake --preset "$1" "${options[@]}" 2>&1) ||
     fail "CMake could not configure the build:"$'\n'"$output"

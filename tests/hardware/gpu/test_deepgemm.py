@@ -1,0 +1,114 @@
+"""DeepGEMM's own kernels, launched through the templates of examples/deepgemm."""
+
+import ctypes
+
+import machine
+import pytest
+import references
+import torch
+from machine import DEVICE
+
+TEMPLATES = machine.ROOT / "examples/deepgemm"
+# Each height of tile, with and without multicast, and tiles that the edges cut.
+DENSE = [
+    {"m": m, "n": n, "k": k}
+    for m, n, k in [
+        (1, 2112, 7168),
+        (30, 7168, 2048),
+        (64, 7168, 16384),
+        (128, 2112, 7168),
+        (1001, 576, 7168),
+        (4096, 2112, 7168),
+        (4096, 32768, 512),
+        (4096, 7168, 16384),
+    ]
+]
+GROUPED = [
+    {"groups": 4, "m": 8192, "n": 4096, "k": 7168},
+    {"groups": 4, "m": 256, "n": 4096, "k": 7168, "masked": True, "expected_m": 200},
+    {"groups": 8, "m": 128, "n": 7168, "k": 2048, "masked": True, "expected_m": 40},
+]
+CASES = [("fp8_gemm", values) for values in DENSE] + [("fp8_grouped_gemm", v) for v in GROUPED]
+if machine.REHEARSAL:
+    CASES = [CASES[0], CASES[4], (CASES[-1][0], GROUPED[-1] | {"n": 256})]
+    CASES.append((CASES[-1][0], {"groups": 2, "m": 512, "n": 256, "k": 256}))
+
+
+def tensor_map(matrix, tile_rows, tile_cols, swizzle_bytes):
+    """cuTensorMapEncodeTiled for a matrix whose rows are dense."""
+    room = ctypes.create_string_buffer(256)
+    address = -(-ctypes.addressof(room) // 128) * 128
+    rows, cols = matrix.shape
+    status = ctypes.CDLL("libcuda.so.1").cuTensorMapEncodeTiled(
+        ctypes.c_void_p(address),
+        {torch.float8_e4m3fn: 0, torch.float32: 7, torch.bfloat16: 9}[matrix.dtype],
+        2,
+        ctypes.c_void_p(matrix.data_ptr()),
+        (ctypes.c_uint64 * 2)(cols, rows),
+        (ctypes.c_uint64 * 1)(matrix.stride(0) * matrix.itemsize),
+        (ctypes.c_uint32 * 2)(tile_cols, tile_rows),
+        (ctypes.c_uint32 * 2)(1, 1),
+        0,  # Not interleaved.
+        {0: 0, 32: 1, 64: 2, 128: 3}[swizzle_bytes],
+        3,  # L2 fetches 256 bytes.
+        0,  # Zeros past the edges.
+    )
+    assert status == 0
+    return ctypes.string_at(address, 128)
+
+
+@pytest.fixture(scope="module")
+def cuda():
+    runtime = machine.cuda_runtime()
+    machine.require_hopper(runtime)
+    runtime.prewarm([{"template": TEMPLATES / name, "with": values} for name, values in CASES])
+    return runtime
+
+
+@pytest.mark.parametrize(("name", "values"), CASES, ids=str)
+def test_agrees_with_pytorch(cuda, name, values):
+    m, n, k = (values[size] for size in "mnk")
+    groups, masked = values.get("groups", 1), values.get("masked", False)
+    slabs = groups if masked else 1  # Of m rows each.
+    a = machine.random(slabs * m, k, dtype=torch.float8_e4m3fn)
+    b = machine.random(groups, n, k, dtype=torch.float8_e4m3fn)
+    a_scales = torch.rand(slabs * m, k // 128, device=DEVICE) + 0.25
+    b_scales = torch.rand(groups, -(-n // 128), k // 128, device=DEVICE) + 0.25
+    d = machine.unwritten(slabs * m, n, dtype=torch.bfloat16)
+
+    # DeepGEMM reads a's scales by columns, each of which starts at a multiple of 16 bytes.
+    columns = torch.zeros(slabs, k // 128, -(-m // 4) * 4, device=DEVICE)
+    columns[:, :, :m] = a_scales.unflatten(0, (slabs, m)).mT
+    rows = torch.arange(slabs * m, device=DEVICE, dtype=torch.int32)
+    row_groups = rows // (slabs * m // groups)
+    tensors = {"b_scales": b_scales[0]}
+    if masked:
+        counts = torch.randint(1, m + 1, (groups,), device=DEVICE, dtype=torch.int32)
+        row_groups = torch.where(rows % m < counts[row_groups], row_groups, -1)
+    if name == "fp8_grouped_gemm":
+        tensors = {"b_scales": b_scales, "grouped_layout": counts if masked else row_groups}
+
+    tiles = cuda.layout(TEMPLATES / name, **values).values
+    block_m, block_n = int(tiles["block_m"]), int(tiles["block_n"])
+    d_swizzle = next(size for size in (128, 64, 32) if 2 * block_n % size == 0)
+    cuda.synchronize()  # It leaves a context current, which a map needs.
+    maps = {
+        "a_map": tensor_map(a, block_m, 128, 128),
+        "b_map": tensor_map(b.flatten(0, 1), block_n, 128, 128),
+        "d_map": tensor_map(d, block_m, d_swizzle // 2, d_swizzle),
+        "a_scales_map": tensor_map(columns.flatten(0, 1), 1, block_m, 0),
+    }
+
+    def call():
+        cuda.template(TEMPLATES / name)(**tensors, **maps, **values)
+
+    call()
+    with machine.cuda_results():
+        for group in range(groups):
+            own = row_groups == group
+            expected = references.product(a.float()[own], b[group], a_scales[own], b_scales[group])
+            machine.assert_near(d[own], expected, references.NARROW)
+    seconds = cuda.time(call).seconds
+    rate = 2 * int((row_groups >= 0).sum()) * n * k / seconds / 1e12
+    sizes = " ".join(f"{size}={value}" for size, value in values.items())
+    machine.report(f"{name} {sizes}: {1e6 * seconds:.1f} us, {rate:.0f} TFLOP/s")
