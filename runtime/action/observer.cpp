@@ -94,6 +94,7 @@ std::string tidy(std::string_view path) {
 }
 
 void add_access(Observation::Access& access, const Event& event) {
+  (event.by_shell ? access.by_shell : access.by_compiler) = true;
   if (event.kind == Kind::written) {
     access.written_first = access.written_first || !(access.opened || access.ran);
     access.written = true;
@@ -113,7 +114,6 @@ void add_access(Observation::Access& access, const Event& event) {
   access.asked_first = access.asked_first || (event.kind == Kind::asked && access.listings == 0);
   if (event.kind == Kind::listed) ++access.listings;
   access.ran = access.ran || event.kind == Kind::ran;
-  (event.by_shell ? access.by_shell : access.by_compiler) = true;
 }
 
 // Returns the gap, if there is one.

@@ -15,7 +15,7 @@ std::string called_with(const fs::path& program, const Settings& settings) {
 bool leads_to_wrapper(const fs::path& program, const Settings& settings) {
   std::error_code ignored;
   const fs::path name = fs::canonical(program, ignored).filename();
-  if (name == "stoker-nvcc" || name == "stoker-bisheng") return true;
+  if (name == "stoker-nvcc" || name == "stoker-c++" || name == "stoker-bisheng") return true;
   // Not split at colons, which a path may hold.
   const std::string called = ":" + settings.variable(kCalledVariable) + ":";
   return contains(called, ":" + program.string() + ":") ||

@@ -7,7 +7,7 @@
 #include "base/files.hpp"
 #include "runtime/settings/settings.hpp"
 
-// stoker-nvcc and stoker-bisheng are found where compilers are looked for, so every search has to
+// Stoker's wrappers are found where compilers are looked for, so every search has to
 // pass over them. That ends loops, and gives a toolchain one identity whoever uses it.
 
 namespace stoker::action {
