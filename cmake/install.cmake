@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/Stoker)
 
 if(TARGET stoker_cli)
-  install(TARGETS stoker_cli stoker-nvcc stoker-bisheng)
+  install(TARGETS stoker_cli stoker-nvcc stoker-c++ stoker-bisheng)
 endif()
 if(TARGET stoker_check)
   install(TARGETS stoker_check)

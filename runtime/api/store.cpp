@@ -11,6 +11,7 @@
 #include "cache/local/format.hpp"
 #include "runtime/compile/headers/header_list.hpp"
 #include "runtime/jits/cache_directory.hpp"
+#include "runtime/jits/caller.hpp"
 #include "runtime/launch/runtime_state.hpp"
 #include "runtime/plan/expansion.hpp"
 
@@ -212,16 +213,14 @@ TransferReport Store::import_sources(const std::filesystem::path& directory) con
   for (const fs::path& kernel : jits::kernels_in(directory)) {
     try {
       const jits::CompilerCall call = jits::read_kernel(kernel, compiler.settings.target);
-      const compile::Request request = compiler.request(call.source, call.target);
+      const compile::Request request =
+          compiler.request_of_jit(call.source, call.target, jits::calling_jit({call.source.text}));
       report.bytes += call.source.text.size();
       if (!known.insert(request.key).second) {
         ++report.already_there;
         continue;
       }
-      records.push_back({.key = request.key,
-                         .metadata = compile::Details{request}.serialize(),
-                         .name = request.name(),
-                         .target = call.target});
+      records.push_back(compile::history_record(request));
     } catch (const InputError& error) {
       ++report.damaged;
       compiler.log.warn(fmt::format("{} is left out: {}", kernel.string(), error.what()));

@@ -33,6 +33,7 @@ void transfer(Archive& fields, D& details) {
   fields("given-system-include", provenance.system_include_dirs);
   fields("given-signature", provenance.signature);
   fields("given-post-hook", provenance.post_hook);
+  fields("jit", provenance.jit);
   fields("toolchain", details.toolchain);
   fields("program", details.fingerprints);
   fields("log", details.log);
@@ -72,6 +73,14 @@ Details Details::parse(std::string_view text) {
   Details details;
   transfer(reader, details);
   return details;
+}
+
+cache::Record history_record(const Request& request) {
+  return {.key = request.key,
+          .metadata = Details{request}.serialize(),
+          .name = request.name(),
+          .target = request.recipe.target,
+          .jit = request.provenance.jit};
 }
 
 }  // namespace stoker::compile

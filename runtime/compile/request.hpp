@@ -7,6 +7,7 @@
 #include <stoker/value.hpp>
 
 #include "base/digest.hpp"
+#include "cache/entry.hpp"
 #include "runtime/compile/recipe.hpp"
 
 namespace stoker::compile {
@@ -24,6 +25,7 @@ struct Provenance {
   // Without those of the RuntimeOptions.
   std::string signature;
   std::string post_hook;
+  std::string jit;  // The JIT whose compiler call this is. Empty for Stoker's own interfaces.
 };
 
 // One kernel that is wanted.
@@ -56,6 +58,9 @@ struct Details {
   std::string serialize() const;
   static Details parse(std::string_view text);
 };
+
+// An entry with no binary, which only puts the request in the history.
+cache::Record history_record(const Request& request);
 
 // A binary that is fresh for a request.
 struct Artifact {

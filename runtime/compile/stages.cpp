@@ -158,7 +158,8 @@ Artifact Stages::finish(const Request& request, const Translated& batch,
                         .serialize(),
         .symbol = artifact.symbol,
         .name = request.name(),
-        .target = recipe.target};
+        .target = recipe.target,
+        .jit = request.provenance.jit};
     const action::Span span(metrics_.trace, "store", record.name);
     artifact.store_failed = !store_.put({&record, 1});
     if (artifact.store_failed) artifact.why_not_stored = "the store cannot be written";

@@ -81,9 +81,9 @@ std::vector<fs::path> kernels_in(const fs::path& directory) {
   collect(directory, 0, kernels);
   if (kernels.empty()) {
     throw InputError(fmt::format(
-        "{} is not a DeepGEMM or DeepJIT cache with kernels: no directory in it has a kernel.cu or "
-        "a "
-        "kernel.asc. To use another Stoker store, list it in CACHE_DIR or export a bundle of it",
+        "{} is not a DeepGEMM or DeepJIT cache with kernels: no directory in it has a kernel.cu "
+        "or a kernel.asc. To use another Stoker store, list it in CACHE_DIR or export a bundle of "
+        "it",
         directory.string()));
   }
   std::ranges::sort(kernels);
@@ -101,6 +101,7 @@ CompilerCall read_kernel(const fs::path& kernel, const std::string& target) {
   }
   call.input = kernel / (is_ascend ? "kernel.asc" : "kernel.cu");
   read_input(call);
+  if (call.needs_its_directory) throw InputError("its source includes a file beside it");
   if (trim(call.source.text).empty()) throw InputError("its source is empty");
   return call;
 }

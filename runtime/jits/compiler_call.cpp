@@ -9,9 +9,9 @@
 
 #include "base/text.hpp"
 #include "runtime/backends/cuda/nvcc_options.hpp"
-#include "runtime/compile/headers/directives.hpp"
-#include "runtime/compile/recipe.hpp"
+#include "runtime/compile/source_text.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
+#include "runtime/jits/includes.hpp"
 
 namespace stoker::jits {
 namespace {
@@ -19,12 +19,12 @@ namespace {
 using compile::Argument;
 using compile::Role;
 
-void require(bool condition, std::string_view otherwise) {
-  if (!condition) throw InputError(std::string(otherwise));
+void require(bool condition, const char* otherwise) {
+  if (!condition) throw PassOn(otherwise);
 }
 
 [[noreturn]] void refuse(const std::string& word) {
-  throw InputError(fmt::format("Stoker does not cache a call with {}", word));
+  throw PassOn(contains(word, "/") ? "an option that names a file" : "the option " + word);
 }
 
 bool starts_with_any(std::string_view word, std::initializer_list<std::string_view> starts) {
@@ -38,7 +38,7 @@ bool involves_files(std::string_view option) {
 }
 
 void set_once(auto& place, const std::string& value) {
-  if (!place.empty() && place != value) refuse("both " + std::string(place) + " and " + value);
+  if (!place.empty() && place != value) throw PassOn("an option is given twice");
   place = value;
 }
 
@@ -57,45 +57,6 @@ bool take_preprocessor_option(const Argument& argument, Source& source) {
   return true;
 }
 
-// Throws if the directory is needed, but would then also answer one of the source's <names>.
-bool includes_a_neighbour(const std::string& text, const fs::path& directory) {
-  const compile::Directives directives = compile::scan_directives(text);
-  const auto is_there = [&](const std::string& name) {
-    std::error_code ignored;
-    return fs::exists(directory / name, ignored);
-  };
-  const auto is_neighbour = [&](const compile::Directives::Header& header) {
-    return header.search == compile::Search::quoted && is_there(header.name);
-  };
-  if (!directives.probes_unknown_name && !directives.includes_by_macro &&
-      std::ranges::none_of(directives.loose_names, is_there) &&
-      std::ranges::none_of(directives.headers, is_neighbour)) {
-    return false;
-  }
-  for (const auto& header : directives.headers) {
-    if (header.search == compile::Search::angled && !header.name.starts_with('/') &&
-        is_there(header.name)) {
-      refuse(fmt::format("<{0}> in the source and {0} beside it", header.name));
-    }
-  }
-  return true;
-}
-
-// A compiler searches the source's directory only for the source's own quoted names. As an include
-// directory it serves every name, so it must have none that another has.
-void check_hides_nothing(const fs::path& directory, const Words& others) {
-  std::error_code error;
-  for (fs::directory_iterator item(directory, error), end; !error && item != end;
-       item.increment(error)) {
-    for (const fs::path other : others) {
-      std::error_code ignored;
-      const fs::path twin = other / item->path().filename();
-      if (fs::exists(twin, ignored) && !fs::equivalent(twin, item->path(), ignored))
-        refuse(fmt::format("both {} and {}", item->path().string(), twin.string()));
-    }
-  }
-}
-
 }  // namespace
 
 CompilerCall read_nvcc_call(const Words& arguments) {
@@ -110,7 +71,7 @@ CompilerCall read_nvcc_call(const Words& arguments) {
     if (argument.is("-cubin")) {
       wants_cubin = true;
     } else if (argument.role() == Role::operand && value.ends_with(".cu")) {
-      require(call.input.empty(), "Stoker caches one source at a time");
+      require(call.input.empty(), "several sources in one call");
       call.input = value;
     } else if (const auto target = backends::cuda::target_in(argument)) {
       set_once(call.target, *target);
@@ -126,7 +87,7 @@ CompilerCall read_nvcc_call(const Words& arguments) {
       refuse(argument.words[0]);
     }
   }
-  require(wants_cubin && !call.input.empty(), "Stoker caches only -cubin of a .cu file");
+  require(wants_cubin && !call.input.empty(), "not -cubin of a .cu file");
   require(call.target.starts_with("sm_"), "no -arch names a real architecture");
   if (call.output.empty()) call.output = call.input.filename().replace_extension(".cubin");
 
@@ -153,7 +114,7 @@ CompilerCall read_bisheng_call(const Words& arguments, const fs::path& root) {
     } else if (argument.is("-mllvm")) {
       compile::append(flags, argument.words);
     } else if (argument.role() == Role::operand && word.ends_with(".asc")) {
-      require(call.input.empty(), "Stoker caches one source at a time");
+      require(call.input.empty(), "several sources in one call");
       call.input = word;
     } else if (argument.is("--npu-arch")) {
       set_once(call.target, argument.value);
@@ -169,7 +130,7 @@ CompilerCall read_bisheng_call(const Words& arguments, const fs::path& root) {
     }
   }
   require(is_device_only && !call.target.empty() && !call.input.empty() && !call.output.empty(),
-          "Stoker caches only --cce-aicore-only of an .asc file, with --npu-arch and -o");
+          "not --cce-aicore-only of an .asc file, with --npu-arch and -o");
   require(has_level, "no -O names a level");
 
   // The toolchain adds this directory last in any case, and then knows the headers in it as its
@@ -199,7 +160,7 @@ CompilerCall read_link_call(const Words& arguments) {
     } else if (argument.is("-o")) {
       set_once(call.output, argument.value);
     } else if (!word.starts_with('-')) {
-      require(call.input.empty(), "Stoker caches the link of one object");
+      require(call.input.empty(), "a link of several objects");
       call.input = word;
     } else if (word == "-static" || word == "-s" || word == "-S" ||
                starts_with_any(word, {"--strip-", "--gc-sections", "--no-gc-sections", "-O"})) {
@@ -210,26 +171,29 @@ CompilerCall read_link_call(const Words& arguments) {
   }
   require(
       emulation == "aicorelinux" && address == "0" && !call.input.empty() && !call.output.empty(),
-      "Stoker caches only the link of an object with -m aicorelinux -Ttext 0 and -o");
+      "not the link of an object with -m aicorelinux -Ttext 0 and -o");
   return call;
 }
 
-void read_input(CompilerCall& call, const Words& searched_anyway) {
+void read_input(CompilerCall& call) {
   // What comes through a pipe could not be read again by the real compiler.
   std::error_code ignored;
-  require(fs::is_regular_file(call.input, ignored), call.input.string() + " is not a file");
+  require(fs::is_regular_file(call.input, ignored), "the source is not a file");
   Source file = read_source(call.input);
-  Source& source = call.source;
-  source.text = std::move(file.text);
-  source.name = std::move(file.name);
-  const std::string& directory = file.include_dirs.front();
-  if (!includes_a_neighbour(source.text, directory)) return;
-  compile::Recipe searched{source};
-  compile::normalize(searched);
-  check_hides_nothing(directory, searched.include_dirs);
-  check_hides_nothing(directory, searched.system_include_dirs);
-  check_hides_nothing(directory, searched_anyway);
-  source.include_dirs.insert(source.include_dirs.begin(), directory);
+  call.source.text = std::move(file.text);
+  call.source.name = std::move(file.name);
+  const auto may_be_beside = [&](const Include& include) {
+    return include.name.empty() || (include.is_quoted && !include.name.starts_with('/') &&
+                                    fs::exists(call.input.parent_path() / include.name, ignored));
+  };
+  call.needs_its_directory = contains(call.source.text, "__has_include") ||
+                             std::ranges::any_of(includes_in(call.source.text), may_be_beside);
+}
+
+bool names_one_kernel(const CompilerCall& call) {
+  const auto preamble = compile::reduce_to_preamble(call.source.text);
+  return (preamble && !preamble->entry.empty()) ||
+         call.source.text.starts_with("// Includes' hash value:");
 }
 
 }  // namespace stoker::jits

@@ -6,20 +6,21 @@
 #include <stoker/source.hpp>
 
 #include "base/files.hpp"
+#include "runtime/jits/compile_command.hpp"
 
-// The command lines with which engines call their compilers, read as requests. Each reader throws
-// an InputError with the reason if a command asks for more than one kernel's binary, or for
+// The command lines with which engines call their compilers, read as requests for one kernel. Each
+// reader throws PassOn if a command asks for more than one kernel's binary, or for
 // something that Stoker would do otherwise than the compiler.
 
 namespace stoker::jits {
-
-using Words = std::vector<std::string>;
 
 struct CompilerCall {
   Source source;  // Without its text, until read_input().
   std::string target;
   fs::path input;
   fs::path output;
+  // The source may include a file beside it, which its text alone cannot find.
+  bool needs_its_directory = false;
 };
 
 // `kernel.cu -cubin -arch=sm_90a ...`
@@ -32,9 +33,11 @@ CompilerCall read_bisheng_call(const Words& arguments, const fs::path& root);
 // `-m aicorelinux -Ttext 0 ... kernel.rel.o -o kernel.o`. Of the source, it has only `link_flags`.
 CompilerCall read_link_call(const Words& arguments);
 
-// Reads the source's text. Its directory becomes an include directory only if the text needs that,
-// since an engine picks a new one for each kernel and only kernels with the same directories are
-// batched. `searched_anyway` are the directories that the compiler searches without being told.
-void read_input(CompilerCall& call, const Words& searched_anyway = {});
+// Reads the source's text, and sets `needs_its_directory`.
+void read_input(CompilerCall& call);
+
+// Whether the source only instantiates one kernel of a library, as DeepGEMM's do. Templates and
+// plans can ask for the same kernel, and a history compiles many of them in one batch.
+bool names_one_kernel(const CompilerCall& call);
 
 }  // namespace stoker::jits

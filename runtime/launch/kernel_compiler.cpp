@@ -72,6 +72,22 @@ templates::Template KernelCompiler::find_template(std::string_view name) {
 }
 
 compile::Request KernelCompiler::request(const Source& source, const std::string& target) const {
+  return request_under(settings, source, target);
+}
+
+compile::Request KernelCompiler::request_of_jit(const Source& source, const std::string& target,
+                                                const std::string& jit) const {
+  Settings plain = settings;
+  plain.with_lineinfo = plain.kernel_debug_info = plain.use_nvrtc = false;
+  plain.environment.erase("NVCC_PREPEND_FLAGS");
+  plain.environment.erase("NVCC_APPEND_FLAGS");
+  compile::Request result = request_under(plain, source, target);
+  result.provenance.jit = jit;
+  return result;
+}
+
+compile::Request KernelCompiler::request_under(const Settings& applied, const Source& source,
+                                               const std::string& target) const {
   compile::Request request{.recipe = {source, target}};
   compile::Recipe& recipe = request.recipe;
   compile::normalize(recipe);  // So that the source's own -I flags come before INCLUDE_PATH.
@@ -84,7 +100,7 @@ compile::Request KernelCompiler::request(const Source& source, const std::string
                         .system_include_dirs = recipe.system_include_dirs,
                         .signature = recipe.signature,
                         .post_hook = recipe.post_hook};
-  backend_for(target).complete(recipe, settings);
+  backend_for(target).complete(recipe, applied);
   compile::normalize(recipe);
   if (recipe.signature.empty()) recipe.signature = options_.signature;
   if (recipe.post_hook.empty()) recipe.post_hook = options_.post_hook;

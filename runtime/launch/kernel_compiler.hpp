@@ -41,6 +41,9 @@ class KernelCompiler {
   templates::Template find_template(std::string_view name);
 
   compile::Request request(const Source& source, const std::string& target) const;
+  // For a JIT's compiler call, whose flags are complete: no setting or variable adds to them.
+  compile::Request request_of_jit(const Source& source, const std::string& target,
+                                  const std::string& jit) const;
   // `amend` may change what the template renders.
   compile::Request request(const templates::Template& definition, const templates::Scope& scope,
                            const std::string& target,
@@ -105,6 +108,8 @@ class KernelCompiler {
   Tunings tunings{*this};
 
  private:
+  compile::Request request_under(const Settings& applied, const Source& source,
+                                 const std::string& target) const;
   void report_miss(const compile::Request& request, compile::MissReason reason);
 
   std::atomic<OnMiss> policy_;

@@ -69,8 +69,12 @@ class Walk {
   using Locate = std::function<Destination(const std::string& target)>;
 
   Walk(KernelCompiler& compiler, const std::stop_token& stop, ExpandedPlan& expanded,
-       std::function<void(PlannedKernel)> on_kernel)
-      : compiler_(compiler), stop_(stop), expanded_(expanded), on_kernel_(std::move(on_kernel)) {}
+       std::function<void(PlannedKernel)> on_kernel, bool with_remote = false)
+      : compiler_(compiler),
+        stop_(stop),
+        expanded_(expanded),
+        on_kernel_(std::move(on_kernel)),
+        with_remote_(with_remote) {}
 
   void visit(const Plan::Item& item, const Strings& targets, const Locate& locate) {
     if (targets.empty()) return;
@@ -101,7 +105,22 @@ class Walk {
   }
 
   void visit_all(const Plan::History& history, const Strings& targets, const Locate& locate) {
-    for (const compile::Request& earlier : read_history(history, compiler_)) {
+    History earlier_work = read_history(history, compiler_, with_remote_);
+    for (EarlierCall& call : earlier_work.calls) {
+      // A call's arguments name its targets, so it cannot be made for another.
+      const std::string& own = call.entry.target;
+      const auto is_wanted = [&](const std::string& target) {
+        return own.empty() ||
+               contains(own, target.substr(0, target.find_last_of("0123456789") + 1));
+      };
+      if (std::ranges::any_of(targets, is_wanted)) {
+        expanded_.calls.push_back(std::move(call));
+      } else {
+        expanded_.skipped.push_back(
+            {call.entry.name, join(targets, ", "), "it is a compiler call for " + own});
+      }
+    }
+    for (const compile::Request& earlier : earlier_work.kernels) {
       for (const std::string& target : targets) {
         poll();
         const bool keeps_target = target.empty() && compiler_.settings.target.empty();
@@ -120,8 +139,10 @@ class Walk {
     if (!earlier.template_name.empty()) {
       expanded_.tuned.insert({earlier.template_name, destination.target, destination.model});
     }
-    for (PlannedKernel& kernel : std::get<std::vector<PlannedKernel>>(answer))
+    for (PlannedKernel& kernel : std::get<std::vector<PlannedKernel>>(answer)) {
+      if (kernel.template_name.empty()) expanded_.stored_sources.insert(kernel.request.key);
       on_kernel_(std::move(kernel));
+    }
   }
 
   void visit_sweep(const Plan::Sweep& sweep, const Destination& destination) {
@@ -159,6 +180,7 @@ class Walk {
   const std::stop_token& stop_;
   ExpandedPlan& expanded_;
   const std::function<void(PlannedKernel)> on_kernel_;
+  const bool with_remote_;
 };
 
 // A sweep that several targets have in common is listed once.
@@ -201,11 +223,13 @@ std::optional<Destination> own_destination(const Plan& plan, const Strings& targ
 }
 
 ExpandedPlan expand(const Plan& plan, const Strings& targets, RuntimeState& runtime,
-                    const std::stop_token& stop, const std::optional<Destination>& here) {
+                    const std::stop_token& stop, const std::optional<Destination>& here,
+                    bool with_remote) {
   warn_of_misspelt_facts(plan, runtime.compiler.log);
   ExpandedPlan expanded;
-  Walk walk(runtime.compiler, stop, expanded,
-            [&](PlannedKernel kernel) { expanded.add(std::move(kernel.request)); });
+  Walk walk(
+      runtime.compiler, stop, expanded,
+      [&](PlannedKernel kernel) { expanded.add(std::move(kernel.request)); }, with_remote);
   Strings unserved = plan.items.empty() ? Strings() : canonical(targets, runtime);
   for (const Plan::Item& item : plan.items) {
     const Strings own = targets_of(item, plan, targets, runtime);

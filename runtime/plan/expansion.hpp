@@ -30,6 +30,8 @@ struct ExpandedPlan {
   std::uint64_t combinations = 0;
   std::vector<compile::Request> requests;  // Distinct, in the plan's order.
   std::unordered_map<Digest, std::size_t> places;
+  std::vector<EarlierCall> calls;   // Of a history. Only a prewarm makes them.
+  std::set<Digest> stored_sources;  // The keys of the requests whose source comes from a history.
   std::vector<PrewarmReport::Failure> skipped;
   // Whose winners it rests on: the name of a template, a target and a device model.
   std::set<std::array<std::string, 3>> tuned;
@@ -41,10 +43,10 @@ std::optional<Destination> own_destination(const Plan& plan,
                                            RuntimeState& runtime);
 
 // `targets` replace the plan's own. When it works for another thread, `here` is that thread's
-// own_destination().
+// own_destination(). `with_remote` is as for read_history().
 ExpandedPlan expand(const Plan& plan, const std::vector<std::string>& targets,
                     RuntimeState& runtime, const std::stop_token& stop = {},
-                    const std::optional<Destination>& here = {});
+                    const std::optional<Destination>& here = {}, bool with_remote = false);
 
 // With the device's target and facts in place of the plan's. `on_kernel` adds to `expanded`.
 void expand_for_device(const Plan& plan, const DeviceInfo& device, RuntimeState& runtime,

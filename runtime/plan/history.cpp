@@ -16,19 +16,49 @@ namespace {
 
 using Answer = std::variant<std::vector<PlannedKernel>, std::string>;
 
-std::vector<compile::Request> requests_in(cache::Cache& store) {
-  std::vector<compile::Request> requests;
-  std::unordered_set<Digest> seen;
-  // The newest comes first, and knows best where its headers are.
-  for (const cache::Entry& entry : store.list(cache::EntryKind::kernel)) {
-    if (seen.contains(entry.key)) continue;
-    const auto details = store.read(entry.metadata);
-    if (!details) continue;  // The store has warned of the damage.
-    seen.insert(entry.key);
-    requests.push_back(compile::Details::parse(*details).request);
+// The newest entry of each request comes first, and knows best where its headers are.
+class HistoryReader {
+ public:
+  void add_all(cache::Cache& store) {
+    for (const cache::Entry& entry : store.list()) {
+      if (!is_new(entry)) continue;
+      // The store warns of metadata that is damaged.
+      if (const auto metadata = store.read(entry.metadata)) add(entry, *metadata);
+    }
   }
-  return requests;
-}
+
+  void add_remote(cache::Cache& store) {
+    for (const auto& [entry, metadata] : store.list_remote()) {
+      if (is_new(entry)) add(entry, metadata);
+    }
+  }
+
+  bool is_empty() const { return seen_.empty(); }
+
+  History history;
+
+ private:
+  // Calls under one key may differ in their generated headers.
+  static Digest identity_of(const cache::Entry& entry) {
+    return entry.kind == cache::EntryKind::action ? entry.metadata : entry.key;
+  }
+
+  bool is_new(const cache::Entry& entry) const {
+    return (entry.kind == cache::EntryKind::kernel || entry.kind == cache::EntryKind::action) &&
+           !seen_.contains(identity_of(entry));
+  }
+
+  void add(const cache::Entry& entry, std::string_view metadata) {
+    seen_.insert(identity_of(entry));
+    if (entry.kind == cache::EntryKind::action) {
+      history.calls.push_back({entry, jits::SavedCall::parse(metadata)});
+    } else {
+      history.kernels.push_back(compile::Details::parse(metadata).request);
+    }
+  }
+
+  std::unordered_set<Digest> seen_;
+};
 
 // A mistyped path must not pass for a store that has seen nothing.
 void check_is_store(const fs::path& path) {
@@ -38,8 +68,8 @@ void check_is_store(const fs::path& path) {
   // `--history plan.json` reads the plan as the store.
   if (path.extension() == ".json" || path.extension() == ".jsonl") {
     throw InputError(
-        fmt::format("{} is no store or bundle. On a command line, put a plan before "
-                    "--history",
+        fmt::format("{} is not a store or a bundle. If it is a plan, put it before --history on "
+                    "the command line",
                     path.string()));
   }
   if (!fs::is_directory(status)) return;
@@ -106,8 +136,14 @@ Answer ask_for_source(const compile::Request& earlier, const std::string& target
   source.include_dirs.clear();
   add_directories(given, compiler.settings, source);
   add_signature_and_hook(earlier, compiler.options(), source);
+  if (!given.jit.empty() && compiler.settings.use_nvrtc && target.starts_with("sm_")) {
+    return fmt::format("its engine calls nvcc, and would miss what NVRTC makes. Unset {}",
+                       compiler.settings.spelling("USE_NVRTC"));
+  }
   try {
-    return std::vector{PlannedKernel{compiler.request(source, target)}};
+    return std::vector{PlannedKernel{given.jit.empty()
+                                         ? compiler.request(source, target)
+                                         : compiler.request_of_jit(source, target, given.jit)}};
   } catch (const InputError& error) {
     return error.what();
   }
@@ -174,10 +210,18 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
 
 }  // namespace
 
-std::vector<compile::Request> read_history(const Plan::History& history, KernelCompiler& compiler) {
+History read_history(const Plan::History& history, KernelCompiler& compiler, bool with_remote) {
+  HistoryReader reader;
   if (history.store.empty()) {
     compiler.store.refresh();
-    return requests_in(compiler.store);
+    reader.add_all(compiler.store);
+    try {
+      if (with_remote && compiler.store.has_remote()) reader.add_remote(compiler.store);
+    } catch (const StoreError& error) {
+      if (reader.is_empty()) throw;
+      compiler.log.warn(fmt::format("the remote tier's history is left out: {}", error.what()));
+    }
+    return std::move(reader.history);
   }
   check_is_store(history.store);
   // Only the first of a cache's locations is ever changed.
@@ -187,10 +231,18 @@ std::vector<compile::Request> read_history(const Plan::History& history, KernelC
                       .temp_directory = scratch.path(),
                       .warn = [&](const std::string& text) { warnings.push_back(text); },
                       .keys = compiler.settings.keys});
-  std::vector<compile::Request> requests = requests_in(store);
-  if (requests.empty() && !warnings.empty()) throw StoreError(join(warnings, "; "));
+  reader.add_all(store);
+  if (reader.is_empty() && !warnings.empty()) throw StoreError(join(warnings, "; "));
   for (const std::string& warning : warnings) compiler.log.warn(warning);
-  return requests;
+  return std::move(reader.history);
+}
+
+std::string with_advice_on_history(std::string_view errors) {
+  return fmt::format(
+      "{}\nThis source comes from the history, and no longer compiles against today's headers. If "
+      "its library was upgraded, run the new engine once under 'stoker exec' to get a new history. "
+      "If the headers have only moved, name their directory with -I",
+      trim(errors));
 }
 
 Answer ask_again(const compile::Request& earlier, const Destination& destination,

@@ -7,6 +7,7 @@
 #include <stoker/plan.hpp>
 
 #include "runtime/compile/request.hpp"
+#include "runtime/jits/saved_call.hpp"
 #include "runtime/launch/runtime_state.hpp"
 
 namespace stoker::core {
@@ -20,9 +21,24 @@ struct PlannedKernel {
   bool is_amended = false;
 };
 
-// What a store's entries were compiled for, each once. Another store is only read. Throws
+// A compiler call that went through a wrapper's action cache.
+struct EarlierCall {
+  cache::Entry entry;
+  jits::SavedCall call;
+};
+
+// What a store's entries were compiled for, the newest first.
+struct History {
+  std::vector<compile::Request> kernels;  // Each once.
+  std::vector<EarlierCall> calls;
+};
+
+// `with_remote` adds the remote tier to the Runtime's own store. Another store is only read. Throws
 // StoreError.
-std::vector<compile::Request> read_history(const Plan::History& history, KernelCompiler& compiler);
+History read_history(const Plan::History& history, KernelCompiler& compiler, bool with_remote);
+
+// A compiler's errors for something that a history asked for, and what to do about them.
+std::string with_advice_on_history(std::string_view errors);
 
 // What the caller who once asked for `earlier` would ask for today, or why there is no such kernel.
 // With tuning, that may be several.

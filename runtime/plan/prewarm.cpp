@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "runtime/plan/expansion.hpp"
+#include "runtime/plan/replay.hpp"
 
 namespace stoker::core {
 namespace {
@@ -28,6 +29,9 @@ class Tally {
 
   void add(std::size_t index, compile::Outcome outcome) {
     const compile::Request& request = plan_.requests[index];
+    if (auto* failure = std::get_if<compile::CompileFailure>(&outcome);
+        failure != nullptr && plan_.stored_sources.contains(request.key))
+      failure->diagnostics = with_advice_on_history(failure->diagnostics);
     try {
       if (const auto* artifact = std::get_if<compile::Artifact>(&outcome);
           !use_ && artifact && !artifact->why_not_stored.empty()) {
@@ -217,9 +221,10 @@ PrewarmReport prewarm(const Plan& plan, const PrewarmOptions& options, RuntimeSt
   const std::optional<Destination> here = own_destination(plan, options.targets, runtime);
   PrewarmReport report;
   runtime.compiler.may_wait([&](const std::stop_token& stop) {
-    const ExpandedPlan expanded = expand(plan, options.targets, runtime, stop, here);
+    const ExpandedPlan expanded = expand(plan, options.targets, runtime, stop, here, true);
     report = options.check ? check_all(expanded, runtime.compiler)
                            : supply_all(expanded, runtime.compiler, stop, options.progress);
+    replay_calls(expanded.calls, options, runtime.compiler, stop, report);
   });
   return report;
 }

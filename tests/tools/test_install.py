@@ -17,6 +17,7 @@ def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker, n
     if (stoker.build / "bin/stoker-check").exists():
         run(prefix / "bin/stoker", "check", "rmsnorm", "--target", "dav-3510")
     assert "release" in run(prefix / "bin/stoker-nvcc", "--version")
+    assert run(prefix / "bin/stoker-c++", "--version") == run("c++", "--version")
     assert "--overlay" in run(prefix / "bin/stoker-bisheng", "--help")
 
     source = stoker.root / "examples/c/main.c"

@@ -4,10 +4,10 @@ import json
 import os
 import platform
 import re
+import select
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -156,87 +156,38 @@ def test_history_batches_an_engines_kernels_after_a_header_change(stoker, nvcc, 
     assert machine_code(engine.cubin) == expected and len(expected) == 1
 
 
-def test_other_source_keeps_nvccs_standard_and_its_neighbours(stoker, engine):
-    text = """// Includes' hash value: %d
-        #include "value.h"
-        static_assert(__cplusplus == 201703);
-        __global__ void set(int* y) { *y = VALUE; }"""
+def test_settings_do_not_change_what_a_history_builds_for_an_engine(stoker, engine):
+    engine_only = {"NVCC_APPEND_FLAGS": "-DENGINE --threads 2", **NO_COMPILING}
+    stoker.env |= {"STOKER_JIT_WITH_LINEINFO": "1", "NVCC_APPEND_FLAGS": "-DBUILDER"}
+    assert "It is in the history" in engine.compile(1, status=1, **engine_only)
+    assert stoker.json("prewarm", "--history")["compiled"] == 1
+    engine.compile(1, **engine_only)
+    assert stoker.json("cache", "ls")["entries"][0]["jit"] == "other"
 
-    def compile_in(directory, value, **options):
-        stoker.write(f"{directory}/value.h", f"#define VALUE {value}")
-        source = stoker.write(f"{directory}/set.cu", text % ord(directory))
-        run(stoker, engine.program, "-cubin", "-arch=sm_80", source, **options)
-        return machine_code("set.cubin")
-
-    first = compile_in("a", 1)
-    assert compile_in("b", 1, **NO_COMPILING) == first
-    assert compile_in("b", 2) != first
-    assert entries(stoker) == 2
+    stoker.write("include/lib/fill.cuh", "namespace lib {}")
+    assert "no longer compiles" in stoker("prewarm", "--history", status=1).stderr
 
 
-@pytest.mark.parametrize("option", ["-I", "-isystem"])
-def test_a_neighbour_hides_no_header_of_another_directory(stoker, engine, option):
+def test_a_source_finds_the_headers_that_nvcc_finds(stoker, engine):
     stoker.write("own/near.h", "")
     stoker.write("own/config.h", "#error nvcc does not read this one")
     stoker.write("other/config.h", "")
-    text = '#include "near.h"\n#include <config.h>\n__global__ void nothing() {}'
-    source = stoker.write("own/k.cu", text)
-    run(stoker, engine.program, "-cubin", "-arch=sm_80", option, "other", source)
+    text = """// Includes' hash value: 1
+        #include "near.h"
+        #include <config.h>
+        static_assert(__cplusplus == 201703);
+        __global__ void nothing() {}"""
+    words = ["-cubin", "-arch=sm_80", "-Iother", stoker.write("own/k.cu", text)]
+    run(stoker, engine.program, *words)
+    run(stoker, engine.program, *words, **NO_COMPILING)
 
 
-def uncached(stoker, engine, text, *flags, **variables):
-    """Why a call with own/k.cu goes to the real nvcc."""
-    source = stoker.write("own/k.cu", text)
-    variables |= {"STOKER_JIT_NVCC_COMPILER": str(script(stoker, "nvcc", "exit 42"))}
-    variables |= {"STOKER_JIT_DEBUG": "1", **NO_COMPILING}
-    words = ["-cubin", "-arch=sm_80", *flags, source]
-    return run(stoker, engine.program, *words, status=42, **variables)
-
-
-def test_a_source_that_would_find_other_headers_goes_to_nvcc(stoker, engine):
-    for name in ("own/near.h", "own/config.h", "other/config.h"):
-        stoker.write(name, "")
-    near = '#include "near.h"\n'
-    for text, flags, variables in [
-        ("#include <name.h>\n#include NAME", ["-Iother"], {}),
-        (near, [], {"CPATH": "other"}),
-        (near, [], {"NVCC_PREPEND_FLAGS": "-Iother"}),
-    ]:
-        assert "other/config.h" in uncached(stoker, engine, text, *flags, **variables)
-    probe = near + "#if __has_include(<config.h>)\n#endif"
-    assert "<config.h> in the source" in uncached(stoker, engine, probe)
-
-    stoker.write("toolkit/include/near.h", "")
-    assert "include/near.h" in uncached(stoker, engine, near, CUDA_HOME="toolkit")
-    stoker.write("own/assert.h", "")
-    assert "/usr/include/assert.h" in uncached(stoker, engine, near)
-
-
-def test_cpath_has_the_place_that_nvcc_gives_it(stoker, engine):
-    for directory in (".", "first"):
-        stoker.write(f"{directory}/value.h", "")
-    stoker.write("second/value.h", "#warning the wrong one")
-    source = stoker.write("own/k.cu", "#include <value.h>\n__global__ void nothing() {}")
-    for cpath, *flags in [
-        ("first", "-Ifirst", "-Isecond"),
-        ("first", "-isystem", "second"),
-        (":second",),
-    ]:
-        words = ["-cubin", "-arch=sm_80", *flags, source]
-        assert run(stoker, engine.program, *words, CPATH=cpath) == ""
-    assert entries(stoker) == 1
-
-
-def test_nvccs_variables_are_read_as_its_command_line_is(stoker, engine):
-    for flags, reason in [
-        ("-DA=1,B=2", "with A=1,B=2"),
-        ('-DS="text"', "quotes"),
-        ("-include config.h", "with -include"),
-        ("-keep", "with -keep"),
-    ]:
-        assert reason in uncached(stoker, engine, "", NVCC_APPEND_FLAGS=flags)
-    log = engine.compile(1, status=1, NVCC_APPEND_FLAGS="--threads 2 -DA", **NO_COMPILING)
-    assert "is not in the store" in log
+def test_a_whole_source_hits_what_a_plan_has_made(stoker, engine):
+    text = "__global__ void set(int* y) { *y = 1; }"
+    plan = {"targets": ["sm_80"], "kernels": [{"source": text, "flags": ["-std=c++17"]}]}
+    stoker("prewarm", stoker.write("plan.json", plan))
+    run(stoker, engine.program, "-cubin", "-arch=sm_80", stoker.write("k.cu", text), **NO_COMPILING)
+    assert len(machine_code("k.cubin")) == 1
 
 
 def test_stokers_own_settings_count_under_deepjits_prefix(stoker, engine):
@@ -249,15 +200,10 @@ def test_stokers_own_settings_count_under_deepjits_prefix(stoker, engine):
         "--version",
         "--help",
         "",
-        DEEPJIT.replace("--cubin", "--ptx"),
         DEEPJIT.replace("sm_90a", "native"),
         DEEPJIT.replace("{source}", "missing.cu"),
         DEEPJIT.replace("{source}", "{source} {source}"),
-        *(
-            f"{DEEPJIT} {flag}"
-            for flag in ("-keep", "-MD", "-rdc=true", "-DA=1,B=2", "-Xcompiler=-MD")
-        ),
-        *(f"{DEEPJIT} {flag}" for flag in ("-include x.h", "-arch=sm_80", "--dryrun", "-o")),
+        *(f"{DEEPJIT} {flag}" for flag in ("-keep", "-Xcompiler=-MD", "--dryrun", "-o")),
     ],
 )
 def test_what_cannot_be_cached_goes_to_nvcc_unchanged(stoker, engine, line):
@@ -273,25 +219,35 @@ def test_a_failure_has_nvccs_words_and_status(stoker, nvcc, engine):
     words = ["bad.cu", "-cubin", "-arch=sm_90a"]
     real = subprocess.run([nvcc, *words], text=True, capture_output=True)
     assert run(stoker, engine.program, *words, status=real.returncode) == real.stderr
-    log = run(stoker, engine.program, *words, status=1, STOKER_JIT_JOBS="many")
-    assert "STOKER_JIT_JOBS=many" in log
+
+    counter = script(stoker, "counter", f'echo "$@" >> {stoker.directory}/calls; exec {nvcc} "$@"')
+    stoker.write("include/lib/fill.cuh", "#error the header is broken")
+    log = engine.compile(1, status=1, STOKER_JIT_NVCC_COMPILER=str(counter))
+    assert "error: #error the header is broken" in log
+    assert (
+        Path("calls").read_text().count(" -ptx ") == 1
+        and "--cubin" not in Path("calls").read_text()
+    )
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_the_compiler_too(stoker, nvcc, engine, number):
-    stall = f'case "$*" in *" -ptx "*) echo $$ > {stoker.directory}/pid; exec sleep 600; esac'
-    slow = script(stoker, "slow", f'{stall}\nexec {nvcc} "$@"')
+@pytest.mark.parametrize(
+    "number, line", [(signal.SIGINT, DEEPJIT), (signal.SIGTERM, DEEPJIT.replace("--cubin", "-ptx"))]
+)
+def test_a_signal_ends_the_compiler_too(stoker, nvcc, engine, number, line):
+    os.mkfifo("alive")
+    alive = os.open("alive", os.O_RDONLY | os.O_NONBLOCK)
+    stall = f"exec > {stoker.directory}/alive; echo; exec sleep 600"
+    slow = script(stoker, "slow", f'case "$*" in *" -ptx "*) {stall}; esac\nexec {nvcc} "$@"')
     process = subprocess.Popen(
-        [engine.program, *engine.words(1)],
+        [engine.program, *engine.words(1, line)],
         env=stoker.env | {"STOKER_JIT_NVCC_COMPILER": str(slow)},
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
-    while not (Path("pid").exists() and Path("pid").read_text()):
-        assert process.poll() is None
-        time.sleep(0.02)
+    assert select.select([alive], [], [], 300)[0] and os.read(alive, 1) == b"\n"
     process.send_signal(number)
     assert process.wait() == 255
-    assert not Path("/proc", Path("pid").read_text().strip()).exists()
+    # The pipe ends when the compiler does.
+    assert select.select([alive], [], [], 300)[0] and os.read(alive, 1) == b""
     assert not engine.cubin.exists() and not os.listdir(stoker.env["TMPDIR"])
 
 
@@ -323,7 +279,7 @@ def test_it_never_calls_itself(stoker, nvcc, engine):
 def test_a_bundle_stands_in_where_there_is_no_nvcc(stoker, nvcc, engine):
     image = {"CUDA_HOME": str(stoker.directory), "STOKER_JIT_CACHE_DIR": "image.bundle"}
     log = run(stoker, engine.program, "--version", status=1, CUDA_HOME=str(stoker.directory))
-    assert "the store has no kernel that nvcc made" in log and "has no bin/nvcc" in log
+    assert "the store has nothing that nvcc made" in log and "has no bin/nvcc" in log
     engine.compile(1)
     cubin = engine.cubin.read_bytes()
     stoker("cache", "export", "image.bundle")

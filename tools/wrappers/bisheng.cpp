@@ -11,6 +11,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runtime/action/cache/action_cache.hpp"
 #include "runtime/action/fields.hpp"
 #include "runtime/backends/ascend/toolkit.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
@@ -30,12 +31,14 @@ and prints its path. Any other arguments are bisheng's.
 example: export ASCEND_HOME_PATH=$(stoker-bisheng --overlay /opt/cann-stoker)
 )";
 
-constexpr Tool kCompiler = {"bisheng", "dav-", [](const Settings& settings) {
-                              return ascend::find_toolkit(settings).compiler;
-                            }};
-constexpr Tool kLinker = {"ld.lld", "dav-", [](const Settings& settings) {
-                            return ascend::find_toolkit(settings).linker;
-                          }};
+Tool bisheng() {
+  return {"bisheng",
+          [](const Settings& settings) { return ascend::find_toolkit(settings).compiler; }};
+}
+
+Tool linker() {
+  return {"ld.lld", [](const Settings& settings) { return ascend::find_toolkit(settings).linker; }};
+}
 
 struct Ticket {
   static constexpr std::string_view kHeading =
@@ -45,6 +48,7 @@ struct Ticket {
   // For making the real object after all.
   Words arguments;
   std::string directory;
+  std::string was_compiled;  // Not empty if the compile step has told the report of this kernel.
 
   void transfer(auto& fields) {
     fields("target", call.target);
@@ -54,6 +58,7 @@ struct Ticket {
     fields("include", call.source.include_dirs);
     fields("argument", arguments);
     fields("folder", directory);
+    fields("compiled", was_compiled);
   }
 
   std::string text() {
@@ -73,45 +78,53 @@ struct Ticket {
   }
 };
 
-void compile_step(const Wrapper& wrapper, const Words& arguments, const fs::path& overlay) {
-  if (overlay.empty()) throw InputError("without an overlay, the link would not come to Stoker");
+int compile_step(Wrapper& wrapper, const Words& arguments, const fs::path& overlay) {
+  if (overlay.empty()) throw PassOn("no overlay, so the link would not come to Stoker");
   Ticket ticket{jits::read_bisheng_call(arguments, overlay), arguments, fs::current_path()};
-  jits::read_input(ticket.call, wrapper.system_directories());
-  try {
-    // Now, so that it is this call that fails and warns. The link then finds it stored.
-    fmt::print(stderr, "{}", wrapper.obtain(ticket.call).log);
-  } catch (const ToolchainError&) {  // NOLINT(bugprone-empty-catch)
-    // The store may have it under the link's own flags.
-  } catch (const MissError&) {  // NOLINT(bugprone-empty-catch)
+  jits::read_input(ticket.call);
+  if (ticket.call.needs_its_directory) throw PassOn("the source includes a file beside it");
+  // Compiled now, so that this is the call that prints the messages. If it cannot be, the store may
+  // still have it under the link's own flags.
+  std::optional<compile::Artifact> artifact = wrapper.find_kernel(ticket.call);
+  if (!artifact && wrapper.settings().on_miss != OnMiss::error &&
+      !wrapper.real_program(bisheng()).empty()) {
+    artifact = wrapper.compile_kernel(ticket.call);
+    ticket.was_compiled = "yes";
   }
-  write_output(ticket.call.output, ticket.text());
+  if (artifact) fmt::print(stderr, "{}", artifact->log);
+  action::write_output(absolute_path(ticket.call.output), ticket.text());
+  return 0;
 }
 
-void make_real_objects(const Wrapper& wrapper, const Words& arguments) {
+void make_real_objects(Wrapper& wrapper, const Words& arguments) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const bool is_output = i > 0 && arguments[i - 1] == "-o";
     auto ticket = is_output ? std::nullopt : Ticket::in(arguments[i]);
     if (!ticket) continue;
     compile::append(ticket->arguments, {"-o", absolute_path(arguments[i])});
-    if (!wrapper.run(kCompiler, ticket->arguments, ticket->directory))
+    if (!wrapper.run(bisheng(), ticket->arguments, ticket->directory))
       throw std::runtime_error("cannot make the object " + arguments[i]);
   }
 }
 
-void link_step(const Wrapper& wrapper, const Words& arguments) {
+int link_step(Wrapper& wrapper, const Words& arguments) {
   try {
     const CompilerCall link = jits::read_link_call(arguments);
     auto ticket = Ticket::in(link.input);
-    if (!ticket) throw InputError("the object did not come from stoker-bisheng");
+    if (!ticket) throw PassOn("the object did not come from stoker-bisheng");
     ticket->call.source.link_flags = link.source.link_flags;
-    write_output(link.output, wrapper.obtain(ticket->call).bytes);
+    std::optional<compile::Artifact> artifact = wrapper.find_kernel(ticket->call);
+    if (artifact && ticket->was_compiled.empty()) wrapper.log_hit(ticket->call);
+    if (!artifact) artifact = wrapper.compile_kernel(ticket->call);
+    action::write_output(absolute_path(link.output), artifact->binary);
+    return 0;
   } catch (const Cancelled&) {
     throw;
   } catch (const MissError&) {
     throw;
-  } catch (const Error&) {
+  } catch (const Error& error) {
     make_real_objects(wrapper, arguments);  // The real linker is next.
-    throw;
+    throw PassOn(error.what(), PassOn::Work::other);
   }
 }
 
@@ -126,16 +139,15 @@ fs::path overlay_in_use(const fs::path& program) {
   return found == roots.end() ? fs::path() : absolute_path(*found);
 }
 
-void wrap_cann(const fs::path& program, const Words& arguments) {
+int wrap_cann(const fs::path& program, const Words& arguments) {
   const fs::path overlay = overlay_in_use(program);
   TextMap variables;
   if (!overlay.empty()) variables["ASCEND_HOME_PATH"] = ascend::behind_overlay(overlay);
-  const Wrapper wrapper(variables);
-  if (program.filename() == "ld.lld") {
-    wrapper.serve(kLinker, arguments, [&] { link_step(wrapper, arguments); });
-  } else {
-    wrapper.serve(kCompiler, arguments, [&] { compile_step(wrapper, arguments, overlay); });
-  }
+  Wrapper wrapper(variables);
+  if (program.filename() == "ld.lld")
+    return wrapper.serve(linker(), arguments, [&] { return link_step(wrapper, arguments); });
+  return wrapper.serve(bisheng(), arguments,
+                       [&] { return compile_step(wrapper, arguments, overlay); });
 }
 
 int overlay_command(Words arguments) {
@@ -190,5 +202,5 @@ int main(int argc, char** argv) {
     const auto is_overlay = [](const std::string& word) { return word.starts_with("--overlay"); };
     if (std::ranges::any_of(arguments, is_overlay)) return overlay_command(arguments);
   }
-  return exit_status_of("stoker-bisheng", [&] { wrap_cann(program, arguments); });
+  return exit_status_of("stoker-bisheng", [&] { return wrap_cann(program, arguments); });
 }

@@ -1,61 +1,92 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include <stoker/runtime.hpp>
-
+#include "runtime/action/event_log.hpp"
+#include "runtime/jits/compile_command.hpp"
 #include "runtime/jits/compiler_call.hpp"
-#include "runtime/settings/settings.hpp"
+#include "runtime/launch/kernel_compiler.hpp"
 
 namespace stoker::wrappers {
 
 using jits::CompilerCall;
+using jits::PassOn;
 using jits::Words;
 
 // A program that a wrapper takes the place of.
 struct Tool {
-  std::string_view name;
-  std::string_view targets;           // What the names of its targets start with.
-  fs::path (*find)(const Settings&);  // Throws ToolchainError.
+  std::string name;
+  std::function<fs::path(const Settings&)> find;  // Throws ToolchainError.
 };
 
-// What stoker-nvcc and stoker-bisheng have in common.
+// The compiler has refused a source, and what() is what it printed.
+class SourceRefused : public CompileError {
+ public:
+  using CompileError::CompileError;
+};
+
+// What the wrappers have in common. One serves one call.
 class Wrapper {
  public:
-  // `variables` replace the process's own, also for the real tool. Throws InputError for a bad
-  // setting.
+  // `variables` replace the process's own, also for the real tool.
   explicit Wrapper(const TextMap& variables = {});
+  ~Wrapper();
 
   const Settings& settings() const { return settings_; }
 
-  // Answers --version, else runs `cached`. If that throws for any reason but a signal or the miss
-  // policy, the real tool gets the arguments, so every failure is in its words and has its status.
-  void serve(const Tool& tool, const Words& arguments, const std::function<void()>& cached) const;
+  // Answers --version, and otherwise returns the status that `cached` gives. If that throws PassOn,
+  // or runs into trouble of Stoker's own, this process becomes the real tool.
+  int serve(const Tool& tool, const Words& arguments, const std::function<int()>& cached);
 
-  // The directories that a C++ compiler on this machine searches without being told.
-  Words system_directories() const;
+  // Serves a compile from the action cache, and returns its status. After a miss, `otherwise` may
+  // still serve it in another way, and returns whether it did.
+  int compile(const Tool& tool, const Words& arguments,
+              const std::function<bool()>& otherwise = {});
 
-  // From the store, or compiled into it.
-  Binary obtain(const CompilerCall& call) const;
+  // A kernel from the store, which may also come from a template or a plan. nullopt on a miss.
+  std::optional<compile::Artifact> find_kernel(const CompilerCall& call);
+  // Compiles one that missed. Throws SourceRefused, ToolchainError, and MissError under ON_MISS.
+  compile::Artifact compile_kernel(const CompilerCall& call);
+  // Tells the report of a kernel that find_kernel() has found.
+  void log_hit(const CompilerCall& call);
 
   // Runs the real tool in `directory`. Returns whether it succeeded.
-  bool run(const Tool& tool, const Words& arguments, const fs::path& directory) const;
+  bool run(const Tool& tool, const Words& arguments, const fs::path& directory);
+
+  // Empty on a machine that does not have it.
+  fs::path real_program(const Tool& tool) const;
 
  private:
+  core::KernelCompiler& compiler();
+  compile::Request request_for(const CompilerCall& call);
+  TextMap environment_for(const fs::path& program) const;
   [[noreturn]] void become(const fs::path& program, const Words& arguments) const;
-  void answer_version(const Tool& tool, const Words& arguments) const;
+  [[noreturn]] void pass_on(const Tool& tool, const Words& arguments, const PassOn& reason);
+  void answer_version(const Tool& tool, const Words& arguments);
+  // Applies ON_MISS to a compile that is about to start.
+  void check_may_compile(const std::string& name, const std::string& reason,
+                         const std::function<void()>& add_to_history);
+  void log_event(action::Event event) const;
 
-  TextMap environment_;  // For the real tool.
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const TextMap environment_;  // For the real tool.
+  std::string bad_setting_;
   RuntimeOptions options_;
-  Settings settings_;
+  const Settings settings_;
+  std::string jit_;
+  std::string miss_reason_;  // Of the last find_kernel().
+  std::optional<core::KernelCompiler> compiler_;
 };
 
-// Writes a compiler's output, without making its directory.
-void write_output(const fs::path& file, std::string_view bytes);
+// Removes and returns the compiler's name if the wrapper was called as a launcher, as in
+// `stoker-nvcc /path/to/nvcc -c a.cu`.
+std::optional<std::string> take_launched_program(Words& arguments);
 
-// A wrapper's main(): runs `work`, and turns what it throws into a message and a status.
-int exit_status_of(std::string_view program, const std::function<void()>& work);
+// A wrapper's main(): returns the status of `work`, or turns what it throws into a message.
+int exit_status_of(std::string_view program, const std::function<int()>& work);
 
 }  // namespace stoker::wrappers

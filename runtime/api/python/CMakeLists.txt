@@ -40,5 +40,5 @@ if(SKBUILD)
   # `stoker exec` puts a copy on PYTHONPATH. This one serves an engine that replaces PYTHONPATH.
   install(FILES ${PROJECT_SOURCE_DIR}/tools/cli/exec/python/stoker_triton.py DESTINATION .)
   # An engine starts these for every kernel, so they do not wait for the package to be imported.
-  install(TARGETS stoker-nvcc stoker-bisheng RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS stoker-nvcc stoker-c++ stoker-bisheng RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()
