@@ -82,6 +82,7 @@ run_programs() {
   [[ " ${names[*]} " != *" fleet "* ]] || need_packages redis-tools
   [[ " ${names[*]} " != *" peers "* ]] || need_peers
   [[ " ${names[*]} " != *" ranks "* ]] || need_engines
+  [[ " ${names[*]} " != *" wrapper "* ]] || { need_engines && need_peers; }
   [[ " ${names[*]} " != *" triton "* ]] || need_wheels triton
   build release "${names[@]/%/_$kind}"
   for word in "${names[@]}"; do
