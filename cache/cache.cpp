@@ -150,6 +150,21 @@ std::string Cache::write_failure() const {
   return state_->put_failure.empty() ? state_->publish_failure : state_->put_failure;
 }
 
+bool Cache::is_in_place(const Digest& key) {
+  bool found = false;
+  const ReadTier::Visitor has_binary = [&](Reader& reader) {
+    return std::ranges::any_of(reader.find(key), &Entry::has_binary);
+  };
+  try_reading(state_->warnings, [&] {
+    const auto stores = state_->stores(Intent::read);
+    const bool is_temporary = stores->shared || !stores->layout.complaint.empty();
+    found = std::ranges::any_of(stores->tiers, [&](const auto& tier) {
+      return !(is_temporary && tier.get() == stores->store_tier) && tier->search(has_binary).found;
+    });
+  });
+  return found;
+}
+
 std::optional<std::string> Cache::recall(const Digest& key) {
   std::optional<std::string> value;
   const ReadTier::Visitor fetch = [&](Reader& reader) {

@@ -74,6 +74,8 @@ class Cache {
   // Why something that was put is not in the configured locations: it went to a temporary store, it
   // was dropped, or it is not published yet. Empty if all is well.
   std::string write_failure() const;
+  // Whether a configured location has a binary under the key. A temporary store does not count.
+  bool is_in_place(const Digest& key);
 
   // The auxiliary cache, for work that can be done again, such as a compiler probe. Its values are
   // checked and evicted as entries are, and never leave the machine.

@@ -62,6 +62,23 @@ class Tally {
     }
   }
 
+  // Kernels that went to a temporary store, or that a shared directory did not take, are not where
+  // the next machine will look for them.
+  void fail_misplaced() {
+    compiler_.store.publish();
+    const std::string cause = compiler_.store.write_failure();
+    if (cause.empty()) return;
+    const std::string message =
+        fmt::format("it is not in {}: {}", compiler_.settings.spelling("CACHE_DIR"), cause);
+    for (const auto& [index, was_compiled] : successes_) {
+      if (failures_.contains(index) ||
+          (!was_compiled && compiler_.store.is_in_place(plan_.requests[index].key)))
+        continue;
+      --(was_compiled ? progress.compiled : progress.cached);
+      fail(index, message);
+    }
+  }
+
   PrewarmReport report() const {
     PrewarmReport report{.requested = plan_.combinations,
                          .distinct = progress.distinct,
@@ -145,7 +162,10 @@ PrewarmReport supply_all(const ExpandedPlan& plan, KernelCompiler& compiler,
   const compile::Scheduler::Totals totals =
       compiler.scheduler.compile(plan.requests, misses, options);
   if (tally.progress.fraction < 1) on_progress(1);
-  if (!use) tally.fail_evicted();
+  if (!use) {
+    tally.fail_evicted();
+    tally.fail_misplaced();
+  }
 
   PrewarmReport report = tally.report();
   report.batches = totals.batches;
@@ -159,6 +179,7 @@ PrewarmReport check_all(const ExpandedPlan& plan, KernelCompiler& compiler) {
   const auto missed =
       compiler.lookup.search(plan.requests, false, std::bind_front(&Tally::add, &tally));
   tally.fail_evicted();
+  tally.fail_misplaced();
   PrewarmReport report = tally.report();
   for (const auto& [index, reason] : missed) {
     report.missing.push_back(describe_miss(plan.requests[index], reason));

@@ -354,3 +354,17 @@ def test_a_misspelt_fact_gets_a_warning(stoker, fill):
 def test_the_targets_own_facts_get_no_warning(stoker):
     stoker.write("k.asc", "int x;")
     assert stoker("check", "--source", "k.asc", "--compile-commands").stderr == ""
+
+
+def test_a_prewarm_that_cannot_write_where_it_was_told_fails(stoker, fill):
+    stoker("prewarm", fill(1))
+    stoker("cache", "export", "first.bundle")
+    stoker.write("file", "")
+    stoker.env["STOKER_JIT_CACHE_DIR"] = "file/store:first.bundle"
+    assert stoker.json("prewarm", fill(1))["cached"] == 1
+    # The later runs find the kernel in a temporary store, which is no better.
+    for words in ([], [], ["--check"]):
+        [failure] = stoker.json("prewarm", fill(1, 2), *words, status=1)["failures"]
+        assert failure["kernel"] == "fill value=2"
+        assert "it is not in STOKER_JIT_CACHE_DIR" in failure["message"]
+        assert "Not a directory" in failure["message"]
