@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,13 +20,15 @@
 #include "cache/locks/claims.hpp"
 #include "cache/mode.hpp"
 #include "cache/remote/address.hpp"
+#include "cache/remote/network.hpp"
 #include "cache/signing/keys.hpp"
 
 namespace stoker::cache {
 
 struct Config {
-  // Directories and bundles, searched in order. The first writable directory takes the writes.
-  // Empty means default_directory, which is made private and is not trusted unless it is.
+  // Directories, bundles and references to bundles, searched in order. The first writable directory
+  // takes the writes. Empty means default_directory, which is made private and is not trusted
+  // unless it is.
   std::vector<std::filesystem::path> locations;
   std::filesystem::path default_directory;  // Empty where there is no HOME.
   std::filesystem::path temp_directory;     // Where a private local directory can be made.
@@ -38,6 +41,7 @@ struct Config {
   std::optional<RemoteAddress> remote;
   // An entry that these refuse is hidden from every call.
   Keys keys;
+  Network network;
 };
 
 // What find() answers. Without entries it is a miss, unless `failure` says why a layer that might
@@ -133,6 +137,12 @@ class Cache {
   RemovalReport clear();
   TransferReport export_bundle(const std::filesystem::path& file, std::span<const Entry> entries);
   TransferReport import_bundle(const std::filesystem::path& file);
+  // The same two for a bundle on a network; see remote/object_store/reference.hpp. They also throw
+  // InputError. The same entries always make the same bundle.
+  TransferReport push(std::string_view reference, std::span<const Entry> entries,
+                      const std::map<std::string, std::string>& annotations,
+                      const Progress& progress = {});
+  TransferReport pull(std::string_view reference, const Progress& progress = {});
 
  private:
   struct State;

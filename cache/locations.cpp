@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "cache/bundle/fetched.hpp"
 #include "cache/local/file_names.hpp"
 #include "cache/locks/lock_file.hpp"
 
@@ -93,6 +94,10 @@ Locations lay_out(const Config& config, Intent intent) {
 
   for (const Directory& location : locations_of(config)) {
     paths.push_back(location.path);
+    if (is_reference(location.path.native())) {
+      layout.tiers.push_back({.access = Access::guest, .reference = location.path});
+      continue;
+    }
     if (const auto reason = location.exists() ? location.why_untrusted() : std::nullopt) {
       reasons.push_back(*reason);
       layout.distrusts = true;
@@ -127,6 +132,11 @@ Locations lay_out(const Config& config, Intent intent) {
     layout.complaint = join(reasons, "; ");
     if (const auto directory = private_directory(config, join(paths, ":"), intent))
       adopt(*directory);
+  }
+  for (Locations::Place& place : layout.tiers) {
+    if (layout.store && !place.reference.empty()) {
+      place.location.path = fetched_path(layout.store->path, place.reference);
+    }
   }
   return layout;
 }

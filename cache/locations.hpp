@@ -13,8 +13,9 @@ namespace stoker::cache {
 // What each configured location is used for.
 struct Locations {
   struct Place {
-    Directory location;  // A directory, or a single file.
-    Access access;       // `owner` marks the store.
+    Directory location;     // A directory, or a single file.
+    Access access;          // `owner` marks the store.
+    std::string reference;  // Where the file is fetched from, if it is.
     friend bool operator==(const Place&, const Place&) = default;
   };
 

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "cache/bundle/bundle.hpp"
+#include "cache/bundle/fetched.hpp"
 #include "cache/cache.hpp"
 #include "cache/local/file_names.hpp"
 #include "cache/state.hpp"
@@ -189,7 +190,7 @@ StoreStats Cache::stats() {
         jit.binary_bytes += entry.binary_bytes;
         jit.compile_seconds += entry.compile_seconds;
       }
-      StoreStats::Layer summary{path, "read-only store", entries.size()};
+      StoreStats::Layer summary{tier->name(), "read-only store", entries.size()};
       for (const fs::path& file : tier->list()) {
         summary.bytes += bytes_on_disk(file);
         if (file == path) summary.kind = "bundle";
@@ -247,8 +248,14 @@ RemovalReport Cache::collect_garbage(std::uint64_t max_bytes) {
 }
 
 RemovalReport Cache::clear() {
-  return maintain(state_->warnings,
-                  [&] { return state_->remove([](Store& store) { return store.clear(); }, 0); });
+  return maintain(state_->warnings, [&] {
+    state_->has_layers_to_fetch = false;
+    RemovalReport report = state_->remove([](Store& store) { return store.clear(); }, 0);
+    const auto stores = state_->stores(Intent::read);
+    if (stores->layout.store) report.bytes += remove_fetched(stores->layout.store->path);
+    stores->refresh();
+    return report;
+  });
 }
 
 TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry> entries) {
@@ -281,50 +288,87 @@ TransferReport Cache::export_bundle(const fs::path& file, std::span<const Entry>
   });
 }
 
-TransferReport Cache::import_bundle(const fs::path& file) {
-  return maintain(state_->warnings, [&] {
-    TransferReport report{.bytes = bytes_on_disk(file)};
-    std::vector<Entry> entries;
-    {
-      const ForkGuard guard;
-      const auto open = [&] {
-        auto reader = std::make_unique<Reader>(file, Access::guest);
-        reader->screen(state_->trust, false);
-        return reader;
-      };
-      std::unique_ptr<Reader> reader;
-      Reader::visit_current(reader, open, [&](Reader& current) {
-        entries = current.entries();
-        return false;
-      });
-      report.refused = reader->refusals();
-      report.damaged = reader->take_corrupt_rows().size();
-    }
-    if (report.bytes > state_->config.max_bytes) {
-      throw StoreError(fmt::format(
-          "cannot import {}: its {} bytes are over CACHE_MAX_SIZE ({}). Raise that, or list the "
-          "bundle in CACHE_DIR",
-          file.string(), report.bytes, state_->config.max_bytes));
-    }
-    const auto stores = state_->stores(Intent::write);
-    if (!stores->layout.complaint.empty()) {
-      throw StoreError(
-          fmt::format("cannot import {}: {}", file.string(), stores->layout.complaint));
-    }
-
-    ReadTier bundle({{fs::absolute(file)}, Access::guest}, state_->trust, state_->warnings);
-    const BlobSource source = [&](const Digest& blob) { return bundle.read_packed(blob); };
-    in_steps(entries, kWriteStep, [&](std::span<const Entry> some) {
-      const TransferReport step = stores->store->add(some, source, IfPresent::keep);
-      report.entries += step.entries;
-      report.already_there += step.already_there;
-      report.damaged += step.damaged;
+TransferReport Cache::State::import_from(const Locations::Place& place) {
+  const fs::path& file = place.location.path;
+  ReadTier bundle(place, trust, warnings);
+  TransferReport report{.bytes = bytes_on_disk(file)};
+  std::vector<Entry> entries;
+  {
+    const ForkGuard guard;
+    const auto open = [&] { return bundle.open(file); };
+    std::unique_ptr<Reader> reader;
+    Reader::visit_current(reader, open, [&](Reader& current) {
+      entries = current.entries();
+      return false;
     });
-    stores->store_tier->refresh();
-    if (stores->shared) {
-      state_->queue_for_publishing(entries, State::Occasion::used);
-      state_->publish(*stores);
-    }
+    report.refused = reader->refusals();
+    report.damaged = reader->take_corrupt_rows().size();
+  }
+  if (report.bytes > config.max_bytes) {
+    throw StoreError(fmt::format(
+        "cannot import {}: its {} bytes are over CACHE_MAX_SIZE ({}). Raise that, or list the "
+        "bundle in CACHE_DIR",
+        bundle.name(), report.bytes, config.max_bytes));
+  }
+  const auto stores = this->stores(Intent::write);
+  if (!stores->layout.complaint.empty()) {
+    throw StoreError(fmt::format("cannot import {}: {}", bundle.name(), stores->layout.complaint));
+  }
+
+  const BlobSource source = [&](const Digest& blob) { return bundle.read_packed(blob); };
+  in_steps(entries, kWriteStep, [&](std::span<const Entry> some) {
+    const TransferReport step = stores->store->add(some, source, IfPresent::keep);
+    report.entries += step.entries;
+    report.already_there += step.already_there;
+    report.damaged += step.damaged;
+  });
+  stores->store_tier->refresh();
+  if (stores->shared) {
+    queue_for_publishing(entries, Occasion::used);
+    publish(*stores);
+  }
+  return report;
+}
+
+TransferReport Cache::import_bundle(const fs::path& file) {
+  return maintain(state_->warnings,
+                  [&] { return state_->import_from({{fs::absolute(file)}, Access::guest}); });
+}
+
+TransferReport Cache::push(std::string_view reference, std::span<const Entry> entries,
+                           const std::map<std::string, std::string>& annotations,
+                           const Progress& progress) {
+  const Reference destination = Reference::parse(reference);
+  if (destination.scheme == Reference::Scheme::http || !destination.sha256.empty()) {
+    throw InputError("push takes oci://registry/name:tag or s3://bucket/key");
+  }
+  // Times of use would make each push differ from the last.
+  std::vector<Entry> copies(entries.begin(), entries.end());
+  for (Entry& entry : copies) entry.used = entry.created;
+  std::ranges::sort(copies, {}, [](const Entry& entry) { return row_id(entry); });
+  const TempDirectory scratch(state_->config.temp_directory);
+  TransferReport report = export_bundle(scratch / "kernels.bundle", copies);
+  // A mistyped or damaged store must not replace the bundle that is there.
+  if (report.damaged == copies.size()) {
+    throw StoreError(
+        fmt::format("there is nothing to push, so {} is left as it is", destination.shown));
+  }
+  const Shipment shipment = push_bundle(destination, scratch / "kernels.bundle", annotations,
+                                        state_->config.network, progress);
+  report.digest = shipment.digest;
+  report.moved = shipment.moved;
+  return report;
+}
+
+TransferReport Cache::pull(std::string_view reference, const Progress& progress) {
+  const Reference source = Reference::parse(reference);
+  return maintain(state_->warnings, [&] {
+    const TempDirectory scratch(state_->config.temp_directory);
+    const fs::path file = scratch / "kernels.bundle";
+    const Shipment shipment = fetch_bundle(source, file, state_->config.network, progress);
+    TransferReport report = state_->import_from({{file}, Access::guest, std::string(reference)});
+    report.digest = shipment.digest;
+    report.moved = shipment.moved;
     return report;
   });
 }

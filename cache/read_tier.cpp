@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cache/bundle/fetched.hpp"
 #include "cache/local/atomic_file.hpp"
 #include "cache/local/file_names.hpp"
 
@@ -31,7 +32,9 @@ void ReadTier::refresh() {
 
 std::vector<fs::path> ReadTier::list() const {
   const fs::path& path = place_.location.path;
-  if (!place_.location.exists() && path.extension() != ".bundle") return {};
+  // A missing bundle is worth a warning, but a failed fetch has given one already.
+  if (!place_.location.exists() && (path.extension() != ".bundle" || !place_.reference.empty()))
+    return {};
   // Someone else may have made the directory since the layout was decided.
   if (const auto reason = place_.location.why_untrusted()) throw StoreError(*reason);
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return {path};
@@ -50,8 +53,18 @@ std::unique_ptr<Reader> ReadTier::open(const fs::path& file) const {
   // The file's location decides this, since its header can be forged.
   const bool is_local_store = place_.access != Access::snapshot && file != place_.location.path &&
                               file.extension() != ".bundle";
-  reader->screen(trust_, is_local_store);
+  Origin origin{.name = file, .is_own = is_local_store};
+  if (!place_.reference.empty()) {
+    origin.name = name();
+    origin.exposure = exposure_of_fetched(file);
+  }
+  reader->screen(trust_, std::move(origin));
   return reader;
+}
+
+std::string ReadTier::name() const {
+  return place_.reference.empty() ? place_.location.path.string()
+                                  : Reference::parse(place_.reference).shown;
 }
 
 void ReadTier::scan() {

@@ -46,6 +46,8 @@ class ReadTier {
   std::unique_ptr<Reader> open(const fs::path& file) const;
 
   const Locations::Place& place() const { return place_; }
+  // Its path or its reference, as messages show it.
+  std::string name() const;
   // The files as they are now, the stores first. Throws StoreError.
   std::vector<fs::path> list() const;
 

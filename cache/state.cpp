@@ -4,12 +4,17 @@
 
 #include <algorithm>
 
+#include "cache/bundle/fetched.hpp"
+#include "cache/local/file_names.hpp"
+#include "cache/locks/lock_file.hpp"
+
 namespace stoker::cache {
 namespace {
 
 // The program may change its working directory later.
 Config with_absolute_paths(Config config) {
   const auto anchor = [](fs::path& path) {
+    if (is_reference(path.native())) return;
     std::error_code ignored;
     if (!path.empty()) path = fs::absolute(path, ignored);
     while (path.has_relative_path() && !path.has_filename()) path = path.parent_path();
@@ -50,16 +55,43 @@ Cache::State::State(Config given)
     : config(with_absolute_paths(std::move(given))),
       shared_warnings(std::make_shared<Warnings>(config.warn)),
       trust(config.keys, warnings),
+      has_layers_to_fetch(std::ranges::any_of(
+          config.locations, [](const fs::path& path) { return is_reference(path.native()); })),
       hook({.in_child = [this] {
         unpublished.clear();
         unshared.clear();
       }}) {
   if (config.remote) {
-    remote.emplace(std::make_shared<RedisClient>(*config.remote, shared_warnings), trust);
+    remote.emplace(RemoteStore::open(*config.remote, config.network, shared_warnings), trust);
   }
 }
 
 std::shared_ptr<OpenStores> Cache::State::stores(Intent intent) {
+  if (!has_layers_to_fetch) return open_stores(intent);
+  // No lock is held over the fetch. Other threads that come meanwhile wait as other processes do.
+  std::shared_ptr<OpenStores> opened = open_stores(Intent::write);
+  fetch_layers(*opened);
+  has_layers_to_fetch = false;
+  return opened;
+}
+
+void Cache::State::fetch_layers(const OpenStores& stores) {
+  for (const Locations::Place& place : stores.layout.tiers) {
+    if (place.reference.empty()) continue;
+    warnings.attempt(Warnings::Kind::not_fetched, "Stoker carries on without that layer", [&] {
+      const Reference reference = Reference::parse(place.reference);
+      if (!stores.layout.store) {
+        throw StoreError(fmt::format("there is no directory to keep {} in", reference.shown));
+      }
+      const auto open_locks = [file = stores.layout.store->path / kLockName] {
+        return open_lock_file(file);
+      };
+      fetch_once(reference, place.location.path, config.network, Claims(open_locks));
+    });
+  }
+}
+
+std::shared_ptr<OpenStores> Cache::State::open_stores(Intent intent) {
   const Lock lock(mutex);
   if (settled || (current && intent == Intent::read)) return current;
   Locations layout = lay_out(config, intent);

@@ -47,7 +47,10 @@ struct Cache::State {
   explicit State(Config given);
 
   // The first write settles the layout for good. Until then it is a guess.
+  // The first call also fetches the layers that are references.
   std::shared_ptr<OpenStores> stores(Intent intent);
+  std::shared_ptr<OpenStores> open_stores(Intent intent);
+  void fetch_layers(const OpenStores& stores);
   // Searches one layer, and repairs the store if the search shows that it is damaged.
   ReadTier::Result search(OpenStores& stores, ReadTier& tier, const ReadTier::Visitor& visit);
   // Says where kernels go if no location takes them.
@@ -75,6 +78,7 @@ struct Cache::State {
 
   // The distinct entries of one layer.
   std::vector<Entry> entries_in(OpenStores& stores, ReadTier& tier);
+  TransferReport import_from(const Locations::Place& place);
   // Runs `from_store`, and brings a shared directory down to `shared_bytes`.
   RemovalReport remove(const std::function<RemovalReport(Store&)>& from_store,
                        std::uint64_t shared_bytes);
@@ -86,6 +90,7 @@ struct Cache::State {
   std::optional<Remote> remote;
   std::atomic<std::uint64_t> uploads = 0;
   DeferredWrites deferred;
+  std::atomic<bool> has_layers_to_fetch;
 
   std::mutex mutex;
   std::shared_ptr<OpenStores> current;

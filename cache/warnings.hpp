@@ -23,6 +23,7 @@ class Warnings {
     foreign,
     not_stored,
     not_published,
+    not_fetched,
     remote,
     untrusted
   };

@@ -10,6 +10,7 @@
 //   *.bundle                    Read-only layers.
 //   published-v2.*.bundle       Bundles that Stoker publishes, merges and evicts.
 //   published-v1.*.bundle       Those of format 1, which it only evicts.
+//   fetched/                    Bundles from a network; see bundle/fetched.hpp.
 //   .stoker-*.tmp               Files that are still being written.
 
 #include <cstdint>

@@ -110,10 +110,12 @@ bool Reader::outdated() const {
   return (kind() == FileKind::store && !follows_writers_) || connection_.files().differ_from_disk();
 }
 
-void Reader::screen(Trust& trust, bool is_own) {
+void Reader::screen(Trust& trust, Origin origin) {
   trust_ = &trust;
-  origin_ = {.name = file(), .exposure = trust.allows_unsigned() ? "" : why_exposed().value_or("")};
-  origin_.is_own = is_own && kind() == FileKind::store && origin_.exposure.empty();
+  origin_ = std::move(origin);
+  if (origin_.exposure.empty()) origin_.exposure = why_exposed().value_or("");
+  if (trust.allows_unsigned()) origin_.exposure.clear();
+  origin_.is_own = origin_.is_own && kind() == FileKind::store && origin_.exposure.empty();
 }
 
 bool Reader::admits(Entry& entry) {

@@ -54,9 +54,9 @@ class Reader {
                             const std::function<std::unique_ptr<Reader>()>& open,
                             const std::function<bool(Reader&)>& visit);
 
-  // From here on, what `trust` refuses reads as absent. `is_own` is for a store of this machine; in
-  // any other file, every entry counts as imported.
-  void screen(Trust& trust, bool is_own);
+  // From here on, what `trust` refuses reads as absent. Except in a store of this machine, every
+  // entry counts as imported. The file's own exposure is added to that of `origin`.
+  void screen(Trust& trust, Origin origin);
   // The entries that were refused so far.
   std::uint64_t refusals() const { return refusals_; }
 

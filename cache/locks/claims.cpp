@@ -7,7 +7,7 @@
 
 #include "cache/locks/failure_log.hpp"
 #include "cache/locks/lock_file.hpp"
-#include "cache/remote/redis/leases.hpp"
+#include "cache/remote/leases.hpp"
 
 namespace stoker::cache {
 namespace {
@@ -30,7 +30,7 @@ struct Claims::State {
   std::optional<Leases> leases;
 };
 
-Claims::Claims(std::function<Descriptor()> open_locks, std::shared_ptr<RedisClient> server)
+Claims::Claims(std::function<Descriptor()> open_locks, std::shared_ptr<RemoteStore> server)
     : state_(std::make_unique<State>(std::move(open_locks))) {
   if (server) state_->leases.emplace(std::move(server));
 }

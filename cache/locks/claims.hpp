@@ -13,7 +13,7 @@
 namespace stoker::cache {
 
 class LockFile;
-class RedisClient;
+class RemoteStore;
 
 // The keys that one request is compiling. A claim excludes every other Claims on the store, in this
 // process or another. The operating system holds it, so it ends with its owner, and neither a
@@ -22,7 +22,7 @@ class RedisClient;
 class Claims {
  public:
   // `open_locks` opens the lock file anew. If it cannot, every claim is granted.
-  explicit Claims(std::function<Descriptor()> open_locks, std::shared_ptr<RedisClient> server = {});
+  explicit Claims(std::function<Descriptor()> open_locks, std::shared_ptr<RemoteStore> server = {});
   Claims(Claims&&) noexcept;
   ~Claims();  // Releases all.
 

@@ -11,16 +11,19 @@
 
 #include <stoker/error.hpp>
 
+#include "base/files.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
+#include "cache/remote/object_store/reference.hpp"
 
 namespace stoker::cache {
 namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr const char* kForms =
-    "expected redis://[[user:]password@]host[:port][/db] or "
-    "redis+unix://[[user:]password@]/path[?db=N]";
+    "expected redis://[[user:]password@]host[:port][/db], the same with rediss://, "
+    "redis+unix://[[user:]password@]/path[?db=N], or s3://bucket[/prefix]";
+constexpr std::chrono::seconds kS3Timeout{5};
 
 // Removes and returns what follows the first `separator`.
 std::string_view cut_after(std::string_view& text, char separator) {
@@ -115,9 +118,26 @@ void read_socket(std::string_view text, RemoteAddress& address) {
   }
 }
 
+void read_bucket(std::string_view text, RemoteAddress& address) {
+  address.prefix = cut_after(text, '/');
+  if (!address.prefix.empty() && !address.prefix.ends_with('/')) address.prefix += '/';
+  if (!is_bucket_name(text)) throw InputError(kForms);
+  address.bucket = text;
+  address.timeout = kS3Timeout;
+}
+
 void read_option(std::string_view name, RemoteAddress& address) {
   const std::string value = decode(cut_after(name, '='));
-  if (name == "db") {
+  const bool is_common = name == "timeout" || name == "lease" || name == "readonly";
+  if (!address.bucket.empty() && !is_common) {
+    throw InputError("unknown option; expected timeout, lease or readonly");
+  }
+  if (name == "ca" || name == "cert" || name == "key") {
+    if (!address.tls) throw InputError("ca, cert and key need rediss://");
+    (name == "ca"     ? address.ca_file
+     : name == "cert" ? address.cert_file
+                      : address.key_file) = absolute_path(value);
+  } else if (name == "db") {
     address.database = database_in(value);
   } else if (name == "user" || name == "username") {
     address.user = value;
@@ -132,7 +152,8 @@ void read_option(std::string_view name, RemoteAddress& address) {
     if (!on) throw InputError("readonly takes 1 or 0");
     address.read_only = *on;
   } else {
-    throw InputError("unknown option; expected db, user, password, timeout, lease or readonly");
+    throw InputError(
+        "unknown option; expected db, user, password, timeout, lease, readonly, ca, cert or key");
   }
 }
 
@@ -142,23 +163,22 @@ RemoteAddress RemoteAddress::parse(std::string_view url) {
   url = trim(url);
   std::string_view rest = cut_after(url, ':');
   const std::string scheme = replace_all(to_lower(url), "valkey", "redis");
-  if (scheme == "rediss") {
-    throw InputError("TLS is not supported; use redis:// through a tunnel such as stunnel");
-  }
   const bool is_socket = scheme == "unix" || scheme == "redis+unix";
-  if ((!is_socket && scheme != "redis") || !rest.starts_with(is_socket ? "/" : "//")) {
+  if ((!is_socket && scheme != "redis" && scheme != "rediss" && scheme != "s3") ||
+      !rest.starts_with(is_socket ? "/" : "//")) {
     throw InputError(kForms);
   }
   if (rest.starts_with("//")) rest.remove_prefix(2);
 
-  RemoteAddress address;
+  RemoteAddress address{.tls = scheme == "rediss"};
   // The last '@', so that a password may hold '@', '/' and '#' as they are.
   if (const std::size_t at = rest.rfind('@'); at != kNowhere && !(is_socket && rest[0] == '/')) {
+    if (scheme == "s3") throw InputError("S3 takes its credentials from AWS's variables and files");
     read_credentials(rest.substr(0, at), address);
     rest.remove_prefix(at + 1);
   }
   const std::string_view options = cut_after(rest, '?');
-  (is_socket ? read_socket : read_host)(rest, address);
+  (scheme == "s3" ? read_bucket : is_socket ? read_socket : read_host)(rest, address);
   for (const std::string_view option : split(options, '&')) {
     if (!option.empty()) read_option(option, address);
   }
@@ -166,19 +186,24 @@ RemoteAddress RemoteAddress::parse(std::string_view url) {
 }
 
 std::string RemoteAddress::text() const {
+  if (!bucket.empty()) return fmt::format("s3://{}/{}", bucket, prefix);
   const std::string who = user.empty() && password.empty() ? "" : user + ":***@";
   if (!socket.empty()) return fmt::format("redis+unix://{}{}?db={}", who, socket, database);
-  return fmt::format("redis://{}{}:{}/{}", who, contains(host, ":") ? "[" + host + "]" : host, port,
-                     database);
+  return fmt::format("redis{}://{}{}:{}/{}", tls ? "s" : "", who,
+                     contains(host, ":") ? "[" + host + "]" : host, port, database);
 }
 
 std::string RemoteAddress::text_with_options() const {
   const RemoteAddress usual;
   const auto seconds = [](auto time) { return std::chrono::duration<double>(time).count(); };
   std::vector<std::string> options;
-  if (timeout != usual.timeout) options.push_back(fmt::format("timeout={}", seconds(timeout)));
+  if (timeout != (bucket.empty() ? usual.timeout : kS3Timeout))
+    options.push_back(fmt::format("timeout={}", seconds(timeout)));
   if (lease != usual.lease) options.push_back(fmt::format("lease={}", seconds(lease)));
   if (read_only) options.emplace_back("readonly=1");
+  if (!ca_file.empty()) options.push_back("ca=" + ca_file);
+  if (!cert_file.empty()) options.push_back("cert=" + cert_file);
+  if (!key_file.empty()) options.push_back("key=" + key_file);
   return options.empty() ? text() : text() + (socket.empty() ? "?" : "&") + join(options, "&");
 }
 

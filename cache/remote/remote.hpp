@@ -1,12 +1,10 @@
 #pragma once
 
-// The format of the remote tier, version 2. redis/leases.hpp has the rest of its keys.
+// Entries on the remote tier, in format 2. Each RemoteStore says where it keeps them.
 //
-//   stoker:1:blob:DIGEST   One zstd frame without a dictionary. Both versions share these.
-//   stoker:2:entries:KEY   A hash with a field for each toolchain, header list and signer.
-//   stoker:1:entries:KEY   The same in version 1, which is read and never written.
-//
-// A field's value is these, each after its length in decimal and a line feed, with digests in hex.
+// A blob is one zstd frame without a dictionary. A key has a slot for each toolchain, header list
+// and signer. An entry is these fields, each after its length in decimal and a line feed, with
+// digests in hex.
 // They mean what they do in local/format.hpp. Version 1 ends with the signature.
 //
 //   key, toolchain, headers, binary, metadata, symbol, name, target, binary_bytes, created,
@@ -26,12 +24,12 @@
 
 #include "cache/cache.hpp"
 #include "cache/local/writer.hpp"
-#include "cache/remote/redis/client.hpp"
+#include "cache/remote/remote_store.hpp"
 #include "cache/signing/trust.hpp"
 
 namespace stoker::cache {
 
-// Entries and blobs on the server. Whatever it returns has been checked. Each call is one or two
+// Entries and blobs on the server. Whatever it returns has been checked. Each call is a few
 // round trips, so callers keep them small. Thread-safe; trouble is a warning, and then a miss.
 class Remote {
  public:
@@ -41,7 +39,7 @@ class Remote {
   };
   using Blobs = std::unordered_map<Digest, Blob>;
 
-  Remote(std::shared_ptr<RedisClient> server, Trust& trust)
+  Remote(std::shared_ptr<RemoteStore> server, Trust& trust)
       : server_(std::move(server)), trust_(trust) {}
 
   // Each key's entries, the newest first.
@@ -58,14 +56,14 @@ class Remote {
 
   // As far as the server has shown.
   Origin origin() const;
-  const std::shared_ptr<RedisClient>& server() const { return server_; }
-  // Asks on a connection of its own, whatever has happened before.
+  const std::shared_ptr<RemoteStore>& server() const { return server_; }
+  // Asks whatever has happened before.
   RemoteStatus status() const;
 
  private:
-  std::string field_of(const Entry& entry) const;
+  std::string slot_of(const Entry& entry) const;
 
-  std::shared_ptr<RedisClient> server_;
+  std::shared_ptr<RemoteStore> server_;
   Trust& trust_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -82,6 +83,12 @@ class Store {
   TransferReport export_bundle(const std::filesystem::path& file,
                                const ExportOptions& options = {}) const;
   TransferReport import_bundle(const std::filesystem::path& file) const;
+  // The same two for a bundle at oci://registry/name:tag or s3://bucket/key. A pull also takes
+  // oci://registry/name@sha256:HEX and https://. They throw InputError for any other reference.
+  using Progress = std::function<void(std::uint64_t bytes_done, std::uint64_t bytes)>;
+  TransferReport push(std::string_view reference, const ExportOptions& options = {},
+                      const Progress& progress = {}) const;
+  TransferReport pull(std::string_view reference, const Progress& progress = {}) const;
   // Adds the sources in a DeepGEMM or DeepJIT cache directory to the history, for a later prewarm
   // to compile. The engine's binaries are not taken. Throws InputError if the directory has no
   // kernel.

@@ -46,6 +46,9 @@ struct TransferReport {
   std::uint64_t damaged = 0;  // Left out.
   std::uint64_t bytes = 0;    // The bundle's size.
   std::uint64_t refused = 0;  // Left out for lack of a trusted signature.
+  // Only after a push or a pull.
+  std::string digest;       // "sha256:HEX" of the image, or else of the bundle.
+  std::uint64_t moved = 0;  // The bytes sent or received. 0 if the server had the bundle already.
 };
 
 // The state of the remote tier now.

@@ -18,7 +18,8 @@ inline cache::Config cache_config(const Settings& settings, const Log& log) {
           .mode = settings.cache_mode,
           .warn = [&log](const std::string& text) { log.warn(text); },
           .remote = settings.remote,
-          .keys = settings.keys};
+          .keys = settings.keys,
+          .network = {settings.environment, settings.allow_http}};
 }
 
 }  // namespace stoker::action

@@ -60,7 +60,7 @@ STOKER_RECORD(StoreStats::Jit, name, entries, binary_bytes, compile_seconds);
 STOKER_RECORD(StoreStats, entries, bytes, binary_bytes, max_bytes, layers, jits);
 STOKER_RECORD(VerifyReport, sound, problems);
 STOKER_RECORD(RemovalReport, entries, bytes);
-STOKER_RECORD(TransferReport, entries, already_there, damaged, refused, bytes);
+STOKER_RECORD(TransferReport, entries, already_there, damaged, refused, bytes, digest, moved);
 STOKER_RECORD(RemoteStatus, address, problem, writable, round_trip_seconds, server, bytes,
               max_bytes);
 

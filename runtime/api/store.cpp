@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <set>
 #include <unordered_set>
 
@@ -144,6 +145,44 @@ std::vector<cache::Entry> entries_for(const std::vector<std::string>& targets,
   return entries;
 }
 
+// What a registry shows about an image.
+std::map<std::string, std::string> annotations_for(const std::vector<cache::Entry>& entries,
+                                                   cache::Cache& store) {
+  std::map<std::string, std::set<std::string>> lists;
+  std::map<std::string, std::uint64_t> counts;
+  std::unordered_set<Digest> toolchains;
+  for (const cache::Entry& entry : entries) {
+    ++counts[entry.kind == cache::EntryKind::tuning ? "tuning" : kind_of(entry)];
+    if (!entry.has_binary() || !cache::is_counted(entry)) continue;
+    lists["jits"].emplace(cache::jit_of(entry));
+    if (!entry.target.empty()) lists["targets"].insert(entry.target);
+    if (entry.kind == cache::EntryKind::kernel && toolchains.insert(entry.toolchain).second) {
+      lists["toolchains"].insert(
+          compile::Details::parse(store.read(entry.metadata).value_or("")).toolchain);
+    }
+  }
+  std::map<std::string, std::string> annotations{
+      {"stoker.format", std::to_string(cache::kFormatVersion)}};
+  for (const auto& [name, values] : lists)
+    annotations["stoker." + name] = join({values.begin(), values.end()}, ", ");
+  for (const auto& [kind, count] : counts)
+    annotations["stoker.count." + kind] = std::to_string(count);
+  return annotations;
+}
+
+// Has `write` make a bundle of the entries that `options` choose.
+TransferReport export_with(
+    const ExportOptions& options, core::RuntimeState& runtime,
+    const std::function<TransferReport(const std::vector<cache::Entry>&)>& write) {
+  const auto entries = options.plan ? entries_for(*options.plan, options.targets, runtime)
+                                    : entries_for(options.targets, runtime);
+  const std::uint64_t refused = options.plan ? 0 : cache_of(&runtime).count_refused();
+  TransferReport report = write(entries);
+  report.refused = refused;
+  if (entries.empty()) runtime.compiler.log.warn("the bundle is empty");
+  return report;
+}
+
 }  // namespace
 
 std::vector<StoredKernel> Store::list() const {
@@ -188,14 +227,21 @@ RemovalReport Store::collect_garbage() const {
 
 TransferReport Store::export_bundle(const std::filesystem::path& file,
                                     const ExportOptions& options) const {
+  return export_with(options, *runtime_, [&](const auto& entries) {
+    return cache_of(runtime_).export_bundle(file, entries);
+  });
+}
+
+TransferReport Store::push(std::string_view reference, const ExportOptions& options,
+                           const Progress& progress) const {
   cache::Cache& store = cache_of(runtime_);
-  const auto entries = options.plan ? entries_for(*options.plan, options.targets, *runtime_)
-                                    : entries_for(options.targets, *runtime_);
-  const std::uint64_t refused = options.plan ? 0 : store.count_refused();
-  TransferReport report = store.export_bundle(file, entries);
-  report.refused = refused;
-  if (entries.empty()) runtime_->compiler.log.warn("the bundle is empty");
-  return report;
+  return export_with(options, *runtime_, [&](const auto& entries) {
+    return store.push(reference, entries, annotations_for(entries, store), progress);
+  });
+}
+
+TransferReport Store::pull(std::string_view reference, const Progress& progress) const {
+  return cache_of(runtime_).pull(reference, progress);
 }
 
 TransferReport Store::import_bundle(const std::filesystem::path& file) const {

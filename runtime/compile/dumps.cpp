@@ -32,7 +32,9 @@ fs::path dump_root(const Settings& settings) {
   if (!settings.dump_dir.empty()) return settings.dump_dir;
   std::error_code ignored;
   for (const fs::path& location : settings.cache_dir) {
-    if (!fs::is_regular_file(location, ignored)) return location / "dumps";
+    // A bundle on a network has no absolute path.
+    if (location.is_absolute() && !fs::is_regular_file(location, ignored))
+      return location / "dumps";
   }
   const fs::path home = settings.default_cache_dir();
   return home.empty() ? absolute_path("stoker-dumps") : home / "dumps";

@@ -10,6 +10,7 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "cache/remote/object_store/reference.hpp"
 
 namespace stoker {
 namespace {
@@ -109,6 +110,21 @@ void into_directories(Settings& settings, std::string_view text) {
   }
 }
 
+void into_locations(Settings& settings, std::string_view text) {
+  for (const std::string& location : cache::split_locations(text)) {
+    if (cache::is_reference(location)) {
+      cache::Reference::parse(location);
+      if (contains(location, "?")) {
+        throw InputError(
+            "a URL here may have no query, since listings would show it; use `cache pull`");
+      }
+      settings.cache_dir.emplace_back(location);
+    } else {
+      into_directories<&Settings::cache_dir>(settings, location);
+    }
+  }
+}
+
 // A switch that turns others on, and never off.
 template <auto... Members>
 void turns_on(Settings& settings, std::string_view text) {
@@ -139,17 +155,17 @@ constexpr Definition kTable[] = {
      "Whose tuned kernels to use and keep, such as `NVIDIA H200`, or `none` for the defaults. "
      "Unset: "
      "the device's own"},
-    {"CACHE_DIR", "", into_directories<&S::cache_dir>,
-     "Colon list of store directories and bundles; the first writable directory takes the writes. "
-     "Unset: "
-     "`stoker` in `$XDG_CACHE_HOME` or `~/.cache`"},
+    {"CACHE_DIR", "", into_locations,
+     "Colon list of store directories, bundles, and bundles on a network; the first writable "
+     "directory takes the writes. Unset: `stoker` in `$XDG_CACHE_HOME` or `~/.cache`"},
     {"CACHE_MAX_SIZE", "5GiB", [](S& s, Text t) { s.cache_max_size = parse_size(t); },
      "Past this size the least recently used kernels are evicted"},
     {"CACHE_MODE", "auto", into<&S::cache_mode>,
      "`local`, `shared` (a network file system), or `auto` to tell from the file system"},
     {"REMOTE", "", [](S& s, Text t) { s.remote = cache::RemoteAddress::parse(t); },
-     "A Valkey or Redis server that machines share kernels and work through: "
-     "`redis://[[user:]password@]host[:port][/db]` or `redis+unix:///path`",
+     "A server that machines share kernels and work through: "
+     "`redis://[[user:]password@]host[:port][/db]`, `rediss://...`, `redis+unix:///path` or "
+     "`s3://bucket/prefix`",
      [](const S& s, Text) { return s.remote->text_with_options(); }},
     {"SIGNING_KEY", "", [](S& s, Text t) { s.keys.signing = cache::read_signing_key(t); },
      "A secret key from `stoker keygen`, or its file. Signs the kernels that leave this machine",
@@ -160,6 +176,8 @@ constexpr Definition kTable[] = {
      [](const S&, Text t) { return std::string(t); }},
     {"ALLOW_UNSIGNED", "0", [](S& s, Text t) { parse(t, s.keys.allow_unsigned); },
      "Uses unsigned kernels from a server or a directory that anyone can write to"},
+    {"ALLOW_HTTP", "0", into<&S::allow_http>,
+     "Allows plain HTTP to registries, S3 and web servers on other hosts"},
     {"TEMPLATE_PATH", "", into_directories<&S::template_path>,
      "Colon list of directories that hold templates"},
     {"INCLUDE_PATH", "", into_directories<&S::include_path>,
@@ -290,7 +308,8 @@ Settings::Settings(const RuntimeOptions& options)
     try {
       definition.apply(*this, info.value);
     } catch (const InputError& error) {
-      const std::string value = definition.shown != nullptr ? "" : "=" + info.value;
+      const bool may_be_secret = definition.shown != nullptr || contains(info.value, "://");
+      const std::string value = may_be_secret ? "" : "=" + info.value;
       throw InputError(fmt::format("{}{}: {}", spelling(info.name), value, error.what()));
     }
     if (definition.shown != nullptr) info.value = definition.shown(*this, info.value);
@@ -298,6 +317,10 @@ Settings::Settings(const RuntimeOptions& options)
 }
 
 bool may_hold_secret(std::string_view variable) {
+  if (variable == "AWS_ACCESS_KEY_ID" || variable == "AWS_SECRET_ACCESS_KEY" ||
+      variable == "AWS_SESSION_TOKEN") {
+    return true;
+  }
   return std::ranges::any_of(kTable, [&](const Definition& definition) {
     return definition.shown != nullptr &&
            variable.ends_with(fmt::format("_JIT_{}", definition.name));

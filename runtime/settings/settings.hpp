@@ -40,6 +40,7 @@ struct Settings {
   cache::Mode cache_mode = cache::Mode::automatic;
   std::optional<cache::RemoteAddress> remote;
   cache::Keys keys;
+  bool allow_http = false;
   std::vector<std::filesystem::path> template_path;
   std::vector<std::filesystem::path> include_path;
 
@@ -75,7 +76,7 @@ struct Settings {
 
 TextMap process_environment();
 
-// Whether an environment variable is a setting that can hold a secret. No child may inherit it.
+// Whether an environment variable can hold a secret that Stoker uses. No compiler may inherit it.
 bool may_hold_secret(std::string_view variable);
 
 }  // namespace stoker

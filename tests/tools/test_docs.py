@@ -26,13 +26,15 @@ PAGES = [
 ]
 COMMANDS = ["run", "render", "compile", "prewarm", "why", "tune", "check", "new", "cache"]
 COMMANDS += ["exec", "templates", "env", "doctor", "keygen"]
-CACHE_COMMANDS = ["ls", "show", "stats", "verify", "gc", "clear", "export", "import"]
+CACHE_COMMANDS = ["ls", "show", "stats", "verify", "gc", "clear", "export"]
+CACHE_COMMANDS += ["push", "pull", "import"]
 
 ONLY_PARSED = [
     r"^(compile|run) .*--target dav-",  # Needs CANN.
     r"^prewarm .*(--model|deepgemm/|/dev/stdin)(?!.*--emit-plan)",  # Hundreds of kernels.
     r"^tune .*(cols=7168|\.\.\.)",  # Sized for a device.
     r"^exec ",  # Needs an engine.
+    r"(oci|s3|https)://",  # Needs a server.
     r"/opt/",  # Outside the test's directory.
 ]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)

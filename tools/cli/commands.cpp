@@ -158,10 +158,26 @@ Transferred import_from(const Store& store, const std::string& file) {
   return {store.import_bundle(file), file};
 }
 
-Transferred export_bundle(Runtime& runtime, const Request& request) {
+ExportOptions export_options(const Request& request) {
   ExportOptions options{.targets = request.targets};
   if (!request.plan.empty() || !request.model.config.empty()) options.plan = plan_of(request);
-  return {runtime.store().export_bundle(request.file, options), request.file, true};
+  return options;
+}
+
+Transferred push_or_pull(const Store& store, const Request& request, Console& console) {
+  std::uint64_t shown = 0;
+  const auto progress = [&](std::uint64_t done, std::uint64_t total) {
+    constexpr std::uint64_t kLarge = 8 << 20;
+    if (total < kLarge || std::exchange(shown, 100 * done / total) == 100 * done / total) return;
+    console.show(static_cast<double>(done) / static_cast<double>(total),
+                 fmt::format("{} of {}", bytes_text(done), bytes_text(total)));
+  };
+  const bool pushes = request.command == Command::cache_push;
+  const TransferReport report = pushes ? store.push(request.file, export_options(request), progress)
+                                       : store.pull(request.file, progress);
+  console.erase_bar();
+  // A URL's query may be a signature.
+  return {report, request.file.substr(0, request.file.find('?')), pushes};
 }
 
 }  // namespace
@@ -217,7 +233,11 @@ Outcome execute(const Request& request, Console& console) {
     case Command::cache_clear:
       return {runtime.store().clear()};
     case Command::cache_export:
-      return verdict_on(export_bundle(runtime, request));
+      return verdict_on({runtime.store().export_bundle(request.file, export_options(request)),
+                         request.file, true});
+    case Command::cache_push:
+    case Command::cache_pull:
+      return verdict_on(push_or_pull(runtime.store(), request, console));
     case Command::cache_import:
       return verdict_on(import_from(runtime.store(), request.file));
     case Command::none:

@@ -316,11 +316,24 @@ class Grammar {
     CLI::App& save = command(cache, "export", Command::cache_export, "Write kernels to a bundle",
                              "stoker cache export v3.bundle --plan plan.json --target sm_90a");
     add_text(save, "FILE", "", request_.file, "The bundle to write")->required();
-    add_text(save, "--plan", "PLAN", request_.plan, "Only this plan's kernels");
-    add_model(save);
-    add_repeated(save, "--target", "T", request_.targets, "Only this target's kernels");
-    add_include_dirs(save);
-    add_device_model(save);
+    CLI::App& push =
+        command(cache, "push", Command::cache_push, "Send kernels to a registry or to S3",
+                "stoker cache push oci://registry.example/kernels:v3 --target sm_90a");
+    add_text(push, "REF", "", request_.file, "oci://registry/name:tag or s3://bucket/key")
+        ->required();
+    for (CLI::App* app : {&save, &push}) {
+      add_text(*app, "--plan", "PLAN", request_.plan, "Only this plan's kernels");
+      add_model(*app);
+      add_repeated(*app, "--target", "T", request_.targets, "Only this target's kernels");
+      add_include_dirs(*app);
+      add_device_model(*app);
+    }
+    add_text(command(cache, "pull", Command::cache_pull,
+                     "Copy a bundle from a registry, S3 or a web server into the store",
+                     "stoker cache pull oci://registry.example/kernels:v3"),
+             "REF", "", request_.file,
+             "oci://registry/name:tag, s3://bucket/key or https://host/path")
+        ->required();
 
     add_text(command(cache, "import", Command::cache_import,
                      "Copy a bundle, or the sources in an engine's cache, into the store",

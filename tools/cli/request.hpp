@@ -38,6 +38,8 @@ enum class Command {
   cache_clear,
   cache_export,
   cache_import,
+  cache_push,
+  cache_pull,
 };
 
 // The command line itself is wrong.

@@ -249,6 +249,10 @@ std::string text(const Transferred& transferred) {
   if (report.already_there > 0) line += fmt::format(", {} already there", report.already_there);
   if (report.damaged > 0) line += fmt::format(", {} damaged and left out", report.damaged);
   if (report.refused > 0) line += fmt::format(", {} refused", report.refused);
+  if (!report.digest.empty()) {
+    line += fmt::format("{}\ndigest: {}", report.moved == 0 ? ", which the server had already" : "",
+                        report.digest);
+  }
   if (transferred.sources && report.entries + report.already_there > 0)
     line += "\ncompile them with: stoker prewarm --history";
   return line + "\n";

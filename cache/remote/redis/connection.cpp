@@ -133,6 +133,17 @@ RedisConnection::RedisConnection(const RemoteAddress& address, Deadline deadline
     is_open_to_all_ = !probe.is_error("NOAUTH") && !probe.is_error("NOPERM");
     replies.erase(replies.begin());
   }
+  // A client certificate is a credential too, if the server turns away whoever has none.
+  if (is_open_to_all_ && !address.cert_file.empty()) {
+    RemoteAddress stranger{
+        .host = address.host, .port = address.port, .tls = true, .ca_file = address.ca_file};
+    try {
+      const RedisConnection accepted(stranger, deadline);
+    } catch (const RemoteError&) {
+      if (std::chrono::steady_clock::now() >= deadline) throw;
+      is_open_to_all_ = false;
+    }
+  }
   for (const Reply& reply : replies) {
     if (reply.type == Reply::Type::status) continue;
     if (reply.type != Reply::Type::error) throw RemoteError(kGarbage);

@@ -7,7 +7,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <future>
@@ -18,6 +20,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "cache/remote/http/curl.hpp"
 
 namespace stoker::cache {
 namespace {
@@ -80,11 +83,11 @@ std::vector<Endpoint> endpoints_of(const RemoteAddress& address, Deadline deadli
 }
 
 // The events that came, or none by the deadline.
-int await(const Descriptor& socket, int events, Deadline deadline) {
+int await(int socket, int events, Deadline deadline) {
   while (true) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     if (left.count() <= 0) return 0;
-    pollfd watch{.fd = socket.get(), .events = static_cast<short>(events)};
+    pollfd watch{.fd = socket, .events = static_cast<short>(events)};
     if (::poll(&watch, 1, static_cast<int>(left.count())) > 0) return watch.revents;
   }
 }
@@ -101,7 +104,7 @@ int connect_to(const Endpoint& endpoint, Descriptor& socket, Deadline deadline) 
     if (errno == EINPROGRESS) {
       int error = ETIMEDOUT;
       socklen_t size = sizeof error;
-      if (await(socket, POLLOUT, deadline) != 0) {
+      if (await(socket.get(), POLLOUT, deadline) != 0) {
         ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
       }
       return error;
@@ -122,7 +125,72 @@ void check_transfer(ssize_t count) {
 
 }  // namespace
 
+class Socket::Tls {
+ public:
+  Tls(const RemoteAddress& address, Deadline deadline) {
+    const std::string host = contains(address.host, ":") ? "[" + address.host + "]" : address.host;
+    // With CONNECT_ONLY the scheme only asks for the handshake. No HTTP is spoken.
+    handle_.set(CURLOPT_URL, fmt::format("https://{}:{}", host, address.port).c_str());
+    handle_.set(CURLOPT_CONNECT_ONLY, 1L);
+    handle_.set(CURLOPT_SSL_ENABLE_ALPN, 0L);
+    handle_.set(CURLOPT_PROXY, "");
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+    handle_.set(CURLOPT_CONNECTTIMEOUT_MS, std::max<long>(left.count(), 1));
+    if (!address.ca_file.empty()) {
+      handle_.set(CURLOPT_CAINFO, address.ca_file.c_str());
+      handle_.set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+    }
+    if (!address.cert_file.empty()) handle_.set(CURLOPT_SSLCERT, address.cert_file.c_str());
+    if (!address.key_file.empty()) handle_.set(CURLOPT_SSLKEY, address.key_file.c_str());
+    if (const CURLcode code = curl().easy_perform(handle_.get())) {
+      throw RemoteError(CurlHandle::describe(code));
+    }
+    curl().easy_getinfo(handle_.get(), CURLINFO_ACTIVESOCKET, &socket_);
+  }
+  Tls(const Tls&) = delete;
+  Tls& operator=(const Tls&) = delete;
+  ~Tls() {
+    if (::getpid() == owner_) return;
+    handle_.abandon();
+    ::close(socket_);
+  }
+
+  std::string_view transfer(std::string_view& pending, std::span<char> buffer, Deadline deadline) {
+    const auto check = [](CURLcode code) {
+      if (code == CURLE_OK || code == CURLE_AGAIN) return code == CURLE_OK;
+      throw Disconnected("the TLS connection broke; the server may want a client certificate");
+    };
+    // TLS may hold bytes that poll() cannot see, so reading comes before waiting.
+    while (Clock::now() < deadline) {
+      std::size_t count = 0;
+      if (check(curl().easy_recv(handle_.get(), buffer.data(), buffer.size(), &count))) {
+        if (count == 0) throw Disconnected("it closed the connection");
+        return {buffer.data(), count};
+      }
+      if (!pending.empty() &&
+          check(curl().easy_send(handle_.get(), pending.data(), pending.size(), &count))) {
+        pending.remove_prefix(count);
+      } else {
+        await(socket_, pending.empty() ? POLLIN : POLLIN | POLLOUT, deadline);
+      }
+    }
+    throw RemoteError("it did not answer in time");
+  }
+
+ private:
+  CurlHandle handle_;
+  curl_socket_t socket_ = -1;
+  const pid_t owner_ = ::getpid();
+};
+
+Socket::Socket(Socket&&) noexcept = default;
+Socket::~Socket() = default;
+
 Socket::Socket(const RemoteAddress& address, Deadline deadline) {
+  if (address.tls) {
+    tls_ = std::make_unique<Tls>(address, deadline);
+    return;
+  }
   const std::vector<Endpoint> endpoints = endpoints_of(address, deadline);
   int error = 0;
   auto untried = static_cast<int>(endpoints.size());
@@ -137,8 +205,9 @@ Socket::Socket(const RemoteAddress& address, Deadline deadline) {
 
 std::string_view Socket::transfer(std::string_view& pending, std::span<char> buffer,
                                   Deadline deadline) {
+  if (tls_) return tls_->transfer(pending, buffer, deadline);
   while (true) {
-    const int events = await(socket_, pending.empty() ? POLLIN : POLLIN | POLLOUT, deadline);
+    const int events = await(socket_.get(), pending.empty() ? POLLIN : POLLIN | POLLOUT, deadline);
     if (events == 0) throw RemoteError("it did not answer in time");
     if (events == POLLOUT) {
       const ssize_t count = ::send(socket_.get(), pending.data(), pending.size(), MSG_NOSIGNAL);

@@ -27,6 +27,8 @@ TEST_CASE("an address is read in all its forms, and shown without its password")
            {"redis://[fe80::1%25eth0]", "", "", "redis://[fe80::1%eth0]:6379/0"},
            {"redis://cache?user=me&password=pw&db=4&timeout=0.5&lease=30&readonly", "me", "pw",
             "redis://me:***@cache:6379/4?timeout=0.5&lease=30&readonly=1"},
+           {"rediss://pw@cache?ca=/a", "", "pw", "rediss://:***@cache:6379/0?ca=/a"},
+           {"s3://bucket/a/b?timeout=2", "", "", "s3://bucket/a/b/?timeout=2"},
            {"unix:/run/a@b%20c", "", "", "redis+unix:///run/a@b c?db=0"},
            {"redis+unix://me:pw@/run/s?db=2", "me", "pw", "redis+unix://me:***@/run/s?db=2"}}) {
     const auto address = RemoteAddress::parse(c.url);
@@ -39,7 +41,9 @@ TEST_CASE("an address is read in all its forms, and shown without its password")
 TEST_CASE("a wrong address is refused in words that quote none of it") {
   for (const auto& [url, words] : std::vector<std::pair<std::string, std::string>>{
            {"hunter2@cache:6379", "expected redis://"},
-           {"rediss://:hunter2@cache", "TLS"},
+           {"redis://:hunter2@cache?ca=file", "need rediss://"},
+           {"s3://key:hunter2@bucket", "AWS"},
+           {"s3://bucket?password=hunter2", "unknown option"},
            {"redis://:hunter2", "expected redis://"},
            {"redis://me:hunter2", "port"},
            {"redis://:hunter2@cache:0", "port"},

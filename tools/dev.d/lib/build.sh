@@ -8,7 +8,7 @@ export CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$cores}
 # configure PRESET
 configure() {
   need_packages g++ cmake ninja-build pkgconf libfmt-dev nlohmann-json3-dev libsqlite3-dev \
-    libxxhash-dev libzstd-dev libhiredis-dev libsodium-dev libcli11-dev doctest-dev
+    libxxhash-dev libzstd-dev libhiredis-dev libsodium-dev libcurl4-openssl-dev libcli11-dev doctest-dev
   need_nvcc
   local output options=()
   # An interpreter that was built without a sanitizer cannot load a module that has one.
@@ -37,6 +37,7 @@ run_tests() {
   need_python test
   need_deepgemm
   need_packages redis-tools # It has the server. redis-server would add a system service.
+  need_servers
   [[ $1 != release ]] || want_clang clangd-22
   build "$1" "${targets[@]}"
   ctest --preset "$@"
@@ -81,6 +82,7 @@ run_programs() {
   [[ " ${names[*]} " != *" launch "* ]] || need_packages valgrind
   [[ " ${names[*]} " != *" fleet "* ]] || need_packages redis-tools
   [[ " ${names[*]} " != *" peers "* ]] || need_peers
+  [[ " ${names[*]} " != *" shipping "* ]] || { need_peers && need_servers; }
   [[ " ${names[*]} " != *" ranks "* ]] || need_engines
   [[ " ${names[*]} " != *" wrapper "* ]] || { need_engines && need_peers; }
   [[ " ${names[*]} " != *" triton "* ]] || need_wheels triton

@@ -169,3 +169,20 @@ need_engines() {
   need_wheels tilelang
   need_wheels triton
 }
+
+# An OCI registry and an S3 server in .deps/servers/bin, and the tools that the tests of shipping
+# hold Stoker against.
+need_servers() {
+  local directory=$deps/servers wanted=tools/requirements/servers.txt
+  need_packages skopeo openssl
+  need_wheels manifests
+  cmp -s "$wanted" "$directory/installed.txt" && return
+  command -v micromamba >/dev/null || fail "the tests get seaweedfs from conda-forge; install micromamba"
+  say "Installing in .deps/servers: docker-registry $(grep -v '^#' "$wanted" | xargs)"
+  rm -rf "$directory"
+  micromamba create --quiet --yes --prefix "$directory" --channel conda-forge --file "$wanted" >&2
+  # Installing Debian's package would add a system service, so it is only unpacked.
+  (cd "$directory" && apt-get -qq download docker-registry && dpkg-deb -x docker-registry_*.deb debian &&
+    rm docker-registry_*.deb && ln -s ../debian/usr/bin/docker-registry bin/) >&2
+  cp "$wanted" "$directory/installed.txt"
+}

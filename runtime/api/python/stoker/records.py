@@ -308,6 +308,8 @@ class TransferReport:
     damaged: int
     bytes: int
     refused: int
+    digest: str
+    moved: int
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,16 @@
 #pragma once
 
-// Claims across machines, as keys on the remote tier's server:
+// Claims across machines, as leases on the remote tier's server:
 //
-//   stoker:1:lease:KEY     The owner, or "open". It expires unless the owner renews it.
-//   stoker:1:crew:WORK     The set of owners that have joined this work.
-//   stoker:1:jobs:OWNER    How many compilers the owner runs. It expires like a lease.
+//   lease:KEY     The owner, or "open".
+//   jobs:OWNER    How many compilers the owner runs.
 //
 // An owner is a random word, a space, and words for people. Only the server's clock is used. A
-// lease only saves work: if two hold one, both compile, and both results are right. So these are
-// plain commands, which any ACL or proxy allows, and no script.
+// lease only saves work: if two hold one, both compile, and both results are right.
 
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -21,15 +18,15 @@
 #include <thread>
 
 #include "base/digest.hpp"
-#include "cache/remote/redis/client.hpp"
+#include "cache/remote/remote_store.hpp"
 
 namespace stoker::cache {
 
 // The leases of one request. While the server is in trouble, every lease is granted. Thread-safe; a
-// call waits only as RedisClient::ask() does.
+// call waits only as a RemoteStore does.
 class Leases {
  public:
-  explicit Leases(std::shared_ptr<RedisClient> server);
+  explicit Leases(std::shared_ptr<RemoteStore> server);
   Leases(const Leases&) = delete;
   Leases& operator=(const Leases&) = delete;
   ~Leases();  // Gives back all.
@@ -46,7 +43,7 @@ class Leases {
 
  private:
   using Clock = std::chrono::steady_clock;
-  using Values = std::map<std::string, std::string>;  // By name on the server.
+  using Values = RemoteStore::LeaseOwners;
 
   // Apart, so that a forked child, which lacks the thread, can abandon it.
   struct Renewer {
@@ -61,9 +58,8 @@ class Leases {
   bool let_go(const std::string& name);
   void renew();
 
-  const std::shared_ptr<RedisClient> server_;
+  const std::shared_ptr<RemoteStore> server_;
   const std::string owner_;
-  const std::string milliseconds_;
   std::mutex mutex_;
   Values mine_;
   Values theirs_;  // As of the last poll.
