@@ -117,6 +117,8 @@ class JsonBuilder {
       message =
           "a character outside ASCII, such as a curly quote or a no-break space, is allowed only "
           "in a string";
+    } else if (text_[offset] == '`') {
+      message = "found a backtick; remove any Markdown code fence";
     } else if (words == "invalid literal") {
       message += "; JSON has \"double quotes\", true, false and null";
     } else if (contains(words, "literal; expected '")) {

@@ -19,8 +19,8 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "elements are read by their low bytes");
 
-// Made-up values repeat after this many, so that gigabytes of weights cost only a copy. It is twice
-// a prime: whole bytes of any dtype, and in step with no tile.
+// Generated values repeat after this many, so that gigabytes of weights cost only a copy. It is
+// twice a prime: whole bytes of any dtype, and in step with no tile.
 constexpr std::size_t kPeriod = 2 * 524287;
 
 InputError too_large() {
@@ -104,8 +104,8 @@ void HostTensor::fill(const CallLayout::TensorSpec& spec) {
       const bool is_convertible = format != nullptr || std::abs(wanted) < 0x1p63;
       if (is_convertible) set_value(i, wanted);
       if (!is_convertible || (format == nullptr && value(i) != wanted)) {
-        throw InputError(fmt::format("its \"fill\" gives {} at index {}, which is no {}", wanted, i,
-                                     name_of(dtype_)));
+        throw InputError(fmt::format("its \"fill\" gives {} at index {}, which is not a valid {}",
+                                     wanted, i, name_of(dtype_)));
       }
     } else if (format == nullptr) {
       set_code(i, random() % (dtype_ == DType::boolean ? 2 : 8));

@@ -23,7 +23,9 @@ Facts ascend_facts(std::string_view target) {
   std::string_view name = target;
   if (name.starts_with("host-")) name.remove_prefix(5);
   const auto arch = name.starts_with("dav-") ? parse_integer(name.substr(4)) : std::nullopt;
-  if (!arch) throw InputError(fmt::format("'{}' is no Ascend target, as dav-3510 is", target));
+  if (!arch)
+    throw InputError(fmt::format(
+        "'{}' is not an Ascend target; expected a name such as dav-3510 or host-dav-3510", target));
 
   Facts facts{{"target.arch", *arch}};
   for (const auto& chip : stoker::ascend::kChips) {

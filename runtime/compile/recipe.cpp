@@ -61,12 +61,8 @@ void move_out_of_flags(Recipe& recipe) {
 }
 
 void make_absolute(std::vector<std::string>& directories) {
-  std::vector<std::string> distinct;
-  for (const std::string& directory : directories) {
-    std::string path = absolute_path(directory);
-    if (std::ranges::find(distinct, path) == distinct.end()) distinct.push_back(std::move(path));
-  }
-  directories = std::move(distinct);
+  for (std::string& directory : directories) directory = absolute_path(directory);
+  remove_repeats(directories);
 }
 
 KeyBuilder without_entry(const Recipe& recipe) {

@@ -97,13 +97,14 @@ void into(Settings& settings, std::string_view text) {
   parse(text, settings.*Member);
 }
 
-// No shell has expanded a ~ that comes from a program or a container's manifest.
+// A value from a program or a container's manifest has not been through a shell, so expand ~.
 template <auto Member>
 void into_directories(Settings& settings, std::string_view text) {
   for (const std::string_view item : split(text, ':')) {
     std::string directory(item);
     if (directory == "~" || directory.starts_with("~/")) {
-      if (settings.variable("HOME").empty()) throw InputError("~ needs HOME, which is not set");
+      if (settings.variable("HOME").empty())
+        throw InputError("cannot expand ~, because HOME is not set");
       directory.replace(0, 1, settings.variable("HOME"));
     }
     if (!directory.empty()) parse(directory, (settings.*Member).emplace_back());
@@ -125,7 +126,7 @@ void into_locations(Settings& settings, std::string_view text) {
   }
 }
 
-// A switch that turns others on, and never off.
+// For a setting that implies others: 1 turns them on, and 0 leaves them as they are.
 template <auto... Members>
 void turns_on(Settings& settings, std::string_view text) {
   bool on = false;
@@ -152,9 +153,8 @@ constexpr Definition kTable[] = {
     {"TARGET", "", [](S& s, Text t) { s.target = to_lower(trim(t)); },
      "What to compile for, such as `sm_90a`. Unset: the device's own"},
     {"DEVICE_MODEL", "", [](S& s, Text t) { s.device_model = trim(t); },
-     "Whose tuned kernels to use and keep, such as `NVIDIA H200`, or `none` for the defaults. "
-     "Unset: "
-     "the device's own"},
+     "The device model whose tuned kernels to use and store, such as `NVIDIA H200`, or `none` for "
+     "the defaults. Unset: the device's own"},
     {"CACHE_DIR", "", into_locations,
      "Colon list of store directories, bundles, and bundles on a network; the first writable "
      "directory takes the writes. Unset: `stoker` in `$XDG_CACHE_HOME` or `~/.cache`"},

@@ -24,7 +24,7 @@ struct Settings {
 
   // An environment variable that is not a setting, such as CUDA_HOME. Empty if unset.
   std::string variable(std::string_view name) const;
-  // The directories of one such as CPATH, in which an empty part is the working directory.
+  // The directories in a variable such as CPATH, where an empty part means the working directory.
   std::vector<std::string> directories_in(std::string_view name) const;
   // The variable that set a setting, for messages: "DG_JIT_NVCC_COMPILER" for "NVCC_COMPILER".
   std::string spelling(std::string_view setting) const;
@@ -71,7 +71,7 @@ struct Settings {
 
   TextMap environment;
   std::vector<SettingInfo> listing;
-  std::vector<std::string> warnings;  // About names that are no setting.
+  std::vector<std::string> warnings;  // About variables that look like settings but are unknown.
 };
 
 TextMap process_environment();

@@ -10,7 +10,7 @@
 
 namespace stoker::tune {
 
-// How far two right kernels may differ through the order and width of their sums, as a share of a
+// How far two correct kernels may differ through the order and width of their sums, as a share of a
 // typical value. It follows from the narrowest floats that the call reads.
 double noise_of(std::span<const CallLayout::TensorSpec> tensors);
 

@@ -10,11 +10,11 @@
 namespace stoker::tune {
 
 // What tuning one shape has found so far, so that it can resume. It is one memo of the store, in
-// fields (compile/fields.hpp): a "row" has an id, then the members of Row as text.
+// fields (action/fields.hpp): a "row" has an id, then the members of Row as text.
 class Journal {
  public:
   struct Row {
-    int starts = 0;  // Tries that were begun and never ended.
+    int starts = 0;  // Attempts that never finished, because the process died.
     std::string problem;
     Timing timing;
 

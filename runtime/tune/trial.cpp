@@ -8,7 +8,7 @@
 namespace stoker::tune {
 namespace {
 
-HostTensor make_up(const TemplateInfo& info, const CallLayout::TensorSpec& spec) {
+HostTensor generate(const TemplateInfo& info, const CallLayout::TensorSpec& spec) {
   try {
     HostTensor tensor(spec.dtype, spec.shape);
     if (spec.is_read()) tensor.fill(spec);
@@ -35,11 +35,13 @@ Trial::Trial(const Device& device, TemplateInfo info, const CallLayout& layout)
     : device_(device), info_(std::move(info)) {
   for (const TemplateInfo::Arg& arg : info_.args) {
     if (arg.kind != ArgumentKind::bytes) continue;
-    throw InputError(fmt::format("{} takes '{}' ({}), which cannot be made up", info_.name,
-                                 arg.name, arg.description));
+    throw InputError(
+        fmt::format("{} cannot be tuned, because the tuner cannot generate test data for its "
+                    "argument '{}' ({})",
+                    info_.name, arg.name, arg.description));
   }
   for (const CallLayout::TensorSpec& spec : layout.tensors) {
-    Held tensor{spec.access, make_up(info_, spec)};
+    Held tensor{spec.access, generate(info_, spec)};
     const std::span<const char> bytes = tensor.initial.bytes();
     tensor.memory = device_.allocate(bytes.size());
     upload(tensor);
@@ -76,12 +78,12 @@ std::vector<Argument> Trial::arguments_for(const CallLayout& layout) {
       arguments.emplace_back(Tensor());
       continue;
     }
-    // A workspace is made anew where this kernel needs another.
+    // Allocate the workspace again if this kernel needs another shape or dtype.
     if (const auto held = tensors_.find(arg.name); held == tensors_.end() ||
                                                    held->second.initial.shape() != spec->shape ||
                                                    held->second.initial.dtype() != spec->dtype) {
       tensors_.erase(arg.name);
-      Held workspace{spec->access, make_up(info_, *spec)};
+      Held workspace{spec->access, generate(info_, *spec)};
       workspace.memory = device_.allocate(workspace.initial.bytes().size());
       tensors_.emplace(arg.name, std::move(workspace));
     }

@@ -12,7 +12,7 @@
 
 namespace stoker::tune {
 
-// One call of a template on a device, with inputs that are made up. They depend on the layout
+// One call of a template on a device, with generated inputs. They depend on the layout
 // alone, so they are the same on every device. Calls throw InputError and DriverError.
 class Trial {
  public:

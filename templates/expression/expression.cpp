@@ -9,8 +9,8 @@
 
 namespace stoker::templates {
 
-// After a fault it goes on with zero, which spares each step a test. Every operation is safe for
-// any operands.
+// After a fault, evaluation continues with zero, so no step has to test for one. That is safe,
+// since every operation is defined for any operands.
 class Expression::Evaluator {
  public:
   Evaluator(const Node* nodes, const Scope& scope) : nodes_(nodes), scope_(scope) {}

@@ -180,7 +180,7 @@ class Expression::Parser {
     return operand;
   }
 
-  // Types literals that have nothing to go by: a name is a dtype, and quoted text a word.
+  // Types literals that have no context: a bare name is a dtype, and quoted text a choice.
   Operand settle(Operand operand) {
     const bool has_dtype = std::ranges::any_of(operand.undecided, [](const Literal& literal) {
       return !literal.quoted && parse_dtype(literal.text);
@@ -265,7 +265,7 @@ class Expression::Parser {
     expect(":");
     Operand no = nested(&Parser::conditional);
     if (yes.undecided.empty() || no.undecided.empty()) {
-      // One result need not be among the other's values.
+      // In `a ? choice : 'word'`, the word need not be one of the choice's values.
       if (yes.type == Type::word && std::ranges::all_of(no.undecided, &Literal::quoted)) {
         yes.slot.reset();
       }

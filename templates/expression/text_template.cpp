@@ -58,7 +58,8 @@ class TextTemplate::Parser {
   std::vector<Part> parse() {
     std::vector<Part> parts;
     const Tag end = body(parts);
-    if (!end.word.empty()) fail(end, fmt::format("{{% {} %}} belongs to no block", end.word));
+    if (!end.word.empty())
+      fail(end, fmt::format("{{% {} %}} has no matching opening tag", end.word));
     return parts;
   }
 
@@ -145,7 +146,7 @@ class TextTemplate::Parser {
       fail(tag, unknown_name("tag", tag.word.empty() ? tag.rest : tag.word, known));
     }
     if (tag.word != "if" && tag.word != "elif" && tag.word != "for" && !tag.rest.empty()) {
-      fail(tag, fmt::format("{{% {} %}} takes nothing, but has '{}'", tag.word, tag.rest));
+      fail(tag, fmt::format("{{% {} %}} takes no arguments, but has '{}'", tag.word, tag.rest));
     }
   }
 

@@ -108,7 +108,7 @@ std::optional<std::int64_t> Variable::convert(const Value& value) const {
   }
   // Only the hash is kept, so what gets rendered is always the template's own word.
   const std::int64_t hash = value.kind() == Kind::text ? value.bits() : Name(text_of(value)).hash();
-  return std::ranges::find(values, hash) != values.end() ? Slot(hash) : std::nullopt;
+  return values.contains(hash) ? Slot(hash) : std::nullopt;
 }
 
 bool Variable::allows(std::int64_t value) const {
@@ -121,7 +121,7 @@ bool Variable::allows(std::int64_t value) const {
   } else if ((min && value < *min) || (max && value > *max)) {
     return false;
   }
-  return values.empty() || std::ranges::find(values, value) != values.end();
+  return values.empty() || values.contains(value);
 }
 
 std::string Variable::title() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <map>
@@ -34,6 +35,19 @@ inline void assign(Scope& scope, std::size_t slot, std::int64_t value) {
 std::string_view name_of(Type type);
 bool is_fact_name(std::string_view name);
 
+// Values in the template's order. There may be thousands, so contains() searches a sorted copy.
+class Choices : public std::vector<std::int64_t> {
+ public:
+  Choices() = default;
+  Choices(vector values) : vector(values), sorted_(std::move(values)) {
+    std::ranges::sort(sorted_);
+  }
+  bool contains(std::int64_t value) const { return std::ranges::binary_search(sorted_, value); }
+
+ private:
+  vector sorted_;
+};
+
 // A param, dim, scalar or fact.
 struct Variable {
   enum class Role : std::uint8_t { param, dim, scalar, fact };
@@ -44,9 +58,9 @@ struct Variable {
   bool is_unsigned = false;  // A u64 scalar, which needs all 64 bits.
   std::optional<std::int64_t> min;
   std::optional<std::int64_t> max;
-  std::vector<std::int64_t> values;  // Empty where any will do.
+  Choices values;  // Empty if any value is allowed.
 
-  // What a slot holds for `value`, or nothing if it is of another type. Does not check limits.
+  // What a slot holds for `value`, or nullopt if it is of another type. Does not check limits.
   std::optional<std::int64_t> read(const Value& value) const {
     if (type == Type::integer && value.kind() == Value::Kind::integer) return value.integer();
     return convert(value);
@@ -76,14 +90,14 @@ class Symbols {
   }
   std::vector<std::string> names() const;
 
-  // As read() takes it back.
+  // The inverse of Variable::read().
   std::string text(Type type, std::int64_t value) const;
   std::string text(const Variable& variable, std::int64_t value) const;
   std::vector<std::string> texts(const Variable& variable,
                                  const std::vector<std::int64_t>& values) const;
   // The variables of `slots` that are bound.
   TextValues texts(const Scope& scope, std::uint64_t slots) const;
-  // The same, as " with cols=8, rows=3", or nothing.
+  // The same, as " with cols=8, rows=3". Empty if none is bound.
   std::string with_values(const Scope& scope, std::uint64_t slots) const;
 
   // "int, at least 1"

@@ -102,7 +102,7 @@ Scope scope_of(const LayerUse& use, const Layer& layer, const Facts& facts) {
     if (const auto known = facts.find(name); known != facts.end()) {
       assign(scope, slot, known->second);
     } else if (name.starts_with("target.")) {
-      assign(scope, slot, 0);  // It is another back end's.
+      assign(scope, slot, 0);  // A fact of another back end's targets.
     }
   }
   for (const auto& [name, value] : layer.facts) {

@@ -56,21 +56,21 @@ void Template::bind_example(Scope& scope) const {
 }
 
 KernelOutline Template::outline(const Scope& specialized, const Scope& given, Section section,
-                                bool is_general) const {
+                                bool is_fallback) const {
   const Definition& definition = *definition_;
   const Symbols& symbols = definition.symbols;
   KernelOutline outline{.manifest = definition.manifest};
   const std::uint64_t fixed = given.bound | (bit_of(definition.compiled_count) - 1);
   if (definition.args) {
     outline.args.emplace();
-    // A general kernel serves every value of the params that it replaces.
+    // A fallback kernel serves every value of the params that it replaces.
     for (const ArgumentSpec& spec : *definition.args)
-      outline.args->push_back(outline_arg(definition, spec, specialized, is_general ? 0 : fixed));
+      outline.args->push_back(outline_arg(definition, spec, specialized, is_fallback ? 0 : fixed));
   }
 
   const Launch& launch = definition.section(section).launch;
   if (launch.grid.empty()) return outline;
-  Scope scope = is_general ? fallback(specialized) : specialized;
+  Scope scope = is_fallback ? fallback(specialized) : specialized;
   const bool counted = launch.passes && value_of(*launch.passes, scope, symbols);
   const std::uint64_t pass_bit = definition.pass_slot ? bit_of(*definition.pass_slot) : 0;
   for (int pass = 0; pass < std::max(1, counted ? passes(scope, section) : 1); ++pass) {

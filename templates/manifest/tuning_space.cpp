@@ -149,7 +149,8 @@ Scope TuningSpace::read(const TextValues& candidate) const {
     const int slot = std::countr_zero(slots);
     if ((tuned_ & bit_of(slot)) == 0 ||
         std::ranges::count(definition.tune[slot], choice.slots[slot]) == 0) {
-      definition.fail("no candidate" + definition.symbols.with_values(choice, bit_of(slot)));
+      definition.fail("the template has no tuning candidate" +
+                      definition.symbols.with_values(choice, bit_of(slot)));
     }
   }
   return choice;
@@ -161,7 +162,7 @@ Scope TuningSpace::with(const TextValues& candidate) const {
   untuned_.bind(call, borrow(candidate));
   untuned_.specialize(call);
   if (takes_same_arguments(untuned_.definition(), usual_, call) != Verdict::yes)
-    untuned_.definition().fail("it takes other tensors than the default does");
+    untuned_.definition().fail("this candidate needs other tensors than the default does");
   return call;
 }
 

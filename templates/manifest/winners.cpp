@@ -24,7 +24,7 @@ std::size_t hash_of(const Definition& definition, const Scope& scope) {
   return std::hash<std::string_view>()(specialization_of(definition, scope));
 }
 
-// What tensors' dtypes, conditions and sizes name together with any of `slots`.
+// The slots that share an expression with any of `slots`, in a tensor's dtype, condition or size.
 std::uint64_t slots_beside(const Definition& definition, std::uint64_t slots) {
   std::uint64_t beside = 0;
   for_each_tensor_expression(definition, [&](const Expression& expression) {
@@ -33,7 +33,7 @@ std::uint64_t slots_beside(const Definition& definition, std::uint64_t slots) {
   return beside;
 }
 
-// The params that reach no recipe, not even through the default of another.
+// The params that do not affect the compiled source, not even through another param's default.
 std::uint64_t unrendered_params(const Definition& definition) {
   std::uint64_t rendered = 0;
   for (const auto& section : definition.sections) {

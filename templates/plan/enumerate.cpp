@@ -57,7 +57,7 @@ std::uint64_t steering_slots(const Definition& definition) {
   return slots;
 }
 
-// Goes round the values of one axis.
+// Steps through the values of one axis, like one wheel of an odometer.
 class Wheel {
  public:
   Wheel(const Definition& definition, std::size_t slot, const Plan::Axis& axis)
@@ -212,7 +212,7 @@ std::uint64_t Template::enumerate(const Plan::Sweep& sweep, const Facts& facts,
     if (--until_poll == 0 && poll) poll();
     within(sweep, try_current, combination);
   } while (within(sweep, advance, no_detail));
-  // Visits come last: each renders a kernel, and a sweep that is refused should cost none of that.
+  // Visit last, since each visit renders a kernel and a refused sweep should not pay for that.
   for (const Scope& outcome : found) visit(outcome);
   return count;
 }

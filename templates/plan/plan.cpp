@@ -58,7 +58,9 @@ void read_targets(const Json& object, std::vector<std::string>& targets) {
 void read_facts(const Json& object, Facts& facts, std::string* model = nullptr) {
   for (const Json* fact : object.members_of("device")) {
     if (fact->key() == "model") {
-      if (model == nullptr) fact->fail("name the model in the plan's own \"device\"");
+      if (model == nullptr)
+        fact->fail(
+            "an item cannot have a device model; name the model in the plan's own \"device\"");
       if (!model->empty() && *model != fact->text()) {
         fact->fail(fmt::format("the plan has already set it to {}", *model));
       }

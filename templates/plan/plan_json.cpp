@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include <stoker/error.hpp>
 
+#include "base/ordered_json.hpp"
 #include "base/text.hpp"
 #include "templates/manifest/fields.hpp"
 #include "templates/manifest/template.hpp"
@@ -20,7 +19,7 @@ std::string lossy_line_of(const OrderedJson& json) {
   return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
-// With a byte replaced, a source would have another key, and a path would lead nowhere.
+// Never replaces a byte, since that would change a source's key or break a path.
 std::string line_of(const OrderedJson& json) {
   try {
     return json.dump();
@@ -47,15 +46,15 @@ OrderedJson json_of(const Plan::Range& range) {
 }
 
 OrderedJson json_of(const Plan::Sweep& sweep) {
-  OrderedJson with = OrderedJson::object();
+  std::vector<std::pair<std::string, OrderedJson>> with;
   for (const auto& [name, values] : sweep.with) {
     OrderedJson list = OrderedJson::array();
     for (const auto& value : values) {
       list.push_back(std::visit([](const auto& held) { return json_of(held); }, value));
     }
-    with[name] = list.size() == 1 ? list[0] : list;
+    with.emplace_back(name, list.size() == 1 ? list[0] : list);
   }
-  OrderedJson object = {{"template", sweep.template_name}, {"with", with}};
+  OrderedJson object = {{"template", sweep.template_name}, {"with", object_of(with)}};
   if (!sweep.origin.empty())
     object["description"] = OrderedJson::parse(lossy_line_of(sweep.origin));
   return object;
@@ -67,7 +66,7 @@ OrderedJson json_of(const Source& source) {
       {"source", looks_like_code(source.text) ? source.text : source.text + '\n'}};
   set_unless_empty(object, "entry", source.entry);
   set_unless_empty(object, "flags", source.flags);
-  for (const auto& [name, value] : source.defines) object["defines"][name] = value;
+  set_unless_empty(object, "defines", object_of(source.defines));
   set_unless_empty(object, "include_dirs", source.include_dirs);
   set_unless_empty(object, "link_flags", source.link_flags);
   set_unless_empty(object, "signature", source.signature);
@@ -95,9 +94,10 @@ OrderedJson json_of(const Plan::History& history) {
 void add_destination(OrderedJson& object, const std::vector<std::string>& targets,
                      const Facts& facts) {
   set_unless_empty(object, "targets", targets);
-  for (const auto& [name, value] : facts) {
-    object["device"][name.starts_with("device.") ? name.substr(name.find('.') + 1) : name] = value;
-  }
+  Facts bare;
+  for (const auto& [name, value] : facts)
+    bare[name.starts_with("device.") ? name.substr(name.find('.') + 1) : name] = value;
+  set_unless_empty(object, "device", object_of(bare));
 }
 
 }  // namespace

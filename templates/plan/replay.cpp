@@ -11,8 +11,8 @@ namespace {
 
 using Definition = Template::Definition;
 
-// A general kernel has the fallback's values, which a request may not give.
-bool is_general(const Definition& definition, const TextValues& params) {
+// Recognizes a fallback kernel by the template's `fallback` values, which no request may give.
+bool is_fallback_kernel(const Definition& definition, const TextValues& params) {
   const TextValues general =
       definition.symbols.texts(definition.fallback, definition.fallback.bound);
   return !general.empty() && std::ranges::all_of(general, [&](const auto& value) {
@@ -20,7 +20,7 @@ bool is_general(const Definition& definition, const TextValues& params) {
   });
 }
 
-// A name that the template has lost since is passed over, and today's facts beat those of then.
+// Skips names that the template no longer has. Current facts override the recorded ones.
 void bind_known(const Definition& definition, Scope& scope, const TextValues& values) {
   for (const auto& [name, text] : values) {
     const auto slot = definition.symbols.find(name);
@@ -38,10 +38,10 @@ bool lacks_fact(const Definition& definition, const Scope& scope) {
   });
 }
 
-// The params of a general kernel before the fallback's replace them. A default is worked out again
+// The params of a fallback kernel before the fallback's replace them. A default is worked out again
 // unless it depends on a replaced param, whose requested value is no longer known.
-void bind_general(const Definition& definition, Scope& scope, const TextValues& inputs,
-                  const TextValues& params) {
+void bind_fallback_kernel(const Definition& definition, Scope& scope, const TextValues& inputs,
+                          const TextValues& params) {
   std::uint64_t unknown = definition.fallback.bound;
   scope.bound |= unknown;
   bind_known(definition, scope, inputs);
@@ -100,11 +100,11 @@ std::variant<Scope, std::string> Template::replay(const TextValues& inputs,
       if (refusal.empty()) refusal = error.what();
     }
   }
-  if (!is_general(definition, params)) return refusal;
+  if (!is_fallback_kernel(definition, params)) return refusal;
 
   Scope general = scope(facts);
   try {
-    bind_general(definition, general, inputs, params);
+    bind_fallback_kernel(definition, general, inputs, params);
   } catch (const InputError& error) {
     return error.what();
   }

@@ -71,6 +71,7 @@ TEST_CASE("bad syntax gives the file, line and column") {
   CHECK_CONTAINS(refusal("[1e999]"), "number overflow");
   CHECK_CONTAINS(refusal("{}\n{}"), "f.json:2: expected one JSON value");
   CHECK_CONTAINS(refusal("[1,\u00a02]"), "f.json:1:4: bad JSON: a character outside ASCII");
+  CHECK_CONTAINS(refusal("```json\n{}\n```"), "f.json:1:1: bad JSON: found a backtick");
   CHECK_CONTAINS(refusal("// nothing"), "holds no JSON");
   CHECK_CONTAINS(refusal(R"("a\u0000")", [](const Json& json) { json.string(); }),
                  "cannot contain");

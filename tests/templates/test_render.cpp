@@ -82,7 +82,7 @@ TEST_CASE("a mistake in a source names its line") {
                 "k.cu.in:3: in 'fsat': unknown name 'fsat' (did you mean 'fast'?)");
   CHECK_REFUSED(render("\n{% if fast %}\n"), "k.cu.in:2: {% if %} has no {% endif %}");
   CHECK_REFUSED(render("{% if n %}\n{% endfor %}"), ":2: expected {% endif %}, found {% endfor %}");
-  CHECK_REFUSED(render("{% else %}"), "belongs to no block");
+  CHECK_REFUSED(render("{% else %}"), "has no matching opening tag");
   CHECK_REFUSED(render("{% if n %}{% else if fast %}{% endif %}"), "takes nothing");
   CHECK_REFUSED(render("{% endiff %}"), "did you mean 'endif'?");
   CHECK_REFUSED(render("{{ n"), "'{{' has no '}}'");

@@ -141,7 +141,7 @@ signature("narrow_scalar", "arguments", "it takes 8 bytes, not 4",
 signature("float_for_int", "arguments", "parameter 'n' is 'int'",
           "__global__ void k(float* y, int n) { y[n] = 0; } //!",
           "y tensor f32 out, n scalar {f32 => i32}")
-signature("sign", "arguments", "only one of them has a sign",
+signature("sign", "arguments", "one is signed and the other unsigned",
           "__global__ void k(int* y) { *y = -1; } //!", "y tensor {u32 => i32} out",
           severity="warning")
 signature("tensor_for_scalar", "arguments", "a tensor is passed as a pointer",

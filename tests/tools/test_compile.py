@@ -7,8 +7,6 @@ import pty
 import re
 from pathlib import Path
 
-import pytest
-
 HOST = ["--target", "host"]
 
 

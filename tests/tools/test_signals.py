@@ -48,7 +48,7 @@ def test_a_signal_ends_the_compilers(stoker, fill, command, number):
 
 
 def test_a_signal_ends_work_that_never_looks_for_it(stoker):
-    """A plan's model is read while a prewarm may be compiling, so the grace period has to run out."""
+    """A prewarm reads its model once it is cancellable, so the grace period has to run out."""
     os.mkfifo("config.json")
     stoker.write("plan.json", {"model": "config.json"})
     process = stoker.start("prewarm", "plan.json", *HOST)

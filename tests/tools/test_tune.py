@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -71,27 +70,10 @@ def test_a_crash_costs_one_candidate_and_the_winner_is_used(stoker):
     assert stoker.json("render", "k")["entry"] == "k<0>"
 
 
-# The supervisor counts its time in sleeps of 10 ms.
-HURRY = """
-#include <errno.h>
-#include <time.h>
-extern "C" int nanosleep(const timespec* time, timespec* left) {
-  const timespec brief = {0, 100'000};
-  const bool is_tick = time->tv_sec == 0 && time->tv_nsec == 10'000'000;
-  const int error = clock_nanosleep(CLOCK_MONOTONIC, 0, is_tick ? &brief : time, left);
-  if (error != 0) errno = error;
-  return error != 0 ? -1 : 0;
-}"""
-
-
 def test_a_candidate_that_hangs_is_dropped(stoker):
     write_template(stoker, "while (kKind == 1) pause(); *y = 7;", [1])
     stoker.write("k/k.cuh", "#include <unistd.h>\n" + (stoker.directory / "k/k.cuh").read_text())
-    source = stoker.write("hurry.cpp", HURRY)
-    subprocess.run(["g++", "-shared", "-fPIC", source, "-o", "hurry.so"], check=True)
-    stoker.env["LD_PRELOAD"] = str(stoker.directory / "hurry.so")
-    stoker.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
-    result = stoker("tune", "k")
+    result = stoker("tune", "k", "--timeout", "1")
     assert result.stderr.count("kind=1 hangs; going on in a new process") == 2
     assert "crashes or hangs" in result.stdout and "kept the default" in result.stdout
 

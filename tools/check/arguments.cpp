@@ -91,7 +91,7 @@ class Binding {
 
   // A count is often an int in one back end's kernel, and a uint32_t in the other's.
   void check_sign(DType dtype) {
-    const char* problem = "; only one of them has a sign";
+    const char* problem = "; one is signed and the other unsigned";
     if (arg_.kind != ArgumentKind::scalar) return report(Severity::warning, problem);
     const bool is_signed = name_of(dtype).starts_with('i');
     const auto extreme =
@@ -101,7 +101,7 @@ class Binding {
       report(Severity::warning, problem);
   }
 
-  // Whether that settles it.
+  // Returns whether nothing more has to be compared.
   bool compare_numbers(DType dtype) {
     if (type_.element == name_of(dtype)) return true;
     if (!is_integer(type_.element) ||
@@ -115,7 +115,7 @@ class Binding {
     const bool is_raw = type_.element == "void" || (is_ascend_ && type_.element == "u8");
     if (is_raw || arg_.access == Access::workspace || compare_numbers(dtype)) return;
     if (type_.element.empty())
-      return report(Severity::unchecked, "; the struct's layout is its own");
+      return report(Severity::unchecked, "; the struct's fields were not compared");
     is_packed(type_, dtype)
         ? report(Severity::unchecked, "; the kernel takes its elements as raw words")
         : report(Severity::error);
@@ -150,7 +150,7 @@ void report_count(const std::vector<Arg>& args, const Manifest& manifest,
   const std::vector<Parameter>& parameters = signature.parameters;
   const std::string counts = fmt::format("{} takes {} parameters, and args has {}", signature.name,
                                          parameters.size(), args.size());
-  // Where the names agree, the first that has no partner is the one. Otherwise the last is.
+  // If the names match, blame the first that the other list lacks. Otherwise blame the last.
   const auto odd_one = [](const auto& longer, const auto& shorter) {
     const auto is_alone = [&](const auto& item) {
       return std::ranges::none_of(shorter,
@@ -190,7 +190,7 @@ void check_arguments(const KernelOutline& kernel, const Manifest& manifest,
   for (std::size_t i = 0; i < args.size(); ++i) {
     const auto namesake = std::ranges::find(args, parameters[i].name, &Arg::name);
     if (args[i].name == parameters[i].name || namesake == args.end()) continue;
-    // One name in two places may be chance.
+    // A single name in another position may be a coincidence.
     const bool is_sure =
         std::ranges::find(parameters, args[i].name, &Parameter::name) != parameters.end();
     findings.add(

@@ -135,7 +135,7 @@ class LaunchRules {
     const bool is_empty = std::ranges::count(extent_of(launch.grid), 0) > 0;
     if (!fits("block", block, is_empty ? 0 : 1, kMaxBlock)) return;
     const std::int64_t threads = block[0] * block[1] * block[2];
-    // A launch leaves the block to such a kernel by asking for one thread.
+    // A kernel with __block_size__ may be launched with a block of one thread, which stands for it.
     const Extent fixed = {signature_.block[0], signature_.block[1], signature_.block[2]};
     if (fixed[0] != 0 && block != fixed && block != kSingle) {
       error("block",
@@ -204,7 +204,8 @@ class LaunchRules {
   void check_shared(const Size& dynamic, std::uint64_t fixed) {
     const std::int64_t limit = kernel_.facts.at("target.max_shared_bytes");
     const std::int64_t bytes = dynamic.value.value_or(0);
-    if (bytes < 0) return error("smem", fmt::format("\"smem\" is {}, which is no size", bytes));
+    if (bytes < 0)
+      return error("smem", fmt::format("\"smem\" is {}, but a size cannot be negative", bytes));
     if (bytes > 0 && bytes > limit - static_cast<std::int64_t>(fixed)) {
       error("smem",
             fmt::format("shared memory overflows by {} bytes: a block takes {} dynamic and {} "
@@ -219,7 +220,7 @@ class LaunchRules {
 
   void check_unsized(const char* key, const char* noun) {
     const auto unsized = std::ranges::find(signature_.shared, 0, &SharedArray::bytes);
-    // Of several passes, one may do without.
+    // With several passes, one of them may not need the memory.
     const auto gives_some = [](const KernelOutline::Launch& launch) {
       return launch.shared_bytes.varies || launch.shared_bytes.value != 0;
     };

@@ -20,7 +20,7 @@ namespace {
 // Later errors of a compiler mostly follow from the first.
 constexpr int kMostSourceFindings = 10;
 
-// A kernel that declares no cores may do so in its body.
+// A kernel whose declaration names no kind of core may name one in its body.
 bool may_use_cube(unsigned cores) { return cores == 0 || (cores & ascend::trait::kCubeCore) != 0; }
 
 class Checker {

@@ -104,7 +104,7 @@ std::vector<TemplateInfo> list_templates(Runtime& runtime, Console& console) {
   return templates;
 }
 
-// Lacking a device, or one back end's compiler, is no failure: most machines do.
+// Most machines lack a device or some back end's compiler, so that alone is not a failure.
 Outcome doctor(Runtime& runtime) {
   Diagnosis diagnosis{.backends = cancellable(runtime, [&] { return runtime.diagnose(); })};
   std::optional<Failure> failure;

@@ -68,7 +68,9 @@ HostTensor to_tensor(const npy::Array& array, DType dtype) {
       tensor.set_value(i, std::bit_cast<float>(static_cast<std::uint32_t>(code)));
     } else if (dtype == DType::f4e2m1 && code > 0xf) {
       throw InputError(
-          fmt::format("it holds the byte {}, but f4e2m1 is saved one value to a byte", code));
+          fmt::format("it holds the byte {}, which is over 15; save f4e2m1 unpacked, with one "
+                      "value in each byte",
+                      code));
     } else {
       tensor.set_code(i, code);
     }

@@ -11,7 +11,7 @@
 
 namespace stoker::cli {
 
-// What a file holds where nothing else says. Unset if no dtype fits, or several do.
+// The dtype that a file's type implies. Unset if no dtype fits, or several do.
 std::optional<DType> evident_dtype(npy::Type type);
 
 // How `dtype` is saved by NumPy, or by ml_dtypes.

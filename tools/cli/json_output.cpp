@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include "base/ordered_json.hpp"
 #include "runtime/api/records.hpp"
 #include "tools/cli/result.hpp"
 
@@ -86,12 +86,7 @@ struct Writer {
     return item ? json(*item) : Json();
   }
 
-  static Json json(const TextValues& values) {
-    Json object = Json::object();
-    for (const auto& [name, value] : values) object[name] = value;
-    return object;
-  }
-
+  static Json json(const TextValues& values) { return object_of(values); }
   static Json json(const Dim3& extent) { return {extent.x, extent.y, extent.z}; }
   static Json json(std::monostate) { return Json::object(); }
   static Json json(const Composed& composed) { return Json::parse(composed.json); }

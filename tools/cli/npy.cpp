@@ -39,7 +39,7 @@ class HeaderReader {
       const std::string_view key = string();
       require(accept(":"));
       if (key == "descr") {
-        if (accept("[")) throw InputError("it holds records, not plain numbers");
+        if (accept("[")) throw InputError("it is a structured array; save a plain numeric array");
         descr = string();
       } else if (key == "fortran_order") {
         column_major = accept("True");
@@ -65,7 +65,7 @@ class HeaderReader {
     require(!code.empty());
     const std::int64_t size = parse_integer(code.substr(1)).value_or(0);
     if (!contains("fiubcV", code.substr(0, 1)) || size < 1 || size > 32) {
-      throw InputError(fmt::format("its dtype '{}' is not a kind of number", descr));
+      throw InputError(fmt::format("its dtype '{}' is not numeric", descr));
     }
     return {code.front(), static_cast<std::size_t>(size)};
   }
@@ -157,7 +157,7 @@ void make_row_major(Array& array) {
 Array decode(std::string& bytes) {
   const Header header = take_header(bytes);
   if (header.shape.size() > Tensor::kMaxRank) {
-    throw InputError(fmt::format("it has {} dimensions, and a tensor at most {}",
+    throw InputError(fmt::format("it has {} dimensions, and a tensor can have at most {}",
                                  header.shape.size(), Tensor::kMaxRank));
   }
   const std::size_t size = element_count(header.shape) * header.type.size;

@@ -14,7 +14,7 @@
 namespace stoker::cli {
 namespace {
 
-// Kernels that have one message in common get it once. A broken header fails hundreds alike.
+// Prints each distinct message once, since a broken header fails hundreds of kernels alike.
 void say_each(const std::vector<PrewarmReport::Failure>& items, std::string_view verb,
               Console& console) {
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> kernels;
@@ -57,7 +57,7 @@ Plan plan_of(const Request& request) {
   Plan plan = request.plan.empty() ? Plan() : read_plan_file(request.plan);
   if (!request.model.config.empty()) plan.items.emplace_back(request.model);
   if (request.history) {
-    // A history has its own targets and facts, so the file's pass to the items before it.
+    // A history has its own targets and facts, so move the plan file's onto the file's own items.
     for (Plan::Item& item : plan.items) {
       if (item.targets.empty() && request.targets.empty()) item.targets = plan.targets;
       item.facts.insert(plan.facts.begin(), plan.facts.end());
@@ -105,7 +105,8 @@ Outcome prewarm(Runtime& runtime, const Request& request, const Plan& plan, Cons
     });
     const std::string subject = has_history ? "the history" : "the plan";
     if (!report.skipped.empty()) {
-      failure = {"input", fmt::format("none of {}'s kernels can be asked for", subject)};
+      failure = {"input",
+                 fmt::format("all of {}'s kernels were skipped, for the reasons above", subject)};
     } else if (request.check_only) {
       failure = {"input", subject + " is empty, so there is nothing to check"};
     } else {

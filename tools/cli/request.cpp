@@ -86,7 +86,7 @@ class Grammar {
 
  private:
   void add_common_options(CLI::App& app) {
-    app.allow_extras();  // refuse_leftovers() has better words for them.
+    app.allow_extras();  // refuse_leftovers() gives better messages than CLI11.
     app.require_subcommand(0, 1);
     app.add_flag("--json")->description("Print the result, or the failure, as one JSON object");
     add_text(app, "--cache-dir", "DIR", request_.cache_dir, "The store, in place of CACHE_DIR");
@@ -131,7 +131,7 @@ class Grammar {
 
   void add_device_model(CLI::App& app) {
     add_text(app, "--device-model", "NAME", request_.device_model,
-             "Whose tuned kernels to use, or 'none'; by default the device's");
+             "The device model whose tuned kernels to use, or 'none'; by default the device's");
   }
 
   void add_kernel(CLI::App& app) {
@@ -182,17 +182,19 @@ class Grammar {
   // These options mean nothing without --model.
   void add_model(CLI::App& app) {
     Plan::Model& model = request_.model;
-    CLI::Option* config = add_text(app, "--model", "CONFIG", model.config,
-                                   "What a Hugging Face config.json needs, on one rank");
+    CLI::Option* config =
+        add_text(app, "--model", "CONFIG", model.config,
+                 "Plan the kernels that one rank needs for this Hugging Face config.json");
     const auto add_number = [&](const char* name, std::int64_t& number, const char* help) {
       const auto keep = [name, &number](const std::string& text) {
         number = read_count(name, text);
       };
       app.add_option_function<std::string>(name, keep, help)->type_name("N")->needs(config);
     };
-    add_number("--tp", model.tp, "Ranks that split each layer; by default 1");
-    add_number("--ep", model.ep, "Ranks that split the experts; by default 1");
-    add_number("--dp", model.dp, "Groups of the --tp ranks that run attention apart; by default 1");
+    add_number("--tp", model.tp, "Tensor-parallel size; by default 1");
+    add_number("--ep", model.ep, "Expert-parallel size; by default 1");
+    add_number("--dp", model.dp,
+               "Data-parallel attention groups among the --tp ranks; by default 1");
     add_number("--max-tokens", model.max_tokens, "The most tokens in a step; by default 16384");
     add_number("--max-context", model.max_context, "The longest sequence; by default the config's");
     add_text(app, "--dtype", "DTYPE", model.dtype, "Of activations, in place of the config's")
@@ -200,7 +202,8 @@ class Grammar {
     add_repeated(app, "--template", "TEMPLATE", model.templates,
                  "A template or a directory of them, in place of the built-ins and TEMPLATE_PATH");
     app.get_option("--template")->needs(config);
-    add_repeated(app, "--device", "FACT=N", facts_, "Stands in for a device, as in sm_count=132");
+    add_repeated(app, "--device", "FACT=N", facts_,
+                 "A fact of the device to plan for, as in sm_count=132");
   }
 
   void add_prewarm_command() {
@@ -219,7 +222,9 @@ class Grammar {
       request_.history = Plan::History{results.front() == kOwnStore ? "" : results.front()};
       return true;
     };
-    prewarm.add_option("--history", keep_history, "What a store or bundle has seen")
+    prewarm
+        .add_option("--history", keep_history,
+                    "Rebuild the kernels that a store or bundle has recorded")
         ->type_name("[STORE]")
         ->expected(0, 1)
         ->default_str(kOwnStore);
@@ -244,13 +249,19 @@ class Grammar {
     add_kernel(tune);
     add_text(tune, "-j,--jobs", "N", jobs_, "Compilers at once; by default from cores and memory");
     tune.add_option("--device", request_.device, "The device's ordinal")->type_name("N");
+    tune.add_option_function<std::string>(
+            "--timeout",
+            [this](const std::string& text) { request_.timeout = read_count("--timeout", text); },
+            "Drop a candidate that runs this long; by default from the default kernel's time")
+        ->type_name("SECONDS");
     CLI::Option* values = tune.get_option("VALUES");
     values->description("Params, dims and scalars. A comma list tunes a shape for each value");
     CLI::Option* again =
-        tune.add_flag("--again", request_.again, "Measure anew what an earlier run has measured");
+        tune.add_flag("--again", request_.again, "Ignore the measurements of earlier runs");
     CLI::Option* list = tune.add_flag("--list", request_.list, "List the winners in the store");
     list->excludes(values, again);
-    tune.add_flag("--forget", request_.forget, "Give the template its defaults back, everywhere")
+    tune.add_flag("--forget", request_.forget,
+                  "Discard the template's tuning results, for every target")
         ->excludes(values, again, list, "--target", "--device-model");
   }
 
@@ -271,7 +282,7 @@ class Grammar {
     add_source_options(check);
     add_text(check, "-j,--jobs", "N", jobs_, "Parses at once; by default from cores and memory");
     CLI::Option* explain = check.add_flag("--explain", request_.explain,
-                                          "Also show the data flow and the memories' fill");
+                                          "Also show the data flow and how full each memory is");
     CLI::Option* svg = add_text(check, "--svg", "FILE", request_.svg,
                                 "Draw the Ascend chip with the paths in use");
     CLI::Option* sarif =

@@ -75,6 +75,7 @@ struct Request {
 
   // Of `tune`.
   std::optional<int> device;
+  std::int64_t timeout = 0;  // In seconds.
   bool again = false;
   bool list = false;
   bool forget = false;

@@ -94,7 +94,7 @@ struct Transferred {
   bool sources = false;  // From an engine's cache directory, and so not compiled yet.
 };
 
-// What a command has to show. Nothing, if it failed before it had anything.
+// What a command has to show. It is monostate if the command failed before it had a result.
 using Result =
     std::variant<std::monostate, Help, Version, Ran, Source, Compiled, Prewarmed, EmittedPlan,
                  Explanation, Tuned, std::vector<Tuning>, Forgotten, std::vector<TemplateInfo>,

@@ -151,8 +151,9 @@ class Run {
   void check_arguments() const {
     for (const TemplateInfo::Arg& arg : info_.args) {
       if (arg.kind == ArgumentKind::bytes) {
-        throw InputError(fmt::format("{} takes '{}' ({}), which only a program can pass",
-                                     info_.name, arg.name, arg.description));
+        throw InputError(fmt::format(
+            "{} takes '{}' ({}), which the command line cannot pass; call it from C, C++ or Python",
+            info_.name, arg.name, arg.description));
       }
     }
   }
@@ -209,7 +210,8 @@ class Run {
   TemplateInfo info_;
   CallLayout layout_;
   std::map<std::string, HostTensor> tensors_;
-  std::map<DType, npy::Type> forms_;  // An output is saved as the first input of its dtype was.
+  std::map<DType, npy::Type>
+      forms_;  // Outputs use the file type of the first input of their dtype.
 };
 
 }  // namespace

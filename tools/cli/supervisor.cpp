@@ -43,10 +43,10 @@ using Doing = Supervisor::Shared::Doing;
 
 // Time is counted in ticks, so that none passes while the job is suspended.
 constexpr std::chrono::milliseconds kTick{10};
-// A candidate hangs if it takes this long, and this many times as long as the default did.
+// By default a candidate counts as hung after this long, plus this many times the default's time.
 constexpr std::int64_t kTicksToHang = std::chrono::seconds(60) / kTick;
 constexpr std::int64_t kSlowdownToHang = 20;
-// The tuner drops a candidate after its second death, unless its store takes no writes.
+// The tuner drops a candidate after two crashes. A third means that it cannot write its journal.
 constexpr int kMostRestarts = 2;
 
 constexpr int kStartOver = 75;
@@ -64,7 +64,7 @@ struct Ending {
   }
 };
 
-Ending await_child(pid_t child, const Supervisor::Shared& shared) {
+Ending await_child(pid_t child, const Supervisor::Shared& shared, std::int64_t timeout) {
   Ending ending;
   std::uint64_t step = 0;
   std::int64_t in_step = 0;
@@ -74,8 +74,9 @@ Ending await_child(pid_t child, const Supervisor::Shared& shared) {
     const std::uint64_t now = shared.steps;
     in_step = std::exchange(step, now) == now ? in_step + 1 : 0;
     if (shared.doing == Doing::trying_default) in_default = std::max(in_default, in_step);
-    ending.hung |= shared.doing == Doing::trying_candidate &&
-                   in_step > kTicksToHang + kSlowdownToHang * in_default;
+    const bool is_overdue = timeout > 0 ? in_step * kTick / std::chrono::seconds(1) >= timeout
+                                        : in_step > kTicksToHang + kSlowdownToHang * in_default;
+    ending.hung |= shared.doing == Doing::trying_candidate && is_overdue;
     if (CancelOnSignal::was_signalled()) ::kill(child, SIGTERM);
     if (ending.hung) ::kill(child, SIGKILL);
   }
@@ -84,7 +85,7 @@ Ending await_child(pid_t child, const Supervisor::Shared& shared) {
 
 }  // namespace
 
-Supervisor::Supervisor(Runtime& runtime, Console& console) {
+Supervisor::Supervisor(Runtime& runtime, Console& console, std::int64_t timeout) {
   void* page =
       ::mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (page == MAP_FAILED) throw std::bad_alloc();
@@ -105,7 +106,7 @@ Supervisor::Supervisor(Runtime& runtime, Console& console) {
       return;
     }
 
-    const Ending ending = await_child(child, *shared_);
+    const Ending ending = await_child(child, *shared_, timeout);
     if (shared_->doing == Doing::ending)
       std::_Exit(WIFEXITED(ending.status) ? WEXITSTATUS(ending.status) : 1);
     if (CancelOnSignal::was_signalled()) throw Cancelled();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include <stoker/runtime.hpp>
 
@@ -14,7 +15,8 @@ class Supervisor {
  public:
   // Returns only in the child. The parent ends with the child's exit status, or throws if the child
   // died while no candidate was running. `runtime` must not have been used yet.
-  Supervisor(Runtime& runtime, Console& console);
+  // A candidate that runs for `timeout` seconds counts as hung; 0 picks a limit.
+  Supervisor(Runtime& runtime, Console& console, std::int64_t timeout);
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();

@@ -52,7 +52,7 @@ std::string text(const Ran& ran) {
   std::string lines =
       fmt::format("{} {}\n{} for {}, key {}\n", one_line(ran.template_name), pairs_text(ran.values),
                   status_word(ran.was_compiled), ran.device.target, ran.key.substr(0, kShortKey));
-  if (ran.is_fallback) lines += "that is the general kernel, as the miss policy says\n";
+  if (ran.is_fallback) lines += "this was the fallback kernel, because ON_MISS is 'fallback'\n";
   for (const OutputSummary& output : ran.outputs) lines += text(output);
   return lines;
 }
@@ -124,7 +124,7 @@ std::string text(const TemplateInfo& info) {
 
 std::string text(const std::vector<SettingInfo>& settings) {
   std::string lines =
-      "# Each is read from STOKER_JIT_<NAME>, else DJ_JIT_<NAME>. An option beats both.\n";
+      "# Each is read from STOKER_JIT_<NAME>, else DJ_JIT_<NAME>. An option overrides both.\n";
   for (const SettingInfo& setting : settings) {
     lines += fmt::format("{}={}  ({})\n    {}\n", setting.name, one_line(setting.value),
                          setting.origin, setting.help);

@@ -76,7 +76,7 @@ std::string speedup_text(double seconds, double default_seconds) {
   return seconds > 0 ? fmt::format("{:.2f}x", default_seconds / seconds) : "";
 }
 
-// A compiler says much; its first error is the reason.
+// A compiler's log is long, so show only its first error.
 std::string reason_text(std::string_view problem) {
   const std::vector<std::string_view> lines = split(problem, '\n');
   const auto error = std::find_if(lines.begin() + 1, lines.end(),
@@ -111,7 +111,7 @@ std::string text(const TuneReport& report) {
       fmt::format("{} {} on {} ({})\n{}", tuning.template_name, pairs_text(tuning.shape),
                   tuning.device_model, tuning.target, table_text(rows, "  "));
   if (const auto resumed = std::ranges::count_if(report.candidates, &TuneCandidate::is_resumed)) {
-    lines += fmt::format("{} from an earlier run; --again measures anew\n",
+    lines += fmt::format("{} from an earlier run; pass --again to repeat the measurements\n",
                          count_text(resumed, "result"));
   }
   if (report.candidates.size() == 1)
@@ -130,7 +130,7 @@ Outcome tune(Runtime& runtime, const Request& request, Console& console) {
         Forgotten{runtime.store().forget_tunings(name_in_store(runtime, request.template_name))}};
 
   const std::vector<TextValues> shapes = shapes_of(request.values);
-  Supervisor supervisor(runtime, console);
+  Supervisor supervisor(runtime, console, request.timeout);
   if (request.targets.empty() && runtime.current_device().info().is_cpu)
     console.say("note: tuning on the CPU, which says nothing about a GPU or NPU");
 
@@ -148,13 +148,16 @@ Outcome tune(Runtime& runtime, const Request& request, Console& console) {
           request.template_name, borrow(shapes[i]),
           {.device = request.device, .again = request.again && is_new, .progress = on_progress}));
       if (!tuned.shapes.back().stored)
-        return {tuned, Failure{"store", "the winner is not kept: the store takes no writes"}};
+        return {tuned, Failure{"store",
+                               "the tuning result was not saved, because the store cannot be "
+                               "written; check CACHE_DIR"}};
     }
   } catch (const DeviceLost&) {
     console.erase_bar();
     Supervisor::start_over();
   } catch (const Cancelled&) {
-    return {tuned, Failure{"cancelled", "cancelled; the same command, without --again, resumes"}};
+    return {tuned,
+            Failure{"cancelled", "cancelled; to resume, run the same command without --again"}};
   }
   return {tuned};
 }

@@ -63,7 +63,7 @@ std::string name_of(Status status) {
   return "ACL error";
 }
 
-// The bare name comes first, so that a host which has ACL open shares it. Never closed.
+// Try the bare name first, to get the copy that the host program may have loaded. Never closed.
 void* open_library(const Settings& settings) {
   if (void* library = ::dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL)) return library;
   std::string problem = ::dlerror();

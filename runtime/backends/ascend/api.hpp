@@ -75,7 +75,7 @@ using Handle = void*;  // A context, binary, function, stream or event.
   X(Status, aclrtSynchronizeDevice, void)
 
 struct Api {
-  // Opens the library for good, and initializes ACL unless the host has. Throws DriverError.
+  // Opens the library, and initializes ACL unless the host program has. Throws DriverError.
   explicit Api(const Settings& settings);
 
   // `action` completes "cannot ...".

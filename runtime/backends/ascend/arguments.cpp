@@ -30,7 +30,8 @@ ArgumentLayout::ArgumentLayout(const KernelMeta& kernel, void* sync_address)
   }
   // pack() clears the gaps as it goes.
   if (!std::ranges::is_sorted(*slots_, {}, &Slot::offset)) {
-    throw InputError(fmt::format("the binary has the parameters of {} out of order", name_));
+    throw InputError(fmt::format(
+        "the binary lists the parameters of {} out of order; it may be damaged", name_));
   }
 }
 
@@ -69,7 +70,8 @@ ArgumentLayout::Slot ArgumentLayout::guess_slot(std::size_t index, std::size_t s
 
 ArgumentLayout::Slot ArgumentLayout::checked(const Slot& slot) const {
   if (slot.offset + slot.size <= kMaxBytes) return slot;
-  throw InputError(fmt::format("the arguments of {} take over {} bytes", name_, kMaxBytes));
+  throw InputError(
+      fmt::format("the arguments of {} are over the limit of {} bytes", name_, kMaxBytes));
 }
 
 }  // namespace stoker::backends::ascend

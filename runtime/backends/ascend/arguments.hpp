@@ -21,7 +21,7 @@ class ArgumentLayout {
   // there. Throws InputError for parameters of over kMaxBytes.
   ArgumentLayout(const KernelMeta& kernel, void* sync_address);
 
-  // Returns the bytes used, which are never none: ACL refuses an empty buffer. Throws InputError if
+  // Returns the bytes used, never 0, since ACL refuses an empty buffer. Throws InputError if
   // the binary does not describe the parameters and their sizes leave the layout in doubt.
   std::size_t pack(const void* const* pointers, std::span<const std::uint32_t> sizes,
                    std::span<std::byte, kMaxBytes> buffer) const;

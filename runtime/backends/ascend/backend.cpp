@@ -56,7 +56,7 @@ class AscendBackend final : public Backend {
   Facts facts(std::string_view target) const override { return ascend_facts(target); }
 
   void complete(compile::Recipe& recipe, const Settings& settings) const override {
-    // The level and the standard have one place, so that stating a default leaves the key as it is.
+    // -O and -std go in a fixed position, so that passing their default does not change the key.
     std::vector<std::string> flags = {"-O2", fmt::format("-std=c++{}", settings.cpp_standard)};
     if (settings.kernel_debug_info) {
       flags.insert(flags.end(), {"-g", "-gdwarf-5", "-gembed-source", "-gline-tables-only"});

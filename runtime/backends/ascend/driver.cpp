@@ -27,7 +27,7 @@ class AclEvent final : public Event {
  public:
   explicit AclEvent(const Npu& npu) : npu_(npu), api_(npu.api()) {
     const Npu::Scope scope(npu_);
-    api_.check(api_.aclrtCreateEventWithFlag(&handle_, EventKind::timed), "make an event");
+    api_.check(api_.aclrtCreateEventWithFlag(&handle_, EventKind::timed), "create an event");
   }
   AclEvent(const AclEvent&) = delete;
   AclEvent& operator=(const AclEvent&) = delete;
@@ -151,7 +151,7 @@ class AclDriver final : public Driver {
   }
 
  private:
-  // What every call but a launch runs under. ACL wants a context before the capture mode.
+  // Held around every ACL call except a launch. ACL needs a context before the capture mode is set.
   struct Visit : Npu::Scope {
     explicit Visit(const Npu& npu, Context context = Context::any)
         : Scope(npu, context), capture(npu.api().aclmdlRICaptureThreadExchangeMode) {}
@@ -161,7 +161,8 @@ class AclDriver final : public Driver {
 
   const Npu& npu(int device) const { return *npus_.at(device); }
 
-  // ACL's copies belong to no stream. Those of the other back ends follow the default one.
+  // ACL's copies are not ordered with any stream, but callers expect them to follow the default
+  // one.
   void copy(int device, void* to, const void* from, std::size_t bytes, CopyKind kind) {
     synchronize(device, nullptr);
     const Visit visit(npu(device));

@@ -8,7 +8,7 @@
 namespace stoker::backends::ascend {
 namespace {
 
-// For a CANN that cannot be asked. Plain "Ascend910B" is a first-generation 910.
+// For a CANN too old to report it. Plain "Ascend910B" is a first-generation 910.
 int arch_of_soc(std::string_view name) {
   constexpr std::string_view kA2 = "Ascend910B";
   if (name.starts_with(kA2) && name.size() > kA2.size() && is_digit(name[kA2.size()])) return 2201;

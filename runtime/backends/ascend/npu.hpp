@@ -36,7 +36,7 @@ class Npu {
   class Scope {
    public:
     enum class Context {
-      any,      // The thread's own will do, and the host's streams need it.
+      any,      // Keep the thread's own context, which the host's streams need.
       lasting,  // The device's default one, which no host can destroy while Stoker holds it.
     };
 

@@ -13,7 +13,7 @@ namespace stoker::backends::ascend {
 struct Parameter {
   std::uint32_t size = 0;
   std::uint32_t alignment = 0;
-  std::optional<std::uint32_t> offset;  // Where the compiler has said.
+  std::optional<std::uint32_t> offset;  // Only if the compiler recorded it.
 };
 
 // What an Ascend binary says about one kernel.

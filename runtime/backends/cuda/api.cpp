@@ -11,7 +11,7 @@ namespace stoker::backends::cuda {
 namespace {
 
 constexpr int kOldestDriver = 12000;
-// Without the version it would be the toolkit's stub, which is only there to link against.
+// Plain libcuda.so may be the toolkit's stub, which is only there to link against.
 constexpr const char* kLibrary = "libcuda.so.1";
 constexpr const char* kStubAdvice =
     "this is the toolkit's stub and not the driver; take its `stubs` directory out of "
@@ -75,7 +75,7 @@ Api::Api() {
     void* address = nullptr;
     if (since > version) return address;
     const Status status = get_address(name, &address, since, kLegacyStreamFunctions, nullptr);
-    if (address == nullptr) {  // An unknown name counts as a success.
+    if (address == nullptr) {  // The driver reports success for an unknown name, and returns null.
       throw DriverError(
           fmt::format("{} (CUDA {}) has no function {}", kLibrary, version_text(version), name),
           static_cast<int>(status));

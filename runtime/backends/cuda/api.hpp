@@ -9,7 +9,7 @@
 #include <stoker/argument.hpp>
 
 // Stoker's own declarations of what it uses in libcuda.so.1, so that it builds without a toolkit.
-// A test holds each of them against cuda.h.
+// A test compares each of them with cuda.h.
 
 namespace stoker::backends::cuda {
 
@@ -115,7 +115,7 @@ inline constexpr std::uint64_t kLegacyStreamFunctions = 1;
   X(cuStreamSynchronize, 2000, Handle)
 
 struct Api {
-  // Opens the library for good and initializes it. Throws DriverError.
+  // Opens the library, never to close it, and initializes it. Throws DriverError.
   Api();
 
   // `action` completes "cannot ...".

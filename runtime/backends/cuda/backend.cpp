@@ -13,7 +13,7 @@
 namespace stoker::backends::cuda {
 namespace {
 
-// 90 for "sm_90a". Nothing for what is no CUDA target. Whether it exists is for nvcc to say.
+// 90 for "sm_90a", or nullopt for a name of another form. nvcc decides whether the target exists.
 std::optional<std::int64_t> architecture_of(std::string_view target) {
   if (!target.starts_with("sm_")) return std::nullopt;
   if (target.ends_with('a') || target.ends_with('f')) target.remove_suffix(1);
@@ -21,7 +21,7 @@ std::optional<std::int64_t> architecture_of(std::string_view target) {
   return number >= 10 && number <= 9999 ? number : std::nullopt;
 }
 
-// What one block may opt in to, in KiB.
+// The most shared memory that one block may opt in to, in KiB.
 std::int64_t shared_limit(std::int64_t architecture) {
   if (architecture < 80) return architecture < 70 ? 48 : architecture == 75 ? 64 : 96;
   if (architecture == 80 || architecture == 87) return 163;

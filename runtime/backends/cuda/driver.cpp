@@ -15,7 +15,7 @@
 namespace stoker::backends::cuda {
 namespace {
 
-// What every call but a launch runs under.
+// Every driver call except a launch is made while one of these lives.
 struct Visit {
   explicit Visit(const Gpu& gpu)
       : capture(gpu.api().cuThreadExchangeStreamCaptureMode), scope(gpu) {}
@@ -30,7 +30,7 @@ class CudaEvent final : public Event {
  public:
   explicit CudaEvent(const Gpu& gpu) : gpu_(gpu), api_(gpu.api()) {
     const Visit visit(gpu_);
-    api_.check(api_.cuEventCreate(&handle_, 0), "make an event");
+    api_.check(api_.cuEventCreate(&handle_, 0), "create an event");
   }
   CudaEvent(const CudaEvent&) = delete;
   CudaEvent& operator=(const CudaEvent&) = delete;
@@ -81,7 +81,7 @@ class CudaDriver final : public Driver {
                        toolchain, major);
   }
 
-  // The legacy stream answers with an error while another stream captures, and is no safer then.
+  // Asking about the legacy stream fails while another one captures. Treat that as capturing too.
   bool is_capturing(int, void* stream) const override {
     CaptureStatus capture = CaptureStatus::none;
     const Status status = api_.cuStreamIsCapturing(stream, &capture);
@@ -176,7 +176,7 @@ class CudaDriver final : public Driver {
 
   Api api_;
   std::vector<std::unique_ptr<Gpu>> gpus_;
-  LoadedBinaries libraries_;  // A library serves every device.
+  LoadedBinaries libraries_;  // One loaded library works on every device.
 };
 
 }  // namespace

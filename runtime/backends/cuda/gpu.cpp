@@ -72,8 +72,9 @@ bool Gpu::runs(std::string_view target) const {
 Handle Gpu::primary_context() const {
   Handle context = primary_context_.load();
   if (context == nullptr) {
-    const RelaxedCapture relaxed(api_.cuThreadExchangeStreamCaptureMode);  // A launch may get here.
-    api_.check(api_.cuDevicePrimaryCtxRetain(&context, handle_), "make a context on " + label());
+    const RelaxedCapture relaxed(
+        api_.cuThreadExchangeStreamCaptureMode);  // This can be reached from a launch.
+    api_.check(api_.cuDevicePrimaryCtxRetain(&context, handle_), "create a context on " + label());
     primary_context_ = context;
   }
   return context;

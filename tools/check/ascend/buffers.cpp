@@ -7,7 +7,7 @@
 namespace stoker::check {
 namespace {
 
-// A queue's number ends in its memory, so that "one of these two queues" still has that.
+// The low bits of a queue's number are its memory, which stays known when two queues are merged.
 constexpr unsigned kMemoryBits = 3;
 constexpr std::size_t kListedBuffers = 16;
 

@@ -7,7 +7,7 @@
 
 namespace stoker::check {
 
-// A core's memories and queues. Each public call stands for the like one of
+// A core's memories and queues. Each public call models the same-named one of
 // stoker::ascend::Machine.
 class Buffers {
  public:

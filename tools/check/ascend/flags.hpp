@@ -9,7 +9,7 @@
 
 namespace stoker::check {
 
-// The flags between one core's pipes. Each public call stands for the like one of
+// The flags between one core's pipes. Each public call models the same-named one of
 // stoker::ascend::Machine.
 class Flags {
  public:

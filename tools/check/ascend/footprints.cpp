@@ -72,7 +72,7 @@ class Measure {
       const auto bits = lanes["bits"].cells[half].number().value_or(0);
       if (bits != 0) used = 64 * half + std::bit_width(static_cast<std::uint64_t>(bits));
     }
-    // More than a repeat has is a count of the counter mode, which is not followed.
+    // A mask larger than one repeat means counter mode, which the checker does not follow.
     if (used == 0 || used * size_ > kRepeat) return 0;
     const std::int64_t end = used * size_ - 1;
     return (last(count(lanes["repeats"]), number(operand["repeat_stride"])) +

@@ -247,7 +247,7 @@ class Instruction {
     if (!conversion || !src.type() || !dst.type())
       return core_.skip(Rule::dtype, "quantPre is known only at run time");
     if (ascend::fixpipe_converts(*conversion, *src.type(), *dst.type())) return;
-    std::string cure = fmt::format("no quantPre does on {}", chip_.target);
+    std::string cure = fmt::format("no quantPre mode does that on {}", chip_.target);
     for (int i = 0; i < std::ssize(ascend::table::kFixpipeModes); ++i) {
       if (ascend::fixpipe_converts(i, *src.type(), *dst.type()))
         cure = fmt::format("set quantPre to {}", ascend::table::kFixpipeModes[i].name);
@@ -282,7 +282,7 @@ class Instruction {
     const auto memory = locate(dst, "the destination", Rule::data_path);
     if (!core_.issues(Unit::cube) || !memory) return;
     check_type("Fill", dst.type());
-    // The chips that dropped the path from GM to L0 dropped this with it.
+    // Chips without a path from GM to L0 lack this too.
     const ascend::Path* path = find_path(Memory::gm, *memory);
     if (path == nullptr || path->unit != Unit::cube || path->movers[chip_.column].empty()) {
       core_.error(Rule::data_path,

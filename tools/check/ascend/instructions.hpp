@@ -6,7 +6,7 @@
 
 namespace stoker::check {
 
-// Each stands for the like call of stoker::ascend::Machine.
+// Each models the same-named call of stoker::ascend::Machine.
 void check_run(Core& core);
 void check_element(Core& core);
 void check_set_atomic(Core& core);

@@ -26,7 +26,7 @@ class Doubts {
 
   // For a place in a macro, the statement that uses the macro.
   Words statement_at(clang::SourceLocation location);
-  // The same without its semicolon, or nothing unless it is dispensable.
+  // The same without its semicolon, if the code compiles without it.
   Words dispensable_at(clang::SourceLocation location);
   // The rest of the file from where that token is written.
   Words words_from(clang::SourceLocation location);

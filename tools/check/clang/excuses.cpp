@@ -108,7 +108,7 @@ bool Excuses::has_note_in(const Complaint& complaint, Origin origin, unsigned id
   });
 }
 
-// Whether it is near one that the user declares, or looks like a variable. CANN has next to none.
+// Whether it resembles a name that the user declares, or a variable, of which CANN has very few.
 bool Excuses::is_users_name(const Complaint& complaint, const std::string& name) {
   const std::string& message = complaint.found.finding.message;
   if (contains(message, kGuess) && has_note_in(complaint, Origin::own, diag::note_previous_decl))

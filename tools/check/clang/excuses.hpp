@@ -1,7 +1,7 @@
 #pragma once
 
-// Clang is not the kernel's compiler and lacks some of its headers, so some of its errors are none
-// there. This tells which.
+// Clang is not the kernel's compiler and lacks some of its headers, so some of its errors would not
+// be errors for the real compiler. This tells which.
 
 #include <clang/Basic/Diagnostic.h>
 
@@ -48,7 +48,7 @@ class Excuses {
   Excuses(const Job& job, Sources& sources, const clang::SourceManager& manager, Lessons& lessons)
       : job_(job), sources_(sources), manager_(manager), lessons_(lessons), doubts_(manager) {}
 
-  // Turns into `not checked` each that may be no error.
+  // Downgrades to `not checked` each error that the real compiler might not give.
   void judge(std::vector<Complaint>& complaints);
 
   // Another parse would get further: there is a new lesson, or Clang took a missing name for a

@@ -53,7 +53,7 @@ class Lowering {
   const Shape* scalar_ = &program.shapes.emplace_back();
 };
 
-// The expression that `node` only dresses up, or null.
+// The inner expression, if `node` is a mere wrapper such as parentheses. Else null.
 const clang::Expr* wrapped_by(const clang::Expr& node);
 
 // One function. An expression of a class or array type, and any lvalue, gives its address.

@@ -70,11 +70,12 @@ class Parser final : public DiagnosticConsumer {
       return false;
     }
     switch (sources_->origin_of(function->getLocation())) {
-      case Origin::own:  // Without a toolkit, a launch with <<<...>>> is no C++.
+      case Origin::own:  // Without a toolkit the source is parsed as C++, in which <<<...>>> is an
+                         // error.
         return job_.headers != Headers::cuda_toolkit && !is_annotated(*function, "stoker.device");
       case Origin::library:
         return !reads_libraries_;
-      case Origin::toolkit:  // CUB alone keeps shared memory in its functions.
+      case Origin::toolkit:  // CUB is the only library whose functions declare shared memory.
         return !contains(sources_->file_of(function->getLocation()), "/cub/");
       default:
         return true;

@@ -17,7 +17,7 @@
 
 namespace stoker::check {
 
-// Whose a file is.
+// Where a file comes from.
 enum class Origin : std::uint8_t {
   own,      // Beside the source or the template, or one of Stoker's headers for kernels.
   library,  // Found through any other include directory.

@@ -41,7 +41,7 @@ struct State {
     return changed;
   }
 
-  // The same, and `other` ends. The cells of a state that has ended mean nothing.
+  // The same, and marks `other` as ended. Its cells must not be read afterwards.
   void take(State& other) {
     if (!is_alive && other.is_alive) return std::swap(*this, other);
     absorb(other);

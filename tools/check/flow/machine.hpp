@@ -82,7 +82,7 @@ struct MachineCall {
   // No condition on run-time values stands before it, but that loops run at all and that the
   // kernel has not returned from outside them.
   bool is_certain;
-  bool is_repeated;     // It is in a later turn of a loop whose turns are not counted.
+  bool is_repeated;     // It is in a later iteration of a loop whose trip count is unknown.
   bool follows_return;  // Some path has left the kernel already.
   // The machine adds each pointer that it writes through. What is there is unknown afterwards.
   std::vector<Scalar>& written;

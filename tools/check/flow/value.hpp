@@ -36,7 +36,7 @@ enum class Operator : std::uint8_t {
 struct Scalar {
   enum class Kind : std::uint8_t {
     number,    // Its `known` lowest bits are those of `bits`.
-    unset,     // No correct program reads it, so beside another value it counts for nothing.
+    unset,     // No correct program reads it, so merging it with a value gives that value.
     pointer,   // To one of `count` cells that start at `bits` and lie `step` apart.
     argument,  // Somewhere in the memory that the kernel's parameter number `bits` points to.
     text,      // The program's string number `bits`.

@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::size_t kMostChips = 8;
 
-// A template's file may have any name that ends in .json, too.
+// A plan and a template may both be called NAME.json, so look inside.
 bool names_plan(const fs::path& path) {
   std::error_code error;
   if (!fs::is_regular_file(path, error) || path.filename() == "template.json") return false;

@@ -62,7 +62,7 @@ Commands commands_for(std::span<const KernelOutline> kernels, const fs::path& he
   return commands;
 }
 
-// What an earlier database says of other files stays.
+// Keep the existing database's entries for other files.
 JsonValue other_entries(const fs::path& database, const Commands& commands) {
   JsonValue kept = JsonValue::array();
   if (!fs::exists(database)) return kept;

@@ -101,7 +101,7 @@ class TemplateScaffold {
   std::vector<std::string> todo;
 
  private:
-  // Expressions keep the names of dtypes and of their functions to themselves.
+  // The names of dtypes and of built-in functions are reserved in expressions.
   bool is_free(const std::string& name) const {
     static const std::set<std::string> reserved = {"min",      "max",      "bits",      "sizeof",
                                                    "ceil_div", "round_up", "next_pow2", "true",
@@ -129,7 +129,7 @@ class TemplateScaffold {
         break;  // The kernel's own defaults serve from here on.
       if (parameter.kind == Kind::other) {
         throw InputError(
-            fmt::format("no param can stand for the template parameter '{}'; give an "
+            fmt::format("the template parameter '{}' cannot become a param; give an "
                         "instantiation, as in --entry '{}<...>'",
                         parameter.name, signature_.name));
       }
@@ -182,9 +182,9 @@ class TemplateScaffold {
     } else if (type.bytes != 0) {
       arg["bytes"] = type.bytes;
     } else {
-      throw InputError(
-          fmt::format("no arg can stand for the parameter '{}' of type '{}'{}", name, type.spelling,
-                      signature_.is_pattern ? "; give an instantiation as the entry" : ""));
+      throw InputError(fmt::format(
+          "the parameter '{}' has the type '{}', which a template cannot pass{}", name,
+          type.spelling, signature_.is_pattern ? "; give an instantiation as the entry" : ""));
     }
     args_.push_back(std::move(arg));
   }
@@ -290,7 +290,10 @@ Composed draft_template(Runtime& runtime, const Request& request) {
     if (written.empty()) draft.todo.emplace_back("which tensors are \"out\"");
   }
   const std::string text = draft.text(directory.filename(), request, directory);
-  write_file(manifest, text);
+  fs::create_directories(directory);
+  OutputFiles files;
+  files.add(manifest, text);
+  files.commit();
 
   const std::string file = shown_path(manifest);
   return {
