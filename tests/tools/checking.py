@@ -1,12 +1,6 @@
 """What the checker's tests share."""
 
-import pytest
-from conftest import BUILD
 from mistakes import ASCEND_HEADER
-
-needs_checker = pytest.mark.skipif(
-    not (BUILD / "bin/stoker-check").exists(), reason="this build has no stoker-check"
-)
 
 SCALE = """__global__ void scale(const float* x, float* y, float factor, int n) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -5,16 +5,12 @@ import shutil
 import subprocess
 
 import pytest
-from checking import SCALE, needs_checker
+from checking import SCALE
 from conftest import ROOT
 
 
-@needs_checker
 @pytest.mark.parametrize("has_toolkit", [True, False])
 def test_clangd_reads_a_template_with_the_compile_commands(stoker, has_toolkit):
-    clangd = shutil.which("clangd-22")
-    if clangd is None:
-        pytest.skip("there is no clangd-22 in PATH")
     if not has_toolkit:
         stoker.env["CUDA_HOME"] = str(stoker.directory)
     shutil.copytree(ROOT / "templates/kernels/rmsnorm", "my norm")
@@ -24,7 +20,7 @@ def test_clangd_reads_a_template_with_the_compile_commands(stoker, has_toolkit):
     assert json.loads((stoker.directory / report["file"]).read_text())[0] == other
 
     def errors_in(file):
-        command = [clangd, f"--check={file}", "--check-locations=false", "--log=error"]
+        command = ["clangd-22", f"--check={file}", "--check-locations=false", "--log=error"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         assert (result.returncode == 0) == (result.stderr == ""), result.stderr
         return result.stderr
@@ -47,7 +43,6 @@ def test_compile_commands_lie_where_clangd_finds_them_from_a_borrowed_source(sto
     assert report["sources"] == ["src/k.cuh", "src/mine.h"]
 
 
-@needs_checker
 def test_new_drafts_a_template_that_checks_and_runs(stoker):
     stoker.write(
         "src/kernels.cuh",
@@ -81,7 +76,6 @@ def test_new_drafts_a_template_that_checks_and_runs(stoker):
     assert "exists already" in stoker.error("new", "t", "--from", "src/kernels.cuh")
 
 
-@needs_checker
 def test_new_finds_an_ascend_kernels_outputs_by_its_copies(stoker):
     draft = stoker.json("new", "t", "--from", ROOT / "examples/ascend_matmul/matmul.asc")[
         "template"

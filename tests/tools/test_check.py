@@ -7,7 +7,7 @@ from urllib.parse import quote
 from xml.etree import ElementTree
 
 import pytest
-from checking import SCALE, ascend_template, findings, needs_checker
+from checking import SCALE, ascend_template, findings
 from conftest import ROOT, Stoker
 from mistakes import ASCEND_HEADER, CUDA_HEADER, MISTAKES
 
@@ -42,7 +42,6 @@ def verdicts(tmp_path_factory):
     return found
 
 
-@needs_checker
 @pytest.mark.parametrize("mistake", MISTAKES, ids=lambda mistake: mistake.name)
 def test_a_mistake_is_found_on_its_line_and_its_twin_is_clean(verdicts, mistake):
     assert [one["message"] for one in verdicts[f"{mistake.name}_False"]] == []
@@ -60,7 +59,6 @@ def test_a_mistake_is_found_on_its_line_and_its_twin_is_clean(verdicts, mistake)
         ] == mistake.name
 
 
-@needs_checker
 @pytest.mark.parametrize("template", BUILT_INS + EXAMPLES)
 def test_built_ins_and_examples_are_clean_on_each_target(stoker, template):
     stoker.env["STOKER_JIT_ON_MISS"] = "fallback"
@@ -78,11 +76,8 @@ def test_built_ins_and_examples_are_clean_on_each_target(stoker, template):
         assert kernel["target"] == "sm_90a" or any(move["to"] == "GM" for move in kernel["moves"])
 
 
-@needs_checker
 def test_deepgemm_passes_and_a_missing_tensor_map_does_not(stoker, nvcc):
-    headers = os.environ.get("STOKER_DEEPGEMM_INCLUDE")
-    if not headers:
-        pytest.skip("STOKER_DEEPGEMM_INCLUDE is not set")
+    headers = os.environ["STOKER_DEEPGEMM_INCLUDE"]
     shutil.copytree(ROOT / "examples/deepgemm", ".", dirs_exist_ok=True)
     report = stoker.json("check", "plan-demo.json", "-I", headers)
     assert len(report["kernels"]) > 1
@@ -98,7 +93,6 @@ def test_deepgemm_passes_and_a_missing_tensor_map_does_not(stoker, nvcc):
     )
 
 
-@needs_checker
 def test_a_diagnostic_has_its_line_a_caret_and_the_calls_that_lead_to_it(stoker):
     helper = (
         "__aicore__ void fetch(GM_ADDR x) {\n\t/* é */ DataCopy(local<VECIN>(), global(x), 9);\n}"
@@ -128,7 +122,6 @@ def test_a_diagnostic_has_its_line_a_caret_and_the_calls_that_lead_to_it(stoker)
     }
 
 
-@needs_checker
 @pytest.mark.parametrize(
     ("dtype", "word"), [("f16", "float4"), ("f16", "unsigned"), ("i8", "int"), ("f32", "long")]
 )
@@ -140,7 +133,6 @@ def test_a_tensor_may_be_taken_as_wider_words(stoker, dtype, word):
     assert (found["severity"], found["rule"]) == ("not_checked", "arguments")
 
 
-@needs_checker
 def test_names_and_paths_stay_text(stoker):
     name = "核 '\"<b>&{0}[a](b)\x1b\uffff#"
     ascend_template(stoker, "DataCopy(global(y), local<VECOUT>(), 9);", name=name)
@@ -155,7 +147,6 @@ def test_names_and_paths_stay_text(stoker):
     assert uri == quote(f"{name}/k.asc")
 
 
-@needs_checker
 def test_a_scalar_that_is_given_decides_more(stoker):
     ascend_template(stoker, "DataCopy(local<VECIN>(), global(x), n);")
     assert stoker.json("check", "./k", "n=64", "--target", "dav-2201")["diagnostics"] == []
@@ -164,7 +155,6 @@ def test_a_scalar_that_is_given_decides_more(stoker):
     )
 
 
-@needs_checker
 def test_bytes_and_signs_are_judged_by_what_is_known(stoker):
     stoker.write("k.cuh", "__global__ void k(char* x, unsigned a, unsigned b, unsigned c) {}")
     scalars = [{"name": name, "scalar": "i32"} for name in "abc"]
@@ -183,7 +173,6 @@ def test_bytes_and_signs_are_judged_by_what_is_known(stoker):
     ]
 
 
-@needs_checker
 def test_correct_idioms_raise_nothing(stoker):
     before = """
 struct Guard {
@@ -222,7 +211,6 @@ assert(false);"""
     assert stoker.json("check", "./k")["diagnostics"] == []
 
 
-@needs_checker
 @pytest.mark.parametrize("target", ["sm_90a", "host"])
 def test_a_library_hides_neither_the_signature_nor_its_shared_memory(stoker, target):
     stoker.write(
@@ -241,7 +229,6 @@ def test_a_library_hides_neither_the_signature_nor_its_shared_memory(stoker, tar
     ]
 
 
-@needs_checker
 def test_without_a_toolkit_cuda_is_read_with_stokers_headers(stoker):
     stoker.env["CUDA_HOME"] = str(stoker.directory)
     stoker.write("k.cu", SCALE + "void launch() { scale<<<1, 1>>>(0, 0, 0, 0); }")
@@ -250,7 +237,6 @@ def test_without_a_toolkit_cuda_is_read_with_stokers_headers(stoker):
     assert any("no CUDA toolkit" in one["message"] for one in findings(report, "not_checked"))
 
 
-@needs_checker
 def test_a_source_as_people_save_it_keeps_its_lines(stoker):
     text = "// A comment\r\n__global__ void k(float* y) {\r\n  *y = UNDECLARED;\r\n}\r\n"
     (stoker.directory / "k.cu").write_bytes(text.encode("utf-16"))
@@ -261,7 +247,6 @@ def test_a_source_as_people_save_it_keeps_its_lines(stoker):
     stoker("check", "--source", "k.cu", "--target=host", "-DUNDECLARED=1")
 
 
-@needs_checker
 def test_explain_shows_the_flow_and_the_fill_and_draws_them(stoker):
     mix = ROOT / "examples/ascend_mix"
     result = stoker("check", mix, "--explain", "--svg", "chip.svg")

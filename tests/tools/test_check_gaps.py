@@ -1,11 +1,10 @@
 """`stoker check` on code that it cannot read or decide."""
 
 import pytest
-from checking import SCALE, ascend_template, findings, needs_checker
+from checking import SCALE, ascend_template, findings
 from mistakes import ASCEND_HEADER
 
 
-@needs_checker
 @pytest.mark.parametrize(
     ("body", "rule", "message"),
     [
@@ -57,7 +56,6 @@ def test_what_cannot_be_decided_is_said(stoker, body, rule, message):
     assert report["not_checked"] == len(report["diagnostics"])
 
 
-@needs_checker
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -76,7 +74,6 @@ def test_a_mistake_in_the_users_own_names_is_an_error(stoker, body, message):
     assert message in found["message"]
 
 
-@needs_checker
 @pytest.mark.parametrize(
     "change",
     [
@@ -96,7 +93,6 @@ def test_code_that_is_not_followed_leaves_no_stale_value(stoker, change):
     assert stoker.json("check", "./k", "--target=dav-2201")["errors"] == 0
 
 
-@needs_checker
 @pytest.mark.parametrize(
     "call",
     [
@@ -129,7 +125,6 @@ template <typename T> struct Op {{
     assert report["not_checked"] > 0
 
 
-@needs_checker
 def test_a_launch_from_the_host_is_read_as_a_call(stoker):
     stoker.write("go.h", "#define GO(kernel) kernel<<<8, \\\n  nullptr, \\\nstream>>>(x)\n")
     kernel = """#include "go.h"
@@ -150,7 +145,6 @@ void untyped(void* x, void* stream) { GO(k<16>); }
     assert "<<<(8 >> 1), nullptr, stream>>>(nowhere)" in shown
 
 
-@needs_checker
 @pytest.mark.parametrize(
     "body",
     [
@@ -165,7 +159,6 @@ def test_what_only_nvcc_accepts_is_no_error(stoker, nvcc, body):
     assert any("nvcc may accept" in one["message"] for one in report["diagnostics"])
 
 
-@needs_checker
 def test_intrinsics_that_clang_lacks_are_declared_and_hide_no_typo(stoker, nvcc):
     text = """__global__ void k(float* y) {
   __stcs(y, __tanhf(__ldca(y) + __ldlu(y)));
@@ -180,7 +173,6 @@ def test_intrinsics_that_clang_lacks_are_declared_and_hide_no_typo(stoker, nvcc)
     assert [(one["severity"], one["line"]) for one in found] == [("error", 6), ("not_checked", 5)]
 
 
-@needs_checker
 def test_code_that_is_never_read_is_named(stoker):
     body = "if constexpr (g_coreType == AIC) DataCopy(global(y), local<A2>(), 16);"
     ascend_template(stoker, body, "__aicore__")

@@ -5,7 +5,7 @@ import os
 import sys
 
 import pytest
-from test_stand_ins import DEEPGEMM, DEEPJIT, NO_COMPILING, machine_code, run
+from test_wrappers import DEEPGEMM, DEEPJIT, NO_COMPILING, machine_code, run
 
 K = "cute::UMMA::Major::K"
 HOPPER = f"{K}, %s, 132, GemmType::%s, cutlass::bfloat16_t, 128"
@@ -75,9 +75,7 @@ def select(stoker, plan, *options, **expected):
 
 @pytest.mark.parametrize("target", CASES)
 def test_after_the_selectors_prewarm_deepgemms_calls_hit(stoker, nvcc, target):
-    headers = os.environ.get("STOKER_DEEPGEMM_INCLUDE")
-    if not headers:
-        pytest.skip("STOKER_DEEPGEMM_INCLUDE does not name DeepGEMM's headers")
+    headers = os.environ["STOKER_DEEPGEMM_INCLUDE"]
     sms, name = GPUS[target]
     kernels = [{"template": template, "with": shape} for template, shape, _ in CASES[target]]
     plan = stoker.write("shapes.json", {"targets": [target], "kernels": kernels})

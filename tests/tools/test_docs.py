@@ -105,10 +105,7 @@ def follow(stoker, nvcc, tmp_path_factory):
         for variables, words in stoker_commands(lines):
             print("stoker", *words)
             stoker.env = usual | variables
-            lacks_checker = (
-                words[0] in ("check", "new") and not (BUILD / "bin/stoker-check").exists()
-            )
-            if lacks_checker or any(re.search(rule, " ".join(words)) for rule in ONLY_PARSED):
+            if any(re.search(rule, " ".join(words)) for rule in ONLY_PARSED):
                 # The settings are read after the command line, and before any work.
                 stoker.env["STOKER_JIT_ON_MISS"] = "stop-here"
                 assert "stop-here" in stoker.error(*[word for word in words if word != "..."])
@@ -154,8 +151,6 @@ def test_a_pages_commands_work(follow, page):
 
 
 def test_the_tutorial(stoker, nvcc):
-    if not list(BUILD.glob("python/stoker/_native*.so")):
-        pytest.skip("this build has no Python package")
     text = TUTORIAL.read_text()
     script, expected = [], ""
     for language, body in BLOCK.findall(text):

@@ -37,7 +37,8 @@ def test_the_serving_example_meets_a_new_shape_under_each_policy(stoker):
     assert result.stderr.count("is not in the store") == 1
 
 
-def test_the_numpy_example_checks_rmsnorm(stoker):
+def test_the_numpy_example_checks_rmsnorm(stoker, shared_store):
+    stoker.env["STOKER_JIT_CACHE_DIR"] = str(shared_store)
     script = stoker.root / "examples/rmsnorm.py"
     assert "matches NumPy" in output_of(stoker, sys.executable, script, stoker.program)
 
@@ -66,9 +67,7 @@ def test_every_deepgemm_default_is_within_the_templates_limits(stoker, nvcc, pla
 
 
 def test_deepgemm_kernels_compile_in_one_batch(stoker, nvcc):
-    headers = os.environ.get("STOKER_DEEPGEMM_INCLUDE")
-    if not headers:
-        pytest.skip("STOKER_DEEPGEMM_INCLUDE does not name DeepGEMM's headers")
+    headers = os.environ["STOKER_DEEPGEMM_INCLUDE"]
     gemm = stoker.root / "examples/deepgemm/fp8_gemm"
     kernels = [{"template": str(gemm), "with": {"n": 2112, "k": 7168, "m": [1, 128, 4096]}}]
     plan = stoker.write("plan.json", {"device": {"sm_count": 132}, "kernels": kernels})

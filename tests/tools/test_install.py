@@ -2,20 +2,16 @@
 
 import subprocess
 
-import pytest
 
-
-def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker, nvcc):
+def test_a_moved_prefix_serves_the_command_pkg_config_and_find_package(stoker, nvcc, shared_store):
     def run(*command):
         return subprocess.check_output(command, env=stoker.env, text=True)
 
-    if "STOKER_SANITIZE:STRING=\n" not in (stoker.build / "CMakeCache.txt").read_text():
-        pytest.skip("a sanitized library needs a sanitized program")
+    stoker.env["STOKER_JIT_CACHE_DIR"] = str(shared_store)
     run("cmake", "--install", stoker.build, "--prefix", "first")
     prefix = (stoker.directory / "first").rename(stoker.directory / "moved")
     run(prefix / "bin/stoker", "run", "rmsnorm")
-    if (stoker.build / "bin/stoker-check").exists():
-        run(prefix / "bin/stoker", "check", "rmsnorm", "--target", "dav-3510")
+    run(prefix / "bin/stoker", "check", "rmsnorm", "--target", "dav-3510")
     assert "release" in run(prefix / "bin/stoker-nvcc", "--version")
     assert run(prefix / "bin/stoker-c++", "--version") == run("c++", "--version")
     assert "--overlay" in run(prefix / "bin/stoker-bisheng", "--help")

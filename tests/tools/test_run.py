@@ -23,8 +23,8 @@ FILES = ["--in", "x=x.npy", "--out", "y=y.npy"]
 
 
 @pytest.fixture(autouse=True)
-def one_store_for_all(stoker, tmp_path_factory):
-    stoker.env["STOKER_JIT_CACHE_DIR"] = str(tmp_path_factory.getbasetemp() / "store")
+def one_store_for_all(stoker, shared_store):
+    stoker.env["STOKER_JIT_CACHE_DIR"] = str(shared_store)
 
 
 @pytest.fixture
@@ -282,6 +282,7 @@ def test_outputs_are_replaced_together_and_in_place(stoker):
 
 
 def test_run_obeys_the_miss_policy(stoker):
+    stoker.env["STOKER_JIT_CACHE_DIR"] = "store"
     words = ["run", "rmsnorm", "cols=100", "--target", "host"]
     stoker.env["STOKER_JIT_ON_MISS"] = "error"
     assert "rmsnorm dtype=f32 cols=100" in stoker.error(*words)

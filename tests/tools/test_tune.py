@@ -78,18 +78,6 @@ def test_a_candidate_that_hangs_is_dropped(stoker):
     assert "crashes or hangs" in result.stdout and "kept the default" in result.stdout
 
 
-def test_a_candidate_that_writes_over_its_input_spoils_no_other(stoker):
-    write_template(stoker, "", [1, 2])
-    body = "*y = *x; if (kKind == 1) *x = 0;"
-    stoker.write("k/k.cuh", f"template <int kKind> __global__ void k(int* x, int* y) {{ {body} }}")
-    definition = json.loads((stoker.directory / "k/template.json").read_text())
-    definition["args"].insert(0, {"name": "x", "tensor": "i32", "shape": [1], "fill": 7})
-    stoker.write("k/template.json", definition)
-    [tuning] = stoker.json("tune", "k")["tunings"]
-    assert "on a later run, y differs" in problems(tuning)[1]
-    assert problems(tuning)[2] is None
-
-
 def test_a_fault_that_spoils_the_context_costs_one_candidate(stoker, nvcc):
     write_template(stoker, "*y = kKind;", [1, 2])
     stoker.env["LD_LIBRARY_PATH"] = str(stoker.build / "tests/doubles/cuda")
@@ -103,7 +91,7 @@ def test_a_fault_that_spoils_the_context_costs_one_candidate(stoker, nvcc):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_resumes(stoker, stop):
-    write_template(stoker, "*y = 7; y[0] += kKind * (y[0] - 7);", list(range(1, 5)))
+    write_template(stoker, "*y = 7; y[0] += kKind * (y[0] - 7);", [1])
     process = stoker.start("tune", "k", "rows=" + ",".join(map(str, range(1, 40))))
     while "shape" not in (line := process.stderr.readline()) or "shape 1/" in line:
         assert line

@@ -1,4 +1,4 @@
-// Which candidates are dropped. On the CPU, since that runs code; no test here depends on a time.
+// Which candidates are dropped.
 
 #include <limits>
 #include <vector>
@@ -21,6 +21,11 @@ std::size_t differing(DType dtype, const std::vector<double>& actual,
   return tune::compare(tensor(actual), tensor(expected), noise).count;
 }
 
+template <typename T>
+T* tensor_at(const void* const* arguments, int index) {
+  return *static_cast<T* const*>(arguments[index]);
+}
+
 }  // namespace
 
 TEST_CASE("results agree within a step of their dtype and the noise of sums") {
@@ -35,7 +40,7 @@ TEST_CASE("results agree within a step of their dtype and the noise of sums") {
   CHECK(differing(DType::i32, {1'000'001}, {1'000'000}, 0x1p-5) == 1);
 }
 
-TEST_CASE("made-up values repeat beyond a million, in step with no row") {
+TEST_CASE("generated values repeat beyond a million, in step with no row") {
   for (const DType dtype : {DType::f4e2m1, DType::bf16}) {
     HostTensor tensor(dtype, {1100, 1024});
     tensor.fill({.name = "x"});
@@ -49,23 +54,30 @@ TEST_CASE("made-up values repeat beyond a million, in step with no row") {
   }
 }
 
-TEST_CASE_FIXTURE(Sandbox, "each kind of bad candidate is dropped with its reason") {
-  write("sum/sum.cuh", R"(
-    template <int kKind> __global__ void sum(float* x, const int* picks, float* state, float* y,
-                                             float* scratch) {
-      static_assert(kKind != 2, "kind two is unlucky");
-      if (threadIdx.x != 0) return;
-      // Each launch must find the inout tensor as it was made up.
-      if (state[0] != 7 || picks[1] != 101 || kKind == 8) __trap();
-      state[0] = kKind == 5 ? 9 : 8;
-      if (kKind != 7) scratch[kKind] = 0;
-      for (int i = 0; i < 64; ++i) scratch[kKind] += x[kKind == 1 ? 63 - i : i];
-      y[0] = scratch[kKind] * (kKind == 3 ? 1.01f : 1);
-      if (kKind != 4) y[1] = x[0];
-      if (kKind == 6) y[0] = x[0] = 5;
-    })");
+TEST_CASE_FIXTURE(FakeFixture, "each kind of bad candidate is dropped with its reason") {
+  backend.on_compile = [](const auto& entries, const auto&) {
+    if (std::ranges::count(entries, "k2") > 0) throw CompileError("kind two is unlucky");
+  };
+  kernel = [](int kind, const LaunchConfig& config, const void* const* arguments) {
+    if (config.block.x > 1024) throw InputError("the block is too large");
+    auto* x = tensor_at<float>(arguments, 0);
+    auto* state = tensor_at<float>(arguments, 2);
+    auto* y = tensor_at<float>(arguments, 3);
+    float& sum = tensor_at<float>(arguments, 4)[kind];
+    // Each launch must find the inout tensor as it was generated.
+    if (*state != 7 || tensor_at<int>(arguments, 1)[1] != 101 || kind == 8)
+      throw DriverError("trap");
+    *state = kind == 5 ? 9 : 8;
+    if (kind != 7) sum = 0;
+    for (int i = 0; i < 64; ++i) sum += x[kind == 1 ? 63 - i : i];
+    y[0] = sum * (kind == 3 ? 1.01F : 1);
+    if (kind != 4) y[1] = x[0];
+    if (kind == 6) y[0] = 5;
+    if (kind == 6 || kind == 12) x[0] = 5;
+  };
+  write("sum/sum.cuh", "");
   write("sum/template.json", R"({
-    "params": {"kind": {"type": "int", "default": 0, "tune": [0, 2, 3, 4, 5, 6, 1, 7, 8, 9, 10, 11]},
+    "params": {"kind": {"type": "int", "default": 0, "tune": [0, 2, 3, 4, 5, 6, 12, 1, 7, 8, 9, 10, 11]},
                "unused": {"type": "bool", "default": false, "tune": [false, true]}},
     "require": [{"that": "kind != 9", "else": "nine is too many"}],
     "args": [{"name": "x", "tensor": "f32", "shape": [64]},
@@ -73,10 +85,10 @@ TEST_CASE_FIXTURE(Sandbox, "each kind of bad candidate is dropped with its reaso
              {"name": "state", "tensor": "f32", "shape": [1], "inout": true, "fill": 7},
              {"name": "y", "tensor": "f32", "shape": ["kind == 10 ? 3 : 2"], "out": true},
              {"name": "scratch", "tensor": "f32", "shape": ["kind + 1"], "workspace": true}],
-    "cuda": {"source": "sum.cuh", "entry": "sum<{{kind}}>", "grid": [1],
+    "cuda": {"source": "sum.cuh", "entry": "k{{kind}}", "grid": [1],
              "block": ["kind == 11 ? 2048 : 1"]}})");
   const std::string sum = *this / "sum";
-  Runtime runtime(options({{"TARGET", "host"}, {"ON_MISS", "error"}}));
+  Runtime runtime = start({{"ON_MISS", "error"}});
   const TuneReport report = runtime.tune(sum, {});
   const auto problem = [&](const char* kind) {
     return candidate(report, {{"kind", kind}, {"unused", "false"}}).problem;
@@ -93,8 +105,9 @@ TEST_CASE_FIXTURE(Sandbox, "each kind of bad candidate is dropped with its reaso
   CHECK_CONTAINS(problem("9"), "nine is too many");
   CHECK_CONTAINS(problem("10"), "other tensors");
   CHECK_CONTAINS(problem("11"), "does not launch");
+  CHECK_CONTAINS(problem("12"), "on a later run, y differs");
   // `unused` changes nothing, so it doubles only the two that were refused unseen.
-  CHECK(report.candidates.size() == 14);
+  CHECK(report.candidates.size() == 15);
   CHECK(report.candidates.front().problem.empty());
   CHECK(report.candidates.front().seconds > 0);
 
@@ -104,23 +117,24 @@ TEST_CASE_FIXTURE(Sandbox, "each kind of bad candidate is dropped with its reaso
   CHECK_THROWS_AS(runtime.tune(sum, {{"kind", 8}}), DriverError);
 }
 
-TEST_CASE_FIXTURE(Sandbox, "a candidate that needs zeros in an output is dropped") {
+TEST_CASE_FIXTURE(FakeFixture, "a candidate that needs zeros in an output is dropped") {
   // No candidate writes y[1], and all add to `count`.
-  write("copy/copy.cuh", R"(
-    template <int kKind> __global__ void copy(float* y, int* top, int* count) {
-      y[0] = kKind == 1 ? y[0] + 3 : kKind == 2 ? y[0] * 0 + 3 : 3;
-      *top = kKind == 3 ? max(*top, 5) : 5;
-      if (kKind != 4) y[2] = 0;
-      if (++*count != 1) __trap();
-    })");
+  kernel = [](int kind, const LaunchConfig&, const void* const* arguments) {
+    auto* y = tensor_at<float>(arguments, 0);
+    int& top = *tensor_at<int>(arguments, 1);
+    y[0] = kind == 1 ? y[0] + 3 : kind == 2 ? y[0] * 0 + 3 : 3;
+    top = kind == 3 ? std::max(top, 5) : 5;
+    if (kind != 4) y[2] = 0;
+    if (++*tensor_at<int>(arguments, 2) != 1) throw DriverError("trap");
+  };
+  write("copy/copy.cuh", "");
   write("copy/template.json", R"({
     "params": {"kind": {"type": "int", "default": 0, "tune": [1, 2, 3, 4, 5]}},
     "args": [{"name": "y", "tensor": "f32", "shape": [3], "out": true},
              {"name": "top", "tensor": "i32", "shape": [1], "out": true},
              {"name": "count", "tensor": "i32", "shape": [1], "inout": true, "fill": 0}],
-    "cuda": {"source": "copy.cuh", "entry": "copy<{{kind}}>", "grid": [1], "block": [1]}})");
-  const TuneReport report =
-      Runtime(options({{"TARGET", "host"}})).tune((*this / "copy").native(), {});
+    "cuda": {"source": "copy.cuh", "entry": "k{{kind}}", "grid": [1], "block": [1]}})");
+  const TuneReport report = start().tune((*this / "copy").native(), {});
   for (const char* kind : {"1", "2", "3", "4"})
     CHECK_CONTAINS(candidate(report, {{"kind", kind}}).problem, "on outputs that are not zeroed");
   CHECK(candidate(report, {{"kind", "5"}}).problem.empty());

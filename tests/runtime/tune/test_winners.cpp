@@ -7,28 +7,24 @@
 using namespace stoker;
 using namespace stoker::test;
 
-TEST_CASE_FIXTURE(StandInFixture, "calls and plans use the winner that was measured nearest") {
-  Runtime runtime(options());
+TEST_CASE_FIXTURE(FakeFixture, "calls and plans use the winner that was measured nearest") {
+  Runtime runtime = start();
   CHECK(threads_of(runtime, 4) == 64);
 
   const TuneReport few = runtime.tune(spread, {{"rows", 4}});
   CHECK(few.stored);
   CHECK(few.batches == 1);
   CHECK(few.compiled == 3);
-  CHECK(few.tuning.device_model == "Stand-in H100");
+  CHECK(few.tuning.device_model == "Fake");
   CHECK(few.tuning.shape == TextValues{{"cols", "8"}, {"rows", "4"}, {"pages", "1"}});
   CHECK(few.tuning.values == TextValues{{"warps", "1"}});
-  // The clearing of the L2 cache moves the clock too, and is not in these.
   CHECK(few.tuning.seconds * 1e6 == doctest::Approx(5));
   CHECK(few.tuning.default_seconds * 1e6 == doctest::Approx(10));
-  CHECK(driver.calls("cuMemsetD8Async") == driver.calls("cuEventRecord") / 2);
-  CHECK(driver.live_events() == 0);
-  CHECK(driver.live_allocations() == 0);
   CHECK(threads_of(runtime, 4) == 32);
   CHECK(threads_of(runtime, 4096) == 32);
 
   CHECK(runtime.tune(spread, {{"rows", 4096}}).compiled == 0);
-  Runtime later(options({{"ON_MISS", "error"}}));
+  Runtime later = start({{"ON_MISS", "error"}});
   CHECK(threads_of(later, 127) == 32);
   CHECK(threads_of(later, 128) == 256);  // Halfway goes to the larger.
   CHECK(threads_of(later, 129) == 64);   // There the template refuses the winner.
@@ -38,22 +34,21 @@ TEST_CASE_FIXTURE(StandInFixture, "calls and plans use the winner that was measu
   CHECK(threads_of(later, 4, {{"pages", "5000"}}) == 32);
   CHECK(threads_of(later, 4, {{"warps", "2"}}) == 64);
   CHECK(threads_of(later, 4, {{"threads", "128"}}) == 128);
-  CHECK(later.render(spread, {{"rows", 4}}, "sm_90a").entry == "spread<32>");
+  CHECK(later.render(spread, {{"rows", 4}}, "host").entry == "spread<32>");
   CHECK(later.why(spread, {{"rows", 4}}).key == later.kernel(spread, {{"rows", 4}}).key());
-  CHECK(Runtime(options({{"DEVICE_MODEL", "none"}})).render(spread, {{"rows", 4}}).entry ==
-        "spread<64>");
+  CHECK(start({{"DEVICE_MODEL", "none"}}).render(spread, {{"rows", 4}}).entry == "spread<64>");
 
-  const std::string h100 = R"({"model": "stand-in h100"})";
+  const std::string own = R"({"model": "fake"})";
   const auto distinct = [&](const std::string& rows, const std::string& device) {
     return later.prewarm(plan(R"({"rows": )" + rows + "}", device)).distinct;
   };
-  CHECK(distinct(R"({"from": 1, "to": 127})", h100) == 1);
-  CHECK(distinct(R"({"from": 1, "to": 128})", h100) == 2);
-  CHECK(distinct(R"({"from": 1, "to": 129})", h100) == 3);
+  CHECK(distinct(R"({"from": 1, "to": 127})", own) == 1);
+  CHECK(distinct(R"({"from": 1, "to": 128})", own) == 2);
+  CHECK(distinct(R"({"from": 1, "to": 129})", own) == 3);
   CHECK(distinct(R"({"from": 1, "to": 127})", "{}") == 2);  // Any model may run it.
   CHECK(log().find("not for") == std::string::npos);
   CHECK(distinct(R"({"from": 1, "to": 129})", R"({"model": "H100"})") == 1);
-  CHECK_CONTAINS(log(), "is tuned for Stand-in H100, but not for 'h100'");
+  CHECK_CONTAINS(log(), "is tuned for Fake, but not for 'h100'");
 
   // The candidates that lost are no part of the history.
   CHECK(later.prewarm({.items = {Plan::History()}}).distinct == 3);
@@ -61,24 +56,30 @@ TEST_CASE_FIXTURE(StandInFixture, "calls and plans use the winner that was measu
   // Now `pages` decides too, and a plan that leaves it out has to cover every winner.
   runtime.tune(spread, {{"rows", 4096}, {"pages", 64}});
   later.refresh();
-  CHECK(distinct("4", h100) == 2);
+  CHECK(distinct("4", own) == 2);
 
   // Another model of the same target.
-  Runtime renamed(options({{"DEVICE_MODEL", "Other"}}));
+  Runtime renamed = start({{"DEVICE_MODEL", "Other"}});
   CHECK(threads_of(renamed, 4) == 64);
-  driver.time_launches(
-      [](const doubles::Launch& launch) { return launch.block[0] == 128 ? 9.9e-6 : 10e-6; });
+  seconds_of = [](unsigned, unsigned block) { return block == 128 ? 9.9e-6 : 10e-6; };
   CHECK(renamed.tune(spread, {{"rows", 4}}).tuning.values.empty());  // One percent is noise.
   CHECK(renamed.store().tunings().size() == 4);
   later.refresh();
   CHECK(threads_of(later, 4) == 32);
-  CHECK(later.render(spread, {{"rows", 4}}, "sm_90a").entry == "spread<64>");
+  CHECK(later.render(spread, {{"rows", 4}}, "host").entry == "spread<64>");
   CHECK_CONTAINS(log(), "several models");
 }
 
 TEST_CASE_FIXTURE(StandInFixture, "a winner travels with the kernels, and ends with its source") {
   Runtime runtime(options());
-  runtime.tune(spread, {{"rows", 4}});
+  const TuneReport report = runtime.tune(spread, {{"rows", 4}});
+  CHECK(report.tuning.device_model == "Stand-in H100");
+  // The clearing of the L2 cache moves the clock too, and is not in these.
+  CHECK(report.tuning.seconds * 1e6 == doctest::Approx(5));
+  CHECK(report.tuning.default_seconds * 1e6 == doctest::Approx(10));
+  CHECK(driver.calls("cuMemsetD8Async") == driver.calls("cuEventRecord") / 2);
+  CHECK(driver.live_events() == 0);
+  CHECK(driver.live_allocations() == 0);
   CHECK(runtime.store().list().size() == 4);
   CHECK(runtime.store().stats().entries == 4);
   CHECK(runtime.store().verify().sound == 4);
@@ -138,8 +139,7 @@ TEST_CASE_FIXTURE(StandInFixture, "a winner travels with the kernels, and ends w
         "spread<128>");
 }
 
-TEST_CASE_FIXTURE(StandInFixture,
-                  "a model's bundle serves calls whatever params are not rendered") {
+TEST_CASE_FIXTURE(FakeFixture, "a model's bundle serves calls whatever params are not rendered") {
   write("spread/template.json", R"({
     "params": {
       "threads": {"type": "int", "default": 64, "tune": [32, 64, 256]},
@@ -155,15 +155,15 @@ TEST_CASE_FIXTURE(StandInFixture,
     "model_type": "llama", "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1,
     "num_attention_heads": 1, "vocab_size": 64, "torch_dtype": "bfloat16"})");
   const Plan model{.items = {Plan::Model{.config = config, .templates = {spread}}},
-                   .device_model = "Stand-in H100"};
-  Runtime runtime(options());
+                   .device_model = "Fake"};
+  Runtime runtime = start();
   runtime.tune(spread, {{"rows", 4}});
   runtime.tune(spread, {{"rows", 4096}, {"biased", true}});
   runtime.tune(spread, {{"rows", 4}, {"splits", 1}});
   const std::string bundle = *this / "model.bundle";
   CHECK(runtime.store().export_bundle(bundle, {.plan = model}).entries == 3);
 
-  Runtime sealed(options({{"CACHE_DIR", *this / ("new:" + bundle)}}));
+  Runtime sealed = start({{"CACHE_DIR", *this / ("new:" + bundle)}});
   CHECK(sealed.preload(model).compiled == 0);
   sealed.seal();
   CHECK(threads_of(sealed, 4) == 32);

@@ -70,6 +70,15 @@ TEST_CASE("a sized struct may be older or newer than the library's") {
   CHECK(counters.size == offsetof(stoker_counters, store_hits));
   CHECK(counters.memory_hits == 0);
   CHECK(counters.store_hits == 7);
+
+  struct {
+    stoker_counters known;
+    std::size_t added;
+    std::size_t beyond;
+  } wider{{.size = sizeof(stoker_counters) + sizeof(std::size_t)}, 7, 7};
+  REQUIRE_OK(stoker_counters_get(runtime, &wider.known));
+  CHECK(wider.added == 0);
+  CHECK(wider.beyond == 7);
 }
 
 TEST_CASE("probe says what does not fit") {

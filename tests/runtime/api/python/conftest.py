@@ -24,6 +24,12 @@ def environment(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def warm_store(environment, shared_store, monkeypatch):
+    """For tests that make their own runtimes, and do not care what is compiled already."""
+    monkeypatch.setenv("STOKER_JIT_CACHE_DIR", str(shared_store))
+
+
 @pytest.fixture(scope="session")
 def shared_runtime(shared_store):
     """For tests that do not care what is compiled already."""

@@ -154,6 +154,7 @@ def test_a_held_kernel_serves_its_own_shapes(shared_runtime, dtype):
         kernel(x.reshape(6, 4), w, y)
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_kernel_outlives_its_runtime_object(fill):
     kernel = stoker.Runtime().kernel(fill, value=7)
     gc.collect()

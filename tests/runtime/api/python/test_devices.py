@@ -1,7 +1,5 @@
 """Devices and streams, on the stand-in CUDA driver with two GPUs."""
 
-import shutil
-
 import pytest
 from doubles import BUILD
 
@@ -16,17 +14,15 @@ START = """
 
 
 @pytest.fixture
-def launches(python, tmp_path, tmp_path_factory):
+def launches(python, tmp_path, shared_store):
     """The devices on which a program launches."""
-    if shutil.which("nvcc") is None:
-        pytest.skip("there is no nvcc in PATH")
 
     def run(program):
         log = tmp_path / "launches.txt"
         python(
             START + program,
             STOKER_JIT_BACKEND="cuda",
-            STOKER_JIT_CACHE_DIR=str(tmp_path_factory.getbasetemp() / "cuda-store"),
+            STOKER_JIT_CACHE_DIR=str(shared_store),
             LD_LIBRARY_PATH=str(BUILD / "tests/doubles/cuda"),
             STAND_IN_CUDA_DEVICES="h100,h100",
             STAND_IN_LAUNCH_LOG=str(log),

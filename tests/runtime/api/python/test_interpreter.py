@@ -51,6 +51,7 @@ def test_other_threads_run_during_a_compile(fill):
     assert y[0] == 3
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_other_threads_run_during_a_launch_on_the_cpu():
     text = "__global__ void meet(volatile int* flags) { flags[0] = 1; while (!flags[1]) {} }"
     kernel, flags = stoker.Runtime().kernel(stoker.Source(text, "meet")), np.zeros(2, np.int32)
@@ -120,17 +121,16 @@ def test_a_forked_child_compiles_and_leaves_the_parents_work_alone(python, fill)
     assert python(HELD + program).stdout == "2 1\n"
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_background_message_arrives_without_another_call(python, fill):
     program = """
-    import logging, time, stoker
-    heard = []
+    import logging, queue, stoker
+    heard = queue.Queue()
     handler = logging.Handler()
-    handler.emit = heard.append
+    handler.emit = heard.put
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     runtime = stoker.Runtime(settings={"PRINT_LOAD_TIME": 1})
     runtime.request("./fill", value=1)
-    while not heard:
-        time.sleep(0.01)
-    print(heard[0].getMessage())
+    print(heard.get(timeout=300).getMessage())
     """
     assert "loaded" in python(program).stdout

@@ -58,6 +58,7 @@ def test_a_rendered_source_reaches_the_templates_entry(fill):
     assert 'runtime="mine"' in runtime.prometheus("mine")
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_source_comes_from_a_file_or_holds_several_kernels(fill):
     runtime, y = stoker.Runtime(), np.zeros(1, np.int32)
     runtime.kernel(stoker.read_source(fill / "fill.cuh", "fill<3>")).launch(y, grid=1)
@@ -68,6 +69,7 @@ def test_source_comes_from_a_file_or_holds_several_kernels(fill):
         runtime.compile(stoker.Source(text, flags="-O2"))
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_errors_have_their_types(fill):
     with pytest.raises(stoker.CompileError, match="thirteen is unlucky"):
         stoker.Runtime().compile(fill, value=13)
@@ -190,6 +192,7 @@ def test_a_history_follows_the_librarys_new_signature(fill):
     assert stoker.Runtime().prewarm({"history": True}).cached == 2
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_a_relative_template_follows_the_working_directory(fill, monkeypatch, tmp_path):
     other = shutil.copytree(fill, tmp_path / "other/fill") / "fill.cuh"
     other.write_text(other.read_text().replace("= kValue;", "= -kValue;"))
@@ -203,6 +206,7 @@ def test_a_relative_template_follows_the_working_directory(fill, monkeypatch, tm
     assert y[0] == 1
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_every_spelling_of_a_template_is_one_version(fill):
     runtime, y = stoker.Runtime(), np.zeros(4, np.int32)
     template = runtime.template("fill")
@@ -214,6 +218,7 @@ def test_every_spelling_of_a_template_is_one_version(fill):
     assert y[0] == 1
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_an_engine_whose_method_is_the_hook_is_collected(fill):
     class Engine:
         def __init__(self):
@@ -230,6 +235,7 @@ def test_an_engine_whose_method_is_the_hook_is_collected(fill):
     assert alive() is None
 
 
+@pytest.mark.usefixtures("warm_store")
 def test_the_same_kernel_compares_equal(fill):
     runtime = stoker.Runtime()
     one, again, two = (runtime.kernel(fill, value=value) for value in (1, 1, 2))

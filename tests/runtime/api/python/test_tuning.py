@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -44,7 +43,6 @@ def test_a_template_that_is_held_moves_to_the_winner(tmp_path):
     assert runtime.layout(tmp_path).values == {"slow": "true"}
 
 
-@pytest.mark.skipif(shutil.which("nvcc") is None, reason="there is no nvcc in PATH")
 def test_a_lost_device_has_its_own_exception(tmp_path, python):
     (tmp_path / "k.cuh").write_text("template <int kKind> __global__ void k(int* y) { *y = 7; }")
     manifest = {
