@@ -31,7 +31,7 @@ void serve() {
   using stoker::DType;
   using stoker::Tensor;
 
-  // Reads MYENGINE_JIT_CACHE_DIR and its kind, before STOKER_JIT_*.
+  // Reads the MYENGINE_JIT_* variables before STOKER_JIT_*.
   stoker::Runtime runtime({.prefix = "MYENGINE"});
   const stoker::Device device = runtime.current_device();
   const auto x = upload(device, {1, 1, 1, 1, 3, 0, -4, 0});

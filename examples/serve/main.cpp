@@ -59,7 +59,7 @@ void serve(const char* name, OnMiss policy) {
   stoker::Runtime runtime({.settings = {{"CACHE_DIR", store.directory}}});
   const stoker::Device device = runtime.current_device();
   handle_request(device, kUsualCols);
-  runtime.seal(policy);  // Ends the warm-up. Under `fallback`, it loads the general kernel.
+  runtime.seal(policy);  // Ends the warm-up. Under `fallback`, it loads the fallback kernel.
 
   int refused = 0;
   Clock::duration worst{};
@@ -72,7 +72,7 @@ void serve(const char* name, OnMiss policy) {
     }
     worst = std::max(worst, Clock::now() - start);
   }
-  std::printf("%-8s  served %d, refused %d, by the general kernel %d, worst latency %.2f ms\n",
+  std::printf("%-8s  served %d, refused %d, by the fallback kernel %d, worst latency %.2f ms\n",
               name, kRequests - refused, refused, static_cast<int>(runtime.counters().fallbacks),
               std::chrono::duration<double, std::milli>(worst).count());
 }

@@ -155,7 +155,7 @@ class Walk {
     expanded_.combinations += combinations;
   }
 
-  // Under the fallback policy, a plan needs its general kernels too.
+  // Under the fallback policy, a plan needs its fallback kernels too.
   std::uint64_t visit_variant(const templates::Template& definition, const Plan::Sweep& sweep,
                               const Destination& destination) {
     const bool with_general = compiler_.policy() == OnMiss::fallback && definition.has_fallback();

@@ -11,7 +11,7 @@
 namespace stoker::core {
 namespace {
 
-// The templates in a directory that is not one itself.
+// The templates directly below `directory`. Empty if the directory is itself a template.
 std::set<fs::path> templates_in(const fs::path& directory) {
   std::set<fs::path> found;
   if (templates::is_file(directory / "template.json")) return found;
@@ -50,8 +50,9 @@ void ModelPlan::add_named(const std::string& name, KernelCompiler& compiler) {
         location.filename() == "template.json" ? location.parent_path() : location, definition);
   }
   if (!declares_layers) {
-    throw InputError(
-        fmt::format("{} has no \"layers\", which would say what a model needs of it", name));
+    throw InputError(fmt::format(
+        "the template {} has no \"layers\" field, so no kernels can be planned from it for a model",
+        name));
   }
 }
 

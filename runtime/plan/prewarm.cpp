@@ -154,7 +154,7 @@ PrewarmReport supply_all(const ExpandedPlan& plan, KernelCompiler& compiler,
   };
   const compile::Scheduler::BulkOptions options{
       .on_outcome = std::bind_front(&Tally::add, &tally), .on_progress = on_progress, .stop = stop};
-  // First, or other machines would compile what this one has.
+  // Upload first, or other machines would compile kernels that this one already has.
   if (!use) compiler.lookup.share(plan.requests);
   std::vector<std::size_t> misses =
       compiler.lookup.look_up(plan.requests, false, options.on_outcome);
@@ -198,7 +198,7 @@ PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, Runti
                        const std::stop_token& stop, const OnProgress& report_progress) {
   ExpandedPlan expanded;
   std::map<std::size_t, std::map<std::pair<int, Digest>, KernelRequest>> takers;
-  // After a refresh() in between, what the old templates rendered would pass for the new ones'.
+  // Start again if refresh() ran meanwhile, or kernels of the old templates would count as current.
   std::uint64_t generation = 0;
   do {
     generation = runtime.compiler.generation();

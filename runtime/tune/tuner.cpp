@@ -1,4 +1,5 @@
-// Runtime::tune(): compiles the candidates, tries each, lets the best few meet, keeps the winner.
+// Runtime::tune(): compiles the candidates, checks and times each, times the best few again in
+// alternating rounds, and stores the fastest.
 
 #include <fmt/core.h>
 
@@ -29,13 +30,13 @@ using Stage = TuneProgress::Stage;
 
 constexpr double kSecondsForTiming = 0.05;
 
-// The final. Its rounds take turns, so a clock that drifts or a busy neighbour hits all alike.
+// The last rounds alternate between the best few, so that clock drift or load affects all alike.
 constexpr std::size_t kChallengers = 3;
 constexpr int kRounds = 5;
 // The default stays unless a challenger is this much faster, and is so in all rounds but one.
 constexpr double kLeastGain = 0.02;
 
-// One death may be a kill from outside.
+// A candidate is dropped when this many processes died running it. One may have been killed.
 constexpr int kMostDeaths = 2;
 
 struct Candidate {
@@ -61,8 +62,9 @@ class Tuner {
                            .target = device.info.target,
                            .shape = space_.shape()}} {
     if (to_lower(report_.tuning.device_model) == core::kNoModel) {
-      throw InputError(fmt::format("{} is '{}', so no winner could be kept",
-                                   compiler.settings.spelling("DEVICE_MODEL"), core::kNoModel));
+      throw InputError(fmt::format(
+          "cannot tune while {} is '{}', because results are stored under a device model; unset it",
+          compiler.settings.spelling("DEVICE_MODEL"), core::kNoModel));
     }
   }
 
@@ -80,8 +82,8 @@ class Tuner {
  private:
   Candidate& usual() { return candidates_.front(); }
 
-  void tell(Stage stage, std::size_t done, std::size_t total, double share,
-            const TextValues& candidate = {}) const {
+  void report_progress(Stage stage, std::size_t done, std::size_t total, double share,
+                       const TextValues& candidate = {}) const {
     constexpr double kStarts[] = {0, 0.5, 0.9, 1};
     const auto index = static_cast<std::size_t>(stage);
     const double fraction = std::lerp(kStarts[index], kStarts[index + 1], share);
@@ -135,7 +137,8 @@ class Tuner {
               outcomes[index] = std::move(outcome);
               ++done;
             },
-        .on_progress = [&](double share) { tell(Stage::compiling, done, requests.size(), share); },
+        .on_progress =
+            [&](double share) { report_progress(Stage::compiling, done, requests.size(), share); },
         .stop = stop_};
     report_.batches = compiler_.find_or_compile(requests, options).batches;
 
@@ -184,7 +187,8 @@ class Tuner {
     trial_.emplace(Device(device_), space_.untuned().info(), usual().layout);
     expected_ = trial_->run(*usual().kernel, usual().layout);
     expected_on_junk_ = trial_->run(*usual().kernel, usual().layout, Outputs::junk);
-    if (std::ranges::none_of(expected_, [](const auto& result) { return tells(result.second); })) {
+    if (std::ranges::none_of(expected_,
+                             [](const auto& result) { return is_informative(result.second); })) {
       compiler_.log.warn(
           fmt::format("the default's results are all zero or not finite, so a wrong candidate may "
                       "pass; check the \"out\" and \"fill\" of {}",
@@ -193,7 +197,7 @@ class Tuner {
     return *trial_;
   }
 
-  static bool tells(const HostTensor& result) {
+  static bool is_informative(const HostTensor& result) {
     for (std::size_t i = 0; i < result.size(); ++i) {
       if (result.code(i) != 0 && std::isfinite(result.value(i))) return true;
     }
@@ -228,10 +232,10 @@ class Tuner {
       if (const std::string problem = disagreement(candidate); !problem.empty())
         return {.problem = "wrong: " + problem};
       const Timing timing = time(candidate);
-      // One that writes over its inputs is right the first time, and would spoil all after it.
+      // A kernel that overwrites its inputs is correct on its first run only, so check again.
       if (const std::string problem = disagreement(candidate); !problem.empty())
         return {.problem = "wrong: on a later run, " + problem};
-      // Callers pass outputs as they come from the allocator.
+      // Real callers pass uninitialized outputs.
       if (const std::string problem = disagreement(candidate, Outputs::junk); !problem.empty())
         return {.problem = "wrong: on outputs that are not zeroed, " + problem};
       return {.timing = timing};
@@ -265,10 +269,10 @@ class Tuner {
     const bool is_resumed = candidate.report.is_resumed = row.is_settled();
     if (!is_resumed) {
       const double share = static_cast<double>(index) / candidates_.size();
-      if (!trial_) tell(Stage::trying, index, candidates_.size(), share);
+      if (!trial_) report_progress(Stage::trying, index, candidates_.size(), share);
       trial();
       if (index > 0) {
-        tell(Stage::trying, index, candidates_.size(), share, candidate.report.values);
+        report_progress(Stage::trying, index, candidates_.size(), share, candidate.report.values);
         journal.set(candidate.id, {.starts = row.starts + 1});
       }
       row = index > 0 ? try_challenger(candidate) : try_default();
@@ -301,7 +305,7 @@ class Tuner {
     if (chosen.size() == 1) return usual();
     std::vector<std::vector<double>> times(chosen.size());
     for (int round = 0; round < kRounds; ++round) {
-      tell(Stage::deciding, round, kRounds, static_cast<double>(round) / kRounds);
+      report_progress(Stage::deciding, round, kRounds, static_cast<double>(round) / kRounds);
       for (std::size_t i = 0; i < chosen.size(); ++i) {
         check_cancelled();
         const std::string id = fmt::format("{} round {}", chosen[i]->id, round);
@@ -339,7 +343,7 @@ class Tuner {
                         candidate->report.seconds, candidate);
     });
     for (const Candidate* candidate : order) report_.candidates.push_back(candidate->report);
-    tell(Stage::deciding, kRounds, kRounds, 1);
+    report_progress(Stage::deciding, kRounds, kRounds, 1);
   }
 
   core::KernelCompiler& compiler_;

@@ -114,7 +114,8 @@ class DefinitionReader {
     if (listed.empty() && (param.type == Type::word || json.find("values"))) {
       json.fail("\"values\" must list at least one value");
     }
-    // A choice among integers can be computed with.
+    // A choice whose values are all integers is an integer, so that expressions can compute with
+    // it.
     if (param.type == Type::word && std::ranges::all_of(listed, [](const Json* value) {
           return parse_integer(value->text()).has_value();
         })) {
@@ -446,7 +447,7 @@ class DefinitionReader {
               .shared_bytes = single("ubuf", Type::integer),
               .passes = single("passes", Type::integer)};
     }
-    if (json.find("grid") && !json.find("block")) json.fail("\"grid\" needs \"block\" beside it");
+    if (json.find("grid") && !json.find("block")) json.fail("\"grid\" needs \"block\" too");
     return {axes("grid", 3),
             axes("block", 3),
             axes("cluster", 3),

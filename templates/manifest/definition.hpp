@@ -37,7 +37,7 @@ struct ArgumentSpec {
   std::string name;
   Kind kind;
   std::optional<Expression> dtype;               // Of a tensor or scalar.
-  std::optional<std::vector<Expression>> shape;  // Without it, any will do.
+  std::optional<std::vector<Expression>> shape;  // If unset, any shape is allowed.
   std::optional<Expression> condition;           // Of a tensor that only some calls pass.
   std::optional<Expression> fill;                // Names kFillIndex and kFillRandom.
   Access access = Access::in;
@@ -115,7 +115,7 @@ struct Template::Definition {
   // All of these throw InputError.
   [[noreturn]] void fail(std::string_view message) const;
   const SectionSpec& section(Section which) const;
-  // Nothing for a fact that the template does not use.
+  // Returns nullopt for a fact that the template does not use.
   std::optional<std::size_t> slot_of(Name variable) const;
   // What the slot holds for `value`, which must be of its type and within its limits.
   std::int64_t accept(std::size_t slot, const Value& value) const;

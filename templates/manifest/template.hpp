@@ -94,9 +94,9 @@ class Template {
   Scope with_params(const Scope& base, const Scope& specialized) const;
 
   bool has_fallback() const;
-  // `specialized` with the fallback's params: the general kernel's source and launch shape come
+  // `specialized` with the fallback's params: the fallback kernel's source and launch shape come
   // from it, while its arguments are packed from `specialized`. It is the same for all requests
-  // that one general kernel serves, dims and scalars aside.
+  // that one fallback kernel serves, dims and scalars aside.
   Scope fallback(const Scope& specialized) const;
 
   // How many times a call launches the kernel, and which of those launches `scope` is for.
@@ -110,7 +110,7 @@ class Template {
   // it. Both lists are indexed as PackedArguments' are.
   void check_overlaps(const std::uint64_t* addresses, const std::uint64_t* extents) const;
 
-  // The least size of each workspace among `args`. One that the call does without has 0.
+  // The minimum size of each workspace among `args`, or 0 for one that the call leaves out.
   std::vector<std::size_t> workspace_bytes(const Scope& scope) const;
 
   TextValues param_texts(const Scope& scope) const;
@@ -123,10 +123,10 @@ class Template {
 
   // Sets what `scope` leaves open and the template's `example` has.
   void bind_example(Scope& scope) const;
-  // The arguments and launches of a specialization, or of its general kernel. Of the dims and
+  // The arguments and launches of a specialization, or of its fallback kernel. Of the dims and
   // scalars, only those of `given` count as fixed.
   KernelOutline outline(const Scope& specialized, const Scope& given, Section section,
-                        bool is_general) const;
+                        bool is_fallback) const;
 
   // Takes each combination through the steps of a live call, and visits each distinct
   // specialization once, in order of first appearance. Returns the number of combinations. `poll`
@@ -141,8 +141,8 @@ class Template {
 
   // The values that the request gave, without those that defaults or the target supplied.
   TextValues inputs(const Scope& specialized) const;
-  // The specialization that an earlier request comes to now, or why it is refused. `params` are
-  // those that it came to then. Throws only for a fact that `facts` lacks.
+  // The specialization that a recorded request gives today, or why it is refused. `params` are
+  // those that it gave when recorded. Throws only for a fact that `facts` lacks.
   std::variant<Scope, std::string> replay(const TextValues& inputs, const TextValues& params,
                                           const Facts& facts) const;
 

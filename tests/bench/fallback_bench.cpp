@@ -17,7 +17,7 @@ class Server {
  public:
   explicit Server(OnMiss policy) : policy_(policy) {
     rmsnorm(runtime_, 128);
-    runtime_.seal(policy);  // Under `fallback`, this loads the general kernel.
+    runtime_.seal(policy);  // Under `fallback`, this loads the fallback kernel.
   }
 
   // The seconds until the kernel is launched. Returns once the exact kernel is loaded, so that no

@@ -83,7 +83,7 @@ TEST_CASE("a mistake in a source names its line") {
   CHECK_REFUSED(render("\n{% if fast %}\n"), "k.cu.in:2: {% if %} has no {% endif %}");
   CHECK_REFUSED(render("{% if n %}\n{% endfor %}"), ":2: expected {% endif %}, found {% endfor %}");
   CHECK_REFUSED(render("{% else %}"), "has no matching opening tag");
-  CHECK_REFUSED(render("{% if n %}{% else if fast %}{% endif %}"), "takes nothing");
+  CHECK_REFUSED(render("{% if n %}{% else if fast %}{% endif %}"), "takes no arguments");
   CHECK_REFUSED(render("{% endiff %}"), "did you mean 'endif'?");
   CHECK_REFUSED(render("{{ n"), "'{{' has no '}}'");
   CHECK_REFUSED(render("{% raw %}"), "has no {% endraw %}");

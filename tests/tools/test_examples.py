@@ -29,10 +29,10 @@ def test_the_serving_example_meets_a_new_shape_under_each_policy(stoker):
     program = stoker.build / "bin/serve_example"
     result = subprocess.run([program], env=stoker.env, check=True, text=True, capture_output=True)
     assert re.sub(r"\d+\.\d\d ms", "T", result.stdout).splitlines() == [
-        "compile   served 20, refused 0, by the general kernel 0, worst latency T",
-        "warn      served 20, refused 0, by the general kernel 0, worst latency T",
-        "error     served 19, refused 1, by the general kernel 0, worst latency T",
-        "fallback  served 20, refused 0, by the general kernel 1, worst latency T",
+        "compile   served 20, refused 0, by the fallback kernel 0, worst latency T",
+        "warn      served 20, refused 0, by the fallback kernel 0, worst latency T",
+        "error     served 19, refused 1, by the fallback kernel 0, worst latency T",
+        "fallback  served 20, refused 0, by the fallback kernel 1, worst latency T",
     ]
     assert result.stderr.count("is not in the store") == 1
 

@@ -168,7 +168,7 @@ def test_a_plan_that_outgrows_the_store_fails(stoker, nvcc):
 
 def test_history_compiles_again_in_one_batch_after_an_upgrade(stoker, tile, nvcc):
     assert "the history is empty" in stoker("prewarm", "--history").stderr
-    stoker.env["STOKER_JIT_ON_MISS"] = "fallback"  # So that the general kernel is there too.
+    stoker.env["STOKER_JIT_ON_MISS"] = "fallback"  # So that the fallback kernel is there too.
     stoker("prewarm", tile)
     del stoker.env["STOKER_JIT_ON_MISS"], stoker.env["STOKER_JIT_INCLUDE_PATH"]
     assert counts(stoker.json("prewarm", "--history")) == [5, 5, 0, 0]

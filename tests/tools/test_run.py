@@ -209,7 +209,7 @@ BAD_INPUTS = {
     "header is damaged": (SOUND.replace(b"'shape'", b"'shape "), []),
     "63 of 64 bytes": (SOUND[:-1], []),
     "memory": (with_header(HUGE), []),
-    "records": (saved(np.zeros(2, [("a", "f4")])), []),
+    "structured array": (saved(np.zeros(2, [("a", "f4")])), []),
     "'|O'": (saved(np.array([None])), []),
     "9 dimensions": (saved(np.ones((1,) * 9, np.float32)), []),
     "float64": (saved(np.ones((2, 8))), []),

@@ -117,6 +117,6 @@ def test_wrong_use(stoker, fill):
     assert report["tunings"] == []
     assert "did you mean 'rows'" in stoker.error("tune", "rmsnorm", "row=1,2")
     assert "no device 3" in stoker.error("tune", "rmsnorm", "--device", "3")
-    assert "no winner could be kept" in stoker.error("tune", "rmsnorm", "--device-model", "none")
+    assert "cannot tune while" in stoker.error("tune", "rmsnorm", "--device-model", "none")
     assert "TEMPLATE" in stoker.error("tune", "--forget", status=2)
     assert "excludes" in stoker.error("tune", "rmsnorm", "rows=1", "--forget", status=2)

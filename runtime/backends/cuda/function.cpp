@@ -39,7 +39,7 @@ class CudaFunction final : public Function {
     const auto set = [&](KernelAttribute attribute, int value) {
       api.check(api.cuKernelSetAttribute(attribute, value, kernel_, gpu_.handle()), action);
     };
-    // Both attributes only permit, so granting all that the device has leaves a launch none to set.
+    // Both attributes are upper limits. At the device's maximum, no launch has to set them again.
     max_threads_ = get(KernelAttribute::max_threads);
     static_shared_bytes_ = get(KernelAttribute::static_shared_bytes);
     max_dynamic_bytes_ =
@@ -60,7 +60,7 @@ class CudaFunction final : public Function {
       if (!fixed_cluster_) attributes[count++] = {LaunchAttribute::Id::cluster, {x, y, z}};
     }
     if (config.cooperative) attributes[count++] = {LaunchAttribute::Id::cooperative, {1}};
-    // On an older device the kernel waits for its predecessor, which a dependent launch allows.
+    // An older device runs a dependent launch as an ordinary one, which is always correct.
     if (config.dependent && has_dependent_launch_) {
       attributes[count++] = {LaunchAttribute::Id::dependent, {1}};
     }
@@ -143,7 +143,8 @@ class CudaFunction final : public Function {
   }
 
   const Gpu& gpu_;
-  Handle kernel_ = nullptr;  // It belongs to no context, so it serves each one on the device.
+  Handle kernel_ =
+      nullptr;  // It is not tied to a context, so it works in every context of the device.
   std::string symbol_;
   std::optional<Dim3> fixed_cluster_;
   bool has_clusters_;

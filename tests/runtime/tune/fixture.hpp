@@ -58,11 +58,12 @@ struct SpreadTemplate : Sandbox {
   }
 
   Plan plan(const std::string& with, const std::string& device) const {
-    return parse_plan(R"({"device": )" + device + R"(, "kernels": [{"template": ")" + spread +
-                      R"(", "with": )" + with + "}]}");
+    return parse_plan(R"({"targets": ")" + target + R"(", "device": )" + device +
+                      R"(, "kernels": [{"template": ")" + spread + R"(", "with": )" + with + "}]}");
   }
 
   const std::string spread = *this / "spread";
+  std::string target = "host";
 };
 
 // The compiler, the device and their clocks are fakes in this process.
@@ -103,6 +104,7 @@ struct FakeFixture : SpreadTemplate {
 // Real nvcc and the stand-in CUDA driver, for what depends on headers, a driver or the C interface.
 struct StandInFixture : SpreadTemplate {
   StandInFixture() {
+    target = "sm_90a";
     settings["BACKEND"] = "cuda";
     power_on("h100");
   }

@@ -86,7 +86,7 @@ class Kernel:
 
     @property
     def is_fallback(self) -> bool:
-        """True for a general kernel that stands in for the exact one."""
+        """True for a fallback kernel, served while the exact one compiles."""
 
 @final
 class Future:

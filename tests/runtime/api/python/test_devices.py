@@ -94,13 +94,14 @@ def test_a_workspace_is_allocated_on_a_stream_that_the_library_gave(launches):
     assert launches(program) == [0]
 
 
-def test_a_forked_child_warns_before_it_turns_to_the_cpu(python):
+def test_a_forked_child_fails_and_does_not_turn_to_the_cpu(python):
     program = """
     import os, stoker
     assert stoker.Runtime().target() == "sm_90a"
     if os.fork() == 0:
-        os._exit(stoker.Runtime().target() != "host")
-    assert os.wait()[1] == 0
+        stoker.Runtime().target()
+    else:
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
     """
     driver = {"STOKER_JIT_BACKEND": "", "LD_LIBRARY_PATH": str(BUILD / "tests/doubles/cuda")}
     assert "forked after CUDA had started" in python(program, **driver).stderr

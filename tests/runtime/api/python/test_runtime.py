@@ -69,7 +69,6 @@ def test_source_comes_from_a_file_or_holds_several_kernels(fill):
         runtime.compile(stoker.Source(text, flags="-O2"))
 
 
-@pytest.mark.usefixtures("warm_store")
 def test_errors_have_their_types(fill):
     with pytest.raises(stoker.CompileError, match="thirteen is unlucky"):
         stoker.Runtime().compile(fill, value=13)
