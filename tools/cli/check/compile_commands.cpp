@@ -105,11 +105,13 @@ Composed write_compile_commands(std::span<const KernelOutline> kernels, const fs
     entries.push_back({{"directory", directory.string()}, {"file", file}, {"arguments", command}});
     files.push_back(shown_path(file));
   }
-  for (const EmbeddedFile& file : embedded_files()) {
-    if (file.path.starts_with("include/")) write_file(headers / file.path, file.bytes);
-  }
-  write_file(headers / ".gitignore", "*\n");
   OutputFiles output;
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (!file.path.starts_with("include/")) continue;
+    fs::create_directories((headers / file.path).parent_path());
+    output.add(headers / file.path, file.bytes);
+  }
+  output.add(headers / ".gitignore", "*\n");
   output.add(database, json_text(entries, 2) + "\n");
   output.commit();
   return {fmt::format("wrote {} for {}\n", shown_path(database), join(files, ", ")),
