@@ -43,13 +43,14 @@ namespace {
 }  // namespace
 
 void LoadedKernel::launch(const LaunchConfig& config, const void* const* pointers,
-                          std::span<const std::uint32_t> sizes) const {
+                          std::span<const std::uint32_t> sizes,
+                          std::span<const Argument> call) const {
   if (const auto& expected = info.parameter_sizes;
       expected && !std::equal(sizes.data(), sizes.data() + sizes.size(), expected->data(),
                               expected->data() + expected->size())) {
     refuse_arguments(*this, sizes);
   }
-  if (!is_empty(config.grid)) function->launch(config, pointers, sizes);
+  if (!is_empty(config.grid)) function->launch(config, pointers, sizes, call);
 }
 
 std::optional<LaunchConfig> LoadedKernel::call(templates::Scope& scope,
@@ -72,7 +73,7 @@ std::optional<LaunchConfig> LoadedKernel::call(templates::Scope& scope,
                         .cooperative = options.cooperative,
                         .dependent = options.dependent};
     definition.shape_launch(shaping, origin->section, config);
-    launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count});
+    launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count}, arguments);
     if (passes == 1) return config;
   }
   return std::nullopt;

@@ -33,9 +33,11 @@ class Function {
 
   // Thread-safe, and on a device it neither locks, allocates nor waits. The caller has checked the
   // arguments against KernelInfo, and the grid is not empty. Throws DriverError, or InputError for
-  // a launch shape that the kernel or the device cannot take.
+  // a launch shape that the kernel or the device cannot take. `call` has the arguments of a
+  // template's call, for a driver that checks accesses against their tensors.
   virtual void launch(const LaunchConfig& config, const void* const* pointers,
-                      std::span<const std::uint32_t> sizes) const = 0;
+                      std::span<const std::uint32_t> sizes,
+                      std::span<const Argument> call = {}) const = 0;
 };
 
 // A point in a device's default stream, at which the device notes the time. Calls throw

@@ -46,7 +46,7 @@ struct LoadedKernel {
   detail::NumberMasks numbers = number_masks(info);
 
   void launch(const LaunchConfig& config, const void* const* pointers,
-              std::span<const std::uint32_t> sizes) const;
+              std::span<const std::uint32_t> sizes, std::span<const Argument> call = {}) const;
   // Launches each pass of a template's call. `scope` has been through Template::specialize().
   // Returns the launch if there was just one, whose arguments are then in `packed`.
   std::optional<LaunchConfig> call(templates::Scope& scope, std::span<const Argument> arguments,

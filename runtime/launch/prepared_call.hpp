@@ -33,7 +33,7 @@ class PreparedCall {
     for (const auto [parameter, place] : std::span(structs_.data(), struct_count_))
       pointers_[parameter] = std::get<Bytes>(arguments[place]).data;
     config_.stream = stream;
-    function_->launch(config_, pointers_.data(), {sizes_.data(), count_});
+    function_->launch(config_, pointers_.data(), {sizes_.data(), count_}, arguments);
   }
 
  private:

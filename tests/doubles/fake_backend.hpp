@@ -76,7 +76,8 @@ class FakeBackend : public backends::Backend {
     Function(const FakeBackend& hooks, std::string entry) : hooks(hooks), entry(std::move(entry)) {}
 
     void launch(const LaunchConfig& config, const void* const* pointers,
-                std::span<const std::uint32_t> /*sizes*/) const override {
+                std::span<const std::uint32_t> /*sizes*/,
+                std::span<const Argument> /*call*/) const override {
       hooks.on_launch(entry, config, pointers);
     }
 

@@ -64,6 +64,9 @@ class CompileDir {
   std::string run_compiler(const std::vector<std::string>& command,
                            const TextValues& variables = {}) const;
 
+  // Tells the user of a choice that the toolchain made.
+  void say(const std::string& text) const { host_.print(text); }
+
   // The parts of run_compiler(), for a compiler that runs in this process.
   bool cancelled() const { return host_.cancelled(); }
   void announce(const std::vector<std::string>& command) const;

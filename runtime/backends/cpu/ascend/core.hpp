@@ -9,7 +9,7 @@
 
 #include "runtime/backends/cpu/ascend/history.hpp"
 #include "runtime/backends/cpu/ascend/pipeline.hpp"
-#include "runtime/backends/cpu/common/allocations.hpp"
+#include "runtime/backends/cpu/common/bounds.hpp"
 
 namespace stoker::ascend {
 
@@ -38,7 +38,7 @@ struct Setup {
   const Chip& chip;
   unsigned traits;
   std::int64_t blocks;
-  const backends::cpu::Allocations& allocations;
+  const backends::cpu::Bounds& bounds;
   History gm = {};
 };
 

@@ -58,22 +58,20 @@ void Instruction::store(const Span& tensor, std::int64_t offset, const std::byte
 std::byte* Instruction::locate(const Span& tensor, std::int64_t offset, std::int64_t bytes,
                                bool writes) {
   const std::uint64_t address = tensor.address + offset;
-  const auto check_within = [&](std::uint64_t begin, std::uint64_t end, const char* what) {
-    if (address >= begin && address <= end && std::uint64_t(bytes) <= end - address) return;
-    const auto first = static_cast<std::int64_t>(address - begin);
-    refuse("out of bounds: it {} bytes {} to {} of {} of {} bytes in {}",
-           writes ? "writes" : "reads", first, address - begin + bytes, what, end - begin,
-           name_of(tensor.memory));
-  };
-  if (tensor.end != Span::kEndless) check_within(tensor.begin, tensor.end, "a buffer");
+  const backends::cpu::Range access{address, address + bytes};
+  if (tensor.end != Span::kEndless &&
+      !backends::cpu::Range{tensor.begin, tensor.end}.holds(access)) {
+    refuse("out of bounds: it {} bytes {} to {} of a buffer of {} bytes in {}",
+           writes ? "writes" : "reads", static_cast<std::int64_t>(address - tensor.begin),
+           access.end - tensor.begin, tensor.end - tensor.begin, name_of(tensor.memory));
+  }
   if (tensor.memory != Memory::gm) {
     return core_.storage(tensor.memory, ub_owner).bytes.data() + address;
   }
 
   if (tensor.begin == 0) refuse("out of bounds: the tensor's pointer to GM is null");
-  if (const auto allocation = core_.setup.allocations.find(tensor.begin)) {
-    check_within(allocation->begin, allocation->end, "an allocation");
-  }
+  const std::string problem = core_.setup.bounds.leaves(tensor.begin, access, writes);
+  if (!problem.empty()) refuse("{} in GM", problem);
   count_poll(core_, address, writes);
   return reinterpret_cast<std::byte*>(address);
 }

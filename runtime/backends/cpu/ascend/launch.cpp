@@ -20,6 +20,7 @@ namespace {
 
 using backends::cpu::Fiber;
 using backends::cpu::Grid;
+using backends::cpu::Range;
 
 constexpr std::size_t kListedWaits = 6;
 constexpr std::uint32_t kMaxSpins = 1 << 24;  // With no other call to the model between.
@@ -54,9 +55,8 @@ std::byte* running_dynamic_ub() {
 // is left waiting is dropped with its stack, so no frame on it may own anything at that point.
 class Scheduler final : public Machine {
  public:
-  Scheduler(const Chip& chip, unsigned traits, Grid& grid,
-            const backends::cpu::Allocations& allocations)
-      : Machine(), grid_(grid), setup_{chip, traits, grid.config.grid.x, allocations} {
+  Scheduler(const Chip& chip, unsigned traits, Grid& grid)
+      : Machine(), grid_(grid), setup_{chip, traits, grid.config.grid.x, grid.bounds} {
     shared = running_dynamic_ub();
     shared_bytes = grid.config.shared_bytes;
     fail = [](Block* block, const Site* site) { static_cast<Scheduler*>(block)->abort(*site); };
@@ -67,6 +67,8 @@ class Scheduler final : public Machine {
 
   // Returns the cores that the kernel's body asked for, if the launch has to start again.
   std::optional<unsigned> run_blocks() {
+    const backends::cpu::CheckedWrites checked(
+        grid_.bounds, [this](std::uintptr_t address) { return local_memory_at(address); });
     grid_.descriptor.enter(this);
     for (std::int64_t block = 0; block < setup_.blocks && !stopped_; ++block) {
       const auto memories = std::make_shared<BlockMemories>();
@@ -236,6 +238,23 @@ class Scheduler final : public Machine {
   Core& core() { return running_->core; }
   Queues& queues() { return running_->queues; }
 
+  std::optional<Range> local_memory_at(std::uintptr_t address) {
+    const auto is_there = [&](const Range& range) { return range.holds({address, address + 1}); };
+    for (const Range range : {running_->fiber->stack(), Range::of(shared, shared_bytes),
+                              Range::of(skipped_element_.data(), skipped_element_.size())}) {
+      if (is_there(range)) return range;
+    }
+    BlockMemories& memories = *running_->memories;
+    for (const auto group :
+         {std::span<Storage>(memories.ub), std::span<Storage>(memories.of_cube)}) {
+      for (const Storage& storage : group) {
+        const Range range = Range::of(storage.bytes.data(), storage.bytes.size());
+        if (is_there(range)) return range;
+      }
+    }
+    return std::nullopt;
+  }
+
   template <typename Call>
   void issue(const Site& site, const Call& call) {
     guarded(site, [&] { execute(core(), site, call); });
@@ -357,7 +376,7 @@ class Scheduler final : public Machine {
 
 }  // namespace
 
-void launch(const Chip& chip, Grid& grid, const backends::cpu::Allocations& allocations) {
+void launch(const Chip& chip, Grid& grid) {
   unsigned traits = grid.descriptor.traits.flavour;
   for (;;) {
     const bool mix = (traits & trait::kCubeCore) != 0 && (traits & trait::kVectorCores) != 0;
@@ -367,7 +386,7 @@ void launch(const Chip& chip, Grid& grid, const backends::cpu::Allocations& allo
                       "core, not {}",
                       chip.cube_cores, chip.target, grid.config.grid.x));
     }
-    const auto cores = Scheduler(chip, traits, grid, allocations).run_blocks();
+    const auto cores = Scheduler(chip, traits, grid).run_blocks();
     if (!cores) return;
     traits |= *cores;
   }

@@ -2,7 +2,6 @@
 
 #include <stoker/ascend_chips.hpp>
 
-#include "runtime/backends/cpu/common/allocations.hpp"
 #include "runtime/backends/cpu/cuda/grid.hpp"
 
 namespace stoker::ascend {
@@ -10,7 +9,6 @@ namespace stoker::ascend {
 // Runs every core of a launch on the calling thread, one at a time and always in the same order, so
 // a fault is the same on every run. It goes to Grid::fail(). Throws InputError for more blocks than
 // the kind of kernel allows.
-void launch(const Chip& chip, backends::cpu::Grid& grid,
-            const backends::cpu::Allocations& allocations);
+void launch(const Chip& chip, backends::cpu::Grid& grid);
 
 }  // namespace stoker::ascend

@@ -7,6 +7,7 @@ namespace stoker::backends::cpu {
 void Allocations::add(const void* memory, std::size_t bytes) {
   const auto begin = reinterpret_cast<std::uintptr_t>(memory);
   const Lock lock(mutex_);
+  ends_.erase(ends_.lower_bound(begin), ends_.lower_bound(begin + bytes));
   ends_[begin] = begin + bytes;
 }
 
@@ -15,13 +16,13 @@ void Allocations::remove(const void* memory) {
   ends_.erase(reinterpret_cast<std::uintptr_t>(memory));
 }
 
-std::optional<Allocations::Range> Allocations::find(std::uintptr_t address) const {
+std::pair<Range, std::uintptr_t> Allocations::around(std::uintptr_t address) const {
   const Lock lock(mutex_);
   auto found = ends_.upper_bound(address);
-  if (found == ends_.begin()) return {};
+  const std::uintptr_t next = found == ends_.end() ? UINTPTR_MAX : found->first;
+  if (found == ends_.begin()) return {{}, next};
   --found;
-  if (address > found->second) return {};
-  return Range{found->first, found->second};
+  return {{found->first, found->second}, next};
 }
 
 }  // namespace stoker::backends::cpu

@@ -4,24 +4,41 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
-#include <optional>
+#include <utility>
 
 namespace stoker::backends::cpu {
 
-// The memory that a driver has handed out, so that a model can tell an access past its end.
-// Thread-safe.
+// Addresses from `begin` up to, but not including, `end`.
+struct Range {
+  static Range of(const void* memory, std::size_t bytes) {
+    const auto begin = reinterpret_cast<std::uintptr_t>(memory);
+    return {begin, begin + bytes};
+  }
+
+  bool holds(const Range& part) const {
+    return begin <= part.begin && part.begin <= part.end && part.end <= end;
+  }
+  // 0 for an address inside the range or at its very end.
+  std::uintptr_t distance(std::uintptr_t address) const {
+    return address < begin ? begin - address : address > end ? address - end : 0;
+  }
+
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+};
+
+// Memory that has been handed out, so that an access past its end can be told. Thread-safe.
 class Allocations {
  public:
-  struct Range {
-    std::uintptr_t begin;
-    std::uintptr_t end;
-  };
+  // The driver leaves this many bytes unused after each allocation.
+  static constexpr std::size_t kMargin = 4096;
 
-  // The byte after the memory must be the driver's too, so that nothing else starts there.
+  // Replaces any allocation that starts within the new one.
   void add(const void* memory, std::size_t bytes);
   void remove(const void* memory);
-  // The allocation that holds the address or ends at it. There is none for the caller's own memory.
-  std::optional<Range> find(std::uintptr_t address) const;
+  // The last allocation that starts at or before the address, which is empty if there is none, and
+  // where the next one starts.
+  std::pair<Range, std::uintptr_t> around(std::uintptr_t address) const;
 
  private:
   mutable std::mutex mutex_;

@@ -13,6 +13,7 @@
 #include "base/fork.hpp"
 #include "runtime/backends/cpu/common/allocations.hpp"
 #include "runtime/backends/cpu/common/binary.hpp"
+#include "runtime/backends/cpu/common/bounds.hpp"
 #include "runtime/backends/cpu/common/flavour.hpp"
 #include "runtime/backends/cpu/common/pool.hpp"
 #include "runtime/backends/cpu/common/shared_object.hpp"
@@ -59,7 +60,8 @@ class CpuFunction final : public Function {
       : machine_(std::move(machine)), object_(std::move(object)), kernel_(std::move(kernel)) {}
 
   void launch(const LaunchConfig& requested, const void* const* pointers,
-              std::span<const std::uint32_t> /*sizes*/) const override {
+              std::span<const std::uint32_t> /*sizes*/,
+              std::span<const Argument> call) const override {
     const auto& descriptor =
         *static_cast<stoker_host::Descriptor*>(object_->at(kernel_.descriptor));
     const LaunchConfig config =
@@ -72,9 +74,10 @@ class CpuFunction final : public Function {
     const unsigned workers =
         config.cooperative ? blocks : std::min<std::uint64_t>(blocks, machine_->cores);
 
-    Grid grid(descriptor, object_->at(kernel_.function), pointers, config, workers,
+    const Bounds bounds(call, machine_->allocations, *object_);
+    Grid grid(descriptor, object_->at(kernel_.function), pointers, bounds, config, workers,
               machine_->time_limit);
-    if (!machine_->flavour.run(machine_->target, grid, machine_->allocations)) {
+    if (!machine_->flavour.run(machine_->target, grid)) {
       if (config.cooperative) {
         run_together(grid);
       } else {
@@ -138,9 +141,9 @@ class CpuDriver final : public Driver {
   }
 
   void* allocate(int /*device*/, std::size_t bytes) override {
-    // Allocations asks for the extra byte.
-    void* memory =
-        bytes >= PTRDIFF_MAX ? nullptr : ::operator new(bytes + 1, kAlignment, std::nothrow);
+    void* memory = bytes >= PTRDIFF_MAX
+                       ? nullptr
+                       : ::operator new(bytes + Allocations::kMargin, kAlignment, std::nothrow);
     if (memory == nullptr) throw DriverError(fmt::format("out of memory for {} bytes", bytes));
     machine_->allocations.add(memory, bytes);
     return memory;
@@ -172,6 +175,7 @@ class CpuDriver final : public Driver {
     const Digest digest = digest_of(binary);
     if (const Lock lock(mutex_); auto known = objects_[digest].lock()) return known;
     auto loaded = std::make_shared<SharedObject>(binary);
+    CheckedWrites::connect(*loaded);
     const Lock lock(mutex_);
     if (auto known = objects_[digest].lock()) return known;  // Another thread was quicker.
     objects_[digest] = loaded;

@@ -114,7 +114,7 @@ Fiber::Fiber(std::size_t number) {
   }
   ::madvise(mapping, kStackBytes, MADV_NOHUGEPAGE);  // Most threads touch one page.
   mapping_ = static_cast<char*>(mapping);
-  base_ = mapping_ + kStackBytes - number * 320 % 4096;
+  base_ = mapping_ + kStackBytes - stoker_host::kStackMargin - number * 320 % 4096;
   guarded_ = ++guards <= kMaxGuards && ::mprotect(mapping, ::getpagesize(), PROT_NONE) == 0;
   if (!guarded_) --guards;
 #ifdef STOKER_FIBER_ASAN
@@ -154,11 +154,6 @@ void Fiber::reset(void (*body)(void*), void* argument) {
   frame[kFrameWords - 1] = reinterpret_cast<void*>(stoker_fiber_start);
   top_ = frame;
 #endif
-}
-
-bool Fiber::holds(const void* address) const {
-  const std::less<const void*> below;
-  return !below(address, mapping_) && below(address, base_);
 }
 
 STOKER_FIBER_FRAME void Fiber::start(Fiber* fiber) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include <host/abi.h>
+#include "runtime/backends/cpu/common/allocations.hpp"
 
 #if !defined(__x86_64__) && !defined(__aarch64__)
 #define STOKER_FIBER_UCONTEXT 1
@@ -47,8 +48,9 @@ class Fiber {
   // stack is dropped.
   void reset(void (*body)(void*), void* argument);
 
-  // Whether the address is on a stack that this object made.
-  bool holds(const void* address) const;
+  // Of a stack that this object made.
+  Range stack() const { return Range::of(mapping_, base_ - mapping_); }
+  bool holds(const void* address) const { return stack().holds(Range::of(address, 1)); }
 
   // Stops this fiber, which must be the running one.
 #if defined(STOKER_FIBER_ASAN) || defined(STOKER_FIBER_UCONTEXT)

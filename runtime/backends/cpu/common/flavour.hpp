@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,8 +16,22 @@
 
 namespace stoker::backends::cpu {
 
-class Allocations;
 class Grid;
+
+// A source after preprocessing.
+struct Reading {
+  bool succeeded = false;
+  std::string text;
+  std::string log;
+  std::string choice;  // What to tell the user if this one is compiled.
+};
+
+// Preprocesses one source.
+struct Preprocessor {
+  std::function<Reading(const std::vector<std::string>& more_flags)> run;
+  const std::vector<std::string>& flags;
+  std::filesystem::path directory;  // Where the relative paths in a reading start.
+};
 
 // What differs between the source languages that run on the CPU. It has no state.
 class Flavour {
@@ -35,16 +51,17 @@ class Flavour {
   // The header that goes before the source, which must include host/kernel.h. If there are more,
   // each is tried when the source does not compile with the one before.
   virtual std::vector<std::string> preludes() const = 0;
+  // The same for the ways to preprocess the source.
+  virtual std::vector<Reading> readings(const Preprocessor& preprocessor) const {
+    return {preprocessor.run({})};
+  }
 
   // The grid, block and shared bytes to run for a launch. Throws InputError for one that the
   // modelled device would refuse.
   virtual LaunchConfig shape(std::string_view target, const LaunchConfig& config,
                              const KernelInfo& kernel, const stoker_host::Traits& traits) const = 0;
   // A language whose blocks are not made of threads runs the launch itself, and returns true.
-  virtual bool run(std::string_view /*target*/, Grid& /*grid*/,
-                   const Allocations& /*allocations*/) const {
-    return false;
-  }
+  virtual bool run(std::string_view /*target*/, Grid& /*grid*/) const { return false; }
 };
 
 const Flavour& cuda_flavour();

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <span>
 #include <string>
 
 #include <stoker/error.hpp>
@@ -52,6 +53,28 @@ SharedObject::SharedObject(std::string_view binary) {
   link_map* map = nullptr;
   ::dlinfo(handle_, RTLD_DI_LINKMAP, &map);
   base_ = map->l_addr;
+
+  const auto* header = static_cast<const ElfW(Ehdr)*>(at(0));
+  for (const auto& segment :
+       std::span(static_cast<const ElfW(Phdr)*>(at(header->e_phoff)), header->e_phnum)) {
+    if (segment.p_type == PT_LOAD) image_bytes_ = segment.p_vaddr + segment.p_memsz;
+    if (segment.p_type == PT_TLS) thread_local_bytes_ = segment.p_memsz;
+  }
+}
+
+void* SharedObject::find(const char* symbol) const {
+  const ForkGuard guard;
+  return ::dlsym(handle_, symbol);
+}
+
+std::optional<Range> SharedObject::memory_at(std::uintptr_t address) const {
+  void* thread_locals = nullptr;
+  ::dlinfo(handle_, RTLD_DI_TLS_DATA, &thread_locals);
+  for (const Range range : {Range::of(thread_locals, thread_locals ? thread_local_bytes_ : 0),
+                            Range::of(at(0), image_bytes_), heap.around(address).first}) {
+    if (range.holds({address, address + 1})) return range;
+  }
+  return std::nullopt;
 }
 
 SharedObject::~SharedObject() {

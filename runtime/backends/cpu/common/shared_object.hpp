@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
+
+#include "runtime/backends/cpu/common/allocations.hpp"
 
 namespace stoker::backends::cpu {
 
@@ -16,10 +19,18 @@ class SharedObject {
 
   // Where a symbol with this value in the file is now.
   void* at(std::uint64_t address) const { return reinterpret_cast<void*>(base_ + address); }
+  // An exported symbol, or null.
+  void* find(const char* symbol) const;
+  // The object's variables, its thread-local ones or a part of its heap, if the address is there.
+  std::optional<Range> memory_at(std::uintptr_t address) const;
+
+  Allocations heap;  // What its kernels have allocated.
 
  private:
   void* handle_;
   std::uintptr_t base_;
+  std::size_t image_bytes_ = 0;
+  std::size_t thread_local_bytes_ = 0;
 };
 
 }  // namespace stoker::backends::cpu

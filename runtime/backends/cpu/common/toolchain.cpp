@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/embedded.hpp"
 #include "base/text.hpp"
@@ -43,6 +44,7 @@ constexpr std::array kLinkerFlags = {
     "-Wl,-z,defs,--as-needed,--wrap=abort,--wrap=__assert_fail",
     "-Wl,--wrap=__ubsan_handle_type_mismatch_v1",
     "-Wl,--wrap=__ubsan_handle_divrem_overflow",
+    "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=malloc,--wrap=_Znwm,--wrap=_Znam",
     "-lstdc++",
     "-lm",
     "-lc",
@@ -50,11 +52,21 @@ constexpr std::array kLinkerFlags = {
     "-lgcc_s",
 };
 
-// A fiber's stack has room for the largest frame that a device allows, and no more.
-Command frame_limit(const CompilerInfo& probe) {
+// The flags that gcc and clang spell differently. They limit a frame to what a fiber's stack has
+// room for, and make each write through a pointer call host/writes.h first.
+Command checking_flags(const CompilerInfo& probe) {
+  const bool is_clang = probe.version.starts_with("clang");
   const std::string warning = fmt::format("frame-larger-than={}", stoker_host::kMaxLocalBytes);
-  if (probe.version.starts_with("clang")) return {"-W" + warning, "-Werror=frame-larger-than"};
-  return {"-Werror=" + warning};
+  Command flags = is_clang ? Command{"-W" + warning, "-Werror=frame-larger-than"}
+                           : Command{"-Werror=" + warning};
+  flags.emplace_back("-fsanitize=kernel-address");
+  for (const char* option :
+       {"instrumentation-with-call-threshold", "instrument-reads", "stack", "globals"}) {
+    append(flags, is_clang ? Command{"-mllvm", fmt::format("-asan-{}=0", option)}
+                           : Command{fmt::format("--param=asan-{}=0", option)});
+  }
+  if (is_clang) append(flags, {"-mllvm", "-asan-instrument-byval=0"});  // That is a read too.
+  return flags;
 }
 
 // "gcc 12.2.0 for x86_64-linux-gnu" from the output of -v.
@@ -110,16 +122,15 @@ class SystemCompiler final : public compile::Toolchain {
                                  const CompilerInfo& probe, CompileDir& dir) const override {
     const std::string& entry = entries.front();
     Command link{kLinkerFlags.begin(), kLinkerFlags.end()};
-    append(link, frame_limit(probe));
+    append(link, checking_flags(probe));
     link.insert(link.end(), {"-o", "kernel.so"});
-    compile::Translation translation{.log = build(recipe, entry, link, probe, dir)};
+    compile::Translation translation = build(recipe, entry, link, probe, dir);
     std::string binary = dir.read_output("kernel.so");
     std::string symbol = read_entry_symbol(binary);
     if (!entry.empty() && symbol.empty()) {
       throw CompileError(fmt::format("the entry {} is not a __global__ function", entry));
     }
     translation.parts.push_back({std::move(symbol), std::move(binary)});
-    translation.files_read = dir.read_dependencies("kernel.d");
     return translation;
   }
 
@@ -131,9 +142,9 @@ class SystemCompiler final : public compile::Toolchain {
   }
 
  private:
-  // Preprocesses, rewrites, and compiles with `output`. Returns the compiler's messages.
-  std::string build(const Recipe& recipe, const std::string& entry, const Command& output,
-                    const CompilerInfo& probe, CompileDir& dir) const {
+  // Preprocesses, rewrites, and compiles with `output`. The result has no parts yet.
+  compile::Translation build(const Recipe& recipe, const std::string& entry, const Command& output,
+                             const CompilerInfo& probe, CompileDir& dir) const {
     std::string main = dir.include_source() + "\n";
     if (!entry.empty()) {
       main += fmt::format("#line 1 \"entry\"\nextern \"C\" {{ void* {} = (void*)&{}; }}\n",
@@ -146,18 +157,43 @@ class SystemCompiler final : public compile::Toolchain {
     Command command = {path_, "kernel.ii"};
     append(command, recipe.flags);
     append(command, output);
-    const std::vector<std::string> preludes = flavour_for(recipe.target).preludes();
+    const Flavour& flavour = flavour_for(recipe.target);
 
-    for (std::size_t attempt = 0;; ++attempt) {
-      Command preprocess = search;
-      preprocess.insert(preprocess.end(), {"-include", preludes[attempt]});
-      append(preprocess, recipe.flags);
-      append(preprocess, {"-E", "-MD", "-MF", "kernel.d", "main.cpp", "-o", "main.ii"});
-      const std::string log = dir.run_compiler(preprocess);
-      dir.write("kernel.ii", rewrite(without_scratch_paths(dir.read_output("main.ii"), dir)));
-      if (attempt + 1 == preludes.size()) return log + dir.run_compiler(command);
-      if (const auto result = dir.run(command); result.succeeded) return log + result.output;
+    compile::Translation translation;
+    std::string failure;
+    for (const std::string& prelude : flavour.preludes()) {
+      const auto preprocess = [&](const Command& more_flags) {
+        Command words = search;
+        words.insert(words.end(), {"-include", prelude});
+        append(words, recipe.flags);
+        append(words, more_flags);
+        append(words, {"-E", "-MD", "-MF", "kernel.d", "main.cpp", "-o", "main.ii"});
+        const auto result = dir.run(words);
+        Reading reading{result.succeeded, {}, dir.with_original_paths(result.output)};
+        if (!result.succeeded) return reading;
+        append(translation.files_read, dir.read_dependencies("kernel.d"));
+        reading.text = without_scratch_paths(dir.read_output("main.ii"), dir);
+        return reading;
+      };
+      failure.clear();  // The last prelude is the fullest, so its first error is the real one.
+      std::set<std::string> tried;
+      for (const Reading& reading : flavour.readings({preprocess, recipe.flags, dir.directory()})) {
+        translation.log = reading.log;
+        if (reading.succeeded && tried.insert(reading.text).second) {
+          dir.write("kernel.ii", rewrite(reading.text));
+          const auto result = dir.run(command);
+          translation.log += dir.with_original_paths(result.output);
+          if (result.succeeded) {
+            if (!reading.choice.empty())
+              dir.say(fmt::format("{} {}", recipe.name.empty() ? "a source" : recipe.name,
+                                  reading.choice));
+            return translation;
+          }
+        }
+        if (failure.empty()) failure = translation.log;
+      }
     }
+    throw CompileError(failure);
   }
 
   const Settings& settings_;

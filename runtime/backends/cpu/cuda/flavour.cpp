@@ -2,6 +2,7 @@
 
 #include "base/embedded.hpp"
 #include "runtime/backends/cpu/common/flavour.hpp"
+#include "runtime/backends/cpu/cuda/readings.hpp"
 #include "runtime/backends/cuda_types.hpp"
 
 namespace stoker::backends::cpu {
@@ -55,6 +56,9 @@ class CudaFlavour final : public Flavour {
   // source that counts on it gets it.
   std::vector<std::string> preludes() const override {
     return {"cuda_runtime.h", "model/standard_library.h"};
+  }
+  std::vector<Reading> readings(const Preprocessor& preprocessor) const override {
+    return cuda_readings(preprocessor);
   }
 
   LaunchConfig shape(std::string_view /*target*/, const LaunchConfig& config,

@@ -11,10 +11,12 @@ constexpr std::uint64_t kClaimsPerWorker = 16;
 }  // namespace
 
 Grid::Grid(const stoker_host::Descriptor& descriptor, void* function, const void* const* arguments,
-           const LaunchConfig& config, unsigned workers, std::chrono::seconds time_limit)
+           const Bounds& bounds, const LaunchConfig& config, unsigned workers,
+           std::chrono::seconds time_limit)
     : descriptor(descriptor),
       function(function),
       arguments(arguments),
+      bounds(bounds),
       config(config),
       blocks_(config.grid.volume()),
       stride_(std::max<std::uint64_t>(1, blocks_ / (workers * kClaimsPerWorker))),

@@ -11,6 +11,7 @@
 #include <stoker/argument.hpp>
 
 #include <host/abi.h>
+#include "runtime/backends/cpu/common/bounds.hpp"
 
 namespace stoker::backends::cpu {
 
@@ -23,11 +24,13 @@ class Grid {
   };
 
   Grid(const stoker_host::Descriptor& descriptor, void* function, const void* const* arguments,
-       const LaunchConfig& config, unsigned workers, std::chrono::seconds time_limit);
+       const Bounds& bounds, const LaunchConfig& config, unsigned workers,
+       std::chrono::seconds time_limit);
 
   const stoker_host::Descriptor& descriptor;
   void* const function;
   const void* const* const arguments;
+  const Bounds& bounds;
   const LaunchConfig config;
 
   // The next blocks to run; none once the launch has failed. They are handed out in order, so a

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "base/text.hpp"
@@ -89,6 +90,27 @@ class Rewriter {
       }
     }
     return edited_text();
+  }
+
+  std::vector<std::string_view> function_bodies() const {
+    std::vector<std::string_view> bodies;
+    bool has_parameters = false;
+    bool initializes = false;  // A constructor's list of members, or a variable, may have braces.
+    for (std::size_t i = 0; i < tokens_.size(); ++i) {
+      if (tokens_[i] == "(") {
+        has_parameters = has_parameters || !opens_attribute(i);
+        i = closer_of(i);
+        initializes = initializes || (at(i + 1) == ":" && at(i + 2) != ":");
+      } else if (tokens_[i] == "{" && has_parameters) {
+        const std::size_t open = std::exchange(i, closer_of(i));
+        if (initializes && !is_one_of(at(open - 1), {")", "}"})) continue;
+        bodies.push_back(text_.substr(offset_of(open), offset_of(i) + 1 - offset_of(open)));
+        has_parameters = initializes = false;
+      } else if (is_one_of(tokens_[i], {";", "{", "}", "struct", "namespace"})) {
+        has_parameters = initializes = false;
+      }
+    }
+    return bodies;
   }
 
  private:
@@ -256,5 +278,9 @@ class Rewriter {
 }  // namespace
 
 std::string rewrite(std::string_view preprocessed) { return Rewriter(preprocessed).run(); }
+
+std::vector<std::string_view> function_bodies(std::string_view preprocessed) {
+  return Rewriter(preprocessed).function_bodies();
+}
 
 }  // namespace stoker::backends::cpu

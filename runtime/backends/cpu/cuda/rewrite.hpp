@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace stoker::backends::cpu {
 
@@ -17,5 +18,8 @@ namespace stoker::backends::cpu {
 //   k<<<grid, block>>>(x)            Instantiates k, and is a fault if it runs.
 //   while (flag == 0);               Also calls stoker_loop_again(), once that has been declared.
 std::string rewrite(std::string_view preprocessed);
+
+// The outermost function bodies, each from its opening brace to its closing one.
+std::vector<std::string_view> function_bodies(std::string_view preprocessed);
 
 }  // namespace stoker::backends::cpu

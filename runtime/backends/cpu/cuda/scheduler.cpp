@@ -63,6 +63,8 @@ class Scheduler : Block {
   }
 
   void run(Grid& launch) {
+    const CheckedWrites checked(
+        launch.bounds, [this](std::uintptr_t address) { return local_memory_at(address); });
     prepare(launch);
     while (const auto range = launch.claim()) {
       for (auto number = range->begin; number < range->end && !launch.failed(); ++number) {
@@ -93,6 +95,14 @@ class Scheduler : Block {
   };
 
   static Scheduler& of(Block* block) { return *static_cast<Scheduler*>(block); }
+
+  std::optional<Range> local_memory_at(std::uintptr_t address) const {
+    for (const Range range :
+         {threads_[thread].fiber->stack(), Range::of(shared, shared_bytes + kFenceBytes)}) {
+      if (range.holds({address, address + 1})) return range;
+    }
+    return std::nullopt;
+  }
 
   void prepare(Grid& launch) {
     launch_ = &launch;
@@ -267,7 +277,7 @@ class Scheduler : Block {
     if (!agreed) return;
     ready_count_ = count;
     warp.meeting &= ~mask;
-    with.combine(warp.lanes.data(), mask);
+    CheckedWrites::suspend_for([&] { with.combine(warp.lanes.data(), mask); });
   }
 
   STOKER_FIBER_FRAME void at_convergence(Lane& lane) {

@@ -8,13 +8,15 @@
 
 namespace stoker_host {
 
-// Raise it when anything below changes.
+// Raise it when a change below would break a binary that was built before.
 constexpr unsigned kAbiVersion = 2;
 
 constexpr unsigned kWarpSize = 32;
 constexpr unsigned kMaxThreads = 1024;
 constexpr unsigned kMaxSharedBytes = 232448;  // As on sm_90 and sm_100.
 constexpr unsigned kMaxLocalBytes = 512 * 1024;
+// Above the first frame of a thread's stack, this many bytes belong to nothing else.
+constexpr unsigned kStackMargin = 8 * 1024;
 
 struct Index {
   unsigned x, y, z;
@@ -84,6 +86,14 @@ struct Descriptor {
   void* (*enter)(Block*);
   // Runs one thread. `kernel` is the function's address, and each argument is unaligned bytes.
   void (*invoke)(void* kernel, const void* const* arguments);
+};
+
+// A binary exports one as `stoker_write_hooks`.
+struct WriteHooks {
+  // Null if the running kernel may write there, and else the fault's message.
+  const char* (*check)(const void* address, __SIZE_TYPE__ bytes);
+  // The kernel has taken this memory from the heap.
+  void (*allocated)(const void* memory, __SIZE_TYPE__ bytes);
 };
 
 }  // namespace stoker_host

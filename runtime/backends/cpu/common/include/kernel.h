@@ -49,6 +49,12 @@ __attribute__((
           "#ifdef __CUDA_ARCH__, with plain C++ under #else"))) void
 inline_assembly();
 
+// Starts a function that would lose code under __CUDA_ARCH__.
+__attribute__((
+    error("this function has code for only some values of __CUDA_ARCH__, which the CPU would leave "
+          "out; give it an #else, or define STOKER_HOST_ARCH as the one value to use"))) void
+code_left_out();
+
 template <typename Reference>
 STOKER_HOST_INLINE Reference dynamic_shared() {
   return reinterpret_cast<Reference>(*static_cast<char*>(block->shared));
@@ -160,3 +166,5 @@ STOKER_HOST_UNCHECKED void __wrap___ubsan_handle_divrem_overflow(
 }
 
 }  // extern "C"
+
+#include "writes.h"

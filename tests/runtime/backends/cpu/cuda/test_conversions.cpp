@@ -68,7 +68,8 @@ TEST_CASE("the narrow number types convert as NVIDIA's headers do") {
 
 #else
 
-TEST_CASE("the narrow number types convert as NVIDIA's headers do" * doctest::skip() *
-          doctest::description("needs a CUDA toolkit")) {}
+TEST_CASE("the narrow number types convert as NVIDIA's headers do") {
+  FAIL("CMake found no cuda_fp4.h; set CUDA_HOME to a CUDA toolkit, and run it again");
+}
 
 #endif

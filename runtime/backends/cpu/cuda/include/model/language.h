@@ -18,8 +18,29 @@
 #include "../../kernel.h"
 #include "vectors.h"
 
-// __CUDA_ARCH__ stays undefined, so source takes the branch that it has for the CPU.
 #define __CUDACC__ 1
+
+// The toolchain tries several values for a source that tests __CUDA_ARCH__ (see readings.hpp),
+// unless the user has chosen one. With 0 or none, the source is read as for the host.
+#ifdef STOKER_HOST_ARCH
+namespace stoker_host {
+constexpr bool kChosenArch = true;
+}
+#if STOKER_HOST_ARCH != 0 && !defined(__CUDA_ARCH__)
+#define __CUDA_ARCH__ STOKER_HOST_ARCH
+#if STOKER_HOST_ARCH >= 900
+#define __CUDA_ARCH_SPECIFIC__ STOKER_HOST_ARCH
+#define __CUDA_ARCH_FAMILY_SPECIFIC__ STOKER_HOST_ARCH
+#endif
+#if STOKER_HOST_ARCH == 900
+#define __CUDA_ARCH_FEAT_SM90_ALL 1
+#elif STOKER_HOST_ARCH == 1000
+#define __CUDA_ARCH_FEAT_SM100_ALL 1
+#elif STOKER_HOST_ARCH == 1200
+#define __CUDA_ARCH_FEAT_SM120_ALL 1
+#endif
+#endif
+#endif
 
 #define __host__
 #define __device__
