@@ -33,9 +33,15 @@ def run(request, shared_store, strict_templates):
     return Runner(stoker.Runtime(settings=settings), request.param)
 
 
+@pytest.fixture(scope="session")
+def cuda(shared_store):
+    """The same for the params that only CUDA has."""
+    return Runner(stoker.Runtime(settings={"TARGET": "host", "CACHE_DIR": shared_store}), "host")
+
+
 @pytest.fixture
 def general(run, tmp_path):
-    """Gives the fallback that stands in for a kernel, from a store that has neither."""
+    """Gives the fallback kernel, from a store that has neither."""
     runtime = stoker.Runtime(settings={"TARGET": run.target, "CACHE_DIR": tmp_path})
 
     def kernel(name, /, **values):

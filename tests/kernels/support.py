@@ -9,6 +9,7 @@ import stoker
 
 TARGETS = ["host", "host-dav-3510", "host-dav-2201"]
 CUDA_TARGETS = ["sm_80", "sm_90a", "sm_100f"]
+NAMES = stoker.Runtime(settings={"TEMPLATE_PATH": ""}).template_names()
 DTYPES = {
     "f32": np.float32,
     "f16": np.float16,

@@ -30,13 +30,6 @@ def check_gemm(run, dtype, m, n, k, out=None, scales=(128, "f32"), place=np.asar
     assert (room[m].view(np.uint8) == 0xFF).all()
 
 
-@pytest.fixture
-def cuda(run):
-    if run.is_ascend:
-        pytest.skip("these params are CUDA's")
-    return run
-
-
 @pytest.mark.parametrize(
     ("dtype", "k", "rows"),
     [("f32", 576, [1, 3, 37]), ("bf16", 1000, [1, 4, 9, 131]), ("f8e4m3", 592, [1, 9, 131])],

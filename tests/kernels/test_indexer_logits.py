@@ -73,10 +73,8 @@ def test_nothing_to_score(run, keys, ranges):
 
 
 @pytest.mark.parametrize(("dtype", "tile_tokens"), [("f8e4m3", 2), ("bf16", 1)])
-def test_warpgroups(run, dtype, tile_tokens):
-    if run.is_ascend:
-        pytest.skip("this param is CUDA's")
-    check(run, dtype, 64, 128, 700, RANGES, tile_tokens=tile_tokens, wgmma=True)
+def test_warpgroups(cuda, dtype, tile_tokens):
+    check(cuda, dtype, 64, 128, 700, RANGES, tile_tokens=tile_tokens, wgmma=True)
 
 
 def test_logits_need_a_column_for_each_key(run):

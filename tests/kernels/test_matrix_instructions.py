@@ -17,8 +17,7 @@ SOURCES = Path(__file__).parent / "sources"
 @pytest.fixture(scope="module")
 def cutlass(tmp_path_factory):
     headers, nvcc = os.environ.get("STOKER_DEEPGEMM_INCLUDE"), shutil.which("nvcc")
-    if not headers or not nvcc:
-        pytest.skip("needs STOKER_DEEPGEMM_INCLUDE, and nvcc in PATH")
+    assert headers and nvcc, "needs STOKER_DEEPGEMM_INCLUDE, and nvcc in PATH"
     toolkit = Path(nvcc).resolve().parents[1] / "include"
     program = tmp_path_factory.mktemp("cutlass") / "layouts"
     includes = [f"-I{directory}" for directory in (headers, toolkit, toolkit / "cccl")]

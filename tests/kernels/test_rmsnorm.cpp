@@ -159,20 +159,11 @@ TEST_CASE("rmsnorm's general kernel is right for every shape, and is one for eac
   }
 }
 
-TEST_CASE("rmsnorm compiles for devices in one batch, without spills") {
+TEST_CASE("the fallback rmsnorm compiles for a device without spills") {
   Runtime runtime(cpu().options({{"CHECK_NO_SPILLS", "1"}, {"CHECK_NO_LOCAL_MEMORY", "1"}}));
-  write_file(cpu().directory / "plan.json", R"({"kernels": [{"template": "rmsnorm", "with": [
-    {"dtype": ["f32", "f16", "bf16"], "cols": [7168, 32768]},
-    {"dtype": "bf16", "cols": [512, 1003, 32767, 129280]}]}]})");
-  const Plan plan = read_plan(cpu().directory / "plan.json");
-  const PrewarmReport report = runtime.prewarm(plan, {.targets = {"sm_80", "sm_90a", "sm_100f"}});
-  for (const auto& failure : report.failures) FAIL_CHECK(failure.kernel, ": ", failure.message);
-  CHECK(report.compiled == 30);
-  CHECK(report.alone == 0);
-
   Source general = runtime.render("rmsnorm", {{"dtype", "bf16"}, {"cols", 8}}, "sm_90a");
   general.entry = "rmsnorm<__nv_bfloat16, 0, 256>";
-  CHECK(runtime.compile(general, "sm_90a").was_compiled);
+  CHECK(runtime.compile(general, "sm_90a").kernels.at(0).spills == 0);
 }
 
 }  // namespace

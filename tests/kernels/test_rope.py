@@ -65,9 +65,8 @@ def test_a_token_outside_the_table_is_left_alone(run):
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("run", ["host"], indirect=True)  # Ascend's only kernel is general.
 def test_the_general_kernel_serves_every_width(run, general, interleaved):
-    if run.is_ascend:
-        pytest.skip("the only kernel is general")
     for rotary_dim in (128, 6):
         kernel = general("rope", dtype="f16", rotary_dim=rotary_dim, interleaved=interleaved)
         check(kernel, normal((3, 8, 128), "f16"), rotary_dim, interleaved=interleaved)

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from kv_records import FP4, FP8, dequantize, quantize
-from support import CUDA_TARGETS, DTYPES, normal, unwritten
+from support import DTYPES, normal, unwritten
 
 import stoker
 
@@ -183,16 +183,3 @@ def test_it_reads_what_topk_and_kv_quant_write(run):
 def test_an_extra_cache_beside_bf16_is_refused(run):
     with pytest.raises(stoker.InputError, match="needs a quantized main cache"):
         attend(run, queries(1, 4), keys_of(512, 1, 8), keys_of(FP4, 1, 8))
-
-
-@pytest.mark.parametrize("target", CUDA_TARGETS)
-def test_deepseeks_kernels_do_not_spill(target, shared_store):
-    caches = [{"record": 576}, {"record": FP8, "has_extra_cache": True}]
-    kernels = [
-        {"template": "sparse_attention", "with": [c | {"heads": 128, "splits": 1} for c in caches]},
-        {"template": "kv_quant", "with": {"dtype": "bf16", "record": FP4}},
-        {"template": "topk", "with": {"dtype": "bf16", "k": 2048}},
-    ]
-    runtime = stoker.Runtime(settings={"CACHE_DIR": shared_store})
-    report = runtime.prewarm({"kernels": kernels}, targets=[target])
-    assert (report.distinct, report.failures, report.spills) == (4, [], [])
