@@ -77,7 +77,9 @@ std::vector<Plan::Sweep> ModelPlan::sweeps(const Destination& destination,
     }
     if (!is_served && model_.templates.empty()) {
       unserved.push_back({fmt::format("the model's {}", layer.name), target,
-                          fmt::format("no template serves this {} layer", layer.kind)});
+                          layer.kind.empty()
+                              ? "no kind of layer covers it; list its kernels in a plan"
+                              : fmt::format("no template serves this {} layer", layer.kind)});
     }
   }
   if (sweeps.empty()) {

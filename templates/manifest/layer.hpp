@@ -15,8 +15,8 @@ namespace stoker::templates {
 struct Layer {
   using Fact = std::pair<std::string_view, std::int64_t>;  // Named without "layer.".
 
-  std::string_view kind;
-  std::string name;  // For people: "q_b".
+  std::string_view kind;  // Empty for an operation that no kind covers.
+  std::string name;       // For people: "q_b".
   std::vector<Fact> facts;
 };
 

@@ -1,150 +1,217 @@
-// Reads a Hugging Face config.json: which architecture it is, and in what precision.
+#include "templates/models/config.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-
-#include <stoker/error.hpp>
+#include <array>
 
 #include "base/files.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "templates/expression/limits.hpp"
-#include "templates/manifest/layer.hpp"
-#include "templates/models/architectures.hpp"
+#include "templates/models/families.hpp"
 
 namespace stoker::templates {
 namespace {
 
-// A multimodal config keeps the language model's fields in `text_config`, and some beside it.
-struct Config {
-  const Json& outer;
-  const Json& text;
+// Each field that has several spellings, first with the one that Stoker's code uses.
+constexpr auto kSpellings = std::to_array<std::string_view>({
+    "attn_output_gate attention_output_gate mla_use_output_gate",
+    "decoder_sparse_step interleave_moe_layer_step",
+    "dense_intermediate_size intermediate_size_mlp",
+    "full_attention_interval sliding_window_pattern",
+    "head_dim attention_head_dim",
+    "hidden_act hidden_activation mlp_hidden_act",
+    "index_head_dim sparse_attention_config.sparse_index_dim",
+    "index_n_heads sparse_attention_config.sparse_num_index_heads",
+    "layer_types layers_block_type",
+    "linear_head_dim linear_attn_config.head_dim",
+    "linear_num_heads linear_attn_config.num_heads",
+    "max_position_embeddings model_max_length",
+    "moe_intermediate_size expert_intermediate_size",
+    "moe_latent_size routed_expert_hidden_size",
+    "moe_layers moe_layers_enum",
+    "n_group num_expert_group",
+    "n_groups mamba_n_groups",
+    "n_shared_experts num_shared_experts",
+    "norm_topk_prob moe_renormalize",
+    "num_experts n_routed_experts moe_num_experts num_local_experts",
+    "num_experts_per_tok num_experts_per_token top_k_experts moe_top_k",
+    "num_key_value_heads num_attention_groups",
+    "num_nextn_predict_layers num_mtp_layers num_mtp_modules mtp_num_hidden_layers",
+    "scoring_func moe_router_activation_func moe_router_activation",
+    ("shared_expert_intermediate_size moe_shared_expert_intermediate_size shared_intermediate_size "
+     "share_expert_dim share_expert_dims"),
+    ("swa_num_attention_heads num_sliding_attention_heads "
+     "attention_other_setting.num_attention_heads"),
+    "use_nope mla_use_nope",
+});
 
-  const Json* find(std::string_view key) const {
-    const Json* inner = text.find(key);
-    return inner ? inner : outer.find(key);
+std::vector<std::string_view> spellings_of(std::string_view field) {
+  for (const std::string_view line : kSpellings) {
+    if (line.starts_with(field) && line.substr(field.size()).starts_with(' '))
+      return split(line, ' ');
   }
-};
+  return {field};
+}
 
-void check_options(const Plan::Model& model) {
-  const auto check = [](std::string_view name, std::int64_t value, std::int64_t most) {
-    if (value >= 1 && value <= most) return;
-    throw InputError(fmt::format("a model's {} cannot be {}; expected 1 to {}", name, value, most));
-  };
-  constexpr std::int64_t kMostRanks = 1024;
-  check("tp", model.tp, kMostRanks);
-  check("ep", model.ep, kMostRanks);
-  check("dp", model.dp, kMostRanks);
-  check("max_tokens", model.max_tokens, kLargestSize);
-  if (model.max_context != 0) check("max_context", model.max_context, kLongestContext);
-  if (model.tp % model.dp != 0) {
-    throw InputError(fmt::format("dp is {}, which does not divide tp, {}", model.dp, model.tp));
-  }
-  if (model.tp % model.ep != 0 && model.ep % model.tp != 0) {
-    throw InputError(fmt::format("tp is {} and ep is {}, but one of them must divide the other",
-                                 model.tp, model.ep));
-  }
+// Unlike Json::find(), this finds a null too.
+const Json* member_at(const Json& object, std::string_view path) {
+  if (object.kind() != Json::Kind::object) return nullptr;
+  const std::size_t dot = path.find('.');
+  const auto& members = object.members();
+  const auto found = std::ranges::find(members, path.substr(0, dot), &Json::key);
+  if (found == members.end()) return nullptr;
+  return dot == std::string_view::npos ? *found : member_at(**found, path.substr(dot + 1));
+}
+
+bool has_value(const Json* json) { return json != nullptr && json->kind() != Json::Kind::null; }
+
+fs::path config_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored) ? path / "config.json" : path;
 }
 
 // As in the engines, a class's name counts for more than the model's type.
-const Architecture& architecture_of(const Config& config) {
-  for (const Json* part : {&config.text, &config.outer}) {
+const Family* family_of(const Config& config, std::vector<std::string>& warnings) {
+  std::vector<const Json*> names;
+  for (const Json* part : {&config.text(), &config.outer()}) {
     const auto classes = part->items_of("architectures");
-    const Json* name = classes.empty() ? part->find("model_type") : classes.front();
-    if (name == nullptr) continue;
-    std::vector<std::string> known;
-    for (const Architecture& each : architectures()) {
-      known.emplace_back(classes.empty() ? each.model_type : each.class_name);
-      if (name->string() == known.back() || name->string() == known.back() + "_text") return each;
-    }
-    name->fail(unknown_name("architecture", name->string(), known) +
-               ". For another model, list its shapes in a plan");
+    if (!classes.empty()) names.push_back(classes.front());
+    if (const Json* type = part->find("model_type")) names.push_back(type);
   }
-  config.outer.fail("not a model's config: it has neither \"architectures\" nor \"model_type\"");
-}
-
-DType activations_of(const Config& config, const std::string& override) {
-  const Json* field = config.find("dtype") ? config.find("dtype") : config.find("torch_dtype");
-  // Without either, transformers runs a model in f32.
-  const std::string name = !override.empty() ? override : field ? field->string() : "f32";
-  const auto dtype = parse_dtype(name);
-  if (dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16) return *dtype;
-  const std::string message =
-      fmt::format("a model's dtype cannot be '{}'; expected f32, f16 or bf16", name);
-  if (override.empty()) field->fail(message);
-  throw InputError(message);
-}
-
-std::string text_of(const Json& object, std::string_view key) {
-  const Json* field = object.find(key);
-  return field ? to_lower(trim(field->text())) : "";
-}
-
-// The side of the square blocks that share a scale, or 0 if `sizes` gives no such thing.
-std::int64_t block_of(const std::vector<const Json*>& sizes) {
-  const bool is_square = sizes.size() == 2 && sizes[0]->integer() == sizes[1]->integer();
-  return is_square ? std::max<std::int64_t>(0, sizes[0]->integer()) : 0;
-}
-
-std::int64_t fp8_block_of(const Json& quantization) {
-  const std::string method = text_of(quantization, "quant_method");
-  if (method.ends_with("fp8")) return block_of(quantization.items_of("weight_block_size"));
-  if (method != "compressed-tensors") return 0;
-  for (const Json* group : quantization.members_of("config_groups")) {
-    const Json* weights = group->find("weights");
-    if (weights && text_of(*weights, "type") == "float" &&
-        read_integer(text_of(*weights, "num_bits")) == 8) {
-      return block_of(weights->items_of("block_structure"));
-    }
+  if (names.empty()) {
+    config.outer().fail(R"(not a model's config: it has neither "architectures" nor "model_type")");
   }
-  return 0;
-}
-
-Precision precision_of(const Config& config, const Plan::Model& model,
-                       std::vector<std::string>& warnings) {
-  const DType activations = activations_of(config, model.dtype);
-  Precision precision{activations, {activations}, {activations}};
-  const Json* quantization = config.find("quantization_config");
-  if (quantization == nullptr) return precision;
-
-  precision.e8m0 = text_of(*quantization, "scale_fmt") == "ue8m0";
-  if (const std::int64_t block = fp8_block_of(*quantization)) {
-    precision.weights = precision.experts = {DType::f8e4m3, block};
+  for (const Json* name : names) {
+    if (const Family* family = find_family(name->string())) return family;
   }
-  const Json* experts = quantization->find("expert_dtype");
-  if (experts == nullptr) experts = config.find("expert_dtype");
-  if (experts && parse_dtype(experts->text()) == DType::f4e2m1)
-    precision.experts = {DType::f4e2m1, 32};
-  if (!precision.weights.is_fp8() || !precision.experts.is_fp8()) {
-    warnings.push_back(fmt::format(
-        "{}: the {} are quantized, but not as FP8 with 128x128 scales; a template that knows only "
-        "that format covers their products in {}",
-        quantization->place(), precision.weights.is_fp8() ? "experts" : "weights",
-        name_of(activations)));
+
+  std::vector<std::string> known;
+  for (const Family& family : families()) known.emplace_back(split(family.types, ' ').front());
+  const Json& name = *names.front();
+  const std::string unknown = unknown_name("architecture", name.string(), known);
+  if (!config.has("hidden_size") || !config.has("num_attention_heads")) {
+    name.fail(unknown + ". For another model, list its shapes in a plan");
   }
-  return precision;
+  warnings.push_back(fmt::format(
+      "{}: {}. Its layers are derived from its fields alone, so any that only its code has are "
+      "left out",
+      name.place(), unknown));
+  return nullptr;
 }
 
 }  // namespace
 
-std::vector<Layer> read_model(const Plan::Model& model, std::vector<std::string>& warnings) {
-  check_options(model);
-  std::error_code ignored;
-  const fs::path given = model.config;
-  const fs::path file = fs::is_directory(given, ignored) ? given / "config.json" : given;
-  const JsonDocument document(read_file(file, limits::kConfigBytes), file);
-  const Json* text = document.root().find("text_config");
-  const Config config{document.root(), text ? *text : document.root()};
+Size size_of(const Json& json, Size most) {
+  const Size value = json.integer();
+  if (value < 1 || value > most) json.fail(fmt::format("expected 1 to {}, found {}", most, value));
+  return value;
+}
 
-  const Architecture& architecture = architecture_of(config);
-  Rank rank(config.text, model, precision_of(config, model, warnings));
-  architecture.describe(rank);
-  std::vector<Layer> layers = rank.take();
-  if (model.ep > 1 && std::ranges::count(layers, "moe", &Layer::kind) == 0) {
-    config.text.fail(fmt::format("ep is {}, but the model has no experts to split", model.ep));
+double real_of(const Json& json) {
+  const double value = read_real(json.text()).value_or(-1);
+  if (!(value >= 0 && value <= 1024)) json.fail("expected a number from 0 to 1024");
+  return value;
+}
+
+Config::Config(const fs::path& path, std::vector<std::string>& warnings)
+    : file_(config_file(path)),
+      document_(read_file(file_, limits::kConfigBytes), file_),
+      text_(outer().find("text_config") ? outer().find("text_config") : &outer()) {
+  for (const Family* family = family_of(*this, warnings); family != nullptr;
+       family = find_family(family->parent)) {
+    defaults_.emplace_back(fmt::format("{{{}}}", family->defaults), "the model's defaults");
   }
-  return layers;
+}
+
+const Json* Config::in_either(std::string_view key) const {
+  const Json* inner = text().find(key);
+  return inner ? inner : outer().find(key);
+}
+
+void Config::enter_block(Size block) {
+  block_ = block;
+  block_config_ = nullptr;
+  for (const Json* own : text().members_of("per_layer_config")) {
+    if (read_real(own->key()) == static_cast<double>(block)) block_config_ = own;
+  }
+}
+
+const Json* Config::given(std::string_view field) const {
+  const Json* null = nullptr;
+  for (const Json* part : {block_config_, text_}) {
+    for (const std::string_view spelling : spellings_of(field)) {
+      const Json* found = part ? member_at(*part, spelling) : nullptr;
+      if (has_value(found)) return found;
+      if (found != nullptr) null = found;
+    }
+  }
+  return null;
+}
+
+const Json* Config::usual(std::string_view field) const {
+  for (const JsonDocument& defaults : defaults_) {
+    if (const Json* found = member_at(defaults.root(), field)) return found;
+  }
+  return nullptr;
+}
+
+const Json* Config::find(std::string_view field) const {
+  const Json* found = given(field);
+  if (found == nullptr) found = usual(field);
+  return has_value(found) ? found : nullptr;
+}
+
+const Json* Config::entry(std::string_view field) const {
+  const Json* list = find(field);
+  if (list == nullptr || list->kind() != Json::Kind::list) return nullptr;
+  const std::vector<const Json*> items = list->items();
+  return items.empty() ? nullptr : items[block_ % items.size()];
+}
+
+bool Config::lists(std::string_view field, Size number) const {
+  const Json* list = find(field);
+  return list != nullptr && std::ranges::any_of(list->items(), [&](const Json* item) {
+           return std::ranges::count(split(item->text(), ','), std::to_string(number), trim) != 0;
+         });
+}
+
+Size Config::size(std::string_view field) const {
+  if (const Json* found = find(field)) return size_of(*found);
+  // A config has many keys that mean nothing here, so a misspelt one shows only as a missing one.
+  std::string similar;
+  for (const Json* member : text().members()) {
+    if (member->key() == field || did_you_mean(member->key(), {std::string(field)}).empty())
+      continue;
+    similar += fmt::format("; line {} has \"{}\"", member->line(), member->key());
+  }
+  text().fail(fmt::format("\"{}\" is missing{}", field, similar));
+}
+
+Size Config::size(std::string_view field, Size otherwise) const {
+  const Json* found = find(field);
+  return found && found->integer() != 0 ? size_of(*found) : otherwise;
+}
+
+bool Config::flag(std::string_view field, bool otherwise) const {
+  const Json* found = find(field);
+  return found ? found->boolean() : otherwise;
+}
+
+std::string Config::word(std::string_view field, std::string_view otherwise,
+                         const std::vector<std::string>& known) const {
+  const Json* found = has(field) ? find(field) : usual(field);
+  if (!has_value(found)) return std::string(otherwise);
+  std::string word = to_lower(trim(found->string()));
+  if (!known.empty() && std::ranges::count(known, word) == 0)
+    found->fail(unknown_name("value", word, known));
+  return word;
+}
+
+void Config::fail(std::string_view field, std::string_view message) const {
+  if (const Json* found = given(field)) found->fail(message);
+  text().fail(fmt::format("{}: {}", field, message));
 }
 
 }  // namespace stoker::templates

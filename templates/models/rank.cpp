@@ -4,100 +4,99 @@
 
 #include <algorithm>
 
-#include <stoker/error.hpp>
-
 #include "base/text.hpp"
 
 namespace stoker::templates {
-namespace {
 
-std::int64_t within(const Json& json, std::int64_t most) {
-  const std::int64_t value = json.integer();
-  if (value < 1 || value > most) json.fail(fmt::format("expected 1 to {}, found {}", most, value));
-  return value;
+Rank::Rank(const Config& config, const Plan::Model& options, const Quantization& quantization)
+    : config(config),
+      options(options),
+      quantization_(quantization),
+      blocks_(config.word("layers_module", "model.layers") + "|model.layers"),
+      tokens_(options.max_tokens) {
+  if (&config.text() != &config.outer())
+    blocks_ += "|model.language_model.layers|language_model.model.layers";
 }
 
-}  // namespace
-
-Rank::Rank(const Json& config, const Plan::Model& options, const Precision& precision)
-    : config(config), options(options), precision(precision), tokens_(options.max_tokens) {}
-
-std::int64_t Rank::size(std::string_view field) const {
-  if (const Json* given = config.find(field)) return within(*given, kLargestSize);
-  // A config has many keys that mean nothing here, so a misspelt one shows only as a missing one.
-  std::string similar;
-  for (const Json* member : config.members()) {
-    if (member->key() == field || did_you_mean(member->key(), {std::string(field)}).empty())
-      continue;
-    similar += fmt::format("; line {} has \"{}\"", member->line(), member->key());
-  }
-  config.fail(fmt::format("\"{}\" is missing{}", field, similar));
-}
-
-std::int64_t Rank::size(std::string_view field, std::int64_t otherwise) const {
-  const Json* given = config.find(field);
-  return given && given->integer() != 0 ? size(field) : otherwise;
-}
-
-bool Rank::flag(std::string_view field, bool otherwise) const {
-  const Json* given = config.find(field);
-  return given ? given->boolean() : otherwise;
-}
-
-std::string Rank::word(std::string_view field, std::string_view otherwise,
-                       const std::vector<std::string>& known) const {
-  const Json* given = config.find(field);
-  if (given == nullptr) return std::string(otherwise);
-  std::string word = to_lower(trim(given->string()));
-  if (std::ranges::count(known, word) == 0) given->fail(unknown_name("value", word, known));
-  return word;
-}
-
-std::int64_t Rank::share(std::string_view field, std::int64_t whole, std::int64_t ways,
-                         std::string_view option) const {
+Size Rank::share(std::string_view field, Size whole, Size ways, std::string_view option) const {
   if (whole % ways == 0) return whole / ways;
-  const Json* given = config.find(field);
-  (given ? *given : config)
-      .fail(fmt::format("{} cannot be split evenly among {} ranks ({})", whole, ways, option));
+  config.fail(field,
+              fmt::format("{} cannot be split evenly among {} ranks ({})", whole, ways, option));
 }
 
-std::int64_t Rank::attention_share(std::string_view field) const {
-  return share(field, size(field), attention_ranks(), options.dp > 1 ? "tp / dp" : "tp");
+Size Rank::attention_share(std::string_view field) const {
+  return share(field, config.size(field), attention_ranks(), options.dp > 1 ? "tp / dp" : "tp");
 }
 
-std::int64_t Rank::context() const {
+Size Rank::replicated_share(std::string_view field, Size heads) const {
+  return attention_ranks() % heads == 0 ? 1 : share(field, heads, attention_ranks(), "tp");
+}
+
+Size Rank::context() const {
   if (options.max_context != 0) return options.max_context;
-  const Json* given = config.find("max_position_embeddings");
-  return given ? within(*given, kLongestContext) : options.max_tokens;
+  const Json* longest = config.find("max_position_embeddings");
+  return longest ? size_of(*longest, kLongestContext) : options.max_tokens;
 }
 
-void Rank::add(std::string_view kind, std::string name, Facts facts, std::int64_t rows) {
-  facts.insert(facts.end(), {{"dtype", static_cast<std::int64_t>(precision.activations)},
+Weights Rank::weights_of(std::string_view module, bool is_routed) {
+  std::set<std::string> names;
+  if (quantization_.names_modules()) {
+    for (const std::string_view blocks : split(blocks_, '|')) {
+      for (const std::string_view parent : split(parent_, '|')) {
+        for (const std::string_view own : split(module, '|')) {
+          names.insert(fmt::format("{}.{}.{}{}{}", blocks, config.block(), parent,
+                                   parent.empty() ? "" : ".", own));
+        }
+      }
+    }
+  }
+  const Weights weights = quantization_.of(std::vector(names.begin(), names.end()), is_routed);
+  if (weights.is_quantized && !weights.is_fp8())
+    (is_routed ? has_other_experts_ : has_other_weights_) = true;
+  return weights;
+}
+
+void Rank::add(std::string_view kind, std::string name, Facts facts, Size rows) {
+  facts.insert(facts.end(), {{"dtype", static_cast<Size>(plain().dtype)},
                              {"tokens", tokens_},
                              {"rows", tokens_ * rows},
-                             {"e8m0", precision.e8m0}});
-  const auto is_same = [&](const Layer& known) {
-    return known.kind == kind && known.facts == facts;
-  };
-  if (std::ranges::none_of(layers_, is_same)) {
+                             {"e8m0", quantization_.e8m0}});
+  if (known_.emplace(kind, facts).second)
     layers_.push_back({kind, std::move(name), std::move(facts)});
-  }
 }
 
-void Rank::norm(std::string name, std::int64_t cols, std::int64_t rows) {
+void Rank::uncovered(std::string name) {
+  if (uncovered_.insert(name).second) layers_.push_back({.name = std::move(name)});
+}
+
+void Rank::norm(std::string name, Size cols, Size rows) {
   add("norm", std::move(name), {{"cols", cols}, {"residual", false}}, rows);
 }
 
-void Rank::linear(std::string name, std::int64_t n, std::int64_t k) {
-  linear(std::move(name), n, k, precision.weights);
+void Rank::linear(std::string_view module, Size n, Size k) {
+  linear(std::string(split(module, '|').front()), n, k, weights_of(module));
 }
 
-void Rank::linear(std::string name, std::int64_t n, std::int64_t k, const Weights& weights) {
+void Rank::linear(std::string name, Size n, Size k, const Weights& weights) {
   product("linear", std::move(name), n, k, weights, {{"router", false}, {"head", false}});
 }
 
-void Rank::product(std::string_view kind, std::string name, std::int64_t n, std::int64_t k,
-                   const Weights& weights, Facts facts, std::int64_t rows) {
+void Rank::fused(std::string name, const std::vector<Part>& parts, Size k, Size alignment) {
+  std::vector<Weights> weights;
+  Size n = 0;
+  for (const Part& part : parts) {
+    weights.push_back(weights_of(part.module));
+    n += part.n;
+  }
+  // Weights of different formats cannot be fused.
+  if (std::ranges::count(weights, weights.front()) == std::ssize(weights))
+    linear(std::move(name), (n + alignment - 1) / alignment * alignment, k, weights.front());
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    linear(std::string(split(parts[i].module, '|').front()), parts[i].n, k, weights[i]);
+}
+
+void Rank::product(std::string_view kind, std::string name, Size n, Size k, const Weights& weights,
+                   Facts facts, Size rows) {
   if (weights.is_fp8()) {
     // Each head of a token is a row of its own to quantize.
     const auto groups = std::ranges::find(facts, "groups", &Layer::Fact::first);
@@ -107,9 +106,19 @@ void Rank::product(std::string_view kind, std::string name, std::int64_t n, std:
   facts.insert(facts.end(), {{"n", n},
                              {"k", k},
                              {"fp8", weights.is_fp8()},
-                             {"weight", static_cast<std::int64_t>(weights.dtype)},
+                             {"weight", static_cast<Size>(weights.dtype)},
                              {"block", weights.block}});
   add(kind, std::move(name), std::move(facts), rows);
+}
+
+std::vector<Layer> Rank::take(std::vector<std::string>& warnings) {
+  if (has_other_weights_ || has_other_experts_) {
+    warnings.push_back(fmt::format(
+        "{}: the {} are quantized, but not as FP8 with 128x128 scales; a template that knows only "
+        "that format covers their products in {}",
+        quantization_.place, has_other_weights_ ? "weights" : "experts", name_of(plain().dtype)));
+  }
+  return std::move(layers_);
 }
 
 }  // namespace stoker::templates

@@ -1,82 +1,79 @@
 #pragma once
 
-#include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <stoker/dtype.hpp>
 #include <stoker/plan.hpp>
 
-#include "base/json.hpp"
 #include "templates/manifest/layer.hpp"
+#include "templates/models/config.hpp"
+#include "templates/models/quantization.hpp"
 
 namespace stoker::templates {
 
-// How a weight is stored.
-struct Weights {
-  DType dtype;
-  std::int64_t block = 0;  // The inputs that share a scale, or 0 without scales.
-
-  bool is_fp8() const { return dtype == DType::f8e4m3 && block == 128; }
-};
-
-struct Precision {
-  DType activations;
-  Weights weights;
-  Weights experts;
-  bool e8m0 = false;
-};
-
-// Collects one rank's layers. An architecture describes itself through this. Calls throw
-// InputError.
+// Collects the distinct layers of one rank. Calls throw InputError.
 class Rank {
  public:
   using Facts = std::vector<Layer::Fact>;
 
-  Rank(const Json& config, const Plan::Model& options, const Precision& precision);
+  // One weight of a fused product.
+  struct Part {
+    std::string_view module;
+    Size n;
+  };
 
-  // A field of the config, from 1. With a default, it may be absent, null or 0.
-  std::int64_t size(std::string_view field) const;
-  std::int64_t size(std::string_view field, std::int64_t otherwise) const;
-  bool flag(std::string_view field, bool otherwise) const;
-  std::string word(std::string_view field, std::string_view otherwise,
-                   const std::vector<std::string>& known) const;
+  Rank(const Config& config, const Plan::Model& options, const Quantization& quantization);
 
   // One rank's part of `whole`, which is the value of `field`. `option` says who splits it.
-  std::int64_t share(std::string_view field, std::int64_t whole, std::int64_t ways,
-                     std::string_view option) const;
+  Size share(std::string_view field, Size whole, Size ways, std::string_view option) const;
   // The same for a field that attention's ranks split.
-  std::int64_t attention_share(std::string_view field) const;
-  std::int64_t attention_ranks() const { return options.tp / options.dp; }
-  std::int64_t context() const;
-  // Unquantized.
-  Weights plain() const { return {precision.activations}; }
+  Size attention_share(std::string_view field) const;
+  // The same for heads that several ranks may hold, when there are more ranks than heads.
+  Size replicated_share(std::string_view field, Size heads) const;
+  Size attention_ranks() const { return options.tp / options.dp; }
+  Size context() const;
 
   // Sets the tokens in a step for the layers that follow, as a multiple of the option.
-  void gather(std::int64_t replicas) { tokens_ = options.max_tokens * replicas; }
+  void gather(Size replicas) { tokens_ = options.max_tokens * replicas; }
+  // Sets the part of a block that holds the modules that follow. Here and below, | separates the
+  // names that a module has in different checkpoints and loaders.
+  void enter(std::string module) { parent_ = std::move(module); }
+  Weights weights_of(std::string_view module, bool is_routed = false);
+  const Weights& plain() const { return quantization_.plain; }
+
   // `rows` are for each token.
-  void add(std::string_view kind, std::string name, Facts facts, std::int64_t rows = 1);
-  void norm(std::string name, std::int64_t cols, std::int64_t rows = 1);
-  // These also add the quantizing of the input.
-  void linear(std::string name, std::int64_t n, std::int64_t k);
-  void linear(std::string name, std::int64_t n, std::int64_t k, const Weights& weights);
-  void product(std::string_view kind, std::string name, std::int64_t n, std::int64_t k,
-               const Weights& weights, Facts facts, std::int64_t rows = 1);
+  void add(std::string_view kind, std::string name, Facts facts, Size rows = 1);
+  // An operation that no kind of layer covers.
+  void uncovered(std::string name);
+  void norm(std::string name, Size cols, Size rows = 1);
+  // These also add the quantizing of the input. The first is named after its module.
+  void linear(std::string_view module, Size n, Size k);
+  void linear(std::string name, Size n, Size k, const Weights& weights);
+  // Products of one input, both apart and as the one that engines make of them, which they pad to
+  // a multiple of `alignment` outputs.
+  void fused(std::string name, const std::vector<Part>& parts, Size k, Size alignment = 1);
+  void product(std::string_view kind, std::string name, Size n, Size k, const Weights& weights,
+               Facts facts, Size rows = 1);
 
-  std::vector<Layer> take() { return std::move(layers_); }
+  // Adds a warning if the built-ins do not know the format of some weights.
+  std::vector<Layer> take(std::vector<std::string>& warnings);
 
-  const Json& config;
+  const Config& config;
   const Plan::Model& options;
-  const Precision precision;
 
  private:
-  std::int64_t tokens_;
+  const Quantization& quantization_;
+  std::string blocks_;  // The module that holds them.
+  std::string parent_;
+  Size tokens_;
   std::vector<Layer> layers_;
+  std::set<std::pair<std::string_view, Facts>> known_;
+  std::set<std::string> uncovered_;
+  bool has_other_weights_ = false;
+  bool has_other_experts_ = false;
 };
-
-// The most that a size, a token count or a number of ranks may be. No product of three overflows.
-inline constexpr std::int64_t kLargestSize = 1 << 20;
-inline constexpr std::int64_t kLongestContext = 1 << 30;
 
 }  // namespace stoker::templates

@@ -255,8 +255,10 @@ def test_qwen_and_llama(layers):
 @pytest.mark.parametrize(
     ("config", "options", "message"),
     [
-        (V3 | {"architectures": ["GPT2LMHeadModel"]}, "", "unknown architecture 'GPT2LMHeadModel'"),
-        (SMOL | {"model_type": "lama"}, "", "did you mean 'llama'?"),
+        ({"architectures": ["GPT2LMHeadModel"]}, "", "unknown architecture 'GPT2LMHeadModel'"),
+        ({"model_type": "lama"}, "", "did you mean 'llama'?"),
+        (SMOL | {"layer_types": ["conv"]}, "", "unknown type of layer 'conv'"),
+        (SMOL | {"quantization_config": FP8 | {"ignore": ["re:("]}}, "", "regular expression"),
         ({"hidden_size": 8}, "", "not a model's config"),
         (V3 | {"kv_lora_rank": None}, "", '"kv_lora_rank" is missing'),
         (SMOL | {"vocab_size": None, "vocab_sise": 8}, "", 'missing; line 1 has "vocab_sise"'),
@@ -304,6 +306,119 @@ def test_deepseek_v2_routes_by_softmax_unless_it_says_otherwise(layers):
 )
 def test_wrong_usage(stoker, words):
     assert stoker.json("prewarm", *words.split(), status=2)["missing"] == []
+
+
+TINY = {
+    "model_type": "llama",
+    "dtype": "bfloat16",
+    "hidden_size": 256,
+    "intermediate_size": 640,
+    "num_attention_heads": 4,
+    "num_hidden_layers": 12,
+}
+
+
+def formats_of_down(layers, config):
+    return layers(config).of("linear", "weight block", n=256, k=640)
+
+
+BOTH = {("f8e4m3", 128), ("bf16", 0)}
+
+
+@pytest.mark.parametrize(
+    ("key", "module", "expected"),
+    [
+        ("modules_to_not_convert", "model.layers.11.mlp.down_proj", BOTH),
+        ("ignored_layers", "model.layers.3", BOTH),
+        ("modules_to_not_convert", "down_proj", {("bf16", 0)}),
+        ("modules_to_not_convert", "model.layers.*.mlp", {("bf16", 0)}),
+        ("modules_to_not_convert", r"model\.layers\.[0-2]\.mlp", BOTH),
+        ("ignore", r"re:.*\.1\d\.mlp\.(up|down)_proj$", BOTH),
+        ("exclude_modules", "model.layers.1*", BOTH),
+        ("modules_to_not_convert", "down", {("f8e4m3", 128)}),
+        ("modules_to_not_convert", "model.layers.12.mlp.down_proj", {("f8e4m3", 128)}),
+        ("modules_to_not_convert", "vision.layers.0.mlp.down_proj", {("f8e4m3", 128)}),
+    ],
+)
+def test_a_skip_list_keeps_its_modules_unquantized(layers, key, module, expected):
+    config = TINY | {"quantization_config": FP8 | {key: ["lm_head", module]}}
+    assert formats_of_down(layers, config) == expected
+
+
+def test_skipped_experts_and_a_skipped_part_of_a_fused_product(layers):
+    skipped = ["model.layers.4.mlp.experts", "q_a_proj"]
+    model = layers(V3 | {"quantization_config": FP8 | {"modules_to_not_convert": skipped}})
+    assert model.of("grouped_linear", "fp8") == model.of("moe", "fp8") == {0, 1}
+    assert model.of("linear", "n fp8", k=7168) >= {(1536, 0), (576, 1)}
+    assert 1536 + 576 not in model.of("linear", "n")
+
+
+def test_each_place_that_states_a_quantization_is_read(stoker, layers):
+    blocks = {"type": "float", "num_bits": 8, "block_structure": [128, 128]}
+    groups = {"config_groups": {"a": {"targets": ["re:.*0.mlp.down_proj"], "weights": blocks}}}
+    assert formats_of_down(layers, TINY | {"compression_config": groups}) == BOTH
+
+    nested = {"model_type": "llava", "text_config": TINY}
+    listed = FP8 | {"ignored_layers": ["language_model.model.layers.0.mlp.down_proj"]}
+    assert formats_of_down(layers, nested | {"quantization_config": listed}) == BOTH
+
+    beside = {"quant_algo": "FP8_PB_WO", "exclude_modules": ["model.layers.0*"]}
+    stoker.write("model/hf_quant_config.json", {"quantization": beside})
+    assert formats_of_down(layers, TINY) == BOTH
+    assert formats_of_down(layers, TINY | {"quantization_config": FP8}) == {("f8e4m3", 128)}
+
+    named = {"model.layers.2.mlp.down_proj": {"quant_algo": "NVFP4"}}
+    mixed = {"quant_algo": "MIXED_PRECISION"}
+    stoker.write(
+        "model/hf_quant_config.json", {"quantization": mixed | {"quantized_layers": named}}
+    )
+    for config in (TINY, TINY | {"quantization_config": mixed}):
+        assert formats_of_down(layers, config) == {("f4e2m1", 16), ("bf16", 0)}
+
+
+def test_a_missing_field_has_transformers_default_and_a_null_one_has_none(layers):
+    fields = ["q_lora_rank", "n_shared_experts", "n_group", "topk_group", "first_k_dense_replace"]
+    assert layers({key: V3[key] for key in V3 if key not in fields}) == layers(V3)
+    model = layers(V3 | dict.fromkeys(fields))
+    assert model.of("norm", "cols") == {7168, 512}
+    assert model.of("swiglu", "routed") == model.of("moe", "groups") == {1}
+
+    for config, head_dim in ((QWEN, 128), (QWEN_MOE, 4096 // 64)):
+        model = layers({key: config[key] for key in config if key != "head_dim"})
+        assert model.of("attention", "head_dim") == {head_dim}
+
+
+def test_hybrids_are_split_among_ranks(layers):
+    model = layers({"model_type": "qwen3_5_moe_text"}, "--tp", "2")
+    assert model.of("linear", "n", k=2048) >= {(2048 * 2 + 4096 * 2) // 2, 64 // 2, 4096 + 2 * 256}
+    assert model.of("rope", "head_dim rotary_dim") == {(256, 64)}
+
+    model = layers({"model_type": "nemotron_h", "moe_latent_size": 512}, "--tp", "2")
+    assert model.of("linear", "n", k=4096) >= {(2 * 8192 + 2 * 8 * 128 + 128) // 2, 512}
+    assert model.of("grouped_linear", "n k") == {(3844, 512), (512, 3844)}
+    assert not model.of("rope", "heads") and not model.of("swiglu", "cols")
+
+    blocks = [
+        {"attention": {"n_heads_in_group": 2}, "ffn": {"ffn_mult": 2.625}},
+        {"attention": {"no_op": True}, "ffn": {"ffn_mult": 5.25}},
+    ]
+    model = layers(TINY | {"model_type": "nemotron-nas", "block_configs": blocks})
+    assert (model.of("attention", "kv_heads"), model.of("swiglu", "cols")) == ({2}, {512, 1024})
+
+
+def test_the_layers_that_no_kind_covers_are_named(stoker):
+    stoker.write("config.json", {"model_type": "qwen3_5", "vision_config": {}, "dtype": "bf16"})
+    words = ["--model", "config.json", "--target", "host", "--max-tokens", "1", "--check"]
+    skipped = stoker.json("prewarm", *words, status=1)["skipped"]
+    uncovered = {each["kernel"] for each in skipped if "no kind" in each["message"]}
+    assert uncovered >= {"the model's gated delta rule", "the model's vision tower"}
+
+
+def test_an_unknown_architecture_is_read_by_its_fields(stoker, layers):
+    assert layers(SMOL | {"model_type": "novel"}) == layers(SMOL)
+    config = stoker.write("novel.json", SMOL | {"model_type": "novel"})
+    result = stoker("prewarm", "--model", config, "--template", "kinds", "--emit-plan")
+    assert "unknown architecture 'novel'" in result.stderr
 
 
 def test_other_quantization_gets_a_warning(stoker, layers):
@@ -396,8 +511,9 @@ def test_a_model_is_prewarmed_checked_and_exported(stoker, fill):
         (QWEN, "--tp 2"),
         (QWEN_MOE, "--tp 4"),
         (SMOL, "--dtype f32"),
+        ({"model_type": "qwen3_next", "quantization_config": FP8}, "--dtype bf16"),
     ],
-    ids=["v3", "v3.2", "kimi", "v4", "v4.1", "qwen", "qwen-moe", "smol"],
+    ids=["v3", "v3.2", "kimi", "v4", "v4.1", "qwen", "qwen-moe", "smol", "hybrid"],
 )
 def test_the_built_ins_take_what_they_ask_for(stoker, config, options):
     targets = {"sm_80", "sm_90a", "sm_100f", "dav-3510", "dav-2201", "host"}

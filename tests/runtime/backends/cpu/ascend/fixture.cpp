@@ -10,14 +10,12 @@
 
 #include "base/files.hpp"
 #include "base/numeric/float_format.hpp"
+#include "tests/support/sandbox.hpp"
 
 namespace stoker::test {
 
 Runtime new_runtime(std::string_view target, TextMap settings) {
-  static const TempDirectory directory;
-  static int made = 0;
-  settings.insert(
-      {{"TARGET", std::string(target)}, {"CACHE_DIR", directory / std::to_string(++made)}});
+  settings.insert({{"TARGET", std::string(target)}, {"CACHE_DIR", kSharedStore}});
   return Runtime(
       {.settings = std::move(settings), .environment = TextMap{{"PATH", std::getenv("PATH")}}});
 }

@@ -18,7 +18,6 @@ inline constexpr std::array kTargets = {k910, k950};
 
 // One for each target, so that each source is compiled once.
 Runtime& runtime_for(std::string_view target);
-// With a store of its own.
 Runtime new_runtime(std::string_view target, TextMap settings = {});
 
 // A file in sources/.

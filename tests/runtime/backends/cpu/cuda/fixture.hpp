@@ -9,6 +9,7 @@
 
 #include "base/files.hpp"
 #include "tests/support/check.hpp"
+#include "tests/support/sandbox.hpp"
 
 namespace stoker::test {
 
@@ -41,7 +42,7 @@ struct Cpu {
 
 // One for all tests, so that each file is compiled once.
 inline Cpu& cpu() {
-  static Cpu shared;
+  static Cpu shared(TextMap{{"CACHE_DIR", kSharedStore}});
   return shared;
 }
 
