@@ -16,7 +16,8 @@ struct Mark {
 constexpr Mark kMarks[] = {
     {"-DTORCH_EXTENSION_NAME=", "PyTorch extensions"},
     {"-DSGL_CUDA_ARCH=", "SGLang"},
-    {"/sglang/", "SGLang"},
+    {"/sglang/kernels/jit/", "SGLang"},
+    {"/flashinfer_deep_gemm/", "FlashInfer's DeepGEMM"},  // Its cache under `stoker exec`.
     {"/flashinfer/", "FlashInfer"},
     {"/tilelang/", "TileLang"},
     {"deep_ep", "DeepEP"},

@@ -21,30 +21,28 @@ def measure(directory: Path, kernels: range, rounds: int) -> None:
     os.environ["STOKER_EVENT_LOG"] = str(directory / "events")
     os.environ["STOKER_JIT_CACHE_DIR"] = str(directory / "store")
     triton = importlib.import_module("triton")
-    compile_kernel = importlib.import_module("triton_kernels").compile_kernel
-    managers = {
-        "theirs": "triton.runtime.cache:FileCacheManager",
-        "ours": "stoker.triton:CacheManager",
-    }
+    compile_kernel = importlib.import_module("softmax_kernel").compile_kernel
 
     def microseconds(side: str) -> float:
-        """For each kernel."""
-        os.environ["TRITON_CACHE_MANAGER"] = managers[side]
+        """Of this process's CPU time, for each kernel. Nothing in a hit waits."""
+        os.environ["TRITON_CACHE_MANAGER"] = "stoker.triton:CacheManager"
+        if side == "theirs":
+            del os.environ["TRITON_CACHE_MANAGER"]
         os.environ["TRITON_CACHE_DIR"] = str(directory / side)
-        start = time.perf_counter()
+        start = time.process_time()
         for factor in kernels:
             compile_kernel(factor)
-        return 1e6 * (time.perf_counter() - start) / len(kernels)
+        return 1e6 * (time.process_time() - start) / len(kernels)
 
     def on_a_new_machine() -> float:
         shutil.rmtree(directory / "ours")
         return microseconds("ours")
 
     triton.runtime.cache.triton_key()
-    compiling = microseconds("theirs")
+    microseconds("theirs")
     microseconds("ours")
     # They take turns, so that a slow spell hits both.
-    turns = [[microseconds(side) for side in managers] for _ in range(rounds)]
+    turns = [[microseconds(side) for side in ("theirs", "ours")] for _ in range(rounds)]
     theirs, ours = (statistics.median(times) for times in zip(*turns, strict=True))
     first = statistics.median(on_a_new_machine() for _ in range(rounds))
 
@@ -52,9 +50,7 @@ def measure(directory: Path, kernels: range, rounds: int) -> None:
     print_figure("Triton's own file cache", f"{theirs:.0f} us")
     print_figure("Stoker", f"{ours:.0f} us")
     print_time_ratio(ours, theirs)
-    print("The same with Triton's directory empty")
-    print_figure("Triton, which compiles", f"{compiling:.0f} us")
-    print_figure("Stoker, which writes the files", f"{first:.0f} us")
+    print_figure("Stoker, into an empty Triton directory", f"{first:.0f} us")
 
 
 if __name__ == "__main__":

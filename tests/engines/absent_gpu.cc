@@ -16,9 +16,9 @@ constexpr int kInvalidImage = 200;
 constexpr int kEntryFlag = 0x10;
 
 template <typename T>
-T at(const std::string& bytes, std::size_t offset) {
+T at(const char* image, std::size_t offset) {
   T value{};
-  if (offset + sizeof value <= bytes.size()) std::memcpy(&value, &bytes[offset], sizeof value);
+  std::memcpy(&value, image + offset, sizeof value);
   return value;
 }
 
@@ -29,19 +29,6 @@ int give(void** handle) {
 }
 
 }  // namespace
-
-// DeepGEMM before DeepJIT asks PyTorch's C++ classes for the stream.
-namespace c10::cuda {
-
-struct CUDAStream {
-  cudaStream_t stream() const;
-  long device_and_id[2];
-};
-
-cudaStream_t CUDAStream::stream() const { return nullptr; }
-CUDAStream getCurrentCUDAStream(signed char) { return {}; }
-
-}  // namespace c10::cuda
 
 extern "C" {
 
@@ -59,9 +46,7 @@ cudaError_t cudaGetDevice(int* device) {
 }
 
 // A library's handle is the number of kernels in its cubin.
-int cuLibraryLoadFromFile(std::size_t* library, const char* path) {
-  std::ifstream file(path, std::ios::binary);
-  const std::string bytes(std::istreambuf_iterator<char>(file), {});
+int cuLibraryLoadData(std::size_t* library, const char* bytes) {
   const auto header = at<Elf64_Ehdr>(bytes, 0);
   if (header.e_machine != EM_CUDA) return kInvalidImage;
   *library = 0;
@@ -74,6 +59,13 @@ int cuLibraryLoadFromFile(std::size_t* library, const char* path) {
     }
   }
   return 0;
+}
+
+int cuLibraryLoadFromFile(std::size_t* library, const char* path) {
+  std::ifstream file(path, std::ios::binary);
+  const std::string bytes(std::istreambuf_iterator<char>(file), {});
+  return bytes.size() < sizeof(Elf64_Ehdr) ? kInvalidImage
+                                           : cuLibraryLoadData(library, bytes.data());
 }
 
 int cuLibraryGetKernelCount(unsigned* count, std::size_t library) {

@@ -36,7 +36,7 @@ def view(tensor, size, stride, offset=None):
 def load_deepgemm():
     ctypes.CDLL("libtorch_cuda.so", ctypes.RTLD_GLOBAL)
     # Bound lazily, the library needs only the functions that these calls reach.
-    library = Path(importlib.util.find_spec("deep_gemm").origin).with_name("_C.so")
+    (library,) = Path(importlib.util.find_spec("deep_gemm").origin).parent.glob("_C*.so")
     ctypes.CDLL(None).dlopen(bytes(library), os.RTLD_LAZY)
     return importlib.import_module("deep_gemm")
 

@@ -14,8 +14,8 @@ torch.cuda.get_device_capability = lambda *_: (9, 0)
 
 def main(trial):
     import flashinfer.jit
+    import softmax_kernel
     import triton
-    import triton_kernels
     from sglang.kernels.jit.utils import load_jit
 
     def sglang_module(name, entry):
@@ -32,7 +32,7 @@ def main(trial):
         sglang_module("add3", "Add3Kernel<true>::launch")
         attention.build_and_load()
     for factor in range(20, 22 if trial else 40):
-        triton_kernels.compile_kernel(factor)
+        softmax_kernel.compile_kernel(factor)
     print(sum(os.times()[:4]) - before)
 
 

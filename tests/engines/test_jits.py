@@ -15,10 +15,10 @@ DEEPGEMM = Path(os.environ.get("STOKER_DEEPGEMM_INCLUDE", DEPS / "deepgemm/deep_
 # For each: its function in use_jits.py, its name in reports, its packages, and what it compiles.
 JITS = {
     "deepgemm": ("deepgemm", "DeepGEMM", DEEPGEMM.parents[1], 1),
-    "old-deepgemm": ("deepgemm", "DeepGEMM", DEPS / "old-deepgemm", 1),
+    "vllm-deepgemm": ("deepgemm", "DeepGEMM", DEPS / "vllm/vllm/third_party", 1),
     "flashinfer": ("flashinfer", "FlashInfer", DEPS / "engines", 1),
     "sglang": ("sglang", "SGLang", DEPS / "engines", 1),
-    "tilelang": ("tilelang", "TileLang", DEPS / "tilelang", 1),
+    "tilelang": ("tilelang", "TileLang", DEPS / "tilelang", 3),
     "torch": ("torch", "PyTorch extensions", DEPS / "triton", 2),
     "triton": ("triton", "Triton", DEPS / "triton", 1),
     "tvm-ffi": ("tvm_ffi", "tvm-ffi", DEPS / "triton", 2),
@@ -75,9 +75,13 @@ def test_a_second_start_compiles_nothing(stoker, nvcc, absent_gpu, jit):
     function, name, packages, files = JITS[jit]
     command = [DEPS / "torch/bin/python", HERE / "use_jits.py", function]
     variables = {"PYTHONPATH": packages, "PYTHONPYCACHEPREFIX": stoker.build / "tests/pycache"}
-    if function in ("deepgemm", "torch"):
-        variables |= {"ABSENT_GPU_MAJOR": 9, "ABSENT_GPU_SMS": 132}
-        variables |= {"LD_LIBRARY_PATH": absent_gpu, "LIBRARY_PATH": absent_gpu}
+    if function == "deepgemm":
+        variables |= {"ABSENT_GPU_MAJOR": 9, "ABSENT_GPU_SMS": 132, "LD_LIBRARY_PATH": absent_gpu}
+    else:
+        # The modules link with these and call none of them. To the linker, an empty file will do.
+        for library in ("c10_cuda", "cuda", "torch_cuda"):
+            variables["LIBRARY_PATH"] = stoker.write(f"absent/lib{library}.so", "").parent
+        variables["LD_LIBRARY_PATH"] = "{0}/lib64:{0}/lib".format(Path(nvcc).resolve().parents[1])
 
     builder = Machine(stoker, "builder", **variables)
     assert counts(builder.run(*command)) == {name: (0, files, 0, 0)}

@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 PRELUDE = """
 import os, pathlib, triton
 from triton.runtime.cache import get_cache_manager
-from triton_kernels import compile_kernel
+from softmax_kernel import compile_kernel
 """
 
 

@@ -56,13 +56,13 @@ def use_sglang(constants=(7,)):
 
 
 def use_triton():
-    import triton_kernels
+    import softmax_kernel
 
     if not LAUNCH:
-        assert triton_kernels.compile_kernel(2).asm["cubin"].startswith(b"\x7fELF")
+        assert softmax_kernel.compile_kernel(2).asm["cubin"].startswith(b"\x7fELF")
         return
     x, y = random(4, 1000), random(4, 1000)
-    triton_kernels.scaled_softmax[(4,)](x, y, 1000, 2, 1024)
+    softmax_kernel.scaled_softmax[(4,)](x, y, 1000, 2, 1024)
     torch.testing.assert_close(y, torch.softmax(2 * x, dim=1), rtol=1e-4, atol=1e-6)
 
 
@@ -105,7 +105,7 @@ def check_add_one(add_one):
 
 
 def use_tilelang():
-    sys.path.append(str(Path(__file__).parents[2] / "examples/tilelang"))
+    sys.path.insert(0, str(Path(__file__).parents[2] / "examples/tilelang"))
     import kernels
     import tilelang
 

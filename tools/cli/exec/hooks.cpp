@@ -113,6 +113,8 @@ class HookWriter {
   void replace_own_caches() {
     for (const OwnCache& cache : kOwnCaches)
       variables_[cache.variable] = places_.caches / cache.directory;
+    // PyTorch puts ccache before the compilers if it finds one, and that too would answer first.
+    variables_["TORCH_NO_COMPILER_WRAPPER"] = "1";
     // With this switch, SGLang fails on any module that its own cache lacks.
     if (is_on(settings_.variable("SGLANG_CRASH_ON_JIT_COMPILE"))) {
       variables_.erase("SGLANG_JIT_CACHE_DIR");

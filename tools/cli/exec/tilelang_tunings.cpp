@@ -9,9 +9,13 @@ namespace {
 std::vector<fs::path> results_in(const fs::path& cache) {
   std::vector<fs::path> results;
   std::error_code absent;
-  for (const fs::path& version : fs::directory_iterator(cache, absent)) {
-    for (const fs::path& result : fs::directory_iterator(version / "autotuner", absent))
+  const auto add_results = [&](const fs::path& directory) {
+    for (const fs::path& result : fs::directory_iterator(directory / "autotuner", absent))
       results.push_back(result.lexically_relative(cache));
+  };
+  for (const fs::path& version : fs::directory_iterator(cache, absent)) {
+    add_results(version);
+    for (const fs::path& platform : fs::directory_iterator(version, absent)) add_results(platform);
   }
   return results;
 }

@@ -6,8 +6,9 @@
 namespace stoker::cli::exec {
 
 // TileLang keeps its autotuner's results in the same directory as its kernels, as
-// VERSION/autotuner/KEY. An engine gets an empty directory for the kernels' sake, so the user's
-// results are linked into it, and new ones are copied back.
+// VERSION/PLATFORM/autotuner/KEY, in older versions without PLATFORM. An engine gets an empty
+// directory for the kernels' sake, so the user's results are linked into it, and new ones are
+// copied back.
 class TileLangTunings {
  public:
   TileLangTunings(fs::path cache, const Settings& settings);

@@ -83,8 +83,8 @@ run_programs() {
   [[ " ${names[*]} " != *" fleet "* ]] || need_packages redis-tools
   [[ " ${names[*]} " != *" peers "* ]] || need_peers
   [[ " ${names[*]} " != *" shipping "* ]] || { need_peers && need_servers; }
-  [[ " ${names[*]} " != *" ranks "* ]] || need_engines
   [[ " ${names[*]} " != *" wrapper "* ]] || { need_engines && need_peers; }
+  [[ " ${names[*]} " != *" ranks "* ]] || { need_wheels engines && need_wheels triton; }
   [[ " ${names[*]} " != *" triton "* ]] || need_wheels triton
   build release "${names[@]/%/_$kind}"
   for word in "${names[@]}"; do

@@ -165,9 +165,9 @@ need_engines() {
   need_deepgemm
   need_torch
   need_wheels engines
-  need_wheels old-deepgemm --platform manylinux2014_x86_64
   need_wheels tilelang
   need_wheels triton
+  need_wheels vllm
 }
 
 # An OCI registry and an S3 server in .deps/servers/bin, and the tools that the tests of shipping

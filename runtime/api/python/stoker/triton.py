@@ -21,19 +21,18 @@ from stoker.errors import InputError
 
 _artifacts = Artifacts("Triton")
 _this_thread = threading.local()
+_knobs = getattr(triton, "knobs", None)  # Since Triton 3.4.
 
 # Triton's key for a launcher leaves out what the library needs of the machine that loads it.
 _HOST = f"{triton.__version__} {os.uname().machine} {os.confstr('CS_GNU_LIBC_VERSION')}"
 
-# With one of these a developer wants the compiler to run, and may change what it makes.
-_DEBUGGING = {"always_compile": "TRITON_ALWAYS_COMPILE", "override": "TRITON_KERNEL_OVERRIDE"}
-
 
 def _why_not_stored() -> str | None:
-    knobs = getattr(triton, "knobs", None)  # Since Triton 3.4.
-    for knob, variable in _DEBUGGING.items():
-        if getattr(knobs.compilation, knob) if knobs else os.environ.get(variable) == "1":
-            return f"{variable} is set"
+    """With these switches a developer wants the compiler to run, and may change its output."""
+    if _knobs.compilation.override if _knobs else os.getenv("TRITON_KERNEL_OVERRIDE") == "1":
+        return "TRITON_KERNEL_OVERRIDE is set"
+    if _knobs.compilation.always_compile if _knobs else os.getenv("TRITON_ALWAYS_COMPILE") == "1":
+        return "TRITON_ALWAYS_COMPILE is set"
     return None
 
 
@@ -76,8 +75,12 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]
     """
 
     def __init__(self, key: str, override: bool = False, dump: bool = False) -> None:
-        super().__init__(key, override=override, dump=dump)
         self._is_cache = not (override or dump)
+        if self._is_cache and _knobs and (root := _knobs.cache.dir):
+            # The base class would also make the directory, which a hit has no need to wait for.
+            self.key, self.cache_dir, self.lock_path = key, f"{root}/{key}", f"{root}/{key}/lock"
+        else:
+            super().__init__(key, override=override, dump=dump)
         self._compile: _Compile | None = None
         self._start = time.monotonic()
 

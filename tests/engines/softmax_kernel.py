@@ -1,6 +1,6 @@
 """Compiles variants of one Triton kernel for Hopper, which needs no GPU, and prints their digests.
 
-Usage: triton_kernels.py FACTOR...   The factor 13 does not compile.
+Usage: softmax_kernel.py FACTOR...   The factor 13 does not compile.
 """
 
 import hashlib
