@@ -17,7 +17,7 @@ JITS = {
     "deepgemm": ("deepgemm", "DeepGEMM", DEEPGEMM.parents[1], 1),
     "vllm-deepgemm": ("deepgemm", "DeepGEMM", DEPS / "vllm/vllm/third_party", 1),
     "flashinfer": ("flashinfer", "FlashInfer", DEPS / "engines", 1),
-    "sglang": ("sglang", "SGLang", DEPS / "engines", 1),
+    "sglang": ("sglang", "SGLang", f"{DEPS}/engines:{DEPS}/triton", 1),
     "tilelang": ("tilelang", "TileLang", DEPS / "tilelang", 3),
     "torch": ("torch", "PyTorch extensions", DEPS / "triton", 2),
     "triton": ("triton", "Triton", DEPS / "triton", 1),
@@ -44,13 +44,12 @@ class Machine:
 
 
 def pod_of(stoker, nvcc, **variables):
-    """It has the toolkit's headers and libraries but no nvcc, and the store as a bundle."""
+    """It has the store as a bundle, and of the toolkit only the libraries."""
     stoker("cache", "export", "image.bundle")
     toolkit = stoker.directory / "toolkit"
     toolkit.mkdir()
-    for part in Path(nvcc).resolve().parents[1].iterdir():
-        if part.name not in ("bin", "nvvm"):
-            (toolkit / part.name).symlink_to(part)
+    for libraries in Path(nvcc).resolve().parents[1].glob("lib*"):
+        (toolkit / libraries.name).symlink_to(libraries)
     path = [name for name in stoker.env["PATH"].split(":") if not shutil.which("nvcc", path=name)]
     return Machine(
         stoker,
