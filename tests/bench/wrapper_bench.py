@@ -60,7 +60,7 @@ def call_of(jit: str, directory: Path) -> Call:
         "HOME": str(directory),
         "XDG_CACHE_HOME": str(directory / ".cache"),
         "FLASHINFER_NO_DOWNLOAD": "1",
-        "PYTHONPATH": str(ROOT / ".deps/engines"),
+        "PYTHONPATH": f"{ROOT}/.deps/engines:{ROOT}/.deps/triton",
         "PYTHONPYCACHEPREFIX": str(ROOT / "build/tests/pycache"),
     }
     command = [sys.executable, str(ROOT / "tests/engines/use_jits.py"), jit]
