@@ -132,7 +132,7 @@ def main() -> None:
             print(f"One file of {jit}")
             call = call_of(jit, Path(temporary))
             measure_miss(call, Path(temporary), 1 if trial else 2)
-            measure_hit(call, Path(temporary), 1 if trial else 9)
+            measure_hit(call, Path(temporary), 1 if trial else 5)
 
 
 main()
