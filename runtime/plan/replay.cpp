@@ -39,6 +39,15 @@ bool supply_call(const jits::CompileCommand& command, action::ActionCache& actio
   return result.was_run;
 }
 
+// An entry that went to a temporary store is not where the next machine will look for it.
+void check_is_in_place(const jits::CompileCommand& command, bool was_compiled,
+                       KernelCompiler& compiler) {
+  const std::string cause = compiler.store.write_failure();
+  if (cause.empty() || (!was_compiled && compiler.store.is_in_place(command.key))) return;
+  throw StoreError(
+      fmt::format("it is not in {}: {}", compiler.settings.spelling("CACHE_DIR"), cause));
+}
+
 }  // namespace
 
 void replay_calls(std::span<const EarlierCall> calls, const PrewarmOptions& options,
@@ -87,6 +96,7 @@ void replay_calls(std::span<const EarlierCall> calls, const PrewarmOptions& opti
     try {
       if (!options.check) {
         const bool was_compiled = supply_call(command, actions, compiler);
+        check_is_in_place(command, was_compiled, compiler);
         const std::lock_guard lock(mutex);
         ++(was_compiled ? report.compiled : report.cached);
         report.batches += was_compiled ? 1 : 0;

@@ -223,6 +223,13 @@ def test_a_builder_makes_what_was_refused(stoker, jit):
     assert (jit.output.read_bytes(), jit.rules()) == expected
 
 
+def test_a_replay_that_cannot_reach_the_store_fails(stoker, jit):
+    jit.compile("gen", status=1, **NO_COMPILING)
+    stoker.env["STOKER_JIT_CACHE_DIR"] = str(stoker.write("file", "") / "store")
+    (failure,) = stoker.json("prewarm", "--history", "store", status=1)["failures"]
+    assert "it is not in STOKER_JIT_CACHE_DIR" in failure["message"]
+
+
 def test_a_history_follows_an_upgrade(stoker, jit):
     for config in (1, 2):
         jit.compile(f"gen{config}", config=config)
