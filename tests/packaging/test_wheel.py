@@ -1,5 +1,6 @@
 """One wheel, built from a git URL, and used outside the checkout as it is and once repaired."""
 
+import json
 import os
 import re
 import shutil
@@ -78,6 +79,28 @@ def install_and_use(what, directory):
     assert "release" in run(prefix / "bin/stoker-nvcc", "--version", env=env)
     assert "--overlay" in run(prefix / "bin/stoker-bisheng", "--help", env=env)
     run(prefix / "bin/python", "-c", USE, env=env, cwd=directory)
+    run(
+        prefix / "bin/python",
+        "-c",
+        "import importlib.util as u; assert u.find_spec('stoker_triton')",
+        env=env,
+    )
+
+    (directory / "a.cu").write_text("__global__ void a() {}")
+    (directory / "b.cpp").write_text("int b;")
+    engine = ["sh", "-ec", "$CUDA_HOME/bin/nvcc -c a.cu; $CXX -c b.cpp"]
+    for outcome in ("compiled", "hits"):
+        run(
+            prefix / "bin/stoker",
+            "exec",
+            "--report",
+            "report",
+            "--",
+            *engine,
+            env=env,
+            cwd=directory,
+        )
+        assert json.loads((directory / "report").read_text())[outcome] == 2
     return prefix
 
 

@@ -50,7 +50,10 @@ fs::path wrappers_directory() {
   fs::path own = own_directory();
   if (action::is_executable(own / "stoker-nvcc")) return own;
   for (fs::path above = own; above.has_relative_path(); above = above.parent_path()) {
-    if (action::is_executable(above / "bin/stoker-nvcc")) return above / "bin";
+    // auditwheel moves them to stoker.scripts/, and leaves slower Python scripts in bin/.
+    for (const char* directory : {"stoker.scripts", "bin"}) {
+      if (action::is_executable(above / directory / "stoker-nvcc")) return above / directory;
+    }
   }
   throw ToolchainError(fmt::format("stoker-nvcc is not installed with {}; install Stoker again",
                                    (own / "stoker").string()));
