@@ -79,7 +79,8 @@ enum {
   STOKER_KIND_DTYPE,
   STOKER_KIND_TEXT,
   STOKER_KIND_TENSOR,
-  STOKER_KIND_BYTES
+  STOKER_KIND_BYTES,
+  STOKER_KIND_STRIDED_TENSOR
 };
 
 /* One of a template's `args`, or the value of a param, dim or scalar. The functions below make
@@ -118,6 +119,12 @@ static inline stoker_value stoker_text(const char* text) {
 static inline stoker_value stoker_tensor(const void* data, stoker_dtype dtype, const int64_t* shape,
                                          int64_t rank) {
   const stoker_value value = {STOKER_KIND_TENSOR, dtype, rank, 0, data, shape};
+  return value;
+}
+/* `shape_and_strides` has `rank` sizes, and then as many strides, in elements. */
+static inline stoker_value stoker_strided_tensor(const void* data, stoker_dtype dtype,
+                                                 const int64_t* shape_and_strides, int64_t rank) {
+  const stoker_value value = {STOKER_KIND_STRIDED_TENSOR, dtype, rank, 0, data, shape_and_strides};
   return value;
 }
 /* A struct that the kernel takes by value, such as a tensor map. */

@@ -59,7 +59,8 @@ std::optional<LaunchConfig> LoadedKernel::call(templates::Scope& scope,
                                                templates::PackedArguments& packed) const {
   const templates::Template& definition = origin->definition;
   definition.pack(scope, arguments, packed);
-  definition.check_overlaps(packed.storage.data(), packed.extents.data());
+  definition.check_overlaps(packed.storage.data(), packed.extents.data(), packed.places.data(),
+                            arguments);
   std::optional<templates::Scope> general;
   templates::Scope& shaping = is_fallback ? general.emplace(definition.fallback(scope)) : scope;
   const int passes = definition.passes(shaping, origin->section);
@@ -69,6 +70,9 @@ std::optional<LaunchConfig> LoadedKernel::call(templates::Scope& scope,
       definition.set_pass(shaping, pass);
       definition.pack(scope, arguments, packed);
     }
+    definition.shape_maps(shaping, arguments, packed);
+    for (auto& map : std::span(packed.maps).first(packed.map_count))
+      function->encode_map(map.shape, packed.storage[map.parameter], map.encoded);
     LaunchConfig config{.stream = options.stream,
                         .cooperative = options.cooperative,
                         .dependent = options.dependent};

@@ -13,6 +13,8 @@
 #include <stoker/error.hpp>
 #include <stoker/kernel.hpp>
 
+#include "templates/manifest/tensor_map.hpp"
+
 namespace stoker::backends {
 
 // Every fact that some driver reports.
@@ -38,6 +40,12 @@ class Function {
   virtual void launch(const LaunchConfig& config, const void* const* pointers,
                       std::span<const std::uint32_t> sizes,
                       std::span<const Argument> call = {}) const = 0;
+
+  // Makes a tensor map for this kernel's device. `shape` has been checked.
+  virtual void encode_map(const templates::TensorMapShape& /*shape*/, std::uint64_t /*address*/,
+                          templates::TensorMap& /*map*/) const {
+    throw InputError("the kernel takes a tensor map, which needs an NVIDIA GPU of sm_90 or later");
+  }
 };
 
 // A point in a device's default stream, at which the device notes the time. Calls throw

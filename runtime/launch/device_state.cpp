@@ -37,9 +37,12 @@ class CallWords {
     if (const auto* tensor = std::get_if<Tensor>(&argument)) {
       // A template may ask for an alignment.
       const auto address = reinterpret_cast<std::uintptr_t>(tensor->data());
-      add(1 | (address == 0 ? 0x80 : 0) | (address % Tensor::kMaxAlignment) << 24 |
+      add(1 | (tensor->is_dense() ? 0 : 0x40) | (address == 0 ? 0x80 : 0) |
+          (address % Tensor::kMaxAlignment) << 24 |
           static_cast<std::uint64_t>(tensor->dtype()) << 8 | tensor->shape().size() << 16);
       for (const std::int64_t extent : tensor->shape()) add(static_cast<std::uint64_t>(extent));
+      for (std::size_t axis = 0; !tensor->is_dense() && axis < tensor->shape().size(); ++axis)
+        add(static_cast<std::uint64_t>(tensor->stride(axis)));
     } else if (const auto* bytes = std::get_if<Bytes>(&argument)) {
       add(2 | (bytes->data == nullptr ? 0x80 : 0) | bytes->size << 8);
     } else {

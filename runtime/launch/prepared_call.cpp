@@ -16,6 +16,7 @@ void PreparedCall::prepare(const LoadedKernel& kernel, const LaunchConfig& confi
   for (std::size_t i = 0; i < count_; ++i) {
     sizes_[i] = packed.sizes[i];
     extents_[i] = packed.extents[i];
+    places_[i] = packed.places[i];
     pointers_[i] = &storage_[i];
     const Gap gap{static_cast<std::uint8_t>(i), static_cast<std::uint8_t>(packed.places[i])};
     if (packed.places[i] < 0) {
@@ -24,6 +25,27 @@ void PreparedCall::prepare(const LoadedKernel& kernel, const LaunchConfig& confi
       tensors_[tensor_count_++] = gap;
     } else {
       structs_[struct_count_++] = gap;
+    }
+  }
+  maps_.clear();
+  for (const auto& map : std::span(packed.maps).first(packed.map_count))
+    maps_.push_back(
+        {map, digest_of({reinterpret_cast<const char*>(&map.shape), sizeof map.shape})});
+  for (const Map& map : maps_) pointers_[map.parameter] = &map.encoded;
+  if (!maps_.empty()) PreparedCalls::mine->known_maps_.resize(1 << PreparedCalls::kKnownMapBits);
+}
+
+void PreparedCall::fill_maps() {
+  for (Map& map : maps_) {
+    const std::uint64_t address = storage_[map.parameter];
+    // Fibonacci hashing, since the addresses are multiples of large powers of two.
+    const std::uint64_t hash = (address ^ map.shape_key.low) * 0x9e3779b97f4a7c15;
+    auto& known = PreparedCalls::mine->known_maps_[hash >> (64 - PreparedCalls::kKnownMapBits)];
+    if (known.address == address && known.shape_key == map.shape_key) {
+      map.encoded.bytes = known.bytes;
+    } else {
+      function_->encode_map(map.shape, address, map.encoded);
+      known = {map.shape_key, address, map.encoded.bytes};
     }
   }
 }

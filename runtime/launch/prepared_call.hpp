@@ -29,7 +29,8 @@ class PreparedCall {
     if (function_ == nullptr) return;
     for (const auto [parameter, place] : std::span(tensors_.data(), tensor_count_))
       storage_[parameter] = std::bit_cast<std::uint64_t>(std::get<Tensor>(arguments[place]).data());
-    definition_->check_overlaps(storage_.data(), extents_.data());
+    definition_->check_overlaps(storage_.data(), extents_.data(), places_.data(), arguments);
+    if (!maps_.empty()) fill_maps();
     for (const auto [parameter, place] : std::span(structs_.data(), struct_count_))
       pointers_[parameter] = std::get<Bytes>(arguments[place]).data;
     config_.stream = stream;
@@ -43,6 +44,12 @@ class PreparedCall {
     std::uint8_t place;
   };
 
+  struct Map : templates::PackedArguments::Map {
+    Digest shape_key;
+  };
+
+  void fill_maps();
+
   const backends::Function* function_ = nullptr;  // Null for an empty grid.
   const templates::Template* definition_ = nullptr;
   LaunchConfig config_;
@@ -55,6 +62,8 @@ class PreparedCall {
   std::array<std::uint64_t, kMostArguments> storage_{};
   std::array<std::uint64_t, kMostArguments> extents_{};
   std::array<std::uint32_t, kMostArguments> sizes_{};
+  std::array<std::int8_t, kMostArguments> places_{};
+  std::vector<Map> maps_;
 };
 
 // The calling thread's latest calls, by their hashes. Being its own, they need no lock.
@@ -72,6 +81,17 @@ class PreparedCalls {
   static PreparedCall* make_room(const Digest& key);
 
  private:
+  friend PreparedCall;
+
+  // A tensor map that this thread has made. Calls share them, since one shape of call meets every
+  // layer's weights, and one layer's weights meet every shape of call.
+  struct KnownMap {
+    Digest shape_key;
+    std::uint64_t address = 0;
+    decltype(templates::TensorMap::bytes) bytes;
+  };
+
+  static constexpr int kKnownMapBits = 12;
   static constexpr std::size_t kSets = 256;
   static constexpr std::size_t kWays = 4;
 
@@ -84,7 +104,8 @@ class PreparedCalls {
   static inline thread_local constinit PreparedCalls* mine = nullptr;
 
   std::array<std::array<Slot, kWays>, kSets> sets_;
-  std::vector<PreparedCall> calls_;  // Never moved. Only the pages in use take up memory.
+  std::vector<PreparedCall> calls_;   // Never moved. Only the pages in use take up memory.
+  std::vector<KnownMap> known_maps_;  // Empty until a call has a map.
 };
 
 }  // namespace stoker::core

@@ -216,9 +216,9 @@ class DefinitionReader {
     }
     // A shape may name a scalar that comes after its tensor.
     for (std::size_t i = 0; i < items.size(); ++i) {
-      if (const Json* shape = items[i]->find("shape")) {
-        args[i].shape = read_axes(*shape, 0, Tensor::kMaxRank);
-      }
+      if (const Json* shape = items[i]->find("shape")) read_shape(*shape, args[i]);
+      if (const Json* strides = items[i]->find("strides")) read_strides(*strides, args[i]);
+      if (const Json* map = items[i]->find("map")) read_map(*map, args[i]);
       if (const Json* given = items[i]->find("if")) {
         args[i].condition = expression(*given, Type::boolean);
       }
@@ -229,6 +229,42 @@ class DefinitionReader {
       }
     }
     read_overlaps(items);
+  }
+
+  void read_shape(const Json& json, ArgumentSpec& spec) {
+    const auto items = json.items();
+    if (items.size() > Tensor::kMaxRank)
+      json.fail(fmt::format("expected 0 to {} sizes, found {}", Tensor::kMaxRank, items.size()));
+    std::vector<Expression>& shape = spec.shape.emplace();
+    for (const Json* item : items) {
+      if (item->kind() != Json::Kind::string || !item->text().starts_with('*')) {
+        shape.push_back(expression(*item, Type::integer));
+        continue;
+      }
+      if (!shape.empty()) item->fail("only the first size can start with '*'");
+      spec.has_any_rank = true;
+      shape.push_back(note(Expression::parse(std::string_view(item->text()).substr(1),
+                                             item->place(), vocabulary_, Type::integer)));
+    }
+  }
+
+  void read_strides(const Json& json, ArgumentSpec& spec) {
+    if (spec.access == Access::workspace) json.fail("a workspace is dense");
+    if (!spec.shape || spec.shape->size() != json.items().size())
+      json.fail("expected one stride for each size of \"shape\"");
+    spec.strides = read_axes(json, 0, Tensor::kMaxRank);
+  }
+
+  void read_map(const Json& json, ArgumentSpec& spec) {
+    json.allow_keys({"box", "swizzle"});
+    if (spec.access == Access::workspace) json.fail("a workspace cannot be passed as a map");
+    const auto has_map = [](const ArgumentSpec& other) { return other.map.has_value(); };
+    if (std::ranges::count_if(*result_.args, has_map) == PackedArguments::kMostMaps)
+      json.fail(fmt::format("over the limit of {} tensor maps", PackedArguments::kMostMaps));
+    spec.align = Tensor::kMaxAlignment;
+    spec.map = {read_axes(json.at("box"), 1, TensorMapShape::kMaxRank)};
+    if (const Json* swizzle = json.find("swizzle"))
+      spec.map->swizzle = expression(*swizzle, Type::integer);
   }
 
   // The tensors that the list `key` of one argument names, with a bit for each of `args`.
@@ -289,13 +325,13 @@ class DefinitionReader {
   }
 
   ArgumentSpec read_arg(const Json& json) {
-    json.allow_keys({"name", "tensor", "shape", "out", "inout", "workspace", "if", "fill",
-                     "in_place", "may_overlap", "scalar", "default", "bytes", "align",
+    json.allow_keys({"name", "tensor", "shape", "strides", "map", "out", "inout", "workspace", "if",
+                     "fill", "in_place", "may_overlap", "scalar", "default", "bytes", "align",
                      "description"});
     ArgumentSpec spec{json.at("name").string()};
     if (const Json* dtype = json.find("tensor")) {
-      json.allow_keys({"name", "tensor", "shape", "out", "inout", "workspace", "if", "fill",
-                       "in_place", "may_overlap", "align", "description"});
+      json.allow_keys({"name", "tensor", "shape", "strides", "map", "out", "inout", "workspace",
+                       "if", "fill", "in_place", "may_overlap", "align", "description"});
       spec.kind = ArgumentSpec::Kind::tensor;
       spec.dtype = expression(*dtype, Type::dtype);
       spec.access = read_access(json);

@@ -34,6 +34,11 @@ struct Requirement {
 struct ArgumentSpec {
   using Kind = ArgumentKind;
 
+  struct Map {
+    std::vector<Expression> box;
+    std::optional<Expression> swizzle;
+  };
+
   std::string name;
   Kind kind;
   std::optional<Expression> dtype;               // Of a tensor or scalar.
@@ -45,6 +50,9 @@ struct ArgumentSpec {
   bool is_implied = false;  // A scalar that is named like a param or dim, which no call passes.
   std::uint32_t size = 0;   // Of a struct.
   std::uint32_t align = 0;
+  bool has_any_rank = false;  // The first of `shape` counts any number of leading dimensions.
+  std::optional<std::vector<Expression>> strides;  // Without it, the tensor is dense.
+  std::optional<Map> map;                          // Of a tensor that is passed as a tensor map.
 };
 
 // Two of `args` that may share no memory, since the kernel writes the first.

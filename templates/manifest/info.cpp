@@ -38,8 +38,9 @@ std::string describe_arg(const Definition& definition, const ArgumentSpec& spec,
                                       : default_of(definition, spec.slot));
   }
   constexpr std::array kNouns = {"tensor", "out tensor", "inout tensor", "workspace"};
-  return fmt::format("{} {}[{}]{}{}", kNouns[static_cast<int>(arg.access)], arg.dtype,
-                     arg.shape ? join(*arg.shape, ", ") : "...", spec.condition ? ", if " : "",
+  return fmt::format("{} {}[{}]{}{}{}{}", kNouns[static_cast<int>(arg.access)], arg.dtype,
+                     arg.shape ? join(*arg.shape, ", ") : "...", spec.strides ? ", strided" : "",
+                     spec.map ? ", as a tensor map" : "", spec.condition ? ", if " : "",
                      arg.condition);
 }
 
@@ -55,6 +56,7 @@ TemplateInfo::Arg arg_info(const Definition& definition, const ArgumentSpec& spe
   if (spec.shape) {
     arg.shape.emplace();
     for (const Expression& size : *spec.shape) arg.shape->push_back(size.text());
+    if (spec.has_any_rank) arg.shape->front().insert(0, "*");
   }
   arg.description = describe_arg(definition, spec, arg);
   return arg;

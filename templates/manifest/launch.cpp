@@ -4,13 +4,16 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <limits>
+#include <numeric>
 
 #include <stoker/error.hpp>
 
 #include "base/text.hpp"
 #include "templates/expression/scalar.hpp"
 #include "templates/manifest/definition.hpp"
+#include "templates/manifest/strides.hpp"
 
 namespace stoker::templates {
 namespace {
@@ -85,40 +88,94 @@ void match(const Definition& definition, std::span<const Argument> arguments, Vi
   }
 }
 
+// "[rows, cols], with cols=8"
+std::string expected_text(const Definition& definition, const Scope& scope,
+                          const std::vector<Expression>& expressions, std::string_view mark = {}) {
+  std::vector<std::string> texts;
+  std::uint64_t uses = 0;
+  for (const Expression& expression : expressions) {
+    texts.push_back(expression.text());
+    uses |= expression.uses();
+  }
+  return fmt::format("[{}{}]{}", mark, join(texts, ", "),
+                     definition.symbols.with_values(scope, uses));
+}
+
 [[noreturn]] void fail_for_shape(const Definition& definition, const Scope& scope,
                                  const ArgumentSpec& spec, Shape shape) {
-  std::vector<std::string> sizes;
-  std::uint64_t uses = 0;
-  for (const Expression& size : *spec.shape) {
-    sizes.push_back(size.text());
-    uses |= size.uses();
-  }
-  definition.fail(fmt::format("tensor '{}' has shape {}; expected [{}]{}", spec.name,
-                              text_of(shape), join(sizes, ", "),
-                              definition.symbols.with_values(scope, uses)));
+  definition.fail(
+      fmt::format("tensor '{}' has shape {}; expected {}", spec.name, text_of(shape),
+                  expected_text(definition, scope, *spec.shape, spec.has_any_rank ? "*" : "")));
+}
+
+[[noreturn]] void fail_for_strides(const Definition& definition, const ArgumentSpec& spec,
+                                   const Tensor& tensor, std::string_view expected) {
+  std::vector<std::int64_t> strides(tensor.shape().size());
+  for (std::size_t axis = 0; axis < strides.size(); ++axis) strides[axis] = tensor.stride(axis);
+  definition.fail(
+      fmt::format("tensor '{}' is not contiguous: it has shape {} and strides {}; expected {}",
+                  spec.name, text_of(tensor.shape()), text_of(strides), expected));
+}
+
+void check_strides(const Definition& definition, const ArgumentSpec& spec, const Tensor& tensor) {
+  if (tensor.is_dense()) return;
+  if (!spec.strides) fail_for_strides(definition, spec, tensor, "a dense, row-major tensor");
+  if (!extent_of(tensor)) fail_for_strides(definition, spec, tensor, "strides from 0 up");
+  if (spec.access != Access::in && repeats_elements(tensor))
+    fail_for_strides(definition, spec, tensor, "an output with memory for each element");
 }
 
 DType dtype_of(const Definition& definition, const Scope& scope, const ArgumentSpec& spec) {
   return static_cast<DType>(spec.dtype->value(scope, definition.symbols));
 }
 
-// Holds a tensor's dtype, then each of its sizes, to fits(expression, actual value).
+// Holds a tensor's dtype, then each of its sizes and strides, to fits(expression, actual value).
 template <typename Fits>
 void compare(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
-             const Tensor& tensor, Fits fits) {
-  if (!fits(*spec.dtype, Value(tensor.dtype()))) {
+             const Tensor& given, Fits fits) {
+  if (!fits(*spec.dtype, Value(given.dtype()))) {
     definition.fail(fmt::format("tensor '{}' has dtype {}; expected {}", spec.name,
-                                name_of(tensor.dtype()),
+                                name_of(given.dtype()),
                                 name_of(dtype_of(definition, scope, spec))));
   }
+  check_strides(definition, spec, given);
   if (!spec.shape) return;
-  const Shape shape = tensor.shape();
+  const std::size_t rank = spec.shape->size();
+  const bool merges = spec.has_any_rank && given.shape().size() + 1 >= rank;
+  const std::optional<Tensor> tensor = merges ? with_rank(given, rank) : given;
+  if (!tensor && !given.is_dense()) {
+    fail_for_strides(definition, spec, given,
+                     fmt::format("leading dimensions that can be viewed as one, '{}'",
+                                 spec.shape->front().text()));
+  }
   const auto size_fits = [&](const Expression& size, std::int64_t actual) {
     return actual >= 0 && fits(size, Value(actual));
   };
-  if (!std::ranges::equal(*spec.shape, shape, size_fits)) {
-    fail_for_shape(definition, scope, spec, shape);
+  if (!tensor || !std::ranges::equal(*spec.shape, tensor->shape(), size_fits))
+    fail_for_shape(definition, scope, spec, given.shape());
+  for (std::size_t axis = 0; spec.strides && axis < rank; ++axis) {
+    const bool fitted = fits((*spec.strides)[axis], Value(tensor->stride(axis)));
+    // A stride that no element depends on may give a dim its value, but contradicts nothing.
+    if (fitted || tensor->shape()[axis] == 1 || extent_of(given) == 0) continue;
+    fail_for_strides(definition, spec, given,
+                     "strides " + expected_text(definition, scope, *spec.strides));
   }
+}
+
+// The dims that are a whole entry of the tensor's "strides".
+std::uint64_t stride_dims(const Definition& definition, const ArgumentSpec& spec) {
+  std::uint64_t slots = 0;
+  for (std::size_t axis = 0; spec.strides && axis < spec.strides->size(); ++axis) {
+    const auto slot = (*spec.strides)[axis].bare_slot();
+    if (slot && definition.symbols[*slot].role == Variable::Role::dim) slots |= bit_of(*slot);
+  }
+  return slots;
+}
+
+// The strides of a tensor that a call does without are 0.
+void bind_zeros(Scope& scope, std::uint64_t slots) {
+  for (slots &= ~scope.bound; slots != 0; slots &= slots - 1)
+    assign(scope, std::countr_zero(slots), 0);
 }
 
 void check_tensor(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
@@ -211,15 +268,6 @@ std::int64_t size_within(const Expression& expression, const Scope& scope, const
   return size;
 }
 
-// std::nullopt if the count overflows.
-std::optional<std::size_t> bytes_of(DType dtype, Shape shape) {
-  std::int64_t bits = bits_of(dtype);
-  for (const std::int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(bits, size, &bits)) return std::nullopt;
-  }
-  return (static_cast<std::size_t>(bits) + 7) / 8;
-}
-
 // A tensor of the dtype and shape that the template asks for, with no memory.
 Tensor wanted_tensor(const Definition& definition, const Scope& scope, const ArgumentSpec& spec) {
   if (!spec.shape) {
@@ -232,7 +280,7 @@ Tensor wanted_tensor(const Definition& definition, const Scope& scope, const Arg
   });
   const Shape shape(sizes.data(), spec.shape->size());
   const DType dtype = dtype_of(definition, scope, spec);
-  if (!bytes_of(dtype, shape)) {
+  if (!extent_of({nullptr, dtype, shape})) {
     definition.fail(fmt::format("tensor '{}' of shape {} is too large", spec.name, text_of(shape)));
   }
   return {nullptr, dtype, shape};
@@ -241,20 +289,20 @@ Tensor wanted_tensor(const Definition& definition, const Scope& scope, const Arg
 std::size_t wanted_bytes(const Definition& definition, const Scope& scope,
                          const ArgumentSpec& spec) {
   if (!is_wanted(definition, scope, spec)) return 0;
-  const Tensor tensor = wanted_tensor(definition, scope, spec);
-  return *bytes_of(tensor.dtype(), tensor.shape());
+  return *extent_of(wanted_tensor(definition, scope, spec));
 }
 
 // Returns the bytes that the kernel may touch. Any dtype and shape will do for a workspace, so that
 // one buffer can serve every call.
 std::size_t check_given(const Definition& definition, const Scope& scope, const ArgumentSpec& spec,
                         const Tensor* tensor) {
-  const std::size_t given = tensor ? bytes_of(tensor->dtype(), tensor->shape()).value_or(0) : 0;
+  const std::size_t given = tensor ? extent_of(*tensor).value_or(0) : 0;
   if (spec.access != Access::workspace) {
     check_presence(definition, scope, spec, tensor != nullptr);
     if (tensor) check_tensor(definition, scope, spec, *tensor);
     return given;
   }
+  if (tensor) check_strides(definition, spec, *tensor);
   const std::size_t wanted = wanted_bytes(definition, scope, spec);
   if (given < wanted) {
     definition.fail(
@@ -298,6 +346,20 @@ CallLayout::TensorSpec lay_out(const std::shared_ptr<const Definition>& definiti
   return result;
 }
 
+// The dimensions of a given tensor that the '*' in its shape stands for.
+Shape leading_of(const ArgumentSpec& spec, const Tensor& tensor) {
+  return tensor.shape().first(tensor.shape().size() + 1 - spec.shape->size());
+}
+
+// Puts `leading` in place of the first size, if that keeps the number of elements.
+void spread_first_size(std::vector<std::int64_t>& shape, Shape leading) {
+  if (std::reduce(leading.begin(), leading.end(), std::int64_t{1}, std::multiplies()) != shape[0] ||
+      leading.size() + shape.size() - 1 > Tensor::kMaxRank) {
+    return;
+  }
+  shape.insert(shape.erase(shape.begin()), leading.begin(), leading.end());
+}
+
 const ArgumentSpec& tensor_named(const Definition& definition, const std::string& name) {
   std::vector<std::string> known;
   for (const ArgumentSpec& spec : args_of(definition)) {
@@ -310,16 +372,30 @@ const ArgumentSpec& tensor_named(const Definition& definition, const std::string
 
 void Template::infer(Scope& scope, std::span<const Argument> arguments) const {
   const Definition& definition = *definition_;
+  std::uint64_t unused_strides = 0;
   match(definition, arguments, [&](const ArgumentSpec& spec, const Argument* argument) {
     if (spec.access == Access::workspace) return;
     if (spec.kind == ArgumentKind::tensor) {
       const Tensor* tensor = present(argument);
       infer_presence(definition, scope, spec, tensor != nullptr);
       if (tensor) infer_from(definition, scope, spec, *tensor);
+      if (!tensor) unused_strides |= stride_dims(definition, spec);
     } else if (const auto* value = std::get_if<Value>(argument)) {
       definition.bind(scope, spec.slot, *value);
     }
   });
+  bind_zeros(scope, unused_strides);
+}
+
+std::uint64_t Template::bind_leading(Scope& scope) const {
+  const std::uint64_t before = scope.bound;
+  if (!definition_->args) return 0;
+  for (const ArgumentSpec& spec : *definition_->args) {
+    const auto slot = spec.has_any_rank ? spec.shape->front().bare_slot() : std::nullopt;
+    if (slot && !is_bound(scope, *slot) && definition_->symbols[*slot].role == Variable::Role::dim)
+      assign(scope, *slot, 1);
+  }
+  return scope.bound & ~before;
 }
 
 int Template::passes(const Scope& scope, Section section) const {
@@ -393,15 +469,19 @@ void Template::pack(const Scope& scope, std::span<const Argument> arguments,
   });
 }
 
-void Template::check_overlaps(const std::uint64_t* addresses, const std::uint64_t* extents) const {
+void Template::check_overlaps(const std::uint64_t* addresses, const std::uint64_t* extents,
+                              const std::int8_t* places,
+                              std::span<const Argument> arguments) const {
   for (const DisjointPair& pair : definition_->disjoint_pairs) {
     const std::uint64_t written = addresses[pair.written];
     const std::uint64_t other = addresses[pair.other];
     if (written >= other + extents[pair.other] || other >= written + extents[pair.written])
       continue;
-    const bool coincide = written == other && extents[pair.written] == extents[pair.other];
-    const bool is_empty = extents[pair.written] == 0 || extents[pair.other] == 0;
-    if (!is_empty && !(coincide && pair.may_coincide)) refuse_overlap(*definition_, pair);
+    if (extents[pair.written] == 0 || extents[pair.other] == 0) continue;
+    const auto& a = std::get<Tensor>(arguments[places[pair.written]]);
+    const auto& b = std::get<Tensor>(arguments[places[pair.other]]);
+    if (!(pair.may_coincide && coincide(a, b)) && !interleave(a, b))
+      refuse_overlap(*definition_, pair);
   }
 }
 
@@ -420,14 +500,33 @@ CallLayout Template::layout(const Facts& facts, Values values,
   const Scope base = scope(facts);
   Scope call = base;
   bind(call, values);
+  const std::uint64_t named_slots = call.bound;
+  // Tensors that are made get the leading dimensions of one that is given.
+  std::optional<Shape> leading;
+  // What only says how the tensors lie in memory is not listed among the values.
+  std::uint64_t unlisted = 0;
   for (const auto& [name, tensor] : tensors) {
     const ArgumentSpec& spec = tensor_named(definition, name);
     if (spec.access == Access::workspace) continue;
     infer_presence(definition, call, spec, true);
     infer_from(definition, call, spec, tensor);
+    if (spec.has_any_rank && !leading) leading = leading_of(spec, tensor);
   }
   bind_example(call);
+  bind_leading(call);
+  // A dim for leading dimensions that has no value, not even in the example, stands for none.
+  Scope example = base;
+  bind_example(example);
+  const std::uint64_t without_leading = bind_leading(example) & ~named_slots;
   specialize(call);
+  for (const ArgumentSpec& spec : args_of(definition)) {
+    const std::uint64_t strides = stride_dims(definition, spec);
+    if ((strides & ~call.bound) != 0 && is_wanted(definition, call, spec))
+      infer_from(definition, call, spec, wanted_tensor(definition, call, spec));
+    unlisted |= strides;
+  }
+  bind_zeros(call, unlisted);
+  if (leading.value_or(Shape()).empty()) unlisted |= without_leading;
 
   CallLayout layout;
   for (const ArgumentSpec& spec : args_of(definition)) {
@@ -439,16 +538,18 @@ CallLayout Template::layout(const Facts& facts, Values values,
     if (spec.kind != ArgumentKind::tensor) continue;
     const auto named = std::ranges::find(tensors, spec.name, &NamedTensor::name);
     const Tensor* given = named == tensors.end() ? nullptr : &named->tensor;
-    if (given || is_wanted(definition, call, spec)) {
-      layout.tensors.push_back(lay_out(definition_, call, spec, given));
-    }
+    if (!given && !is_wanted(definition, call, spec)) continue;
+    layout.tensors.push_back(lay_out(definition_, call, spec, given));
+    if (!given && spec.has_any_rank &&
+        (leading || (spec.shape->front().uses() & without_leading) != 0))
+      spread_first_size(layout.tensors.back().shape, leading.value_or(Shape()));
   }
   // A fact is listed only where it is not the device's own.
   std::uint64_t listed = 0;
   for (std::size_t slot = 0; slot < symbols.size(); ++slot) {
     if (!is_bound(base, slot) || base.slots[slot] != call.slots[slot]) listed |= bit_of(slot);
   }
-  layout.values = symbols.texts(call, listed);
+  layout.values = symbols.texts(call, listed & (~unlisted | named_slots));
   return layout;
 }
 

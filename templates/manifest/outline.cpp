@@ -19,6 +19,8 @@ std::optional<std::int64_t> value_of(const Expression& expression, const Scope& 
 
 KernelOutline::Arg outline_arg(const Definition& definition, const ArgumentSpec& spec,
                                const Scope& scope, std::uint64_t fixed) {
+  // The outline is of what the kernel receives.
+  if (spec.map) return {.name = spec.name, .kind = ArgumentKind::bytes, .size = sizeof(TensorMap)};
   KernelOutline::Arg arg{
       .name = spec.name, .kind = spec.kind, .access = spec.access, .size = spec.size};
   if (const auto dtype =

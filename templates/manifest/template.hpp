@@ -18,6 +18,8 @@
 #include <stoker/template_info.hpp>
 #include <stoker/value.hpp>
 
+#include "templates/manifest/tensor_map.hpp"
+
 namespace stoker {
 struct KernelOutline;
 }
@@ -45,6 +47,14 @@ struct Scope {
 // A kernel's arguments as a driver takes them. It borrows the call's structs.
 struct PackedArguments {
   static constexpr std::size_t kCapacity = 64;
+  static constexpr std::size_t kMostMaps = 16;
+
+  // A tensor that the kernel takes as a tensor map.
+  struct Map {
+    TensorMap encoded;  // Left for a driver to fill.
+    TensorMapShape shape;
+    std::size_t parameter;
+  };
 
   std::size_t count = 0;
   std::array<const void*, kCapacity> pointers;
@@ -55,6 +65,8 @@ struct PackedArguments {
   std::array<std::int8_t, kCapacity> places;
   // For a tensor, the bytes that the kernel may touch. `storage` has its address.
   std::array<std::uint64_t, kCapacity> extents;
+  std::size_t map_count = 0;
+  std::array<Map, kMostMaps> maps;
 };
 
 struct Layer;
@@ -107,8 +119,12 @@ class Template {
   // Checks each argument against `args`, and converts scalars to their dtypes.
   void pack(const Scope& scope, std::span<const Argument> arguments, PackedArguments& packed) const;
   // Refuses a call in which a written tensor shares memory with another, unless the template allows
-  // it. Both lists are indexed as PackedArguments' are.
-  void check_overlaps(const std::uint64_t* addresses, const std::uint64_t* extents) const;
+  // it. The three lists are PackedArguments' `storage`, `extents` and `places`.
+  void check_overlaps(const std::uint64_t* addresses, const std::uint64_t* extents,
+                      const std::int8_t* places, std::span<const Argument> arguments) const;
+  // After pack(), puts a map in place of the address of each tensor that has one.
+  void shape_maps(const Scope& scope, std::span<const Argument> arguments,
+                  PackedArguments& packed) const;
 
   // The minimum size of each workspace among `args`, or 0 for one that the call leaves out.
   std::vector<std::size_t> workspace_bytes(const Scope& scope) const;
@@ -121,6 +137,8 @@ class Template {
   // Fills what `values` and `tensors` leave open from the template's `example`.
   CallLayout layout(const Facts& facts, Values values, std::span<const NamedTensor> tensors) const;
 
+  // Sets to 1 each dim that counts leading dimensions and has no value. Returns their slots.
+  std::uint64_t bind_leading(Scope& scope) const;
   // Sets what `scope` leaves open and the template's `example` has.
   void bind_example(Scope& scope) const;
   // The arguments and launches of a specialization, or of its fallback kernel. Of the dims and

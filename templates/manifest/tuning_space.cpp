@@ -67,6 +67,7 @@ void for_each_tensor_expression(const Definition& definition,
     visit(*spec.dtype);
     if (spec.condition) visit(*spec.condition);
     if (spec.shape) std::ranges::for_each(*spec.shape, std::ref(visit));
+    if (spec.strides) std::ranges::for_each(*spec.strides, std::ref(visit));
   }
 }
 
@@ -170,6 +171,7 @@ std::string TuningSpace::launch_text(const Scope& call, Section section) const {
   const Definition& definition = untuned_.definition();
   std::string text;
   Scope scope = call;
+  untuned_.bind_leading(scope);
   for (int pass = 0; pass < untuned_.passes(call, section); ++pass) {
     untuned_.set_pass(scope, pass);
     LaunchConfig config;

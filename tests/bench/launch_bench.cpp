@@ -20,29 +20,29 @@ namespace cuda = backends::cuda;
 constexpr int kLaunches = 10'000;
 constexpr std::string_view kChildOption = "--launch";
 
-// Those of rmsnorm.
+// Those of moe_gate.
 struct Arguments {
-  float* x = nullptr;
-  float* w = nullptr;
-  float* y = nullptr;
-  float* residual = nullptr;
-  float eps = 1e-6F;
-  unsigned rows = 8;
-  unsigned cols = 7168;
+  float* logits = nullptr;
+  float* bias = nullptr;
+  float* weights = nullptr;
+  int* expert_ids = nullptr;
+  float scale = 1;
+  unsigned tokens = 8;
 };
 
 [[gnu::noinline]] void loop_through_driver(const cuda::Api& api, Arguments& a) {
   for (int i = 0; i < kLaunches; ++i) {
-    const cuda::LaunchDescription description = {.grid = {a.rows}, .block = {512}};
-    std::array<void*, 7> pointers = {&a.x, &a.w, &a.y, &a.residual, &a.eps, &a.rows, &a.cols};
+    const cuda::LaunchDescription description = {.grid = {a.tokens}, .block = {128}};
+    std::array<void*, 6> pointers = {&a.logits,     &a.bias,  &a.weights,
+                                     &a.expert_ids, &a.scale, &a.tokens};
     api.check(api.cuLaunchKernelEx(&description, nullptr, pointers.data(), nullptr), "launch");
   }
 }
 
 [[gnu::noinline]] void loop_through_stoker(const Kernel& kernel, const Arguments& a) {
   for (int i = 0; i < kLaunches; ++i) {
-    kernel.launch({.grid = {a.rows}, .block = {512}}, a.x, a.w, a.y, a.residual, a.eps, a.rows,
-                  a.cols);
+    kernel.launch({.grid = {a.tokens}, .block = {128}}, a.logits, a.bias, a.weights, a.expert_ids,
+                  a.scale, a.tokens);
   }
 }
 
@@ -50,7 +50,8 @@ struct Arguments {
 std::size_t run_both_loops() {
   Runtime runtime = idle_runtime();
   Arguments arguments;
-  const Kernel kernel = rmsnorm(runtime, static_cast<int>(arguments.cols));
+  const Kernel kernel =
+      runtime.kernel("moe_gate", {{"dtype", DType::f32}, {"experts", 256}, {"top_k", 8}});
   loop_through_driver(cuda::Api(), arguments);
   const std::size_t before = test::allocations;
   loop_through_stoker(kernel, arguments);
@@ -77,7 +78,7 @@ void measure(bool /*trial*/) {
   const std::size_t allocations = run_both_loops();  // Also compiles the kernel for the children.
   const double direct = instructions_each("loop_through_driver");
   const double ours = instructions_each("loop_through_stoker");
-  fmt::print("Warm launch of a held kernel with 7 arguments\n");
+  fmt::print("Warm launch of a held kernel with 6 arguments\n");
   print_figure("cuLaunchKernelEx", fmt::format("{:.0f} instructions", direct));
   print_figure("Kernel::launch", fmt::format("{:.0f} instructions", ours));
   print_at_most("overhead", ours - direct, 150, "instructions");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <functional>
 #include <map>
@@ -192,14 +193,16 @@ class Cases {
       const auto size = [&](int i) { return std::stoll(values[i].second); };
       shapes.push_back({size(0), size(1), size(2)});
     }
-    alignas(64) const std::array<char, 128> map{};
+    // The idle driver reads no memory, so the addresses only have to be far apart.
+    const auto address = [](std::uintptr_t number) { return std::bit_cast<void*>(number << 36); };
     static constexpr Name kGemm = "fp8_gemm";
     return nanoseconds_each(shapes.size(), [&](std::size_t i) {
       const auto [m, n, k] = shapes[i];
-      runtime.call(kGemm,
-                   {Tensor(&map, DType::f32, {(n + 127) / 128, (k + 127) / 128}), by_value(map),
-                    by_value(map), by_value(map), by_value(map)},
-                   {.values = {{"m", m}, {"n", n}, {"k", k}}});
+      runtime.call(kGemm, {Tensor(address(1), DType::f32, {(n + 127) / 128, (k + 127) / 128}),
+                           Tensor(address(2), DType::f8e4m3, {m, k}),
+                           Tensor(address(3), DType::f8e4m3, {n, k}),
+                           Tensor(address(4), DType::bf16, {m, n}),
+                           Tensor(address(5), DType::f32, {(k + 127) / 128, (m + 3) / 4 * 4})});
     });
   }
 

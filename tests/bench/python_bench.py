@@ -40,7 +40,11 @@ def main() -> None:
 
     arrays = [np.zeros(shape, np.float32) for shape in ((ROWS, COLS), (COLS,), (ROWS, COLS))]
     rmsnorm(*arrays)
-    for name, tensors in (("PyTorch", [torch.tensor(a) for a in arrays]), ("NumPy", arrays)):
+    kinds: dict[str, list[Any]] = {"NumPy": arrays, "PyTorch": [torch.tensor(a) for a in arrays]}
+    # Autograd need not be told of a write to these.
+    with torch.inference_mode():
+        kinds["PyTorch's inference mode"] = [torch.tensor(a) for a in arrays]
+    for name, tensors in kinds.items():
         theirs, ours = nanoseconds([empty, rmsnorm], tensors, 100 if trial else 10_000)
         print(f"Warm call from Python with 3 tensors of {name}")
         print_figure("apache-tvm-ffi, an empty function", f"{theirs:.0f} ns")

@@ -46,6 +46,14 @@ def test_tensors_and_parameters_are_used_in_place(rmsnorm, dtype, kind):
     assert not y[0].any()
 
 
+def test_a_slice_of_a_fused_tensor_is_used_in_place(rmsnorm):
+    qkv, w = torch.randn(5, 40), torch.randn(8)
+    q, expected = qkv[:, :24].view(5, 3, 8), qkv.clone()
+    expected[:, :24] = reference(q, w).flatten(1)
+    rmsnorm(q, w, q)
+    torch.testing.assert_close(qkv, expected)
+
+
 def test_tensors_mix_with_arrays(rmsnorm):
     x, w, y = tensors()
     rmsnorm(x, w.numpy(), y, np.float32(0.5))

@@ -94,7 +94,8 @@ TEST_CASE("a written tensor shares memory with another only as its template allo
       arguments.emplace_back(Tensor(&memory[start], u8, {size}));
     const Call call(kernel, arguments);
     try {
-      kernel.check_overlaps(call.packed.storage.data(), call.packed.extents.data());
+      kernel.check_overlaps(call.packed.storage.data(), call.packed.extents.data(),
+                            call.packed.places.data(), arguments);
     } catch (const InputError& error) {
       return error.what();
     }

@@ -113,7 +113,9 @@ def test_templates_lists_the_sound_ones_and_describes_one(stoker, fill):
     assert {"rmsnorm", "fill"} <= {line.split()[0] for line in result.stdout.splitlines()}
     assert "broken/template.json" in result.stderr
     assert [arg["name"] for arg in stoker.json("templates", "fill")["args"]] == ["y"]
-    assert "out tensor dtype[rows, cols]" in stoker("templates", "rmsnorm").stdout
+    assert (
+        "out tensor dtype[*batches, rows, cols], strided" in stoker("templates", "rmsnorm").stdout
+    )
     assert "did you mean 'rmsnorm'" in stoker.error("templates", "rmsnrom")
 
 

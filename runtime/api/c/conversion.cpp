@@ -38,6 +38,7 @@ Value value_of(const stoker_value& value) {
     case STOKER_KIND_TEXT:
       return text_of(static_cast<const char*>(value.data));
     case STOKER_KIND_TENSOR:
+    case STOKER_KIND_STRIDED_TENSOR:
     case STOKER_KIND_BYTES:
       throw InputError("a named value cannot be a tensor or struct; pass it among the arguments");
     default:
@@ -56,6 +57,11 @@ Argument argument_of(const stoker_value& value) {
   if (value.kind == STOKER_KIND_TENSOR) {
     return Tensor(value.data, dtype_of(value.dtype),
                   array_of(value.shape, count_of(value, "a tensor's rank"), "a tensor's shape"));
+  }
+  if (value.kind == STOKER_KIND_STRIDED_TENSOR) {
+    const std::size_t rank = count_of(value, "a tensor's rank");
+    const auto both = array_of(value.shape, 2 * rank, "a tensor's shape");
+    return Tensor(value.data, dtype_of(value.dtype), both.first(rank), both.last(rank));
   }
   if (value.kind == STOKER_KIND_BYTES) {
     if (value.data == nullptr) refuse_null("a struct's address");

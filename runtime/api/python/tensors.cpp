@@ -34,6 +34,8 @@ class Memo {
   std::size_t next_ = 0;
 };
 
+using Sizes = std::array<std::int64_t, Tensor::kMaxRank>;
+
 Memo<Route> routes;
 Memo<std::optional<DType>> array_dtypes;
 
@@ -140,8 +142,7 @@ std::optional<DType> dtype_of(const dlpack::Tensor& tensor) {
 constexpr std::string_view kNoMemory = "has no memory";
 constexpr std::string_view kMisaligned = "is not aligned to the size of its elements";
 
-// Returns whether the tensor has any elements.
-bool check_layout(const dlpack::Tensor& tensor, const Slot& slot) {
+void require_dense(const dlpack::Tensor& tensor, const Slot& slot) {
   std::int64_t count = 1;
   bool is_dense = true;
   for (int i = tensor.rank - 1; i >= 0; --i) {
@@ -149,8 +150,13 @@ bool check_layout(const dlpack::Tensor& tensor, const Slot& slot) {
       is_dense = false;
     count *= tensor.shape[i];
   }
-  if (count == 0) return false;
-  if (!is_dense) refuse_strides(slot, tensor.rank, tensor.shape, tensor.strides, "elements");
+  if (count != 0 && !is_dense)
+    refuse_strides(slot, tensor.rank, tensor.shape, tensor.strides, "elements");
+}
+
+// Returns whether the tensor has any elements.
+bool check_memory(const dlpack::Tensor& tensor, const Slot& slot) {
+  if (std::count(tensor.shape, tensor.shape + tensor.rank, 0) != 0) return false;
   if (tensor.data == nullptr) slot.refuse(kNoMemory);
   const std::uintptr_t alignment = tensor.bits / (tensor.code == dlpack::kComplex ? 16 : 8);
   if (alignment > 1 && (std::bit_cast<std::uintptr_t>(tensor.data) & (alignment - 1)) != 0)
@@ -162,6 +168,20 @@ std::span<const std::int64_t> shape_of(int rank, const std::int64_t* shape, cons
   if (static_cast<std::size_t>(rank) > Tensor::kMaxRank)
     slot.refuse(fmt::format("has {} dimensions; expected at most {}", rank, Tensor::kMaxRank));
   return {shape, static_cast<std::size_t>(rank)};
+}
+
+// PyTorch counts pairs of f4, and a template counts numbers.
+Tensor unpacked(const dlpack::Tensor& tensor, DType dtype, const Slot& slot) {
+  const std::size_t rank = tensor.rank;
+  Sizes shape{};
+  std::copy_n(tensor.shape, rank, shape.begin());
+  shape[rank - 1] *= tensor.lanes;
+  if (tensor.strides == nullptr) return {tensor.data, dtype, std::span(shape).first(rank)};
+  if (tensor.strides[rank - 1] != 1 && tensor.shape[rank - 1] > 1) require_dense(tensor, slot);
+  Sizes strides{};
+  for (std::size_t i = 0; i < rank; ++i)
+    strides[i] = i + 1 < rank ? tensor.strides[i] * tensor.lanes : 1;
+  return {tensor.data, dtype, std::span(shape).first(rank), std::span(strides).first(rank)};
 }
 
 void release_managed(void* pointer) noexcept {
@@ -210,23 +230,33 @@ Tensor TensorReader::read(PyObject* object, Route route, const Slot& slot) {
     const numpy::Array& array = view_array(object, slot);
     const std::optional<DType> dtype = array_dtypes.get(array.dtype, find_array_dtype);
     if (!dtype) refuse_dtype(object, slot);
-    return {array.data, *dtype, shape_of(array.rank, array.shape, slot)};
+    const std::span<const std::int64_t> shape = shape_of(array.rank, array.shape, slot);
+    if ((array.flags & numpy::Array::kContiguous) != 0) return {array.data, *dtype, shape};
+    // The array is aligned, so its strides are whole elements.
+    Sizes strides{};
+    for (int i = 0; i < array.rank; ++i) strides[i] = array.strides[i] / (bits_of(*dtype) / 8);
+    return {array.data, *dtype, shape, std::span(strides).first(shape.size())};
   }
   const dlpack::Tensor tensor = view(object, route, slot);
   const std::optional<DType> dtype = dtype_of(tensor);
   if (!dtype) refuse_dtype(object, slot);
   const std::span<const std::int64_t> shape = shape_of(tensor.rank, tensor.shape, slot);
-  if (tensor.lanes == 1 || shape.empty()) return {tensor.data, *dtype, shape};
-  // PyTorch counts pairs of f4, and a template counts numbers.
-  std::array<std::int64_t, Tensor::kMaxRank> numbers{};
-  std::ranges::copy(shape, numbers.begin());
-  numbers[shape.size() - 1] *= tensor.lanes;
-  return {tensor.data, *dtype, std::span(numbers).first(shape.size())};
+  if (tensor.lanes != 1 && !shape.empty()) return unpacked(tensor, *dtype, slot);
+  if (tensor.strides == nullptr) return {tensor.data, *dtype, shape};
+  return {tensor.data, *dtype, shape, std::span(tensor.strides, shape.size())};
 }
 
+// A raw launch passes no strides.
 const void* TensorReader::read_address(PyObject* object, Route route, const Slot& slot) {
-  if (route.kind == Route::Kind::numpy) return view_array(object, slot).data;
-  return view(object, route, slot).data;
+  if (route.kind == Route::Kind::numpy) {
+    const numpy::Array& array = view_array(object, slot);
+    if ((array.flags & numpy::Array::kContiguous) == 0)
+      refuse_strides(slot, array.rank, array.shape, array.strides, "bytes");
+    return array.data;
+  }
+  const dlpack::Tensor tensor = view(object, route, slot);
+  require_dense(tensor, slot);
+  return tensor.data;
 }
 
 Bytes TensorReader::read_bytes(PyObject* object, const Slot& slot) {
@@ -248,8 +278,6 @@ Bytes TensorReader::read_bytes(PyObject* object, const Slot& slot) {
 
 const numpy::Array& TensorReader::view_array(PyObject* object, const Slot& slot) {
   const auto& array = *reinterpret_cast<const numpy::Array*>(object);
-  if ((array.flags & numpy::Array::kContiguous) == 0)
-    refuse_strides(slot, array.rank, array.shape, array.strides, "bytes");
   if ((array.flags & numpy::Array::kAligned) == 0) slot.refuse(kMisaligned);
   if (slot.is_out && (array.flags & numpy::Array::kWriteable) == 0) refuse_read_only(slot);
   if (host_memory_ == HostMemory::pinned && on_host_.empty()) on_host_ = slot.name;
@@ -270,7 +298,7 @@ dlpack::Tensor TensorReader::view(PyObject* object, Route route, const Slot& slo
   tensor.data =
       std::bit_cast<void*>(std::bit_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset);
   place(tensor, object, route, slot);
-  if (check_layout(tensor, slot) && route.is_torch) check_torch(object, tensor, slot);
+  if (check_memory(tensor, slot) && route.is_torch) check_torch(object, tensor, slot);
   return tensor;
 }
 

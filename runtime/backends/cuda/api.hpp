@@ -48,6 +48,19 @@ enum class KernelAttribute : int {
   non_portable_cluster_allowed = 14,
 };
 
+enum class MapElement : int {
+  u8 = 0,
+  u32 = 2,
+  i32 = 3,
+  u64 = 4,
+  i64 = 5,
+  f16 = 6,
+  f32 = 7,
+  bf16 = 9
+};
+// The size of a tensor map's fetches into L2, as DeepGEMM has it.
+inline constexpr int kMapPromotes256Bytes = 3;
+
 enum class CaptureMode : int { relaxed = 2 };
 enum class CaptureStatus : int { none = 0 };
 
@@ -78,40 +91,42 @@ inline constexpr std::uint64_t kLegacyStreamFunctions = 1;
 
 // Name, version, parameters. The version picks the signature, so it is the one at which that
 // signature first appeared. A function that is newer than the driver stays null.
-#define STOKER_CUDA_FUNCTIONS(X)                                                          \
-  X(cuInit, 2000, unsigned)                                                               \
-  X(cuGetErrorName, 6000, Status, const char**)                                           \
-  X(cuGetErrorString, 6000, Status, const char**)                                         \
-  X(cuDeviceGetCount, 2000, int*)                                                         \
-  X(cuDeviceGet, 2000, DeviceHandle*, int)                                                \
-  X(cuDeviceGetName, 2000, char*, int, DeviceHandle)                                      \
-  X(cuDeviceGetAttribute, 2000, int*, DeviceAttribute, DeviceHandle)                      \
-  X(cuDevicePrimaryCtxRetain, 7000, Handle*, DeviceHandle)                                \
-  X(cuCtxGetDevice, 2000, DeviceHandle*)                                                  \
-  X(cuCtxGetCurrent, 4000, Handle*)                                                       \
-  X(cuCtxSetCurrent, 4000, Handle)                                                        \
-  X(cuCtxPushCurrent, 4000, Handle)                                                       \
-  X(cuCtxPopCurrent, 4000, Handle*)                                                       \
-  X(cuThreadExchangeStreamCaptureMode, 10010, CaptureMode*)                               \
-  X(cuLibraryLoadData, 12000, Handle*, const void*, int*, void**, unsigned, int*, void**, \
-    unsigned)                                                                             \
-  X(cuLibraryGetKernel, 12000, Handle*, Handle, const char*)                              \
-  X(cuKernelGetFunction, 12000, Handle*, Handle)                                          \
-  X(cuKernelGetAttribute, 12000, int*, KernelAttribute, Handle, DeviceHandle)             \
-  X(cuKernelSetAttribute, 12000, KernelAttribute, int, Handle, DeviceHandle)              \
-  X(cuFuncLoad, 12040, Handle)                                                            \
-  X(cuLaunchKernelEx, 11060, const LaunchDescription*, Handle, void**, void**)            \
-  X(cuMemAlloc, 3020, DeviceAddress*, std::size_t)                                        \
-  X(cuMemFree, 3020, DeviceAddress)                                                       \
-  X(cuMemcpyHtoD, 3020, DeviceAddress, const void*, std::size_t)                          \
-  X(cuMemcpyDtoH, 3020, void*, DeviceAddress, std::size_t)                                \
-  X(cuMemcpyDtoDAsync, 3020, DeviceAddress, DeviceAddress, std::size_t, Handle)           \
-  X(cuMemsetD8Async, 3020, DeviceAddress, unsigned char, std::size_t, Handle)             \
-  X(cuEventCreate, 2000, Handle*, unsigned)                                               \
-  X(cuEventRecord, 2000, Handle, Handle)                                                  \
-  X(cuEventElapsedTime, 2000, float*, Handle, Handle)                                     \
-  X(cuEventDestroy, 4000, Handle)                                                         \
-  X(cuStreamIsCapturing, 10000, Handle, CaptureStatus*)                                   \
+#define STOKER_CUDA_FUNCTIONS(X)                                                                  \
+  X(cuInit, 2000, unsigned)                                                                       \
+  X(cuGetErrorName, 6000, Status, const char**)                                                   \
+  X(cuGetErrorString, 6000, Status, const char**)                                                 \
+  X(cuDeviceGetCount, 2000, int*)                                                                 \
+  X(cuDeviceGet, 2000, DeviceHandle*, int)                                                        \
+  X(cuDeviceGetName, 2000, char*, int, DeviceHandle)                                              \
+  X(cuDeviceGetAttribute, 2000, int*, DeviceAttribute, DeviceHandle)                              \
+  X(cuDevicePrimaryCtxRetain, 7000, Handle*, DeviceHandle)                                        \
+  X(cuCtxGetDevice, 2000, DeviceHandle*)                                                          \
+  X(cuCtxGetCurrent, 4000, Handle*)                                                               \
+  X(cuCtxSetCurrent, 4000, Handle)                                                                \
+  X(cuCtxPushCurrent, 4000, Handle)                                                               \
+  X(cuCtxPopCurrent, 4000, Handle*)                                                               \
+  X(cuThreadExchangeStreamCaptureMode, 10010, CaptureMode*)                                       \
+  X(cuLibraryLoadData, 12000, Handle*, const void*, int*, void**, unsigned, int*, void**,         \
+    unsigned)                                                                                     \
+  X(cuLibraryGetKernel, 12000, Handle*, Handle, const char*)                                      \
+  X(cuKernelGetFunction, 12000, Handle*, Handle)                                                  \
+  X(cuKernelGetAttribute, 12000, int*, KernelAttribute, Handle, DeviceHandle)                     \
+  X(cuKernelSetAttribute, 12000, KernelAttribute, int, Handle, DeviceHandle)                      \
+  X(cuFuncLoad, 12040, Handle)                                                                    \
+  X(cuLaunchKernelEx, 11060, const LaunchDescription*, Handle, void**, void**)                    \
+  X(cuTensorMapEncodeTiled, 12000, void*, MapElement, std::uint32_t, void*, const std::uint64_t*, \
+    const std::uint64_t*, const std::uint32_t*, const std::uint32_t*, int, int, int, int)         \
+  X(cuMemAlloc, 3020, DeviceAddress*, std::size_t)                                                \
+  X(cuMemFree, 3020, DeviceAddress)                                                               \
+  X(cuMemcpyHtoD, 3020, DeviceAddress, const void*, std::size_t)                                  \
+  X(cuMemcpyDtoH, 3020, void*, DeviceAddress, std::size_t)                                        \
+  X(cuMemcpyDtoDAsync, 3020, DeviceAddress, DeviceAddress, std::size_t, Handle)                   \
+  X(cuMemsetD8Async, 3020, DeviceAddress, unsigned char, std::size_t, Handle)                     \
+  X(cuEventCreate, 2000, Handle*, unsigned)                                                       \
+  X(cuEventRecord, 2000, Handle, Handle)                                                          \
+  X(cuEventElapsedTime, 2000, float*, Handle, Handle)                                             \
+  X(cuEventDestroy, 4000, Handle)                                                                 \
+  X(cuStreamIsCapturing, 10000, Handle, CaptureStatus*)                                           \
   X(cuStreamSynchronize, 2000, Handle)
 
 struct Api {

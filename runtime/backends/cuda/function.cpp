@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -14,6 +15,28 @@ bool fits(const Dim3& size, const Dim3& limit) {
   return size.x <= limit.x && size.y <= limit.y && size.z <= limit.z;
 }
 
+// The copy engine converts nothing, so every dtype of one byte is u8 to it.
+MapElement map_element(DType dtype) {
+  switch (dtype) {
+    case DType::f32:
+      return MapElement::f32;
+    case DType::f16:
+      return MapElement::f16;
+    case DType::bf16:
+      return MapElement::bf16;
+    case DType::i32:
+      return MapElement::i32;
+    case DType::u32:
+      return MapElement::u32;
+    case DType::i64:
+      return MapElement::i64;
+    case DType::u64:
+      return MapElement::u64;
+    default:
+      return MapElement::u8;
+  }
+}
+
 class CudaFunction final : public Function {
  public:
   CudaFunction(const Gpu& gpu, Handle library, const KernelInfo& info)
@@ -21,7 +44,7 @@ class CudaFunction final : public Function {
         symbol_(info.symbol),
         fixed_cluster_(info.cluster),
         has_clusters_(gpu.attribute(DeviceAttribute::cluster_launch) != 0),
-        has_dependent_launch_(gpu.arch() >= 90) {
+        arch_(gpu.arch()) {
     const Api& api = gpu_.api();
     const std::string action = fmt::format("load {} on {}", symbol_, gpu_.label());
     api.check(api.cuLibraryGetKernel(&kernel_, library, symbol_.c_str()), action);
@@ -62,7 +85,7 @@ class CudaFunction final : public Function {
     }
     if (config.cooperative) attributes[count++] = {LaunchAttribute::Id::cooperative, {1}};
     // An older device runs a dependent launch as an ordinary one, which is always correct.
-    if (config.dependent && has_dependent_launch_) {
+    if (config.dependent && arch_ >= 90) {
       attributes[count++] = {LaunchAttribute::Id::dependent, {1}};
     }
     const LaunchDescription description = {config.grid,   config.block,      config.shared_bytes,
@@ -75,6 +98,24 @@ class CudaFunction final : public Function {
     if (status != Status::success) [[unlikely]] {
       fail(status, config);
     }
+  }
+
+  void encode_map(const templates::TensorMapShape& shape, std::uint64_t address,
+                  templates::TensorMap& map) const override {
+    if (arch_ < 90) return Function::encode_map(shape, address, map);
+    map = {};
+    if (shape.rank == 0) return;
+    constexpr std::array<std::uint32_t, templates::TensorMapShape::kMaxRank> kSteps = {1, 1, 1, 1,
+                                                                                       1};
+    const Gpu::Scope scope(gpu_);
+    // The driver numbers the swizzles of 32, 64 and 128 bytes from 1. The zeros ask for no
+    // interleaving, and for zeros past the tensor's edges.
+    const Status status = gpu_.api().cuTensorMapEncodeTiled(
+        &map, map_element(static_cast<DType>(shape.dtype)), shape.rank,
+        std::bit_cast<void*>(address), shape.sizes.data(), &shape.strides[1], shape.box.data(),
+        kSteps.data(), 0, static_cast<int>(std::bit_width(shape.swizzle_bytes / 32)),
+        kMapPromotes256Bytes, 0);
+    if (status != Status::success) gpu_.api().fail(status, "make a tensor map for " + symbol_);
   }
 
  private:
@@ -149,7 +190,7 @@ class CudaFunction final : public Function {
   std::string symbol_;
   std::optional<Dim3> fixed_cluster_;
   bool has_clusters_;
-  bool has_dependent_launch_;
+  int arch_;
   int max_threads_ = 0;
   int static_shared_bytes_ = 0;
   int max_dynamic_bytes_ = 0;

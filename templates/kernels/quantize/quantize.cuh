@@ -17,7 +17,7 @@ struct Quantizer {
   using Input = Loaded<T, kSize>;
 
   __device__ __forceinline__ Input load(uint64_t row, unsigned col) const {
-    return load_up_to<kSize, kWhole>(x + row * cols + col, cols - col);
+    return load_up_to<kSize, kWhole>(x + row * x_stride + col, cols - col);
   }
 
   // Magnitudes are compared by their bits, which puts a NaN above every number.
@@ -55,6 +55,7 @@ struct Quantizer {
   Scale* scales;
   unsigned rows;
   unsigned cols;
+  int64_t x_stride;
 };
 
 // Blocks of one row and up to 256 columns. Neighbouring lanes share one, and each lane is in two.
@@ -131,27 +132,28 @@ template <typename T, typename Format, typename Scale, bool kPowerOfTwo, int kBl
           int kBlockCols, int kThreads>
 __global__ void __launch_bounds__(kThreads)
     quantize(const T* __restrict__ x, uint8_t* __restrict__ y, Scale* __restrict__ scales,
-             unsigned rows, unsigned cols) {
+             unsigned rows, unsigned cols, int64_t x_stride) {
   using namespace stoker;
   using Whole = Quantizer<T, Format, Scale, kPowerOfTwo, true>;
   using Ragged = Quantizer<T, Format, Scale, kPowerOfTwo, false>;
-  const bool is_whole = cols % Whole::kSize == 0 && aligned_for<typename Whole::Input>(x) &&
+  const bool is_whole = (cols | x_stride) % Whole::kSize == 0 &&
+                        aligned_for<typename Whole::Input>(x) &&
                         aligned_for<Codes<Format, Whole::kSize>>(y);
   if constexpr (kBlockRows == 1 && kBlockCols != 0 && kBlockCols <= 256) {
     if (is_whole) {
-      quantize_small_blocks<kBlockCols, kThreads>(Whole{x, y, scales, rows, cols});
+      quantize_small_blocks<kBlockCols, kThreads>(Whole{x, y, scales, rows, cols, x_stride});
     } else {
-      quantize_small_blocks<kBlockCols, kThreads>(Ragged{x, y, scales, rows, cols});
+      quantize_small_blocks<kBlockCols, kThreads>(Ragged{x, y, scales, rows, cols, x_stride});
     }
   } else {
     constexpr bool kHold = kBlockCols != 0 && kBlockRows * kBlockCols * sizeof(T) <= 128 * kThreads;
     __shared__ unsigned partial[kThreads / kWarpSize];
     if (is_whole) {
-      quantize_large_block<kBlockRows, kBlockCols, kThreads, kHold>(Whole{x, y, scales, rows, cols},
-                                                                    partial);
+      quantize_large_block<kBlockRows, kBlockCols, kThreads, kHold>(
+          Whole{x, y, scales, rows, cols, x_stride}, partial);
     } else {
       quantize_large_block<kBlockRows, kBlockCols, kThreads, false>(
-          Ragged{x, y, scales, rows, cols}, partial);
+          Ragged{x, y, scales, rows, cols, x_stride}, partial);
     }
   }
 }

@@ -72,8 +72,10 @@ __device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, T* r
 // which goes by `cols`.
 template <typename T, int kCols, int kThreads, bool kResidual = false>
 __global__ void __launch_bounds__(kThreads)
-    rmsnorm(const T* x, const T* __restrict__ w, T* y, T* residual, float eps, unsigned /*rows*/,
-            unsigned cols) {
+    rmsnorm(const T* x, const T* __restrict__ w, T* y, T* residual, float eps, unsigned rows,
+            unsigned cols, unsigned /*batches*/, int64_t x_batch_stride, int64_t x_stride,
+            int64_t y_batch_stride, int64_t y_stride, int64_t residual_batch_stride,
+            int64_t residual_stride) {
   using namespace stoker;
   constexpr int kSize = pack_size<T>(kCols);
   // A block of 1,024 threads has 64 registers for each, and a held element may take one. With a
@@ -82,13 +84,15 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ float partial[kThreads / kWarpSize];
 
   const int width = kCols != 0 ? kCols : static_cast<int>(cols);
-  const size_t row = static_cast<size_t>(blockIdx.x) * width;
-  T* const carried = kResidual ? residual + row : nullptr;
-  if (kSize == 1 || (width % kSize == 0 && aligned_for<Pack<T, kSize>>(x, w, y, carried))) {
-    normalize_row<T, kCols, kThreads, kResidual, kSize, kHold>(x + row, w, y + row, carried, eps,
-                                                               width, partial);
+  const unsigned batch = blockIdx.x / rows;
+  const unsigned row = blockIdx.x % rows;
+  x += batch * x_batch_stride + row * x_stride;
+  y += batch * y_batch_stride + row * y_stride;
+  residual = kResidual ? residual + batch * residual_batch_stride + row * residual_stride : nullptr;
+  if (kSize == 1 || (width % kSize == 0 && aligned_for<Pack<T, kSize>>(x, w, y, residual))) {
+    normalize_row<T, kCols, kThreads, kResidual, kSize, kHold>(x, w, y, residual, eps, width,
+                                                               partial);
   } else {
-    normalize_row<T, kCols, kThreads, kResidual, 1, false>(x + row, w, y + row, carried, eps, width,
-                                                           partial);
+    normalize_row<T, kCols, kThreads, kResidual, 1, false>(x, w, y, residual, eps, width, partial);
   }
 }

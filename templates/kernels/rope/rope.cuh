@@ -49,8 +49,8 @@ struct RotaryPairs {
 
 // A thread keeps the angles of its pairs, and goes down the heads with several loads in flight.
 template <typename T, int kPairs, bool kInterleaved, bool kInverse>
-__device__ __forceinline__ void turn_heads(T* x, const float* angles, int heads, int head_dim,
-                                           int half) {
+__device__ __forceinline__ void turn_heads(T* x, const float* angles, int heads,
+                                           int64_t head_stride, int half) {
   constexpr int kBatch = 4;
   const int lanes = min(half / kPairs, static_cast<int>(blockDim.x));
   const int teams = blockDim.x / lanes;
@@ -64,13 +64,14 @@ __device__ __forceinline__ void turn_heads(T* x, const float* angles, int heads,
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const int head = first + i * teams;
-        if (head < heads) batch[i].load(x + head * head_dim, pair, half);
+        if (head < heads) batch[i].load(x + head * head_stride, pair, half);
       }
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const int head = first + i * teams;
         if (head >= heads) break;
-        batch[i].store_turned(x + head * head_dim, pair, half, cosines, sines, kInverse ? -1 : 1);
+        batch[i].store_turned(x + head * head_stride, pair, half, cosines, sines,
+                              kInverse ? -1 : 1);
       }
     }
   }
@@ -83,8 +84,9 @@ __device__ __forceinline__ void turn_heads(T* x, const float* angles, int heads,
 template <typename T, typename Index, int kRotary, bool kInterleaved, bool kInverse, int kThreads>
 __global__ void __launch_bounds__(kThreads)
     rope(T* x, const Index* __restrict__ positions, const float* __restrict__ cos_sin,
-         unsigned offset, unsigned rotary_heads, unsigned /*tokens*/, unsigned heads,
-         unsigned head_dim, unsigned rotary_dim, unsigned max_positions) {
+         unsigned offset, unsigned rotary_heads, unsigned /*tokens*/, unsigned /*heads*/,
+         unsigned /*head_dim*/, unsigned rotary_dim, unsigned max_positions, int64_t token_stride,
+         int64_t head_stride) {
   using namespace stoker;
   constexpr int kSize = pack_size<T>(kInterleaved ? kRotary : kRotary / 2);
   constexpr int kPairs = kInterleaved ? kSize / 2 : kSize;
@@ -93,11 +95,11 @@ __global__ void __launch_bounds__(kThreads)
   if (position >= max_positions) return;
   const int half = (kRotary != 0 ? kRotary : rotary_dim) / 2;
   const float* const angles = cos_sin + position * (2 * half);
-  x += uint64_t{blockIdx.x} * heads * head_dim + offset;
-  if (half % kPairs == 0 && head_dim % kSize == 0 && aligned_for<Pack<T, kSize>>(x) &&
+  x += blockIdx.x * token_stride + offset;
+  if (half % kPairs == 0 && head_stride % kSize == 0 && aligned_for<Pack<T, kSize>>(x) &&
       aligned_for<Pack<float, kPairs>>(cos_sin)) {
-    turn_heads<T, kPairs, kInterleaved, kInverse>(x, angles, rotary_heads, head_dim, half);
+    turn_heads<T, kPairs, kInterleaved, kInverse>(x, angles, rotary_heads, head_stride, half);
   } else {
-    turn_heads<T, 1, kInterleaved, kInverse>(x, angles, rotary_heads, head_dim, half);
+    turn_heads<T, 1, kInterleaved, kInverse>(x, angles, rotary_heads, head_stride, half);
   }
 }

@@ -21,7 +21,8 @@ __device__ __forceinline__ T gated(float gate, float up, float limit) {
 // Each thread takes two, and loads both before it uses either.
 template <typename T, int kThreads, int kSize, bool kWhole>
 __device__ __forceinline__ void gate_packs(const T* gate, const T* up, T* y, float limit,
-                                           unsigned rows, unsigned cols, unsigned pitch) {
+                                           unsigned rows, unsigned cols, int64_t gate_stride,
+                                           int64_t up_stride, int64_t y_stride) {
   constexpr int kSteps = 2;
   const unsigned packs = (cols + kSize - 1) / kSize;
   const uint64_t first = uint64_t{blockIdx.x} * (kSteps * kThreads) + threadIdx.x;
@@ -35,9 +36,9 @@ __device__ __forceinline__ void gate_packs(const T* gate, const T* up, T* y, flo
     row[step] = pack / packs;
     col[step] = static_cast<unsigned>(pack - row[step] * packs) * kSize;
     if (row[step] >= rows) continue;
-    const uint64_t from = row[step] * pitch + col[step];
-    gates[step] = load_up_to<kSize, kWhole>(gate + from, cols - col[step]);
-    ups[step] = load_up_to<kSize, kWhole>(up + from, cols - col[step]);
+    gates[step] =
+        load_up_to<kSize, kWhole>(gate + row[step] * gate_stride + col[step], cols - col[step]);
+    ups[step] = load_up_to<kSize, kWhole>(up + row[step] * up_stride + col[step], cols - col[step]);
   }
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
@@ -47,7 +48,7 @@ __device__ __forceinline__ void gate_packs(const T* gate, const T* up, T* y, flo
     Pack<T, kSize> result;
 #pragma unroll
     for (int i = 0; i < kSize; ++i) result.values[i] = gated<T>(g.values[i], u.values[i], limit);
-    store_up_to<kWhole>(y + row[step] * cols + col[step], result, cols - col[step]);
+    store_up_to<kWhole>(y + row[step] * y_stride + col[step], result, cols - col[step]);
   }
 }
 
@@ -56,15 +57,21 @@ __device__ __forceinline__ void gate_packs(const T* gate, const T* up, T* y, flo
 // y = silu(gate) * up. Without `up`, each row of x holds the gate and then up.
 template <typename T, int kThreads>
 __global__ void __launch_bounds__(kThreads)
-    swiglu(const T* x, const T* up, T* y, float limit, unsigned rows, unsigned cols) {
+    swiglu(const T* x, const T* up, T* y, float limit, unsigned rows, unsigned cols,
+           int64_t x_stride, int64_t up_stride, int64_t y_stride) {
   using namespace stoker;
   constexpr int kSize = 16 / sizeof(T);
-  const unsigned pitch = up != nullptr ? cols : 2 * cols;
-  if (up == nullptr) up = x + cols;
+  if (up == nullptr) {
+    up = x + cols;
+    up_stride = x_stride;
+  }
   if (limit == 0) limit = __uint_as_float(0x7f800000);
-  if (cols % kSize == 0 && aligned_for<Pack<T, kSize>>(x, up, y)) {
-    gate_packs<T, kThreads, kSize, true>(x, up, y, limit, rows, cols, pitch);
+  if ((cols | x_stride | up_stride | y_stride) % kSize == 0 &&
+      aligned_for<Pack<T, kSize>>(x, up, y)) {
+    gate_packs<T, kThreads, kSize, true>(x, up, y, limit, rows, cols, x_stride, up_stride,
+                                         y_stride);
   } else {
-    gate_packs<T, kThreads, kSize, false>(x, up, y, limit, rows, cols, pitch);
+    gate_packs<T, kThreads, kSize, false>(x, up, y, limit, rows, cols, x_stride, up_stride,
+                                          y_stride);
   }
 }

@@ -208,11 +208,12 @@ void race_gemm(const std::string& path, int rounds) {
   };
   const Name name(path);
   const auto call = [&] {
-    const auto maps = make_maps();
-    runtime.call(name,
-                 {Tensor(b_scales.get(), DType::f32, {1, 1}), by_value(maps[0]), by_value(maps[1]),
-                  by_value(maps[2]), by_value(maps[3])},
-                 {.values = values});
+    runtime.call(
+        name,
+        {Tensor(b_scales.get(), DType::f32, {1, 1}), Tensor(a.get(), DType::f8e4m3, {kM, kK}),
+         Tensor(b.get(), DType::f8e4m3, {kN, kK}), Tensor(d.get(), DType::bf16, {kM, kN}),
+         Tensor(a_scales.get(), DType::f32, {1, kM})},
+        {.values = values});
   };
   time_calls(device, rounds, {{"bare", bare}, {"deepjit", deepjit}, {"stoker", call}});
 }

@@ -1,7 +1,5 @@
 """DeepGEMM's own kernels, launched through the templates of examples/deepgemm."""
 
-import ctypes
-
 import machine
 import pytest
 import references
@@ -34,29 +32,6 @@ if machine.REHEARSAL:
     CASES.append((CASES[-1][0], {"groups": 2, "m": 512, "n": 256, "k": 256}))
 
 
-def tensor_map(matrix, tile_rows, tile_cols, swizzle_bytes):
-    """cuTensorMapEncodeTiled for a matrix whose rows are dense."""
-    room = ctypes.create_string_buffer(256)
-    address = -(-ctypes.addressof(room) // 128) * 128
-    rows, cols = matrix.shape
-    status = ctypes.CDLL("libcuda.so.1").cuTensorMapEncodeTiled(
-        ctypes.c_void_p(address),
-        {torch.float8_e4m3fn: 0, torch.float32: 7, torch.bfloat16: 9}[matrix.dtype],
-        2,
-        ctypes.c_void_p(matrix.data_ptr()),
-        (ctypes.c_uint64 * 2)(cols, rows),
-        (ctypes.c_uint64 * 1)(matrix.stride(0) * matrix.itemsize),
-        (ctypes.c_uint32 * 2)(tile_cols, tile_rows),
-        (ctypes.c_uint32 * 2)(1, 1),
-        0,  # Not interleaved.
-        {0: 0, 32: 1, 64: 2, 128: 3}[swizzle_bytes],
-        3,  # L2 fetches 256 bytes.
-        0,  # Zeros past the edges.
-    )
-    assert status == 0
-    return ctypes.string_at(address, 128)
-
-
 @pytest.fixture(scope="module")
 def cuda():
     runtime = machine.cuda_runtime()
@@ -81,26 +56,17 @@ def test_agrees_with_pytorch(cuda, name, values):
     columns[:, :, :m] = a_scales.unflatten(0, (slabs, m)).mT
     rows = torch.arange(slabs * m, device=DEVICE, dtype=torch.int32)
     row_groups = rows // (slabs * m // groups)
-    tensors = {"b_scales": b_scales[0]}
+    tensors = {"a": a, "b": b[0], "d": d, "a_scales": columns[0], "b_scales": b_scales[0]}
     if masked:
         counts = torch.randint(1, m + 1, (groups,), device=DEVICE, dtype=torch.int32)
         row_groups = torch.where(rows % m < counts[row_groups], row_groups, -1)
     if name == "fp8_grouped_gemm":
-        tensors = {"b_scales": b_scales, "grouped_layout": counts if masked else row_groups}
-
-    tiles = cuda.layout(TEMPLATES / name, **values).values
-    block_m, block_n = int(tiles["block_m"]), int(tiles["block_n"])
-    d_swizzle = next(size for size in (128, 64, 32) if 2 * block_n % size == 0)
-    cuda.synchronize()  # It leaves a context current, which a map needs.
-    maps = {
-        "a_map": tensor_map(a, block_m, 128, 128),
-        "b_map": tensor_map(b.flatten(0, 1), block_n, 128, 128),
-        "d_map": tensor_map(d, block_m, d_swizzle // 2, d_swizzle),
-        "a_scales_map": tensor_map(columns.flatten(0, 1), 1, block_m, 0),
-    }
+        tensors = {"a": a.view(slabs, m, k), "b": b, "d": d.view(slabs, m, n), "a_scales": columns}
+        tensors |= {"b_scales": b_scales, "grouped_layout": counts if masked else row_groups}
+    template = cuda.template(TEMPLATES / name)
 
     def call():
-        cuda.template(TEMPLATES / name)(**tensors, **maps, **values)
+        template(**tensors, **values)
 
     call()
     with machine.cuda_results():

@@ -44,6 +44,31 @@ def test_tensors_and_parameters_are_used_in_place(rmsnorm, dtype):
     assert y[0].isnan().all()
 
 
+@pytest.mark.parametrize("gap", [0, 1])
+def test_the_row_kernels_take_slices_of_a_fused_tensor(runtime, gap):
+    """Each gives the same for a slice as for a dense copy of it, and leaves the rest alone."""
+    qkv = machine.random(33, 1024 + gap, dtype=torch.bfloat16)
+    w, cos_sin = machine.random(128, dtype=torch.bfloat16), machine.random(64, 128)
+    positions = torch.arange(33, dtype=torch.int32, device=machine.DEVICE)
+    dense = qkv[:, :512].clone().view(33, 4, 128)
+    rest = qkv[:, 512:].clone()
+    results = []
+    for q in (dense, qkv[:, :512].view(33, 4, 128)):
+        y = machine.unwritten(33, 256, dtype=torch.bfloat16)
+        codes, scales = (
+            machine.unwritten(33, 512, dtype=torch.float8_e4m3fn),
+            machine.unwritten(33, 4),
+        )
+        runtime.template("swiglu")(q.flatten(1), y)
+        runtime.template("quantize")(q.flatten(1), codes, scales)
+        runtime.template("rope")(q, positions, cos_sin)
+        runtime.template("rmsnorm")(q, w, q)
+        results.append((q, y, codes, scales))
+    for expected, actual in zip(*results, strict=True):
+        machine.assert_near(actual, expected, 2.0**-6)
+    assert torch.equal(qkv[:, 512:], rest)
+
+
 def test_a_workspace_comes_from_pytorch(runtime):
     ids = torch.tensor([[1], [0], [1]], dtype=torch.int32, device=machine.DEVICE)
     sizes = [(3,), (3, 1), (2,), (3,)]

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <utility>
 
+#include "templates/manifest/strides.hpp"
+
 namespace stoker::backends::cpu {
 namespace {
 
@@ -17,9 +19,7 @@ constexpr std::size_t kSearchedBytes = 1 << 16;
 constexpr std::uintptr_t kNearBytes = 4096;
 
 Range range_of(const Tensor& tensor) {
-  std::uint64_t bits = bits_of(tensor.dtype());
-  for (const std::int64_t size : tensor.shape()) bits *= size;
-  return Range::of(tensor.data(), (bits + 7) / 8);
+  return Range::of(tensor.data(), templates::extent_of(tensor).value_or(0));
 }
 
 bool is_mapped(std::uintptr_t address) {

@@ -71,10 +71,19 @@ TEST_CASE("every kind of value reaches a template") {
   CHECK(y == 2.5F);
 }
 
-TEST_CASE("an output that overlaps an input is refused") {
+TEST_CASE("a tensor may be strided, but an output may not overlap an input") {
   const Engine engine;
   const CRuntime runtime(engine);
-  std::array<float, 4> memory{};
+  std::array<float, 6> memory = {2, 2, 5, -4, 4, 7};
+  const std::array<float, 2> w = {1, 3};
+  const int64_t rows[] = {2, 2, 3, 1};
+  const stoker_value x = stoker_strided_tensor(memory.data(), STOKER_F32, rows, 2);
+  const stoker_value in_place[] = {x, stoker_tensor(w.data(), STOKER_F32, rows, 1), x,
+                                   stoker_real(0)};
+  REQUIRE_OK(stoker_call(runtime, "rmsnorm", in_place, 4, nullptr));
+  REQUIRE_OK(stoker_device_synchronize(runtime.device(), nullptr));
+  CHECK((memory == std::array<float, 6>{1, 3, 5, -1, 3, 7}));
+
   const int64_t shape[] = {1, 2};
   const stoker_value row = stoker_tensor(memory.data(), STOKER_F32, shape, 2);
   const stoker_value arguments[] = {row, stoker_tensor(&memory[1], STOKER_F32, shape + 1, 1), row};

@@ -36,7 +36,10 @@ def test_a_runtime_describes_the_machine_and_its_templates():
     assert (runtime.target(), runtime.device_count(), runtime.device().is_cpu) == ("host", 1, True)
     assert "host" in [status.name for status in runtime.diagnose()]
     assert "rmsnorm" in runtime.template_names()
-    assert runtime.template("rmsnorm").info.args["y"].description == "out tensor dtype[rows, cols]"
+    assert (
+        runtime.template("rmsnorm").info.args["y"].description
+        == "out tensor dtype[*batches, rows, cols], strided"
+    )
     assert runtime.layout("rmsnorm", cols=4).tensors[2] == stoker.TensorSpec(
         "y", "f32", (8, 4), "out"
     )

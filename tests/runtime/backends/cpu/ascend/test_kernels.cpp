@@ -64,7 +64,7 @@ TEST_CASE("rmsnorm works in place on rows that fill UB, and on longer and ragged
     void* const no_residual = nullptr;
     strict_kernel(target, "rmsnorm", {{"dtype", dtype}, {"cols", cols}})
         .launch({.grid = {2}}, x.data(), pack(dtype, norm.w).data(), x.data(), no_residual, 0.0F,
-                rows, static_cast<std::uint32_t>(cols));
+                rows, static_cast<std::uint32_t>(cols), 1U, cols, cols, cols, cols, cols, cols);
     CHECK_NUMBERS(unpack(dtype, x), norm.y, tolerance(dtype));
   };
   check(k910, f32, 7680);
