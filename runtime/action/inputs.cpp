@@ -187,7 +187,9 @@ class Comparison {
       if (group.kind != Group::Kind::toolchain && group.kind != Group::Kind::system) continue;
       for (const Fact& fact : group.facts) {
         for (std::string_view name = fact.name; !name.empty();) {
-          if (name[0] != '/' && has_file(name)) return std::string(name);
+          // gcc spells its own directories with `..`. A search for such a name has left it above.
+          const bool climbs = name.starts_with("../") && !before_.empty();
+          if (name[0] != '/' && !climbs && has_file(name)) return std::string(name);
           name.remove_prefix(std::min(name.find('/'), name.size() - 1) + 1);
         }
       }

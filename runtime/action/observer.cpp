@@ -168,6 +168,22 @@ std::string read_log(std::string_view log, const Process& process, const Watch& 
 
 }  // namespace
 
+void Observation::add_read(const std::string& path, bool opens) {
+  std::error_code ignored;
+  const std::string full = tidy(fs::absolute(path, ignored).native());
+  const std::optional<Stamp> found = stamp_of(full);
+  const Stamp stamp = found.value_or(Stamp{.is_directory = true});
+  if (full.empty()) return;
+  add_access(files[full], {.device = stamp.device,
+                           .inode = stamp.inode,
+                           .size = stamp.size,
+                           .modified = stamp.modified,
+                           .changed = stamp.changed,
+                           .kind = opens ? Kind::opened : Kind::asked,
+                           .exists = found.has_value(),
+                           .is_regular = !stamp.is_directory});
+}
+
 void Observation::rename(const std::string& from, const std::string& to) {
   std::vector<decltype(files)::node_type> moved;
   for (auto item = files.lower_bound(from); item != files.end() && item->first.starts_with(from);) {

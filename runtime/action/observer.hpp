@@ -40,6 +40,8 @@ struct Observation {
   // Why something may have gone unseen, such as "/usr/bin/cc is linked statically". Else empty.
   std::string gap;
 
+  // For a compiler that runs in this process, just before it opens the path or asks about it.
+  void add_read(const std::string& path, bool opens);
   // Gives what is at or below `from` the name that it has below `to`.
   void rename(const std::string& from, const std::string& to);
 };

@@ -29,10 +29,15 @@ std::optional<fs::path> find_program(std::string_view name, std::string_view sea
 
 fs::path program_from_setting(const Settings& settings, std::string_view setting,
                               const std::string& value) {
+  if (value == "none") {
+    throw NoToolchain(
+        fmt::format("there is no compiler, since {} is 'none'", settings.spelling(setting)));
+  }
   if (auto program = find_program(value, program_path(settings))) return *program;
-  throw ToolchainError(
-      fmt::format("{} names '{}', which is {}", settings.spelling(setting), value,
-                  contains(value, "/") ? "not an executable file" : "not on PATH"));
+  throw ToolchainError(fmt::format(
+      "{} names '{}', which is {}. Correct it, or set it to 'none' to use only stored kernels",
+      settings.spelling(setting), value,
+      contains(value, "/") ? "not an executable file" : "not on PATH"));
 }
 
 }  // namespace stoker::action

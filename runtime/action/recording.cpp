@@ -64,7 +64,7 @@ bool is_incidental_variable(std::string_view name) {
       "GCC_COLORS", "MAKEFLAGS", "LIBRARY_PATH", "ASAN_OPTIONS", "GLIBC_TUNABLES"};
   return std::ranges::count(kNames, name) != 0 || !is_identifier(name) ||
          starts_with_any(name, {"LANG", "LC_", "LD_", "TERM", "COLORTERM", "XDG_", "CCACHE_",
-                                "STOKER_OBSERVER", "STOKER_COMPILERS"});
+                                "MALLOC_", "NOCOLOR", "STOKER_OBSERVER", "STOKER_COMPILERS"});
 }
 
 // A shell reads a variable without a call that could be watched, and so does Python. But a script
@@ -103,8 +103,10 @@ class Recorder {
         places_(places),
         view_(stamps),
         path_(program_directories(places)),
-        full_names_(fixed_text),
         variables_(seen.variables) {
+    for (const std::string_view line : split(fixed_text, '\n')) {
+      if (contains(line, "/") && !trim(line).starts_with("//")) full_names_.append(line) += '\n';
+    }
     for (const auto& directory : searched_directories(places, view_))
       add_root(GroupKind::include, {directory.kind}, directory.path);
     for (const auto& [label, path] : places.named) add_root(GroupKind::named, label, path);
@@ -278,10 +280,11 @@ class Recorder {
                                       : access.listings > 0 ? State::listing
                                                             : State::file,
                                       view_);
+    if (path.starts_with(kEmbeddedRoot)) return fact;
     const std::optional<Stamp> now = stamp_of(path);  // After it was hashed.
     const bool is_file = access.stamp && !access.stamp->is_directory;
     bool is_same = now.has_value() == access.stamp.has_value();
-    if ((is_file || (access.listings > 0 && !is_import)) && !path.starts_with(kEmbeddedRoot))
+    if (is_file || (access.listings > 0 && !is_import))
       is_same = !access.unsteady && now == access.stamp;
     if (is_same && access.sample) {
       const std::string content = view_.read(path).value_or("");

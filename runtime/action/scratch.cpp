@@ -48,8 +48,7 @@ fs::path scratch_directory(const Settings& settings) {
   }
   throw ToolchainError(
       "no directory to compile in: set TMPDIR to a writable directory with free space, whose path "
-      "holds "
-      "only letters, digits and _./+-");
+      "holds only letters, digits and _./+-");
 }
 
 Descriptor mark_in_use(const fs::path& directory) {

@@ -33,4 +33,12 @@ std::optional<fs::path> find_compiler(std::string_view name, std::string_view se
   return std::nullopt;
 }
 
+void refuse_root(std::string_view name, const fs::path& root, const Settings& settings,
+                 const std::string& message) {
+  std::error_code ignored;
+  if (!fs::exists(root, ignored) && find_compiler(name, program_path(settings), settings))
+    throw ToolchainError(message + ". The directory does not exist");
+  throw NoToolchain(message);
+}
+
 }  // namespace stoker::action

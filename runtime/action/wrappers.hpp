@@ -26,4 +26,10 @@ bool leads_to_wrapper(const fs::path& program, const Settings& settings);
 std::optional<fs::path> find_compiler(std::string_view name, std::string_view search_path,
                                       const Settings& settings);
 
+// For a toolkit's root that a variable names, and that lacks the compiler `name`. A serving image's
+// toolkit has none, which is NoToolchain. But a root that does not exist, on a machine that has the
+// compiler on PATH, is a mistake and a ToolchainError.
+[[noreturn]] void refuse_root(std::string_view name, const fs::path& root, const Settings& settings,
+                              const std::string& message);
+
 }  // namespace stoker::action

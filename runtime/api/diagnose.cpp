@@ -2,7 +2,32 @@
 
 #include <fmt/core.h>
 
+#include "runtime/action/programs.hpp"
+
 namespace stoker::core {
+
+namespace {
+
+// Compiles a trial kernel, since a toolkit can answer every question and still not work. Returns
+// the toolchain's version. Throws ToolchainError.
+std::string prove(const compile::Toolchain& toolchain, const std::string& target,
+                  KernelCompiler& compiler) {
+  const compile::Recipe recipe =
+      compiler.request({.text = toolchain.trial_source()}, target).recipe;
+  compile::CompileDir questions(compiler.env, recipe);
+  const compile::CompilerInfo info = toolchain.probe(recipe, questions);
+  try {
+    compile::CompileDir dir(compiler.env, recipe);
+    const auto translation = toolchain.translate(recipe, {&recipe.entry, 1}, info, dir);
+    toolchain.assemble(recipe, translation.parts.front().code, info, dir);
+  } catch (const CompileError& error) {
+    throw ToolchainError(fmt::format("{} cannot compile an empty kernel for {}:\n{}", info.version,
+                                     target, error.what()));
+  }
+  return info.version;
+}
+
+}  // namespace
 
 BackendStatus diagnose(const backends::Backend& backend, KernelCompiler& compiler) {
   const Settings& settings = compiler.settings;
@@ -21,10 +46,10 @@ BackendStatus diagnose(const backends::Backend& backend, KernelCompiler& compile
     target = status.devices.empty() ? backend.targets().front() : status.devices.front().target;
   try {
     const auto toolchain = backend.find_toolchain(settings);
-    const compile::Recipe recipe = compiler.request(Source(), target).recipe;
-    compile::CompileDir dir(compiler.env, recipe);
-    status.toolchain = fmt::format("{} ({})", toolchain->probe(recipe, dir).version,
-                                   toolchain->programs().front());
+    status.toolchain =
+        fmt::format("{} ({})", prove(*toolchain, target, compiler), toolchain->programs().front());
+  } catch (const action::NoToolchain& error) {
+    status.toolchain_problem = fmt::format("{}{}", kNotInstalled, error.what());
   } catch (const Error& error) {
     status.toolchain_problem = error.what();
   }
@@ -46,8 +71,8 @@ Fit probe(RuntimeState& runtime) {
   if (fit.target.empty()) return fit;
 
   try {
-    const compile::Recipe recipe = compiler.request(Source(), fit.target).recipe;
-    fit.toolchain = compiler.lookup.new_checker()->identity(recipe).probe.version;
+    const auto toolchain = backends::backend_for(fit.target).find_toolchain(compiler.settings);
+    fit.toolchain = prove(*toolchain, fit.target, compiler);
     const std::string misfit = fit.can_run ? runtime.driver().misfit(fit.toolchain) : "";
     if (!misfit.empty()) throw ToolchainError(misfit);
     fit.can_compile = true;

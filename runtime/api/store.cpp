@@ -10,7 +10,7 @@
 
 #include "base/text.hpp"
 #include "cache/local/format.hpp"
-#include "runtime/compile/headers/header_list.hpp"
+#include "runtime/compile/header_list.hpp"
 #include "runtime/jits/cache_directory.hpp"
 #include "runtime/jits/caller.hpp"
 #include "runtime/launch/runtime_state.hpp"
@@ -55,12 +55,7 @@ StoredDetails details_of(const cache::Entry& entry, cache::Cache& store) {
                       .versions = details.versions};
   if (!entry.has_binary()) return shown;
   shown.kernels = backends::backend_for(entry.target).inspect(blob(entry.binary));
-  const compile::HeaderList headers =
-      compile::HeaderList::parse(blob(entry.headers)).value_or(compile::HeaderList());
-  for (const auto& lookup : headers.lookups) {
-    if (lookup.outcome == compile::HeaderList::Outcome::read)
-      shown.headers.emplace_back(lookup.name, lookup.digest.hex());
-  }
+  shown.headers = compile::headers_named_in(blob(entry.headers));
   return shown;
 }
 

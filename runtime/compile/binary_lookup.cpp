@@ -170,7 +170,7 @@ std::shared_ptr<FreshnessChecker> BinaryLookup::checker() {
 }
 
 std::shared_ptr<FreshnessChecker> BinaryLookup::new_checker() const {
-  return std::make_shared<FreshnessChecker>(backend_for_, env_, log_, store_, stamps_);
+  return std::make_shared<FreshnessChecker>(backend_for_, env_, store_, stamps_);
 }
 
 void BinaryLookup::look_again() {

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/action/log.hpp"
 #include "runtime/compile/freshness.hpp"
 #include "runtime/compile/request.hpp"
 

@@ -9,12 +9,16 @@
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
-#include "runtime/compile/headers/header_list.hpp"
+#include "runtime/action/programs.hpp"
+#include "runtime/compile/header_list.hpp"
+#include "runtime/compile/toolchain/places.hpp"
 
 namespace stoker::compile {
 namespace {
 
-constexpr const char* kDamagedList = "its header list is damaged";
+constexpr const char* kDamagedList = "its list of inputs is damaged";
+constexpr const char* kNotObserved =
+    "it is of store format 1, whose lists of inputs may be incomplete";
 
 // One thread at a time, without a mutex: the holder runs a compiler, and a fork must not wait for
 // that. The flag holds a process id, so a forked child finds it free.
@@ -64,45 +68,53 @@ const FreshnessChecker::Examined& FreshnessChecker::examined(const Recipe& recip
     result.identity = identify(*result.toolchain, recipe, env_, store_, stamps_);
   } catch (const ToolchainError& error) {
     result.problem = error.what();
-    if (result.toolchain) {
-      log_.warn_once(
-          fmt::format("the compiler for {} does not work, so stored kernels are used "
-                      "whichever compiler made them: {}",
-                      recipe.target, result.problem));
-    }
+    result.is_absent = dynamic_cast<const action::NoToolchain*>(&error) != nullptr;
   }
   const Lock lock(mutex_);
   return toolchains_.emplace(key, std::move(result)).first->second;
 }
 
 const CompilerIdentity& FreshnessChecker::identity(const Recipe& recipe) {
-  const Examined& result = examined(recipe);
-  if (!result.problem.empty()) throw ToolchainError(result.problem);
-  return result.identity;
+  const CompilerIdentity* found = identity_if_any(recipe);
+  if (found == nullptr) throw action::NoToolchain(examined(recipe).problem);
+  return *found;
 }
 
-std::vector<std::string> FreshnessChecker::header_differences(const Recipe& recipe,
-                                                              const Examined& toolchain,
-                                                              const Digest& headers,
-                                                              std::size_t limit,
-                                                              std::string_view list_text) {
-  const CompilerInfo* probe = toolchain.problem.empty() ? &toolchain.identity.probe : nullptr;
-  KeyBuilder key("header stamps/1");
-  key.add("headers", headers).add("folders", directories_key_of(recipe));
-  if (probe != nullptr) key.add("search", join(probe->search_path, "\n"));
-  const Digest group = key.finish();
-  const Digest verdict = key.add("limit", std::to_string(limit)).finish();
+const CompilerIdentity* FreshnessChecker::identity_if_any(const Recipe& recipe) {
+  const Examined& result = examined(recipe);
+  if (result.is_absent) return nullptr;
+  if (!result.problem.empty()) throw ToolchainError(result.problem);
+  return &result.identity;
+}
+
+std::vector<std::string> FreshnessChecker::input_differences(const Recipe& recipe,
+                                                             const CompilerIdentity* compiler,
+                                                             const Digest& blob, std::size_t limit,
+                                                             std::string_view text) {
+  const Digest verdict = KeyBuilder("verdict/1")
+                             .add("inputs", blob)
+                             .add("directories", directories_key_of(recipe))
+                             .add("hook", recipe.post_hook)
+                             .add("compiler", compiler ? identity_key_of(recipe) : Digest())
+                             .add("limit", std::to_string(limit))
+                             .finish();
   if (const Lock lock(mutex_); verdicts_.contains(verdict)) return verdicts_[verdict];
 
-  const auto list = list_text.empty() ? HeaderList::parse(store_.read(headers).value_or(""))
-                                      : HeaderList::parse(list_text);
-  if (!list) return {kDamagedList};
+  const std::string stored = text.empty() ? store_.read(blob).value_or("") : std::string(text);
+  const auto inputs = action::Inputs::parse(stored);
+  const auto list = inputs ? std::nullopt : HeaderList::parse(stored);
+  if (!inputs && !list) return {kDamagedList};
+  if (list && compiler != nullptr) return {kNotObserved};
+
+  const action::Places places =
+      places_of(recipe, compiler ? &compiler->probe : nullptr, env_.settings);
+  const Digest group = inputs ? action::stamp_group(*inputs, places) : verdict;
   stamps_.load(group);
-  HeaderCheck result;
+  action::Inputs::Check result;
   {
     const Lock lock(mutex_);
     if (verdicts_.contains(verdict)) return verdicts_[verdict];
-    result = check(*list, SearchPath(recipe, probe, view_), view_, limit);
+    result = inputs ? inputs->check(places, view_, limit) : list->check(places, view_, limit);
     verdicts_[verdict] = result.differences;
   }
   if (result.differences.empty()) stamps_.save(group, result.stamps);
@@ -113,11 +125,9 @@ std::optional<MissReason> FreshnessChecker::obstacle(const Request& request,
                                                      const cache::Entry& entry,
                                                      std::string_view headers) {
   if (!entry.has_binary()) return MissReason::unknown_key;
-  const Examined& toolchain = examined(request.recipe);
-  if (toolchain.problem.empty() && toolchain.identity.digest != entry.toolchain) {
-    return MissReason::toolchain;
-  }
-  const auto changes = header_differences(request.recipe, toolchain, entry.headers, 1, headers);
+  const CompilerIdentity* compiler = identity_if_any(request.recipe);
+  if (compiler != nullptr && compiler->digest != entry.toolchain) return MissReason::toolchain;
+  const auto changes = input_differences(request.recipe, compiler, entry.headers, 1, headers);
   if (changes.empty()) return std::nullopt;
   return changes.front() == kDamagedList ? MissReason::damaged : MissReason::headers;
 }
@@ -139,12 +149,13 @@ std::optional<FreshnessChecker::Hit> FreshnessChecker::find(const Request& reque
 std::vector<std::string> FreshnessChecker::differences(const Request& request,
                                                        const cache::Entry& entry,
                                                        std::size_t limit) {
-  const Examined& toolchain = examined(request.recipe);
+  const CompilerIdentity* compiler = identity_if_any(request.recipe);
   std::vector<std::string> result =
-      header_differences(request.recipe, toolchain, entry.headers, limit);
-  if (toolchain.problem.empty() && toolchain.identity.digest != entry.toolchain) {
+      input_differences(request.recipe, compiler, entry.headers, limit);
+  if (compiler != nullptr && compiler->digest != entry.toolchain &&
+      result != std::vector<std::string>{kNotObserved}) {
     const Details stored = Details::parse(store_.read(entry.metadata).value_or(""));
-    result.insert(result.begin(), toolchain_difference(stored, toolchain.identity));
+    result.insert(result.begin(), toolchain_difference(stored, *compiler));
   }
   return result;
 }

@@ -14,7 +14,6 @@
 
 #include "cache/cache.hpp"
 #include "runtime/action/file_view.hpp"
-#include "runtime/action/log.hpp"
 #include "runtime/compile/compiler_backend.hpp"
 #include "runtime/compile/metrics.hpp"
 #include "runtime/compile/request.hpp"
@@ -24,6 +23,7 @@ namespace stoker::compile {
 
 // Finds the entry that is fresh for a request. It looks at each toolchain and header once, so it
 // answers for the time at which it first did; a new FreshnessChecker sees later changes.
+// A lookup throws ToolchainError if a compiler is named or installed but does not work.
 // Thread-safe.
 class FreshnessChecker {
  public:
@@ -33,20 +33,15 @@ class FreshnessChecker {
   };
 
   // All of these must outlive it.
-  FreshnessChecker(const BackendFor& backend_for, const ProcessEnv& env, const action::Log& log,
-                   cache::Cache& store, action::StampCache& stamps)
-      : backend_for_(backend_for),
-        env_(env),
-        log_(log),
-        store_(store),
-        stamps_(stamps),
-        view_(stamps) {}
+  FreshnessChecker(const BackendFor& backend_for, const ProcessEnv& env, cache::Cache& store,
+                   action::StampCache& stamps)
+      : backend_for_(backend_for), env_(env), store_(store), stamps_(stamps), view_(stamps) {}
 
   // On a miss, `reason` is raised to how near the nearest entry came.
   std::optional<Hit> find(const Request& request, MissReason* reason = nullptr);
 
-  // What keeps an entry from serving the request. `headers` is its header list, if the store may
-  // lack that.
+  // What keeps an entry from serving the request. `headers` is the text of its inputs, if the
+  // store may lack that.
   std::optional<MissReason> obstacle(const Request& request, const cache::Entry& entry,
                                      std::string_view headers = {});
 
@@ -54,9 +49,9 @@ class FreshnessChecker {
   std::vector<std::string> differences(const Request& request, const cache::Entry& entry,
                                        std::size_t limit);
 
-  // Whether a stored header list holds for the recipe, the toolchain's own headers aside.
+  // Whether stored inputs hold for the recipe, the toolchain's own aside.
   bool same_headers(const Recipe& recipe, const Digest& headers) {
-    return header_differences(recipe, {.problem = "not asked for"}, headers, 1).empty();
+    return input_differences(recipe, nullptr, headers, 1).empty();
   }
 
   // Throws ToolchainError where there is no toolchain. The result lives as long as the
@@ -67,17 +62,19 @@ class FreshnessChecker {
   struct Examined {
     std::unique_ptr<Toolchain> toolchain;
     CompilerIdentity identity;
-    std::string problem;  // Set where no working toolchain is installed.
+    std::string problem;     // Set where no working toolchain is installed.
+    bool is_absent = false;  // The machine has none, as opposed to one that is broken.
   };
 
   const Examined& examined(const Recipe& recipe);
-  std::vector<std::string> header_differences(const Recipe& recipe, const Examined& toolchain,
-                                              const Digest& headers, std::size_t limit,
-                                              std::string_view list_text = {});
+  // Null where the machine has no compiler. Throws ToolchainError for one that is broken.
+  const CompilerIdentity* identity_if_any(const Recipe& recipe);
+  std::vector<std::string> input_differences(const Recipe& recipe, const CompilerIdentity* compiler,
+                                             const Digest& blob, std::size_t limit,
+                                             std::string_view text = {});
 
   const BackendFor& backend_for_;
   const ProcessEnv& env_;
-  const action::Log& log_;
   cache::Cache& store_;
   action::StampCache& stamps_;
   std::atomic<int> examining_process_ = 0;

@@ -60,6 +60,28 @@ void move_out_of_flags(Recipe& recipe) {
   recipe.flags = std::move(kept);
 }
 
+// A compile runs in a scratch directory, and the plain compiler would look for `-include x.h` in
+// the working directory first. A file that the include directories lead to as well keeps its short
+// name, so that it can move.
+void resolve_input_files(Recipe& recipe) {
+  std::vector<std::string> flags;
+  for (const Argument& argument : parse_options(recipe.flags)) {
+    const fs::path file = argument.value;
+    std::error_code ignored;
+    const auto leads_there = [&](const std::string& directory) {
+      return fs::equivalent(directory / file, file, ignored);
+    };
+    const bool is_local = argument.role() == Role::input && file.is_relative() &&
+                          (argument.is("-include") || file.has_parent_path()) &&
+                          fs::exists(file, ignored) &&
+                          std::ranges::none_of(recipe.include_dirs, leads_there);
+    const Words words =
+        is_local ? argument.with_value(absolute_path(file).native()) : argument.words;
+    flags.insert(flags.end(), words.begin(), words.end());
+  }
+  recipe.flags = std::move(flags);
+}
+
 void make_absolute(std::vector<std::string>& directories) {
   for (std::string& directory : directories) directory = absolute_path(directory);
   remove_repeats(directories);
@@ -91,6 +113,7 @@ std::string normal_entry(std::string_view given) {
 
 void normalize(Recipe& recipe) {
   move_out_of_flags(recipe);
+  resolve_input_files(recipe);
   for (const auto& [name, value] : recipe.defines) check_define(name, value);
   make_absolute(recipe.include_dirs);
   make_absolute(recipe.system_include_dirs);

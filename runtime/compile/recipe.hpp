@@ -13,11 +13,11 @@
 namespace stoker::compile {
 
 // All that goes to a compiler. The directories and the name are not in the key: what was found in
-// the directories is checked through each entry's header list.
+// the directories is checked through each entry's inputs.
 struct Recipe : Source {
   std::string target;
   std::vector<std::string> system_include_dirs;
-  // The variables that change the compiler's output. No other such variable reaches it.
+  // The variables that are known to change the compiler's output. Others count as inputs, if read.
   TextValues environment;
   std::string post_hook_digest;
 };
@@ -26,7 +26,7 @@ struct Recipe : Source {
 // cannot change the binary: a byte-order mark, CRLF, the entry's spacing. Source that only includes
 // headers and takes one kernel's address is reduced to that preamble and entry. Throws InputError.
 void normalize(Recipe& recipe);
-// Its part for the entry.
+// An entry as normalize() leaves it.
 std::string normal_entry(std::string_view given);
 
 // The defines as a header's text.

@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 #include <optional>
 
 #include "base/text.hpp"
 #include "runtime/action/fields.hpp"
 #include "runtime/compile/dumps.hpp"
-#include "runtime/compile/headers/header_scan.hpp"
+#include "runtime/compile/toolchain/places.hpp"
 #include "runtime/compile/toolchain/post_hook.hpp"
 
 namespace stoker::compile {
@@ -27,25 +28,40 @@ Digest assembly_key(const Recipe& recipe, const CompilerIdentity& identity, cons
       .finish();
 }
 
-std::optional<Assembly> recall_assembly(const Digest& key, cache::Cache& store) {
+// What the second stage made, and what it read.
+struct Assembled {
+  Assembly assembly;
+  std::string inputs;
+};
+
+std::optional<Assembled> recall_assembly(const Digest& key, const action::Places& places,
+                                         cache::Cache& store, action::StampCache& stamps) {
   const std::string memo = store.recall(key).value_or("");
   action::FieldReader fields(memo);
   std::string digest;
-  Assembly assembly;
+  Assembled result;
   fields("binary", digest);
-  fields("log", assembly.log);
+  fields("log", result.assembly.log);
+  fields("inputs", result.inputs);
   const auto blob = Digest::from_hex(digest);
-  auto binary = blob ? store.read(*blob) : std::nullopt;
+  const auto inputs = action::Inputs::parse(result.inputs);
+  if (!blob || !inputs || !inputs->differences(places, stamps).empty()) return std::nullopt;
+  auto binary = store.read(*blob);
   if (!binary) return std::nullopt;
-  assembly.binary = std::move(*binary);
-  return assembly;
+  result.assembly.binary = std::move(*binary);
+  return result;
 }
 
-void remember_assembly(const Digest& key, const Assembly& assembly, cache::Cache& store) {
+void remember_assembly(const Digest& key, const Assembled& assembled, cache::Cache& store) {
   action::FieldWriter fields;
-  fields("binary", digest_of(assembly.binary).hex());
-  fields("log", assembly.log);
+  fields("binary", digest_of(assembled.assembly.binary).hex());
+  fields("log", assembled.assembly.log);
+  fields("inputs", assembled.inputs);
   store.remember(key, fields.text());
+}
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 Digest warm_key(const Recipe& recipe, const CompilerIdentity& identity) {
@@ -57,12 +73,11 @@ Digest warm_key(const Recipe& recipe, const CompilerIdentity& identity) {
       .finish();
 }
 
-std::optional<std::vector<action::Stamp>> stamps_if_fresh(const HeaderList& headers,
-                                                          const Recipe& recipe,
-                                                          const CompilerIdentity& identity,
+std::optional<std::vector<action::Stamp>> stamps_if_fresh(const action::Inputs& inputs,
+                                                          const action::Places& places,
                                                           action::StampCache& stamps) {
   action::FileView view(stamps);
-  HeaderCheck result = check(headers, SearchPath(recipe, &identity.probe, view), view);
+  action::Inputs::Check result = inputs.check(places, view);
   if (!result.differences.empty()) return std::nullopt;
   return std::move(result.stamps);
 }
@@ -87,8 +102,10 @@ Translated Stages::translate(const Recipe& recipe, std::span<const std::string> 
                              const std::shared_ptr<FreshnessChecker>& checker,
                              const ProcessEnv& env) {
   const CompilerIdentity& identity = checker->identity(recipe);
-  const auto translate_in = [&](const std::shared_ptr<CompileDir::Directory>& directory) {
-    CompileDir dir(env, recipe, directory);
+  action::Places places = places_of(recipe, &identity.probe, env.settings);
+  places.named.clear();  // The hook has no part in this.
+  const auto start = std::chrono::steady_clock::now();
+  const auto translate_in = [&](CompileDir& dir) {
     ++metrics_.batches;
     return identity.toolchain->translate(recipe, entries, identity.probe, dir);
   };
@@ -96,10 +113,11 @@ Translated Stages::translate(const Recipe& recipe, std::span<const std::string> 
   const Digest key = warm_key(recipe, identity);
 
   if (auto warm = keeps_directory ? warm_directories_.take(key) : std::nullopt) {
-    const auto look = [&] { return stamps_if_fresh(warm->headers, recipe, identity, stamps_); };
+    const auto look = [&] { return stamps_if_fresh(warm->inputs, places, stamps_); };
     if (const auto before = look()) {
-      Translated result{checker, &identity, translate_in(warm->directory),
-                        warm->headers.serialize()};
+      CompileDir dir(env, recipe, warm->directory);
+      Translated result{checker, &identity,           translate_in(dir), warm->inputs.serialize(),
+                        "",      seconds_since(start)};
       if (look() == before) {
         warm_directories_.put(std::move(*warm));
         return result;
@@ -108,42 +126,64 @@ Translated Stages::translate(const Recipe& recipe, std::span<const std::string> 
   }
 
   const auto directory = std::make_shared<CompileDir::Directory>(env.settings);
-  HeaderScan scan(recipe, identity.probe, stamps_);
-  Translation translation = translate_in(directory);
-  HeaderScan::Result headers = scan.finish(translation);
-  if (keeps_directory && headers.problem.empty())
-    warm_directories_.put({key, directory, headers.list});
-  return {checker, &identity, std::move(translation), headers.list.serialize(),
-          std::move(headers.problem)};
+  CompileDir dir(env, recipe, directory);
+  Translation translation = translate_in(dir);
+  action::Recording recording = dir.inputs(places, stamps_);
+  if (keeps_directory && recording.problem.empty())
+    warm_directories_.put({key, directory, recording.inputs});
+  return {checker,
+          &identity,
+          std::move(translation),
+          recording.inputs.serialize(),
+          std::move(recording.problem),
+          seconds_since(start)};
 }
 
 Artifact Stages::finish(const Request& request, const Translated& batch,
                         const Translation::Part& part, const ProcessEnv& env) {
   const Recipe& recipe = request.recipe;
   const CompilerIdentity& identity = *batch.identity;
+  const auto start = std::chrono::steady_clock::now();
+  Artifact artifact{
+      .binary = part.code, .was_compiled = true, .why_not_stored = batch.why_not_stored};
+  // Neither of the later steps searches for headers.
+  action::Places places = places_of(recipe, &identity.probe, env.settings);
+  places.includes.clear();
+  const auto inputs_of = [&](const CompileDir& dir) {
+    action::Recording recording = dir.inputs(places, stamps_);
+    if (artifact.why_not_stored.empty()) artifact.why_not_stored = std::move(recording.problem);
+    return recording.inputs.serialize();
+  };
+  const TextValues hook_directory = std::exchange(places.named, {});
+
+  std::string inputs = batch.inputs;
   std::optional<Digest> to_remember;
-  std::optional<Assembly> assembly = Assembly{part.code};
+  std::optional<Assembled> assembled;
+  artifact.log = (batch.translation.log + part.log).substr(0, kLongestStoredLog);
   if (identity.toolchain->has_second_stage()) {
     const Digest key = assembly_key(recipe, identity, part.code, env.settings);
-    assembly = recall_assembly(key, store_);
-    if (!assembly) {
+    assembled = recall_assembly(key, places, store_, stamps_);
+    if (!assembled) {
       const action::Span span(metrics_.trace, "assemble", request.name(),
                               &metrics_.compile_seconds);
       CompileDir dir(env, recipe);
       ++metrics_.assembled;
-      assembly = identity.toolchain->assemble(recipe, part.code, identity.probe, dir);
+      assembled = {identity.toolchain->assemble(recipe, part.code, identity.probe, dir),
+                   inputs_of(dir)};
       to_remember = key;
     }
+    artifact.binary = assembled->assembly.binary;
+    artifact.log += assembled->assembly.log;
+    inputs = action::joined_inputs(std::move(inputs), assembled->inputs);
   }
-
-  const std::string binary =
-      recipe.post_hook.empty() ? assembly->binary : run_post_hook(recipe, assembly->binary, env);
-  Artifact artifact{
-      .binary = binary,
-      .symbol = checked_symbol(backend_for_(recipe.target).inspect(binary), part.symbol),
-      .log = batch.translation.log.substr(0, kLongestStoredLog) + assembly->log,
-      .was_compiled = true,
-      .why_not_stored = batch.why_not_stored};
+  if (!recipe.post_hook.empty()) {
+    const CompileDir dir(env, recipe);
+    artifact.binary = run_post_hook(recipe, artifact.binary, dir);
+    places.named = hook_directory;
+    inputs = action::joined_inputs(std::move(inputs), inputs_of(dir));
+  }
+  artifact.symbol =
+      checked_symbol(backend_for_(recipe.target).inspect(artifact.binary), part.symbol);
   if (const std::string program = identity.changed_program(); !program.empty()) {
     artifact.why_not_stored = fmt::format("{} changed during the compile", program);
   }
@@ -151,7 +191,7 @@ Artifact Stages::finish(const Request& request, const Translated& batch,
     const cache::Record record{
         .key = request.key,
         .toolchain = identity.digest,
-        .headers = batch.headers,
+        .headers = std::move(inputs),
         .binary = artifact.binary,
         .metadata = Details{request, identity.probe.version, identity.fingerprints, artifact.log,
                             identity.probe.versions}
@@ -159,11 +199,13 @@ Artifact Stages::finish(const Request& request, const Translated& batch,
         .symbol = artifact.symbol,
         .name = request.name(),
         .target = recipe.target,
-        .jit = request.provenance.jit};
+        .jit = request.provenance.jit,
+        .compile_seconds = batch.seconds / static_cast<double>(batch.translation.parts.size()) +
+                           seconds_since(start)};
     const action::Span span(metrics_.trace, "store", record.name);
     artifact.store_failed = !store_.put({&record, 1});
     if (artifact.store_failed) artifact.why_not_stored = "the store cannot be written";
-    if (to_remember) remember_assembly(*to_remember, *assembly, store_);
+    if (to_remember && assembled) remember_assembly(*to_remember, *assembled, store_);
   } else {
     log_.warn(fmt::format("{} is not stored: {}", request.name(), artifact.why_not_stored));
   }

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "runtime/action/log.hpp"
 #include "runtime/compile/freshness.hpp"
 #include "runtime/compile/request.hpp"
 #include "runtime/compile/toolchain/toolchain.hpp"
@@ -13,11 +14,12 @@ namespace stoker::compile {
 
 // A batch that the front end has been through.
 struct Translated {
-  std::shared_ptr<FreshnessChecker> checker;  // Keeps the installation alive.
+  std::shared_ptr<FreshnessChecker> checker;  // Keeps `identity` alive.
   const CompilerIdentity* identity;
   Translation translation;
-  std::string headers;
+  std::string inputs;
   std::string why_not_stored;
+  double seconds = 0;
 };
 
 // The two steps from recipes to stored binaries. The scheduler decides when and on which thread

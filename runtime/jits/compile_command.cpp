@@ -195,7 +195,7 @@ fs::path find_real_compiler(const std::string& compiler, const Settings& setting
     return *program;
   const std::string name = fs::path(compiler).filename();
   if (auto program = action::find_compiler(name, path, settings)) return *program;
-  throw ToolchainError(
+  throw action::NoToolchain(
       fmt::format("{} is not on PATH. Install it, or name it in STOKER_CXX", name));
 }
 

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "runtime/action/fields.hpp"
 #include "runtime/action/file_view.hpp"
+#include "runtime/action/programs.hpp"
 #include "runtime/action/wrappers.hpp"
 #include "runtime/backends/cuda/toolkit.hpp"
 
@@ -194,7 +195,7 @@ RestoredCall restore_call(const SavedCall& saved, const fs::path& scratch,
   try {
     program = find_real_compiler(saved.compiler, settings);
     call.environment[action::kCalledVariable] = action::called_with(program, settings);
-  } catch (const ToolchainError&) {  // NOLINT(bugprone-empty-catch): the store may have it.
+  } catch (const action::NoToolchain&) {  // NOLINT(bugprone-empty-catch): the store may have it.
   }
 
   try {

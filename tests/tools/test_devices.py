@@ -60,3 +60,16 @@ def test_a_gpu_is_used_without_being_asked_for(stoker, nvcc):
     assert "compiled for sm_100f" in output
     assert len(lines) == 1
     assert " blocks=100 " in lines[0]
+
+
+def test_the_default_target_is_one_that_nvcc_knows(stoker, nvcc):
+    stoker.env["LD_LIBRARY_PATH"] = str(stoker.build / "tests/doubles/cuda")
+    stoker.env["STAND_IN_CUDA_DEVICES"] = "b200"
+    refusal = "echo \"nvcc fatal   : Unsupported gpu architecture 'sm_100f'\"; exit 1"
+    old = stoker.write(
+        "nvcc", f'#!/bin/sh\ncase "$*" in *_100f*) {refusal};; esac\nexec {nvcc} "$@"'
+    )
+    old.chmod(0o755)
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(old)
+    stoker.write("k.cu", "__global__ void k() {}")
+    assert "compiled for sm_100a" in stoker("compile", "--source", "k.cu").stdout

@@ -254,14 +254,12 @@ def test_a_miss_without_a_compiler_names_the_kernel(stoker, fill):
     assert "fill value=7 for host is not in the store, and cannot be compiled here" in message
 
 
-def test_a_compiler_that_is_there_but_fails_is_warned_of(stoker, fill):
+def test_a_compiler_that_is_there_but_fails_is_an_error(stoker, fill):
     stoker("prewarm", fill(7, 8))
     broken = stoker.write("broken", "#!/bin/sh\nexit 1\n")
     broken.chmod(0o755)
     stoker.env["STOKER_JIT_HOST_COMPILER"] = str(broken)
-    assert (
-        stoker("prewarm", "plan.json", "--check").stderr.count("whichever compiler made them") == 1
-    )
+    assert stoker.json("prewarm", "plan.json", "--check", status=1)["error_kind"] == "toolchain"
 
 
 @pytest.mark.parametrize("ending", ["", "static void f() { auto p = &fill<2>; }"])
@@ -286,12 +284,12 @@ def test_a_plans_targets_and_facts_stay_off_the_history(stoker, fill):
 
 
 def test_a_target_without_a_compiler_does_not_stop_the_others(stoker, fill):
-    stoker.env["STOKER_JIT_NVCC_COMPILER"] = str(stoker.directory / "absent")
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = "none"
     fill(1, 2, targets=["sm_80", "host"])
     report = stoker.json("prewarm", "plan.json", status=1)
     assert counts(report) == [4, 0, 2, 2]
     assert {failure["target"] for failure in report["failures"]} == {"sm_80"}
-    assert "absent" in report["failures"][0]["message"]
+    assert "no compiler" in report["failures"][0]["message"]
     assert stoker.json("prewarm", "plan.json", status=1)["error_kind"] == "toolchain"
 
 

@@ -129,15 +129,16 @@ def test_render_needs_no_compiler(stoker, fill):
     assert "did you mean 'value'" in stoker.error("render", "./fill", "valeu=7")
 
 
-def test_doctor_fails_only_without_any_compiler(stoker):
+def test_doctor_fails_for_a_broken_compiler_and_without_any(stoker):
     missing = str(stoker.directory / "missing")
-    stoker.env["STOKER_JIT_NVCC_COMPILER"] = stoker.env["STOKER_JIT_BISHENG_COMPILER"] = missing
-    report = stoker.json("doctor")
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = stoker.env["STOKER_JIT_BISHENG_COMPILER"] = "none"
+    assert stoker.json("doctor")["target"] == "host"
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = missing
+    report = stoker.json("doctor", status=1)
     backends = {backend["name"]: backend for backend in report["backends"]}
     assert missing in backends["cuda"]["toolchain_problem"]
     assert backends["host"]["toolchain_problem"] is None
-    assert report["target"] == "host"
-    stoker.env["STOKER_JIT_HOST_COMPILER"] = missing
+    stoker.env["STOKER_JIT_NVCC_COMPILER"] = stoker.env["STOKER_JIT_HOST_COMPILER"] = "none"
     result = stoker("doctor", status=1)
     assert "unavailable" in result.stdout
     assert "no back end has a working compiler" in result.stderr

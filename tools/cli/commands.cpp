@@ -1,4 +1,5 @@
 #include "tools/cli/commands.hpp"
+#include "runtime/api/diagnose.hpp"
 
 #include <fmt/core.h>
 
@@ -112,6 +113,12 @@ Outcome doctor(Runtime& runtime) {
         return backend.toolchain_problem.empty();
       })) {
     failure = {"toolchain", "no back end has a working compiler"};
+  }
+  for (const BackendStatus& backend : diagnosis.backends) {
+    const std::string& problem = backend.toolchain_problem;
+    if (!problem.empty() && !problem.starts_with(core::kNotInstalled))
+      failure = {"toolchain",
+                 fmt::format("the compiler of the {} back end does not work", backend.name)};
   }
   try {
     diagnosis.target = runtime.target();

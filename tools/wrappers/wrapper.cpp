@@ -323,7 +323,7 @@ void Wrapper::log_event(action::Event event) const {
 fs::path Wrapper::real_program(const Tool& tool) const {
   try {
     return tool.find(settings_);
-  } catch (const ToolchainError&) {
+  } catch (const action::NoToolchain&) {
     return {};
   }
 }
@@ -364,7 +364,7 @@ void Wrapper::become(const fs::path& program, const Words& arguments) const {
 void Wrapper::answer_version(const Tool& tool, const Words& arguments) {
   try {
     become(tool.find(settings_), arguments);
-  } catch (const ToolchainError& error) {
+  } catch (const action::NoToolchain& error) {
     options_.log = [](LogLevel, std::string_view) {};  // DeepJIT keys on all that is printed.
     const std::string version = stored_version(tool, compiler().store);
     if (version.empty()) {

@@ -23,37 +23,19 @@ using Words = std::vector<std::string>;
 constexpr const char* kMainFile = "kernel.asc";  // The suffix selects the language.
 constexpr const char* kObjectFile = "kernel.rel.o";
 constexpr const char* kBinaryFile = "kernel.o";
-constexpr const char* kRuleFile = "kernel.d";
 
-// What differs between bisheng's releases is not documented, so the probe tries each and notes what
+// What differs between bisheng's releases is not documented, so the probe tries it and notes what
 // worked.
-constexpr const char* kListsHeaders = "lists headers";
-constexpr const char* kListsBothPasses = "lists the headers of both passes";
 constexpr const char* kNeedsSignature = "needs a signature";
 
-// A mix kernel is compiled once for each kind of core, and each pass reads a header of its own.
 constexpr const char* kTrialEntry = "stoker_trial";
 constexpr const char* kTrialSource = R"(
-#if defined(__DAV_CUBE__) || defined(__DAV_C220_CUBE__) || defined(__DAV_C310_CUBE__)
-#include "stoker_cube_pass.h"
-#elif defined(__DAV_VEC__) || defined(__DAV_C220_VEC__) || defined(__DAV_C310_VEC__)
-#include "stoker_vector_pass.h"
-#endif
 #include <kernel_operator.h>
 extern "C" __global__ __mix__(1, 2) void stoker_trial(char small, __gm__ int* out) { *out = small; }
 )";
 
 bool noted(const CompilerInfo& probe, std::string_view note) {
   return std::ranges::count(probe.notes, note, &TextValues::value_type::first) != 0;
-}
-
-Words rule_flags() { return {"-MD", "-MT", kObjectFile, "-MF", kRuleFile}; }
-
-// Empty if the compiler wrote none.
-std::string read_rule(const CompileDir& dir) {
-  std::error_code ignored;
-  const fs::path file = dir.directory() / kRuleFile;
-  return fs::exists(file, ignored) ? read_file(file) : std::string();
 }
 
 // "2026-08-18T19:12:48+08:00 clang version 15.0.5 (...)". Every release has the same clang version,
@@ -83,33 +65,27 @@ class Bisheng final : public compile::Toolchain {
 
   Words programs() const override { return {toolkit_.compiler, toolkit_.linker}; }
 
+  std::string trial_source() const override {
+    return "extern \"C\" __global__ __vector__ void trial() {}";
+  }
+
   CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const override {
     CompilerInfo probe = identify(dir);
-    dir.write("stoker_cube_pass.h", "// cube\n");
-    dir.write("stoker_vector_pass.h", "// vector\n");
-    Words verbose = compile::marker_flags(dir);
-    verbose.emplace_back("-v");
-    const auto attempt = [&](const std::string& source, Words flags, const Words& more = {}) {
+    const auto attempt = [&](const std::string& source, const Words& flags) {
       dir.write(kMainFile, source);
-      append(flags, more);
       return dir.run(compile_command(recipe, flags, dir), variables());
     };
 
-    ProcessResult result = attempt(kTrialSource, verbose, rule_flags());
-    if (result.succeeded) probe.notes.emplace_back(kListsHeaders, "yes");
-    if (!result.succeeded) result = attempt(kTrialSource, verbose);
+    ProcessResult result = attempt(kTrialSource, {"-v"});
     // Flags such as --enable-simt may rule out the trial kernel, and not the user's.
-    if (!result.succeeded) result = attempt("\n", verbose);
+    if (!result.succeeded) result = attempt("\n", {"-v"});
     if (!result.succeeded) {
       throw InputError(fmt::format("{} cannot compile for {} with the flags '{}':\n{}",
                                    toolkit_.compiler.string(), recipe.target,
                                    join(recipe.flags, " "), attempt("\n", {}).output));
     }
     probe.search_path = search_path(result.output, dir);
-    const std::string rule = read_rule(dir);
-    if (contains(rule, "stoker_cube_pass.h") && contains(rule, "stoker_vector_pass.h")) {
-      probe.notes.emplace_back(kListsBothPasses, "yes");
-    }
+    if (!toolkit_.root.empty()) probe.roots.emplace_back("toolkit", toolkit_.root);
 
     if (!trial_has_parameters(recipe, dir) &&
         attempt(kTrialSource + signature_source(kTrialEntry), {}).succeeded &&
@@ -123,25 +99,13 @@ class Bisheng final : public compile::Toolchain {
                                  const CompilerInfo& probe, CompileDir& dir) const override {
     const std::string& entry = entries.front();
     compile::Translation result;
-    result.log = run_compiler(recipe, entry, noted(probe, kListsHeaders) ? rule_flags() : Words(),
-                              probe, dir);
+    result.log = run_compiler(recipe, entry, {}, probe, dir);
     result.log += dir.run_compiler(link_command(recipe), variables());
 
     compile::Translation::Part& part = result.parts.emplace_back();
     part.code = dir.read_output(kBinaryFile);
     const Object object = read_object(part.code);
     if (!entry.empty()) part.symbol = kernel_of_entry(entry, object.kernels).name;
-
-    // A rule that lacks even the source's own file has been cut short.
-    const std::string rule = read_rule(dir);
-    if (!rule.empty()) result.files_read = dir.read_dependencies(kRuleFile);
-    result.files_complete = noted(probe, kListsBothPasses) && contains(rule, kMainFile) &&
-                            rule.ends_with('\n') && !rule.ends_with("\\\n");
-    for (const std::string& flag : recipe.link_flags) {  // Objects, archives and scripts.
-      const std::string path = flag.substr(std::min(flag.find('/'), flag.size()));
-      std::error_code ignored;
-      if (fs::is_regular_file(path, ignored)) result.files_read.push_back(path);
-    }
     return result;
   }
 
@@ -191,7 +155,6 @@ class Bisheng final : public compile::Toolchain {
   Words search_path(std::string_view verbose_output, const CompileDir& dir) const {
     Words directories = compile::read_search_path(verbose_output, dir);
     if (!directories.empty()) return directories;
-    directories = {CompilerInfo::kIncludeDirs, CompilerInfo::kSystemIncludeDirs};
     for (const char* part : {"adv_api", "", "basic_api", "c_api", "simt_api", "utils"}) {
       if (!toolkit_.headers.empty()) directories.push_back(toolkit_.headers / part);
     }
@@ -213,9 +176,12 @@ class Bisheng final : public compile::Toolchain {
     if (!entry.empty()) main += instantiation(entry);
     if (!entry.empty() && noted(probe, kNeedsSignature)) main += signature_source(entry);
     dir.write(kMainFile, main);
-    append(flags, dir.define_flags());
     append(flags, dir.include_flags(probe.search_path));
-    return dir.run_compiler(compile_command(recipe, flags, dir), variables());
+    Words command = compile_command(recipe, flags, dir);
+    // The macros come before any header that the flags include, as they would with -D.
+    const Words defines = dir.define_flags();
+    command.insert(command.begin() + 1, defines.begin(), defines.end());
+    return dir.run_compiler(command, variables());
   }
 
   Words compile_command(const Recipe& recipe, const Words& more, CompileDir& dir) const {

@@ -119,8 +119,9 @@ std::optional<fs::path> named_root(const Settings& settings) {
     if (value.empty()) continue;
     if (program_below(value, "bisheng")) return fs::absolute(value);
     const std::vector<fs::path> directories = program_directories();
-    throw ToolchainError(fmt::format("{} is '{}', which has no bisheng in any of: {}", variable,
-                                     value, join({directories.begin(), directories.end()}, ", ")));
+    action::refuse_root("bisheng", value, settings,
+                        fmt::format("{} is '{}', which has no bisheng in any of: {}", variable,
+                                    value, join({directories.begin(), directories.end()}, ", ")));
   }
   return std::nullopt;
 }
@@ -151,7 +152,7 @@ Toolkit find_bisheng(const Settings& settings) {
       return {.compiler = *compiler, .root = root};
     }
   }
-  throw ToolchainError(fmt::format(
+  throw action::NoToolchain(fmt::format(
       "no CANN toolkit: set ASCEND_HOME_PATH to its root, as its set_env.sh does. Looked for "
       "bisheng on PATH and in {}",
       join({roots.begin(), roots.end()}, ", ")));

@@ -9,6 +9,8 @@
 #include "runtime/backends/cuda/api.hpp"
 #include "runtime/backends/cuda/function.hpp"
 #include "runtime/backends/cuda/gpu.hpp"
+#include "runtime/backends/cuda/nvcc.hpp"
+#include "runtime/backends/cuda/nvrtc/package.hpp"
 #include "runtime/backends/loaded_binaries.hpp"
 #include "runtime/backends/relaxed_capture.hpp"
 
@@ -56,9 +58,22 @@ class CudaEvent final : public Event {
   Handle handle_ = nullptr;
 };
 
+// Families such as sm_100f came with CUDA 12.9. Under 12.8, the same GPU's target is sm_100a.
+std::string known_target(std::string target, const Settings& settings) {
+  try {
+    if (target.ends_with('f') &&
+        (settings.use_nvrtc ? nvrtc::find_package(settings).builtins_name.ends_with(".12.8")
+                            : nvcc_lacks(target, settings))) {
+      target.back() = 'a';
+    }
+  } catch (const ToolchainError&) {  // NOLINT(bugprone-empty-catch): a lookup will report it.
+  }
+  return target;
+}
+
 class CudaDriver final : public Driver {
  public:
-  CudaDriver() {
+  explicit CudaDriver(const Settings& settings) : settings_(settings) {
     int count = 0;
     api_.check(api_.cuDeviceGetCount(&count), "count the CUDA devices");
     if (count == 0) api_.fail(Status::no_device, "find a CUDA device");
@@ -69,7 +84,11 @@ class CudaDriver final : public Driver {
 
   std::string version() const override { return "CUDA driver " + version_text(api_.version); }
   int device_count() const override { return static_cast<int>(gpus_.size()); }
-  DeviceInfo describe(int device) const override { return gpu(device).describe(); }
+  DeviceInfo describe(int device) const override {
+    DeviceInfo info = gpu(device).describe();
+    if (settings_.target.empty()) info.target = known_target(info.target, settings_);
+    return info;
+  }
   bool runs(int device, std::string_view target) const override { return gpu(device).runs(target); }
 
   // Within a major release, any driver runs any toolkit's cubins.
@@ -174,6 +193,7 @@ class CudaDriver final : public Driver {
     return library;
   }
 
+  const Settings settings_;
   Api api_;
   std::vector<std::unique_ptr<Gpu>> gpus_;
   LoadedBinaries libraries_;  // One loaded library works on every device.
@@ -181,8 +201,8 @@ class CudaDriver final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> open_driver(const Settings& /*settings*/) {
-  return std::make_unique<CudaDriver>();
+std::unique_ptr<Driver> open_driver(const Settings& settings) {
+  return std::make_unique<CudaDriver>(settings);
 }
 
 }  // namespace stoker::backends::cuda

@@ -38,6 +38,8 @@ DryRun::DryRun(std::string_view output) {
     const fs::path program = fs::path(command[0]).filename();
     if (program == "cicc") {
       command[0] = replace_all(command[0], "$CICC_PATH", variables["CICC_PATH"]);
+      cicc_with_files = compile::split_command(line);
+      cicc_with_files[0] = command[0];
       cicc = std::move(command);
     } else if (program == "ptxas") {
       ptxas = std::move(command);

@@ -21,6 +21,7 @@ struct DryRun {
   std::vector<std::string> preprocessor;
   std::vector<std::string> cicc;
   std::vector<std::string> ptxas;
+  std::vector<std::string> cicc_with_files;
 };
 
 // The source file that the dry run must be given.

@@ -12,14 +12,17 @@ namespace stoker::backends::cuda {
 // agree.
 class DynamicSharedArrays {
  public:
-  void scan(std::string_view source);
+  DynamicSharedArrays() = default;
+  // From a whole translation unit after preprocessing.
+  explicit DynamicSharedArrays(std::string_view preprocessed);
 
-  // Whether the array with this symbol could have another alignment in another kernel.
-  bool alignment_may_vary(std::string_view symbol) const;
+  // Whether every declaration of the array with this symbol is the same, and spells out only a
+  // plain type and a number for its alignment.
+  bool is_uniform(std::string_view symbol) const;
 
  private:
-  std::map<std::string, std::set<std::string>> declarations_;  // By the array's name.
-  std::set<std::string> computed_;  // The names whose alignment is no plain number.
+  // By every name that they mention. An empty text stands for one that is not plain.
+  std::map<std::string, std::set<std::string>, std::less<>> declarations_;
 };
 
 }  // namespace stoker::backends::cuda

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "runtime/action/file_view.hpp"
 #include "runtime/action/scratch.hpp"
 #include "runtime/backends/cuda/dry_run.hpp"
 #include "runtime/backends/cuda/listing.hpp"
@@ -21,6 +20,8 @@ using compile::CompileDir;
 using compile::CompilerInfo;
 using compile::Recipe;
 using Command = std::vector<std::string>;
+
+constexpr const char* kPreprocessedFile = "kernel.cpp1.ii";  // Which --keep leaves.
 
 Command values_named(const TextValues& pairs, std::string_view name) {
   Command values;
@@ -46,6 +47,11 @@ std::string without_ptxas_version(const std::string& log) {
   return log.substr(0, log.rfind("ptxas: NVIDIA (R)"));
 }
 
+bool refuses_target(std::string_view output) {
+  return contains(output, "Unsupported gpu architecture") ||
+         contains(output, "for option 'gpu-architecture'");
+}
+
 class Nvcc final : public compile::Toolchain {
  public:
   explicit Nvcc(const Settings& settings) : settings_(settings), nvcc_(find_nvcc(settings)) {
@@ -60,12 +66,14 @@ class Nvcc final : public compile::Toolchain {
                       : fs::is_directory(named, ignored)
                           ? action::find_program((named / "gcc").native(), path)
                           : action::find_program(named.native(), path);
-    if (!host) {
-      throw ToolchainError(
-          fmt::format("nvcc needs a host compiler, and {} is not found. Install g++, or set {}",
-                      named.empty() ? "gcc" : "NVCC_CCBIN=" + named.string(),
+    if (!host && named.empty()) {
+      throw action::NoToolchain(
+          fmt::format("nvcc needs a host compiler, and gcc is not found. Install g++, or set {}",
                       settings.spelling("HOST_COMPILER")));
     }
+    if (!host)
+      throw ToolchainError(
+          fmt::format("NVCC_CCBIN names '{}', which is not found", named.string()));
     host_ = *host;
     host_is_default_ = named.empty();
   }
@@ -77,7 +85,6 @@ class Nvcc final : public compile::Toolchain {
   CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const override {
     dir.write(kMainFile, "");
     Command command = nvcc_command(recipe, dir);
-    append(command, compile::marker_flags(dir));
     append(command, {"--dryrun", "-cubin", kMainFile, "-o", "kernel.cubin"});
     const ProcessResult answer = dir.run(command);
     if (!answer.succeeded) refuse(recipe, answer.output, dir);
@@ -101,9 +108,12 @@ class Nvcc final : public compile::Toolchain {
         .programs = programs_of(dry_run, verbose.output, dir),
         .options = dry_run.options(),
         .search_path = compile::read_search_path(verbose.output, dir),
-        .implicit_headers = {"cuda_runtime.h"}};
+        .roots = compile::roots_of_front_end(compile::read_front_end(verbose.output))};
+    probe.roots.emplace_back(
+        "toolkit", fs::path(dir.original_path(variable(dry_run, "_HERE_"))).parent_path());
     for (std::size_t i = 1; i < dry_run.ptxas.size(); ++i)
       probe.notes.emplace_back("ptxas option", dry_run.ptxas[i]);
+    check_stages_fit(dry_run, probe, dir);
     if (const auto version = dir.run({command[0], "--version"}); version.succeeded)
       probe.versions.emplace_back("nvcc", version.output);
     return probe;
@@ -118,16 +128,14 @@ class Nvcc final : public compile::Toolchain {
 
     Command command = nvcc_command(recipe, dir);
     append(command, dir.include_flags(probe.search_path));
-    // Given to the preprocessor, the defines come before cuda_runtime.h, as -D would. And nvcc's
-    // own -MD would preprocess everything a second time, for the host.
-    Command preprocessor_flags = dir.define_flags();
-    append(preprocessor_flags, {"-MD", "-MF", "kernel.d"});
-    append(command,
-           {"-Xcompiler", join(preprocessor_flags, ","), "-ptx", kMainFile, "-o", "kernel.ptx"});
+    // Given to the preprocessor, the defines come before cuda_runtime.h, as -D would.
+    if (const Command defines = dir.define_flags(); !defines.empty())
+      append(command, {"-Xcompiler", join(defines, ",")});
+    append(command, {"-ptx", kMainFile, "-o", "kernel.ptx"});
     // nvcc ends by having ptxas check the syntax, which each kernel's own ptxas run does again.
     // Asked for its version, ptxas reads nothing. A lone kernel keeps the check, since PTX that
     // cannot even be cut needs ptxas to say what is wrong with it.
-    if (entries.size() > 1) command.emplace_back("-Xptxas=--version");
+    if (entries.size() > 1) append(command, {"-Xptxas=--version", "--keep"});
 
     compile::Translation translation;
     try {
@@ -138,21 +146,16 @@ class Nvcc final : public compile::Toolchain {
       throw compile::BatchError(error.what(), std::move(suspects));
     }
     std::string ptx = dir.read_output("kernel.ptx");
-    translation.files_read = dir.read_dependencies("kernel.d");
-    DynamicSharedArrays arrays;
-    if (entries.size() > 1 && contains(ptx, ".extern .shared")) {
-      arrays.scan(compile::define_lines(recipe) + recipe.text);
-      for (const std::string& path : translation.files_read) {
-        if (action::stamp_of(path)) arrays.scan(action::content_of(path));
-      }
-    }
+    const DynamicSharedArrays arrays(entries.size() > 1 && contains(ptx, ".extern .shared")
+                                         ? dir.read_output(kPreprocessedFile)
+                                         : "");
     translation.parts = cut(std::move(ptx), entries, arrays);
     if (auto& part = translation.parts.front(); entries.size() == 1 && part.needs_solo) {
       dir.write(kMainFile, dir.include_source() + host_address_of(entries.front()));
       dir.run_compiler(command);
       part = {part.symbol, cut(dir.read_output("kernel.ptx"), Command(1), arrays).front().code};
     }
-
+    if (entries.size() > 1) share_out_messages(translation);
     return translation;
   }
 
@@ -216,9 +219,32 @@ class Nvcc final : public compile::Toolchain {
     return programs;
   }
 
+  // pip can install a cicc that writes newer PTX than the ptxas beside it reads. Whatever else
+  // these two runs complain of is about the flags, and a compile will report it.
+  void check_stages_fit(const DryRun& dry_run, const CompilerInfo& probe,
+                        const CompileDir& dir) const {
+    Command cicc = dry_run.cicc_with_files;
+    Command ptxas = values_named(probe.programs, "ptxas");
+    append(ptxas, values_named(probe.notes, "ptxas option"));
+    for (std::string& word : cicc) {
+      if (word.ends_with(".cpp1.ii")) dir.write(word = "empty.cpp1.ii", "\n");
+      if (word.ends_with(".ptx")) word = "empty.ptx";
+    }
+    append(ptxas, {"empty.ptx", "-o", "empty.cubin"});
+    dir.run(cicc, {{"NVVMIR_LIBRARY_DIR", variable(dry_run, "NVVMIR_LIBRARY_DIR")}});
+    const std::string output = dir.run(ptxas).output;
+    if (contains(output, "Unsupported .version") || contains(output, "Unsupported .target")) {
+      throw ToolchainError(
+          fmt::format("the parts of the CUDA toolkit do not fit together: {} cannot read the PTX "
+                      "of {}. Install "
+                      "both from one release; with pip, pin nvidia-nvvm to the version of "
+                      "nvidia-cuda-nvcc.\n{}",
+                      ptxas[0], values_named(probe.programs, "cicc").front(), output));
+    }
+  }
+
   [[noreturn]] void refuse(const Recipe& recipe, const std::string& output, CompileDir& dir) const {
-    if (contains(output, "Unsupported gpu architecture") ||
-        contains(output, "for option 'gpu-architecture'")) {
+    if (refuses_target(output)) {
       const std::string known = dir.run({safe_program(nvcc_, dir), "--list-gpu-code"}).output;
       throw InputError(
           fmt::format("{} does not know the target {}. It knows {}, some also with 'a' or 'f'",
@@ -237,6 +263,15 @@ class Nvcc final : public compile::Toolchain {
 };
 
 }  // namespace
+
+bool nvcc_lacks(const std::string& target, const Settings& settings) {
+  const Recipe recipe;
+  const compile::ProcessEnv env{settings, [] { return false; }, [](const std::string&) {}};
+  CompileDir dir(env, recipe);
+  return refuses_target(dir.run({safe_program(find_nvcc(settings), dir), "-arch=" + target,
+                                 "--dryrun", "-cubin", kMainFile})
+                            .output);
+}
 
 std::unique_ptr<compile::Toolchain> find_nvcc_toolchain(const Settings& settings) {
   return std::make_unique<Nvcc>(settings);

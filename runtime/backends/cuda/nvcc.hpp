@@ -11,4 +11,7 @@ namespace stoker::backends::cuda {
 // missing.
 std::unique_ptr<compile::Toolchain> find_nvcc_toolchain(const Settings& settings);
 
+// Whether nvcc says that it does not know the target. Throws ToolchainError.
+bool nvcc_lacks(const std::string& target, const Settings& settings);
+
 }  // namespace stoker::backends::cuda

@@ -23,6 +23,13 @@ bool has(const Symbols& symbols, std::size_t symbol) {
   return std::ranges::find(symbols, symbol) != symbols.end();
 }
 
+// The index of the first entry that the text points at, or a number past any.
+std::size_t slot_named_in(std::string_view text) {
+  const std::size_t at = text.find("<entry ");
+  const std::string_view rest = at == std::string_view::npos ? "" : text.substr(at + 7);
+  return static_cast<std::size_t>(parse_integer(rest.substr(0, rest.find('>'))).value_or(0) - 1);
+}
+
 // Names with internal linkage hold a hash of the source's path, which is a new one each time.
 void erase_path_hashes(std::string& ptx) {
   for (const std::string_view marker : {"_INTERNAL_", "_GLOBAL__N__"}) {
@@ -99,6 +106,10 @@ class Cutter {
       origins_.push_back(origin_of(symbols_[i]));
       if (symbols_[i].kind == entry) reach_[i] = module_.reach(i);
     }
+    for (std::size_t i = 0; i < symbols_.size(); ++i) {
+      if (is_data(i) || symbols_[i].kind == extern_function)
+        has_plain_data_ = has_plain_data_ && (is_slot(i) || always_there(i) || is_compilers_own(i));
+    }
     is_debug_ = std::ranges::any_of(module_.statements(), [](const auto& statement) {
       return statement.text.starts_with(".target") && contains(statement.text, "debug");
     });
@@ -108,7 +119,7 @@ class Cutter {
     const std::size_t kernel = kernels_[index];
     Part part{.symbol = std::string(symbols_[kernel].name)};
     const Symbols& needed = reach_.at(kernel);
-    if (!is_debug_ && !code_may_differ(kernel) && !addresses_may_differ(kernel)) {
+    if (may_be_cut(kernel)) {
       part.code = print(kernel, [&](std::size_t symbol) {
         return symbol == kernel || has(needed, symbol) || always_there(symbol);
       });
@@ -130,55 +141,42 @@ class Cutter {
     return symbols_[symbol].kind == global || symbols_[symbol].kind == constant;
   }
 
-  // Unused data takes up its place in the constant banks all the same. Data that points at other
-  // symbols would bring those along, so it goes; addresses_may_differ() allows for that.
+  // A variable that every compile of the source has, whichever kernels it instantiates. It takes up
+  // its place in the data sections even if it is unused.
   bool always_there(std::size_t symbol) const {
     return is_data(symbol) && origins_[symbol] == Origin::source && !is_slot(symbol) &&
            symbols_[symbol].uses.empty();
   }
 
-  // Alone, a function is specialized for its only caller, a shared array moves into its only user,
-  // and a variable that no other kernel writes may be folded.
-  bool code_may_differ(std::size_t kernel) const {
-    return std::ranges::any_of(reach_.at(kernel), [&](std::size_t symbol) {
-      const auto kind = symbols_[symbol].kind;
-      if (kind == extern_shared)
-        return kernels_.size() > 1 && arrays_.alignment_may_vary(symbols_[symbol].name);
-      const bool is_compilers_own =
-          symbols_[symbol].name.starts_with("$str") || origins_[symbol] == Origin::math_table;
-      return kind == entry || kind == function || kind == shared ||
-             (kind == global && !is_compilers_own);
-    });
+  // A string, a math table or a function such as printf. It is there for the code that uses it.
+  bool is_compilers_own(std::size_t symbol) const {
+    return origins_[symbol] >= Origin::string &&
+           std::ranges::any_of(reach_,
+                               [&](const auto& other) { return has(other.second, symbol); });
   }
 
-  // ptxas lays out the constants, and a table of the addresses of all globals and system calls, in
-  // the order of their declarations. A kernel that uses either has offsets into them in its code,
-  // so its part must declare just what a compile of that kernel alone would, in the same order.
-  bool addresses_may_differ(std::size_t kernel) const {
+  // The allow-list. A kernel is cut out of a batch only if the module's data is of the two kinds
+  // above, and all that the kernel refers to is:
+  //   - a constant of the first kind;
+  //   - something of the second kind, if no other kernel can have changed the order of those;
+  //   - dynamic shared memory that the whole source declares in one way.
+  // Anything else may differ when it is compiled alone: a function is specialized for its only
+  // caller, a shared array moves into its only user, a variable that nobody writes is folded.
+  bool may_be_cut(std::size_t kernel) const {
     const Symbols& own = reach_.at(kernel);
-    const bool uses_constants =
-        std::ranges::any_of(own, [&](auto symbol) { return symbols_[symbol].kind == constant; });
-    const bool uses_table =
-        std::ranges::any_of(own, [&](auto symbol) { return origins_[symbol] >= Origin::string; });
-    for (std::size_t symbol = 0; symbol < symbols_.size(); ++symbol) {
-      const auto kind = symbols_[symbol].kind;
-      if (is_slot(symbol) || always_there(symbol)) continue;
-      if (origins_[symbol] >= Origin::string) {
-        // What no kernel uses is there for another reason, which may hold for this kernel alone
-        // too.
-        const auto uses_it = [&](const auto& other) { return has(other.second, symbol); };
-        if (uses_table && std::ranges::none_of(reach_, uses_it)) return true;
-        continue;
-      }
-      if ((kind == constant && uses_constants) || (kind == global && uses_table)) return true;
-      // A pointer to a function takes a place in the table.
-      if (kind == constant && uses_table && !symbols_[symbol].uses.empty()) return true;
-    }
-    return uses_table && std::ranges::any_of(reach_, [&](const auto& other) {
-             return other.first != kernel && disturbs_table(other.first, own);
+    return has_plain_data_ && !is_debug_ && std::ranges::all_of(own, [&](std::size_t symbol) {
+             if (symbols_[symbol].kind == constant) return always_there(symbol);
+             if (symbols_[symbol].kind == extern_shared)
+               return kernels_.size() == 1 || arrays_.is_uniform(symbols_[symbol].name);
+             // An assert's __unnamed_N is numbered through the whole batch.
+             return is_compilers_own(symbol) && !symbols_[symbol].name.starts_with("__unnamed_") &&
+                    std::ranges::none_of(reach_, [&](const auto& other) {
+                      return other.first != kernel && disturbs_table(other.first, own);
+                    });
            });
   }
 
+  // ptxas lays out strings, and a table of their addresses, in the order of their declarations.
   // Whether another kernel adds to the table in a solo compile too, or may have set the order of
   // what both use.
   bool disturbs_table(std::size_t other, const Symbols& own) const {
@@ -235,6 +233,7 @@ class Cutter {
   Symbols kernels_;       // One for each entry of the batch.
   Symbols instantiated_;  // Those of them that are in the module only because of their slot.
   std::map<std::size_t, Symbols> reach_;  // For every kernel in the module.
+  bool has_plain_data_ = true;
   bool is_debug_ = false;
 };
 
@@ -257,14 +256,30 @@ std::vector<std::size_t> slots_named_in(std::string_view messages, std::size_t c
   for (const std::string_view line : split(messages, '\n')) {
     if (contains(line, "): error") || contains(line, "): warning"))
       in_error = contains(line, "): error");
-    const std::size_t at = line.find("<entry ");
-    if (!in_error || at == std::string_view::npos) continue;
-    const std::string_view rest = line.substr(at + 7);
-    const auto index =
-        static_cast<std::size_t>(parse_integer(rest.substr(0, rest.find('>'))).value_or(0) - 1);
+    const std::size_t index = in_error ? slot_named_in(line) : count;
     if (index < count && !has(named, index)) named.push_back(index);
   }
   return named;
+}
+
+void share_out_messages(compile::Translation& batch) {
+  const std::string log = std::exchange(batch.log, {});
+  std::vector<std::string> messages(1);
+  for (std::size_t at = 0, end = 0; at < log.size(); at = end) {
+    end = std::min(log.find('\n', at), log.size() - 1) + 1;
+    const std::string line = log.substr(at, end - at);
+    if (contains(line, "): warning") || line.starts_with("Remark:")) messages.emplace_back();
+    messages.back() += line;
+  }
+  for (const std::string& message : messages) {
+    const std::size_t index = slot_named_in(message);
+    if (index < batch.parts.size()) {
+      batch.parts[index].log +=
+          replace_all(message, fmt::format("<entry {}>", index + 1), "<entry 1>");
+    } else if (!message.starts_with("Remark:")) {
+      batch.log += message;
+    }
+  }
 }
 
 std::vector<Part> cut(std::string ptx, std::span<const std::string> entries,

@@ -133,7 +133,8 @@ fs::path find_nvcc(const Settings& settings) {
     if (root.empty()) continue;
     const fs::path nvcc = absolute_path(root / "bin/nvcc");
     if (!action::is_executable(nvcc))
-      throw ToolchainError(fmt::format("{} is {}, which has no bin/nvcc", variable, root.string()));
+      action::refuse_root("nvcc", root, settings,
+                          fmt::format("{} is {}, which has no bin/nvcc", variable, root.string()));
     if (is_real(nvcc)) return beside_its_profile(nvcc);
   }
   if (const auto nvcc = action::find_compiler("nvcc", action::program_path(settings), settings))
@@ -143,7 +144,7 @@ fs::path find_nvcc(const Settings& settings) {
     const fs::path nvcc = absolute_path(root / "bin/nvcc");
     if (action::is_executable(nvcc) && is_real(nvcc)) return beside_its_profile(nvcc);
   }
-  throw ToolchainError(
+  throw action::NoToolchain(
       fmt::format("nvcc is not on PATH, in /usr/local/cuda* or /opt/cuda, or in the Python or "
                   "conda environment. Set CUDA_HOME or {}, "
                   "or install the CUDA toolkit",

@@ -8,19 +8,21 @@
 
 #include "base/encoding.hpp"
 #include "base/text.hpp"
-#include "runtime/action/dependency_file.hpp"
 #include "runtime/action/embedded_paths.hpp"
 #include "runtime/action/scratch.hpp"
 #include "runtime/action/wrappers.hpp"
+#include "runtime/compile/toolchain/places.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
 
 namespace stoker::compile {
 namespace {
 
-// Quoted includes look beside their includer first, so these two get a directory with nothing else.
-constexpr const char* kSourceFile = "input/stoker_source.h";
-constexpr const char* kDefinesFile = "input/stoker_defines.h";
-constexpr const char* kEmbeddedDirectory = "stoker";
+// A search for "../../x.h" starts beside the includer and goes on in each include directory. So the
+// files that Stoker adds lie in directories that hold nothing else, and far from TMPDIR, where
+// anyone may have left a header.
+constexpr const char* kSourceFile = "_/_/_/_/_/_/_/_/input/stoker_source.h";
+constexpr const char* kDefinesFile = "_/_/_/_/_/_/_/_/input/stoker_defines.h";
+constexpr const char* kEmbeddedDirectory = "_/_/_/_/_/_/_/_/embedded/stoker";
 
 std::string string_literal(std::string_view text) {
   std::string literal = "\"";
@@ -128,20 +130,12 @@ std::vector<std::string> CompileDir::include_flags(
 
 ProcessResult CompileDir::run(const std::vector<std::string>& command,
                               const TextValues& variables) const {
-  // A fixed date, so that __DATE__ and __TIME__ cannot make a stored binary stale.
-  TextMap environment = {{"TMPDIR", directory()},
-                         {"SOURCE_DATE_EPOCH", "0"},
-                         {"PATH", action::program_path(host_.settings)}};
-  for (const char* name : {"LD_LIBRARY_PATH", "HOME"}) {
-    if (std::string value = host_.settings.variable(name); !value.empty())
-      environment[name] = std::move(value);
-  }
+  TextMap environment = environment_of(recipe_, host_.settings);
+  environment["TMPDIR"] = directory();
   // Huge pages for the heap spare ptxas three quarters of its page faults.
   environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1";
   environment[action::kCalledVariable] = action::called_with(command[0], host_.settings);
-  for (const TextValues* more : {&recipe_.environment, &variables}) {
-    for (const auto& [name, value] : *more) environment[name] = value;
-  }
+  for (const auto& [name, value] : variables) environment[name] = value;
 
   Process process{
       .command = command, .directory = directory(), .time_limit = host_.settings.compile_timeout};
@@ -150,7 +144,7 @@ ProcessResult CompileDir::run(const std::vector<std::string>& command,
     process.command[0] = action::find_program(command[0], environment["PATH"]).value_or(command[0]);
   }
   announce(process.command);
-  return run_process(process, host_.cancelled);
+  return action::observe(process, directory(), seen_, host_.cancelled);
 }
 
 std::string CompileDir::run_compiler(const std::vector<std::string>& command,
@@ -180,12 +174,28 @@ std::string CompileDir::original_path(const std::string& name) const {
   return is_ours ? std::string() : path;
 }
 
-std::vector<std::string> CompileDir::read_dependencies(const std::string& name) const {
-  std::vector<std::string> paths;
-  for (const std::string& word : action::prerequisites(read_output(name))) {
-    if (std::string path = original_path(word); !path.empty()) paths.push_back(std::move(path));
+action::Recording CompileDir::inputs(const action::Places& places,
+                                     action::StampCache& stamps) const {
+  action::Observation seen = seen_;
+  for (const auto& [safe, original] : directory_->aliases) seen.rename(safe, original);
+  const std::string own = directory().string() + "/";
+  for (const auto& [path, access] : seen_.files) {
+    if (!path.starts_with(own) || !contains(path, "/../")) continue;
+    const std::string original = original_path(path.substr(own.size()));
+    if (original != path && !original.starts_with(kEmbeddedRoot)) continue;  // Ours, or a link.
+    const std::string reached = fs::path(path).lexically_normal();
+    if (!reached.starts_with(own) && access.opened && access.stamp && !access.stamp->is_directory) {
+      throw CompileError(fmt::format(
+          "a relative path led from the scratch directory to {}. Name that file by its full path, "
+          "or relative to an include directory",
+          reached));
+    }
+    seen.files.erase(path);
   }
-  return paths;
+  std::string fixed_text = recipe_.text + "\n" + define_lines(recipe_);
+  for (const auto* words : {&recipe_.flags, &recipe_.link_flags})
+    fixed_text += join(*words, " ") + "\n";
+  return action::record(seen, places, stamps, {directory()}, fixed_text);
 }
 
 }  // namespace stoker::compile

@@ -8,6 +8,7 @@
 
 #include "base/files.hpp"
 #include "base/process.hpp"
+#include "runtime/action/inputs.hpp"
 #include "runtime/compile/recipe.hpp"
 #include "runtime/settings/settings.hpp"
 
@@ -24,7 +25,7 @@ struct ProcessEnv {
 // hold only letters, digits and `_./+-`, so they are safe even where a compiler starts a shell.
 class CompileDir {
  public:
-  // What one workspace can hand on to another.
+  // What one CompileDir can hand on to another.
   struct Directory {
     explicit Directory(const Settings& settings);
 
@@ -54,8 +55,8 @@ class CompileDir {
   // C++ library.
   std::vector<std::string> include_flags(const std::vector<std::string>& own_directories);
 
-  // Runs a program here, without a shell, in its own process group and under COMPILE_TIMEOUT. It
-  // gets PATH, LD_LIBRARY_PATH, HOME, a private TMPDIR, the recipe's variables and `variables`.
+  // Runs a program here, in its own process group and under COMPILE_TIMEOUT, and observes it. It
+  // gets environment_of() the recipe, a private TMPDIR, and `variables`.
   // Throws ToolchainError if it cannot start, CompileError if time runs out, and Cancelled.
   ProcessResult run(const std::vector<std::string>& command,
                     const TextValues& variables = {}) const;
@@ -74,14 +75,16 @@ class CompileDir {
 
   // The path behind a name that a compiler printed. Empty for a file that was written here.
   std::string original_path(const std::string& name) const;
-  // The original paths in a Makefile rule as -MD writes it, without the files that were written
-  // here.
-  std::vector<std::string> read_dependencies(const std::string& name) const;
+  action::Observation& observation() { return seen_; }
+  // The inputs of all that has run here. Throws CompileError if a relative path led out of this
+  // directory to a file, which is then nobody's intention.
+  action::Recording inputs(const action::Places& places, action::StampCache& stamps) const;
 
  private:
   const ProcessEnv& host_;
   const Recipe& recipe_;
   std::shared_ptr<Directory> directory_;
+  mutable action::Observation seen_;
 };
 
 }  // namespace stoker::compile

@@ -8,6 +8,7 @@
 
 #include "base/files.hpp"
 #include "runtime/action/fields.hpp"
+#include "runtime/compile/toolchain/places.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
 
 namespace stoker::compile {
@@ -20,21 +21,22 @@ bool is_script(const std::string& path) {
   return ::read(file.get(), start.data(), start.size()) == 2 && start == std::array{'#', '!'};
 }
 
-// The memo of a probe, and the identity that it led to.
+// The memo of a probe, the identity that it led to, and what its programs read.
 template <typename Archive>
-void transfer(Archive& fields, CompilerInfo& probe, std::string& digest) {
+void transfer(Archive& fields, CompilerInfo& probe, std::string& digest, std::string& inputs) {
   fields("identity", digest);
+  fields("inputs", inputs);
   fields("version", probe.version);
   fields("options", probe.options);
   fields("program", probe.programs);
   fields("search", probe.search_path);
-  fields("implicit", probe.implicit_headers);
+  fields("root", probe.roots);
   fields("note", probe.notes);
   fields("answer", probe.versions);
 }
 
 CompilerIdentity fingerprint(const Toolchain& toolchain, CompilerInfo probe,
-                          action::StampCache& stamps) {
+                             action::StampCache& stamps) {
   CompilerIdentity identity{.toolchain = &toolchain, .probe = std::move(probe)};
   KeyBuilder contents("toolchain/1");
   contents.add("version", identity.probe.version).add("options", identity.probe.options);
@@ -77,24 +79,32 @@ CompilerIdentity identify(const Toolchain& toolchain, const Recipe& recipe, cons
   const Digest memo_key = key.add("stoker", version())
                               .add("options", identity_key_of(recipe))
                               .add("path", action::program_path(host.settings))
+                              .add("libraries", host.settings.variable("LD_LIBRARY_PATH"))
+                              .add("home", host.settings.variable("HOME"))
                               .finish();
-  const bool may_remember = std::ranges::none_of(programs, is_script);
+  const action::Places places{.environment = environment_of(recipe, host.settings)};
   std::optional<CompilerIdentity> identity;
-  if (const auto memo = may_remember ? store.recall(memo_key) : std::nullopt) {
+  if (const auto memo = store.recall(memo_key)) {
     action::FieldReader reader(*memo);
     CompilerInfo probe;
     std::string digest;
-    transfer(reader, probe, digest);
-    identity = fingerprint(toolchain, std::move(probe), stamps);
-    if (identity->digest.hex() != digest) identity.reset();
+    std::string text;
+    transfer(reader, probe, digest, text);
+    const auto inputs = action::Inputs::parse(text);
+    if (inputs && inputs->differences(places, stamps).empty())
+      identity = fingerprint(toolchain, std::move(probe), stamps);
+    if (identity && identity->digest.hex() != digest) identity.reset();
   }
   if (!identity) {
     CompileDir dir(host, recipe);
     identity = fingerprint(toolchain, toolchain.probe(recipe, dir), stamps);
+    const action::Recording recording = dir.inputs(places, stamps);
     action::FieldWriter writer;
     std::string digest = identity->digest.hex();
-    transfer(writer, identity->probe, digest);
-    if (may_remember) store.remember(memo_key, writer.text());
+    std::string inputs = recording.inputs.serialize();
+    transfer(writer, identity->probe, digest, inputs);
+    if (recording.problem.empty() && std::ranges::none_of(programs, is_script))
+      store.remember(memo_key, writer.text());
   }
 
   std::vector<action::Stamp> seen;

@@ -21,9 +21,8 @@ void identify_post_hook(Recipe& recipe) {
   recipe.post_hook_digest = digest_of_hook(recipe);
 }
 
-std::string run_post_hook(const Recipe& recipe, const std::string& binary, const ProcessEnv& host) {
+std::string run_post_hook(const Recipe& recipe, const std::string& binary, const CompileDir& dir) {
   constexpr const char* kFile = "kernel.bin";
-  const CompileDir dir(host, recipe);
   dir.write(kFile, binary);
   std::vector<std::string> command = {recipe.post_hook, dir.directory() / kFile};
   if (recipe.post_hook.ends_with(".py")) command.insert(command.begin(), "python3");

@@ -11,6 +11,6 @@ namespace stoker::compile {
 void identify_post_hook(Recipe& recipe);
 
 // The binary as the recipe's hook leaves it. Throws CompileError.
-std::string run_post_hook(const Recipe& recipe, const std::string& binary, const ProcessEnv& host);
+std::string run_post_hook(const Recipe& recipe, const std::string& binary, const CompileDir& dir);
 
 }  // namespace stoker::compile

@@ -7,18 +7,6 @@
 #include "base/text.hpp"
 
 namespace stoker::compile {
-namespace {
-
-constexpr const char* kIncludeMarker = "marker-include";
-constexpr const char* kSystemMarker = "marker-system";
-
-}  // namespace
-
-std::vector<std::string> marker_flags(CompileDir& dir) {
-  for (const char* marker : {kIncludeMarker, kSystemMarker})
-    dir.write(fmt::format("{}/.keep", marker), "");
-  return {"-I", dir.directory() / kIncludeMarker, "-isystem", dir.directory() / kSystemMarker};
-}
 
 std::vector<std::string> read_search_path(std::string_view verbose_output, const CompileDir& dir) {
   std::vector<std::string> directories;
@@ -27,13 +15,8 @@ std::vector<std::string> read_search_path(std::string_view verbose_output, const
     if (line.starts_with("End of search list")) break;
     listing = listing || line.ends_with("search starts here:");
     if (!listing || !line.starts_with(' ')) continue;
-    if (line.ends_with(kIncludeMarker)) {
-      directories.emplace_back(CompilerInfo::kIncludeDirs);
-    } else if (line.ends_with(kSystemMarker)) {
-      directories.emplace_back(CompilerInfo::kSystemIncludeDirs);
-    } else if (std::string path = dir.original_path(std::string(line.substr(1))); !path.empty()) {
+    if (std::string path = dir.original_path(std::string(line.substr(1))); !path.empty())
       directories.push_back(std::move(path));
-    }
   }
   return directories;
 }
@@ -54,6 +37,15 @@ std::string read_front_end(std::string_view verbose_output) {
     if (line.starts_with(' ') && contains(line, " -E ")) return split_command(line).front();
   }
   return {};
+}
+
+TextValues roots_of_front_end(const std::string& front_end) {
+  const std::size_t end = std::min(front_end.rfind("/lib/gcc/"), front_end.rfind("/libexec/gcc/"));
+  if (end == std::string::npos) return {};
+  std::string prefix = front_end.substr(0, end);
+  if (prefix.ends_with("/bin/..")) prefix.resize(prefix.rfind("/bin/.."));
+  if (prefix.empty() || prefix == "/usr") return {};
+  return {{"gcc", prefix}};
 }
 
 std::vector<std::string> split_command(std::string_view command) {

@@ -15,10 +15,7 @@
 
 namespace stoker::compile {
 
-// `-I DIR -isystem DIR` for two empty directories that mark where a recipe's own will stand.
-std::vector<std::string> marker_flags(CompileDir& dir);
-
-// CompilerInfo::search_path from what gcc or clang print under `-E -v` and marker_flags().
+// CompilerInfo::search_path from what gcc or clang print under `-E -v`.
 std::vector<std::string> read_search_path(std::string_view verbose_output, const CompileDir& dir);
 
 // "gcc 12.2.0" from the same output. Empty for a compiler that is neither.
@@ -26,6 +23,10 @@ std::string read_compiler_version(std::string_view verbose_output);
 
 // From the same output, the program that really did the work, such as cc1plus.
 std::string read_front_end(std::string_view verbose_output);
+
+// The installation that such a front end belongs to, as CompilerInfo::roots. Empty for the system's
+// own compiler, which does not move.
+TextValues roots_of_front_end(const std::string& front_end);
 
 inline void append(std::vector<std::string>& command, const std::vector<std::string>& more) {
   command.insert(command.end(), more.begin(), more.end());

@@ -25,19 +25,16 @@ struct CompilerInfo {
   // The options, without paths, that the compiler hands to its stages, if it tells. Part of the
   // identity, since a wrapper script may add its own.
   std::string options;
-  // Every directory searched for <header>, in order. kIncludeDirs and kSystemIncludeDirs stand for
-  // the recipe's own.
+  // The directories that it searches for <header> unasked, in order.
   std::vector<std::string> search_path;
-  // Headers that the compiler includes unasked, as they are spelled: "cuda_runtime.h".
-  std::vector<std::string> implicit_headers;
+  // The directories that it is installed in, by role, so that it may move: {"toolkit",
+  // "/opt/cuda"}.
+  TextValues roots;
   // Whatever else the toolchain wants to keep for translate() and assemble().
   TextValues notes;
   // What each program answers to --version, by its name, for a wrapper to repeat where there is
   // no toolchain. Not part of the identity.
   TextValues versions;
-
-  static constexpr const char* kIncludeDirs = "<include>";
-  static constexpr const char* kSystemIncludeDirs = "<system>";
 };
 
 // What the compiler's front end made of a batch.
@@ -47,13 +44,10 @@ struct Translation {
     std::string code;    // The binary, or for a toolchain with a second stage, its input.
     // The code may depend on the others in the batch, so the entry has to be translated alone.
     bool needs_solo = false;
+    std::string log;  // The messages that concern this entry alone.
   };
 
   std::vector<Part> parts;  // One an entry.
-  std::vector<std::string> files_read;
-  // Unset if the compiler's list may be partial. Every header that a directive could name then
-  // counts.
-  bool files_complete = true;
   std::string log;
 };
 
@@ -83,6 +77,9 @@ class Toolchain {
   // Throws ToolchainError, or InputError for a target or flag that the compiler does not know.
   virtual CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const = 0;
 
+  // The least source that shows whether it can compile.
+  virtual std::string trial_source() const { return "extern \"C\" __global__ void trial() {}"; }
+
   // The most entries that translate() takes at once.
   virtual std::size_t batch_limit() const { return 1; }
   // Compiles the recipe for each of `entries` in place of its own. A single empty entry means the
@@ -91,7 +88,7 @@ class Toolchain {
                                 const CompilerInfo& probe, CompileDir& dir) const = 0;
 
   // If so, translate() is given an earlier call's directory again, with what it left there, as long
-  // as the source and all its headers are unchanged. It need not report the headers then.
+  // as the source and all its headers are unchanged.
   virtual bool precompiles_headers() const { return false; }
 
   // A second stage runs for each part, in parallel. It is skipped for code that it has seen before.

@@ -6,17 +6,17 @@
 #include <vector>
 
 #include "base/digest.hpp"
-#include "runtime/compile/headers/header_list.hpp"
+#include "runtime/action/inputs.hpp"
 #include "runtime/compile/toolchain/compile_dir.hpp"
 
 namespace stoker::compile {
 
 // A work directory in which a toolchain has left a precompiled header. It may serve another entry
-// of the same source for as long as `headers` holds.
+// of the same source for as long as `inputs` hold.
 struct WarmDirectory {
   Digest key;
   std::shared_ptr<CompileDir::Directory> directory;
-  HeaderList headers;
+  action::Inputs inputs;
 };
 
 // The few that were used last. A directory serves one compile at a time, and only in the process

@@ -76,20 +76,17 @@ class BareBatch final : public Contender {
       entries.push_back(item.source.entry);
     }
     write_file(directory_ / "batch.cu", text);
-    Cost cost =
-        run_commands({joined({suite_.nvcc_command(first),
-                              {"-ptx", directory_ / "batch.cu", "-o", directory_ / "batch.ptx"}})});
+    Cost cost = run_commands({joined({suite_.nvcc_command(first),
+                                      {"--keep", "--keep-dir", directory_ / "", "-ptx",
+                                       directory_ / "batch.cu", "-o", directory_ / "batch.ptx"}})});
 
     Command ptxas = {"ptxas", fmt::format("-arch={}", kTarget), "-m64"};
     constexpr std::string_view kForwarded = "--ptxas-options=";
     for (const std::string& flag : first.flags) {
       if (flag.starts_with(kForwarded)) ptxas.push_back(flag.substr(kForwarded.size()));
     }
-    // The cutter has to see how the kernels' header declares their dynamic shared memory.
-    const std::size_t open = text.find('<') + 1;
-    backends::cuda::DynamicSharedArrays arrays;
-    arrays.scan(read_file(fs::path(suite_.include_dirs.front()) /
-                          text.substr(open, text.find('>') - open)));
+    // The cutter has to see how the kernels declare their dynamic shared memory.
+    const backends::cuda::DynamicSharedArrays arrays(read_file(directory_ / "batch.cpp1.ii"));
     std::vector<Command> commands;
     for (const auto& part :
          backends::cuda::cut(read_file(directory_ / "batch.ptx"), entries, arrays)) {

@@ -24,13 +24,11 @@ if(STOKER_SANITIZE MATCHES fuzzer)
   stoker_fuzzer(binary stoker_base ${cuda}/cubin.cpp ${ascend}/object.cpp ${ascend}/entry.cpp
                 runtime/backends/cpu/common/binary.cpp)
   stoker_fuzzer(bundle stoker_cache)
-  stoker_fuzzer(dependencies stoker_base runtime/action/dependency_file.cpp)
   stoker_fuzzer(expression stoker_templates)
   stoker_fuzzer(npy stoker_base tools/cli/npy.cpp)
   stoker_fuzzer(plan stoker_templates)
   stoker_fuzzer(ptx stoker_base ${cuda}/ptx_module.cpp ${cuda}/ptx_cutter.cpp ${cuda}/dynamic_shared.cpp
                 runtime/compile/source_text.cpp)
-  stoker_fuzzer(source stoker_base ${cuda}/dynamic_shared.cpp runtime/compile/headers/directives.cpp
-                runtime/compile/source_text.cpp)
+  stoker_fuzzer(source stoker_base ${cuda}/dynamic_shared.cpp runtime/compile/source_text.cpp)
   stoker_fuzzer(template stoker_templates)
 endif()

@@ -20,7 +20,6 @@ struct Target {
 
 Target binary_target();
 Target bundle_target();
-Target dependencies_target();
 Target expression_target();
 Target npy_target();
 Target plan_target();

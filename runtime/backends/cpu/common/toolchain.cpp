@@ -94,11 +94,9 @@ class SystemCompiler final : public compile::Toolchain {
 
   std::vector<std::string> programs() const override { return {path_}; }
 
-  CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const override {
+  CompilerInfo probe(const Recipe& /*recipe*/, CompileDir& dir) const override {
     dir.write("empty.cpp", "");
-    Command command = {path_, "-E", "-v", "empty.cpp", "-o", "empty.ii"};
-    append(command, compile::marker_flags(dir));
-    const auto result = dir.run(command);
+    const auto result = dir.run({path_, "-E", "-v", "empty.cpp", "-o", "empty.ii"});
     CompilerInfo probe{.version = read_version(result.output), .programs = {{"compiler", path_}}};
     if (!result.succeeded || probe.version.empty()) {
       throw ToolchainError(fmt::format("{} does not work as gcc or clang do; set {} to one.\n{}",
@@ -114,7 +112,7 @@ class SystemCompiler final : public compile::Toolchain {
       add_program(tool, trim(dir.run({path_, fmt::format("-print-prog-name={}", tool)}).output));
     }
     probe.search_path = compile::read_search_path(result.output, dir);
-    probe.implicit_headers = flavour_for(recipe.target).preludes();
+    probe.roots = compile::roots_of_front_end(compile::read_front_end(result.output));
     return probe;
   }
 
@@ -167,11 +165,10 @@ class SystemCompiler final : public compile::Toolchain {
         words.insert(words.end(), {"-include", prelude});
         append(words, recipe.flags);
         append(words, more_flags);
-        append(words, {"-E", "-MD", "-MF", "kernel.d", "main.cpp", "-o", "main.ii"});
+        append(words, {"-E", "main.cpp", "-o", "main.ii"});
         const auto result = dir.run(words);
         Reading reading{result.succeeded, {}, dir.with_original_paths(result.output)};
         if (!result.succeeded) return reading;
-        append(translation.files_read, dir.read_dependencies("kernel.d"));
         reading.text = without_scratch_paths(dir.read_output("main.ii"), dir);
         return reading;
       };
@@ -221,7 +218,7 @@ std::unique_ptr<compile::Toolchain> find_system_compiler(const Settings& setting
       return std::make_unique<SystemCompiler>(settings, *path);
     }
   }
-  throw ToolchainError(
+  throw action::NoToolchain(
       fmt::format("no C++ compiler to run kernels on the CPU: c++, g++ and clang++ are not in PATH "
                   "({}). Install g++, or set {}.",
                   search_path, settings.spelling("HOST_COMPILER")));

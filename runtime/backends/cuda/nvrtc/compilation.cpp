@@ -11,6 +11,7 @@
 #include <stoker/error.hpp>
 
 #include "base/text.hpp"
+#include "runtime/backends/cuda/nvrtc/file_calls.hpp"
 
 namespace stoker::backends::cuda::nvrtc {
 namespace {
@@ -44,7 +45,9 @@ Output compile(Job& job) {
   std::vector<const char*> options;
   options.reserve(input.options.size());
   for (const std::string& option : input.options) options.push_back(option.c_str());
+  note_file_calls_in(&output.seen);
   output.status = api.compile(program, static_cast<int>(options.size()), options.data());
+  note_file_calls_in(nullptr);
 
   const auto bytes = [&](auto size_of, auto copy) {
     std::size_t size = 0;

@@ -23,10 +23,11 @@ struct Output {
   std::string ptx;
   std::string cubin;
   std::size_t heap_required = 0;  // Set if the precompiled header did not fit.
+  action::Observation seen;
 };
 
 // Runs NVRTC once, and so that it touches neither the driver nor the stack limit. Throws
-// CompileError if time runs out, and Cancelled when the workspace says so.
+// CompileError if time runs out, and Cancelled when `dir` says so.
 Output run_compilation(Library& library, Input input, std::chrono::seconds time_limit,
                        const compile::CompileDir& dir);
 

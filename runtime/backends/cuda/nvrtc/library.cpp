@@ -14,6 +14,7 @@
 
 #include "base/fork.hpp"
 #include "runtime/action/file_view.hpp"
+#include "runtime/backends/cuda/nvrtc/file_calls.hpp"
 
 namespace stoker::backends::cuda::nvrtc {
 
@@ -70,9 +71,9 @@ void load_builtins(const Package& package) {
   const fs::path in_effect = loaded_library(package.builtins_name);
   std::error_code ignored;
   if (!fs::equivalent(in_effect, package.builtins, ignored)) {
-    throw ToolchainError(
-        fmt::format("NVRTC would use {}, which was loaded just now, in place of {}",
-                    in_effect.string(), package.builtins.string()));
+    throw ToolchainError(fmt::format(
+        "this process has just loaded {}, which NVRTC would use in place of {}. Try again",
+        in_effect.string(), package.builtins.string()));
   }
 }
 
@@ -122,7 +123,9 @@ Instance load(const Package& package, bool as_copy) {
                                        package.library.string(), error.message()));
     }
   }
-  instance.api = read_api(open_library(file), package.library);
+  void* handle = open_library(file);
+  instance.api = read_api(handle, package.library);
+  watch_file_calls(handle);
   return instance;
 }
 

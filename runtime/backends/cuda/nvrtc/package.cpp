@@ -10,6 +10,7 @@
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
+#include "runtime/action/programs.hpp"
 #include "runtime/backends/cuda/toolkit.hpp"
 
 namespace stoker::backends::cuda::nvrtc {
@@ -60,7 +61,7 @@ Package find_package(const Settings& settings) {
     if (auto package = package_in(root)) return std::move(*package);
     tried.push_back(root);
   }
-  throw ToolchainError(
+  throw action::NoToolchain(
       fmt::format("{} is on, and there is no libnvrtc with its libnvrtc-builtins below {}. Set "
                   "CUDA_HOME, or install the wheel nvidia-cuda-nvrtc",
                   settings.spelling("USE_NVRTC"), join(tried, ", ")));

@@ -20,7 +20,6 @@ using Words = std::vector<std::string>;
 
 constexpr const char* kPrelude = "stoker_prelude.h";
 constexpr const char* kMainFile = "kernel.cu";
-constexpr const char* kReportFile = "headers.txt";
 constexpr const char* kPchDirectory = "pch";
 
 // Sources for nvcc hold host functions, which NVRTC refuses unless it may take them for the device.
@@ -39,20 +38,6 @@ std::string main_text(const Recipe& recipe, CompileDir& dir) {
     text += fmt::format("#include <{}>\n", header);
   }
   return text + dir.include_source() + "static_assert(true, \"\");\n";
-}
-
-// The report has a line for each file, indented by depth. NVRTC's own have no directory.
-Words files_read(const CompileDir& dir) {
-  const std::string report = dir.read_output(kReportFile);
-  Words files;
-  for (std::string_view line : split(report, '\n')) {
-    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-    if (!line.starts_with('/')) continue;
-    if (std::string path = dir.original_path(std::string(line)); !path.empty()) {
-      files.push_back(std::move(path));
-    }
-  }
-  return files;
 }
 
 class Nvrtc final : public compile::Toolchain {
@@ -78,20 +63,24 @@ class Nvrtc final : public compile::Toolchain {
         .version = std::move(version),
         .programs = {{"libnvrtc", package_.library}, {"libnvrtc-builtins", package_.builtins}},
         .options = join(input.options, " "),
-        .search_path = {CompilerInfo::kIncludeDirs, CompilerInfo::kSystemIncludeDirs},
-        .implicit_headers = {kPrelude}};
-    probe.search_path.insert(probe.search_path.end(), package_.include_dirs.begin(),
-                             package_.include_dirs.end());
+        .search_path = package_.include_dirs};
     return probe;
   }
 
   compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
                                  const CompilerInfo&, CompileDir& dir) const override {
     Output output = run(recipe, entries.front(), !entries.front().empty(), dir);
-    // The report is not a documented feature, so it only adds what no directive spells out.
+    // NVRTC asks the working directory for the names of its own files, which are in memory.
+    std::erase_if(output.seen.files, [](const auto& file) {
+      return !file.second.stamp && fs::path(file.first).filename().native().starts_with("__nv_");
+    });
+    dir.observation() = std::move(output.seen);
+    if (std::ranges::none_of(dir.observation().files, [](const auto& file) {
+          return file.second.opened && file.first.ends_with(kPrelude);
+        })) {
+      dir.observation().gap = "this NVRTC reads files in a way that cannot be watched";
+    }
     return {.parts = {{std::move(output.symbol), std::move(output.cubin)}},
-            .files_read = files_read(dir),
-            .files_complete = false,
             .log = std::move(output.log)};
   }
 
@@ -108,7 +97,7 @@ class Nvrtc final : public compile::Toolchain {
   }
 
  private:
-  // NVRTC has only -I. This is the order in which SearchPath expects the directories.
+  // NVRTC has only -I. This is the order in which gcc would search the directories.
   Words include_dirs(const Recipe& recipe) const {
     Words directories;
     for (const std::string& directory : recipe.include_dirs) {
@@ -131,9 +120,6 @@ class Nvrtc final : public compile::Toolchain {
     for (const std::string& directory : include_dirs(recipe)) {
       options.push_back("-I" + dir.safe_directory(directory));
     }
-    // NVRTC refuses -M, but its front end can name each file as it opens it.
-    options.emplace_back("-Xcudafe=-H");
-    options.push_back("-Xcudafe=--error_output=" + (dir.directory() / kReportFile).string());
     if (settings_.ptxas_verbose) options.emplace_back("-Xptxas=-v");
     const fs::path pch_directory = dir.directory() / kPchDirectory;
     std::error_code ignored;

@@ -49,7 +49,7 @@ TEST_CASE("both chips are compiled and linked with the documented commands") {
     CHECK(binary.symbol == "_Z4fillIfLi3EEvc4TilePT_");
     CHECK(binary.kernels.at(0).parameter_sizes == std::vector<std::uint32_t>{1, 8, 8});
     CHECK_CONTAINS(machine.log,
-                   "bin/bisheng --npu-arch=" + target + " --cce-aicore-only -O2 -std=c++20 -MD");
+                   "bin/bisheng --npu-arch=" + target + " --cce-aicore-only -O2 -std=c++20 -I");
     CHECK_FALSE(machine.compile(kFill, target).was_compiled);
   }
   CHECK_CONTAINS(machine.log, kHostDirectory + "/asc/include/adv_api kernel.asc -o kernel.rel.o");
@@ -68,14 +68,10 @@ TEST_CASE("a compiler that records no parameters is made to tell the entry's") {
   CHECK(parameters[2].alignment == 8);
 }
 
-TEST_CASE("a header that either pass reads is never stale, whatever bisheng lists") {
-  for (const std::string listing : {"complete", "last-pass", "none", "refused"}) {
-    CAPTURE(listing);
-    Machine machine;
-    machine.cann = machine.directory / "cann";
-    install_cann(machine.cann, "9.2", "dependencies=" + listing + "\n");
-    const fs::path headers = machine.directory / "odd $name, here";
-    const Source source = {.text = R"(
+TEST_CASE("a header that either pass reads is never stale") {
+  Machine machine;
+  const fs::path headers = machine.directory / "odd $name, here";
+  const Source source = {.text = R"(
 #ifdef __DAV_CUBE__
 #include <cube/outer.h>
 #else
@@ -86,19 +82,18 @@ constexpr int kValue = 0;
 #endif
 __global__ __mix__(1, 1) void put(__gm__ int* out) { *out = kValue; }
 )",
-                           .include_dirs = {headers}};
-    write_file(headers / "cube/outer.h", "#include \"inner.h\"\n");
-    write_file(headers / "cube/inner.h", "constexpr int kValue = 1;\n");
-    write_file(headers / "unused.h", "\n");
-    const Binary before = machine.compile(source);
-    if (listing == "complete") write_file(headers / "unused.h", "// No pass reads this.\n");
-    CHECK_FALSE(machine.compile(source).was_compiled);
+                         .include_dirs = {headers}};
+  write_file(headers / "cube/outer.h", "#include \"inner.h\"\n");
+  write_file(headers / "cube/inner.h", "constexpr int kValue = 1;\n");
+  write_file(headers / "unused.h", "\n");
+  const Binary before = machine.compile(source);
+  write_file(headers / "unused.h", "// No pass reads this.\n");
+  CHECK_FALSE(machine.compile(source).was_compiled);
 
-    write_file(headers / "cube/inner.h", "constexpr int kValue = 2;\n");
-    const Binary after = machine.compile(source);
-    CHECK(after.was_compiled);
-    CHECK(after.bytes != before.bytes);
-  }
+  write_file(headers / "cube/inner.h", "constexpr int kValue = 2;\n");
+  const Binary after = machine.compile(source);
+  CHECK(after.was_compiled);
+  CHECK(after.bytes != before.bytes);
 }
 
 TEST_CASE("the compiler is known by the time of its build, and not by its place") {

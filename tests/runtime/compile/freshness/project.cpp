@@ -17,7 +17,6 @@ const std::vector<Platform>& platforms() {
        "BISHENG_COMPILER",
        "extern \"C\" __global__ __vector__ void",
        {{"ASCEND_HOME_PATH", doubles::cann_stand_in("9.2")}}},
-      // This stand-in's list of headers is partial.
       {"ascend 8.5",
        "dav-2201",
        "BISHENG_COMPILER",
@@ -72,11 +71,10 @@ std::string Project::compiler() const {
 }
 
 void Project::wrap_compiler(const std::string& before, const std::string& after) {
-  // The step that counts is asked to list its headers, and unlike a probe it has include
-  // directories.
+  // Unlike a probe, the step that counts has include directories.
   settings[platform.compiler_setting] =
       script("wrapper/bin/compiler", fmt::format(R"(
-    case "$*" in *-MD*/stoker/include*|*/stoker/include*-MD*) ;; *) exec '{0}' "$@" ;; esac
+    case "$*" in */stoker/include*) ;; *) exec '{0}' "$@" ;; esac
     (cd '{1}'; echo >> compiles; {2}
     ) || exit
     '{0}' "$@" || exit

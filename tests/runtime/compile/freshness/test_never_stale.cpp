@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include <random>
 #include <thread>
 
+#include "base/process.hpp"
 #include "tests/runtime/compile/freshness/project.hpp"
 
 using namespace stoker;
@@ -193,10 +193,6 @@ TEST_CASE("all that reaches nvcc from outside the recipe counts") {
         project.script("my $x/g++", "exec /usr/bin/g++ -DVALUE=8 \"$@\"");
     CHECK(project.get() == "compiled 8");
   }
-  SUBCASE("a host compiler that does not work, which counts as none") {
-    project.settings["HOST_COMPILER"] = project.script("bin/g++", "exit 1");
-    CHECK(project.get() == "cached 1");
-  }
   SUBCASE("another host compiler on PATH") {
     project.script("bin/gcc", "exec /usr/bin/gcc -DVALUE=3 \"$@\"");
     CHECK_CONTAINS(why_with("PATH", (project / "bin:").string() + plain.at("PATH")),
@@ -234,65 +230,91 @@ TEST_CASE("a file that is edited during a compile keeps the result out of the st
   CHECK(project.get() == "cached 4");
 }
 
-TEST_CASE("source that pulls in a file behind the compiler's back is not stored") {
+TEST_CASE("a file that the assembler pulls in counts") {
   Project project;
   project.preamble += fmt::format("\nasm(\".section .rodata\\n.incbin \\\"{}\\\"\\n.text\");",
                                   project.write("data", "1"));
   CHECK(project.get() == "compiled 1");
-  CHECK(project.get() == "compiled 1");
-  CHECK_CONTAINS(project.log(), ".incbin");
+  CHECK(project.get() == "cached 1");
+  project.write("data", "2");
+  CHECK_CONTAINS(project.why(), "data has changed");
 }
 
-TEST_CASE("after any edits to an include tree, the answer is that of a fresh compile") {
-  const std::vector<std::string> directories = {"near", "far", "near/sub", "far/sub"};
-  const std::vector<std::string> names = {"a.h", "b.h", "c.h"};
-  int hits = 0;
-  int misses = 0;
-  for (const unsigned seed : {1, 2, 3}) {
-    std::mt19937 random(seed);
-    Project project(platforms()[seed == 3 ? 2 : 0]);
-    project.preamble =
-        "#include <a.h>\n#define JOIN_(a, b, c, d) a##b##c##d\n#define JOIN(a, b, c, d) JOIN_(a, "
-        "b, c, d)\n#define VALUE JOIN(A, B, C, D)";
-    // a.h leads to b.h, and b.h to c.h. Each sets a digit of VALUE, and c.h probes for d.h.
-    const auto write_header = [&](const std::string& directory, std::size_t level) {
-      std::string text = fmt::format("#define {} {}\n", "ABC"[level], 1 + random() % 2);
-      const std::string next =
-          (random() % 2 == 0 ? "sub/" : "") + (level < 2 ? names[level + 1] : "d.h");
-      const std::string spelled = random() % 2 == 0 ? "<" + next + ">" : '"' + next + '"';
-      text += level < 2
-                  ? "#include " + spelled + "\n"
-                  : "#if __has_include(" + spelled + ")\n#define D 1\n#else\n#define D 0\n#endif\n";
-      project.write(fs::path(directory) / names[level], text);
-    };
-    for (std::size_t level = 0; level < names.size(); ++level) {
-      for (const char* directory : {"far", "far/sub"}) write_header(directory, level);
-    }
+TEST_CASE("what a post hook imports counts") {
+  Project project;
+  project.write("hook/helper.py", "MARK = b'one'\n");
+  Source source = project.source();
+  source.post_hook = project.write(
+      "hook/main.py", "import sys, helper\nopen(sys.argv[1], 'ab').write(helper.MARK)\n");
+  const auto compile = [&] { return Runtime(project.options()).compile(source); };
+  CHECK(compile().bytes.ends_with("one"));
+  CHECK_FALSE(compile().was_compiled);
+  project.write("hook/helper.py", "MARK = b'other'\n");
+  CHECK(compile().bytes.ends_with("other"));
+}
 
-    for (int step = 0; step < 20; ++step) {
-      CAPTURE(seed);
-      CAPTURE(step);
-      const std::string& directory = directories[random() % directories.size()];
-      const std::size_t level = random() % 4;
-      const fs::path file = project / directory / (level < 3 ? names[level] : "d.h");
-      if (fs::exists(file) &&
-          (level == 3 || (directory.starts_with("near") && random() % 2 == 0))) {
-        fs::remove(file);
-      } else if (level == 3) {
-        project.write(file, "");
-      } else {
-        write_header(directory, level);
-      }
-      if (random() % 8 == 0) std::swap(project.include_dirs[0], project.include_dirs[1]);
-
-      const std::string answer = project.get();
-      const bool is_hit = answer.starts_with("cached ");
-      ++(is_hit ? hits : misses);
-      if (is_hit)
-        CHECK(project.get({{"CACHE_DIR", project / fmt::format("fresh{}", step)}}) ==
-              "compiled " + answer.substr(7));
-    }
+TEST_CASE("the compiler behind a launcher counts") {
+  Project project;
+  const auto install = [&](int value) {
+    return project.script("real/g++", fmt::format("exec /usr/bin/g++ -DVALUE={} \"$@\"", value));
+  };
+  project.write("launcher.c", fmt::format("#include <unistd.h>\nint main(int n, char** words) "
+                                          "{{ return execv(\"{}\", words); }}",
+                                          install(1)));
+  project.preamble = "";
+  const auto build = [&](const std::string& flag) {
+    REQUIRE(run_process({{"/usr/bin/gcc", flag, "launcher.c", "-o", "launcher"},
+                         {"PATH=/usr/bin:/bin"},
+                         project / "",
+                         std::chrono::seconds(600)},
+                        [] { return false; })
+                .succeeded);
+  };
+  project.settings["HOST_COMPILER"] = project / "launcher";
+  SUBCASE("that can be watched") {
+    build("-O0");
+    CHECK(project.get() == "compiled 1");
+    CHECK(project.get() == "cached 1");
   }
-  CHECK(hits >= 8);
-  CHECK(misses >= 8);
+  SUBCASE("that is static, and keeps results out of the store") {
+    build("-static");
+    CHECK(project.get() == "compiled 1");
+    CHECK_CONTAINS(project.log(), "launcher cannot be watched");
+  }
+  install(2);
+  CHECK(project.get() == "compiled 2");
+}
+
+TEST_CASE("a relative include never reaches a header in TMPDIR") {
+  ON_EVERY_BACK_END(project);
+  project.environment["TMPDIR"] = project / "scratch/tmp";
+  for (const char* place : {"scratch", "scratch/tmp"})
+    project.write(fs::path(place) / "up/value.h", "#define VALUE 9\n");
+  project.write("a/up/value.h", "#define VALUE 2\n");
+  project.write("a/b/c/other.h", "");
+  project.include_dirs = {project / "a/b/c"};
+  project.preamble =
+      "#include \"../../up/value.h\"\n#if __has_include(\"../../../up/value.h\")\n#error\n#endif";
+  CHECK(project.get() == "compiled 2");
+}
+
+TEST_CASE("a wrapper gets the environment, but no secret") {
+  Project project;
+  project.preamble = "";
+  project.environment["WANTED"] = "7";
+  project.environment["DG_JIT_REMOTE"] = "redis://:password@nowhere.invalid";
+  project.settings["HOST_COMPILER"] = project.script(
+      "bin/c++", "env | grep password && exit 1; exec /usr/bin/g++ -DVALUE=$WANTED \"$@\"");
+  CHECK(project.get() == "compiled 7");
+  project.environment["WANTED"] = "8";
+  CHECK(project.why() == "the variable WANTED has changed");
+}
+
+TEST_CASE("a compiler that is named but missing or broken stops a lookup, and 'none' does not") {
+  ON_EVERY_COMPILER_PROGRAM(project);
+  CHECK(project.get() == "compiled 1");
+  const std::string& setting = project.platform.compiler_setting;
+  CHECK_THROWS_AS(project.get({{setting, project / "missing"}}), ToolchainError);
+  CHECK_THROWS_AS(project.get({{setting, project.script("broken", "exit 1")}}), ToolchainError);
+  CHECK(project.get({{setting, "none"}}) == "cached 1");
 }

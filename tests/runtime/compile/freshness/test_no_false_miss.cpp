@@ -54,7 +54,9 @@ TEST_CASE("another user hits, from another working directory, with relative path
     project.include_dirs = {};
     project.flags = {"-I../far"};
     project.environment["HOME"] = "/nowhere";
-    CHECK(project.get({{"CACHE_DIR", "../cache"}}) == "cached 1");
+    project.settings["CACHE_DIR"] = "../cache";
+    CHECK(project.why() == "hit");
+    CHECK(project.get() == "cached 1");
   });
 }
 
@@ -68,7 +70,7 @@ TEST_CASE("an image with no compiler serves what was prewarmed, and only while i
   CHECK(project.get() == "cached 1");
 
   project.write("near/stdint.h", "");
-  CHECK_CONTAINS(project.why(), "header stdint.h has changed");
+  CHECK_CONTAINS(project.why(), "header stdint.h was absent");
   fs::remove(project / "near/stdint.h");
   project.write("far/value.h", "#define VALUE 2\n");
   CHECK_THROWS_AS(project.get(), ToolchainError);

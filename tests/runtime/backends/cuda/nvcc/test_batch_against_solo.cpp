@@ -200,7 +200,8 @@ TEST_CASE("batch against solo: one dynamic shared array with several alignments"
   CHECK(check_against_solo(kernel("k", "16 << 6 * N"), 2) == 2);
   CHECK(check_against_solo(Sandbox(), {.text = kernel("a", "16") + kernel("b", "1024")},
                            {"a<0>", "b<0>"}) == 2);
-  CHECK(check_against_solo(kernel("k", "1024"), 2) == 0);
+  CHECK(check_against_solo("#define BYTES 16 << 6 * N" + kernel("k", "BYTES"), 2) == 2);
+  CHECK(check_against_solo("#define BYTES 1024" + kernel("k", "BYTES"), 2) == 0);
   CHECK(check_against_solo(kernel("k", "kBytes", "1024"), 2) == 0);
   CHECK(check_against_solo(kernel("k", "kBytes", "16 << 6 * N"), 2) == 2);
 }

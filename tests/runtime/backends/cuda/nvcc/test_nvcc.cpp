@@ -276,3 +276,43 @@ TEST_CASE("a toolkit hits and compiles from a directory with any name") {
   CHECK(runtime.compile({.text = kSimple, .entry = "k<2>"}, "sm_90a").was_compiled);
   CHECK(runtime.store().stats().entries == 2);
 }
+
+TEST_CASE("a toolkit whose cicc is newer than its ptxas is refused") {
+  Sandbox box;
+  const fs::path real = fs::path(real_nvcc(box)).parent_path().parent_path();
+  fs::create_directories(box / "kit/bin");
+  fs::create_directories(box / "kit/nvvm");
+  for (const char* file : {"bin/nvcc", "bin/nvcc.profile"})
+    fs::copy(real / file, box / "kit" / file);
+  for (const char* file : {"bin/ptxas", "nvvm/libdevice", "targets", "include"})
+    fs::create_symlink(real / file, box / "kit" / file);
+  box.script("kit/nvvm/bin/cicc", (real / "nvvm/bin/cicc").string() + R"( "$@" || exit
+    for word; do case $word in *.ptx) sed -i 's/^.version .*/.version 99.9/' $word;; esac; done)");
+  box.environment["CUDA_HOME"] = box / "kit";
+  Runtime runtime(box.options({{"TARGET", "sm_90a"}}));
+  CHECK_CONTAINS(
+      error_of<ToolchainError>([&] { runtime.compile({.text = kSimple, .entry = "k<1>"}); }),
+      "do not fit together");
+  CHECK_FALSE(runtime.probe().can_compile);
+}
+
+TEST_CASE("a diagnosis compiles, so it finds headers that do not work") {
+  Sandbox box;
+  box.write("broken/cuda_runtime.h", "#error wrong release\n");
+  box.settings["NVCC_COMPILER"] =
+      box.script("nvcc", "exec " + real_nvcc(box) + " -I" + (box / "broken").string() + " \"$@\"");
+  const BackendStatus status = Runtime(box.options()).diagnose().front();
+  CHECK(status.toolchain.empty());
+  CHECK_CONTAINS(status.toolchain_problem, "wrong release");
+}
+
+TEST_CASE("an entry's log holds no warning about another kernel of its batch") {
+  const Sandbox box;
+  Source source{.text = "template <int N>\n__global__ void k(int* p) { *p = 1 / N; }"};
+  Runtime runtime(box.options());
+  CHECK(runtime.prewarm(plan_of(source, instances(2))).batches == 1);
+  source.entry = "k<0>";
+  CHECK_CONTAINS(runtime.compile(source, "sm_90a").log, "division by zero");
+  source.entry = "k<1>";
+  CHECK(runtime.compile(source, "sm_90a").log == "");
+}
