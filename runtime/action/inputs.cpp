@@ -56,7 +56,7 @@ class Comparison {
   }
 
   Inputs::Check run() && {
-    if (!align(0, 0)) explain_includes();
+    if (!align(0, 0) && !align_in_another_order()) explain_includes();
     for (const Group& group : inputs_.groups) {
       if (result_.differences.size() < limit_) compare(group);
     }
@@ -154,6 +154,42 @@ class Comparison {
     return (has_old && has_new && corresponds(was, is) && align(was + 1, is + 1)) ||
            (has_old && held_nothing(*before_[was]) && align(was + 1, is)) ||
            (has_new && !shadow(was, is) && align(was, is + 1));
+  }
+
+  // Two directories may also have changed places, if neither has a header that was found in the
+  // other, and none of those goes on searching from where it was found.
+  bool align_in_another_order() {
+    std::vector<const Group*> order;
+    std::map<std::size_t, const Group*> counterparts;  // By their place today.
+    for (std::size_t was = 0; was < before_.size(); ++was) {
+      // An empty one says nothing of the names that were found before a search reached it.
+      if (held_nothing(*before_[was])) continue;
+      std::size_t is = 0;
+      while (is < today_.size() && (counterparts.contains(is) || !corresponds(was, is))) ++is;
+      if (is == today_.size()) return false;
+      for (auto passed = counterparts.upper_bound(is); passed != counterparts.end(); ++passed) {
+        if (!is_unaffected(*before_[was], is, passed->first) ||
+            !is_unaffected(*passed->second, passed->first, is))
+          return false;
+      }
+      counterparts[is] = before_[was];
+    }
+    for (const auto& [is, group] : counterparts) order.push_back(group);
+    before_.swap(order);
+    tried_.clear();
+    const bool is_aligned = align(0, 0);
+    before_.swap(order);
+    return is_aligned;
+  }
+
+  // Whether what was found in a directory, today's `own`, is found whichever side `other` is on.
+  bool is_unaffected(const Group& group, std::size_t own, std::size_t other) {
+    return std::ranges::all_of(group.facts, [&](const Fact& fact) {
+      return fact.state == Fact::State::absent ||
+             (view_.is_absent(below(today_[other].path, fact.name)) &&
+              !contains(view_.read(below(today_[own].path, fact.name)).value_or(""),
+                        "include_next"));
+    });
   }
 
   static bool held_nothing(const Group& group) {

@@ -141,6 +141,21 @@ TEST_CASE("include directories may move, come and go while every search ends as 
   CHECK_CONTAINS(box.changes(), "is not found any more");
 }
 
+TEST_CASE("include directories may change places only if no search notices") {
+  Watched box;
+  box.write("a/x.h", "");
+  box.write("b/y.h", "");
+  bool is_noticed = true;
+  SUBCASE("with different headers") { is_noticed = false; }
+  SUBCASE("with one header in both") { box.write("b/x.h", "other"); }
+  SUBCASE("with #include_next") { box.write("a/x.h", "#include_next <y.h>\n"); }
+  SUBCASE("with one that no search reached") { box.write("a/y.h", "other"); }
+  box.include({"a", "b"});
+  REQUIRE(box.preprocess("#include <x.h>\n#include <y.h>\n") == "");
+  box.include({"b", "a"});
+  CHECK((box.changes() != "") == is_noticed);
+}
+
 TEST_CASE("a header that is named in full does not move with its directory") {
   Watched box;
   const std::string header = box.write("a/x.h", "#include \"y.h\"\n");

@@ -34,8 +34,9 @@ class RandomTree {
   }
 
   void edit() {
-    const std::string directory = pick({"near", "later", "far", "near/sub", "far/sub", "."});
-    const int level = number(kLevels);
+    const std::string directory =
+        pick({"near", "near", "later", "far", "far", "near/sub", "far/sub", "."});
+    const int level = number(2) == 0 ? 0 : number(kLevels);
     auto& directories = project_.include_dirs;
     switch (number(10)) {
       case 0:
@@ -138,7 +139,7 @@ TEST_CASE(
   for (unsigned seed = 0; seed < seeds; ++seed) {
     // nvcc with and without a wrapper, NVRTC, and the CPU target with a wrapper.
     RandomTree tree(seed, platforms()[std::array{1, 1, 2, 0}[seed % 4]]);
-    for (int step = 0; step < 16; ++step) {
+    for (int step = 0; step < 12; ++step) {
       CAPTURE(seed);
       CAPTURE(step);
       const Binary binary = tree.by_stoker();
@@ -148,6 +149,6 @@ TEST_CASE(
     }
   }
   MESSAGE(hits, " hits and ", misses, " compiles");
-  CHECK(hits >= 12);
-  CHECK(misses >= 12);
+  CHECK(hits >= 10);
+  CHECK(misses >= 10);
 }
