@@ -159,7 +159,7 @@ Artifact Stages::finish(const Request& request, const Translated& batch,
   std::string inputs = batch.inputs;
   std::optional<Digest> to_remember;
   std::optional<Assembled> assembled;
-  artifact.log = (batch.translation.log + part.log).substr(0, kLongestStoredLog);
+  artifact.log = batch.translation.log.substr(0, kLongestStoredLog);
   if (identity.toolchain->has_second_stage()) {
     const Digest key = assembly_key(recipe, identity, part.code, env.settings);
     assembled = recall_assembly(key, places, store_, stamps_);

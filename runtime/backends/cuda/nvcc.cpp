@@ -155,7 +155,6 @@ class Nvcc final : public compile::Toolchain {
       dir.run_compiler(command);
       part = {part.symbol, cut(dir.read_output("kernel.ptx"), Command(1), arrays).front().code};
     }
-    if (entries.size() > 1) share_out_messages(translation);
     return translation;
   }
 

@@ -262,26 +262,6 @@ std::vector<std::size_t> slots_named_in(std::string_view messages, std::size_t c
   return named;
 }
 
-void share_out_messages(compile::Translation& batch) {
-  const std::string log = std::exchange(batch.log, {});
-  std::vector<std::string> messages(1);
-  for (std::size_t at = 0, end = 0; at < log.size(); at = end) {
-    end = std::min(log.find('\n', at), log.size() - 1) + 1;
-    const std::string line = log.substr(at, end - at);
-    if (contains(line, "): warning") || line.starts_with("Remark:")) messages.emplace_back();
-    messages.back() += line;
-  }
-  for (const std::string& message : messages) {
-    const std::size_t index = slot_named_in(message);
-    if (index < batch.parts.size()) {
-      batch.parts[index].log +=
-          replace_all(message, fmt::format("<entry {}>", index + 1), "<entry 1>");
-    } else if (!message.starts_with("Remark:")) {
-      batch.log += message;
-    }
-  }
-}
-
 std::vector<Part> cut(std::string ptx, std::span<const std::string> entries,
                       const DynamicSharedArrays& arrays) {
   erase_path_hashes(ptx);

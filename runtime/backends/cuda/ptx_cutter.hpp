@@ -24,9 +24,6 @@ std::string host_address_of(const std::string& entry);
 // The entries whose slots a compiler's messages point at.
 std::vector<std::size_t> slots_named_in(std::string_view messages, std::size_t count);
 
-// Moves each message that points at one entry from the batch's log to that entry's.
-void share_out_messages(compile::Translation& batch);
-
 // One part for each entry. Throws BatchError for an entry that is no kernel.
 std::vector<compile::Translation::Part> cut(std::string ptx, std::span<const std::string> entries,
                                             const DynamicSharedArrays& arrays);

@@ -44,7 +44,6 @@ struct Translation {
     std::string code;    // The binary, or for a toolchain with a second stage, its input.
     // The code may depend on the others in the batch, so the entry has to be translated alone.
     bool needs_solo = false;
-    std::string log;  // The messages that concern this entry alone.
   };
 
   std::vector<Part> parts;  // One an entry.

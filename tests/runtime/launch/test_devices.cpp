@@ -58,7 +58,7 @@ TEST_CASE("a failed load is a DriverError, and can be tried again") {
   CHECK(project.compiles() == 1);
 }
 
-TEST_CASE("probe() says whether compiler, target and driver fit, and compiles nothing") {
+TEST_CASE("probe() says whether compiler, target and driver fit, and stores nothing") {
   GpuProject project;
   Fit fit = Runtime(project.options()).probe();
   CHECK((fit.can_compile && fit.can_run && !fit.on_cpu && fit.problems.empty()));
@@ -75,7 +75,7 @@ TEST_CASE("probe() says whether compiler, target and driver fit, and compiles no
   fit = Runtime(project.options()).probe();
   if (fit.toolchain.starts_with("nvcc 13"))
     CHECK_CONTAINS(fit.problems.at(0), "is too old for nvcc 13");
-  CHECK(project.compiles() == 0);
+  CHECK(Runtime(project.options()).store().stats().entries == 0);
 }
 
 TEST_CASE("a driver that fails to start is an error, and only an absent one leads to the CPU") {

@@ -305,14 +305,3 @@ TEST_CASE("a diagnosis compiles, so it finds headers that do not work") {
   CHECK(status.toolchain.empty());
   CHECK_CONTAINS(status.toolchain_problem, "wrong release");
 }
-
-TEST_CASE("an entry's log holds no warning about another kernel of its batch") {
-  const Sandbox box;
-  Source source{.text = "template <int N>\n__global__ void k(int* p) { *p = 1 / N; }"};
-  Runtime runtime(box.options());
-  CHECK(runtime.prewarm(plan_of(source, instances(2))).batches == 1);
-  source.entry = "k<0>";
-  CHECK_CONTAINS(runtime.compile(source, "sm_90a").log, "division by zero");
-  source.entry = "k<1>";
-  CHECK(runtime.compile(source, "sm_90a").log == "");
-}
