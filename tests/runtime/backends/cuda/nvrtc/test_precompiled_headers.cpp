@@ -5,21 +5,21 @@
 namespace stoker::test {
 namespace {
 
-TEST_CASE_FIXTURE(NvrtcBox, "a second entry reads no header, and gets the code of a first") {
+TEST_CASE_FIXTURE(NvrtcBox, "a second entry uses the precompiled header, and gets the same code") {
   std::string warm;
   {
     Runtime runtime(options());
-    const auto headers_read = [&] { return read_file(files("tmp", ".txt").at(0)); };
+    const auto precompiled_at = [&] { return fs::last_write_time(files("tmp", ".pch").at(0)); };
     runtime.compile(source(1));
-    CHECK_CONTAINS(headers_read(), "value.h");
+    const auto time = precompiled_at();
     warm = runtime.compile(source(0)).bytes;
-    CHECK_FALSE(contains(headers_read(), "value.h"));
+    CHECK((precompiled_at() == time));
     CHECK(files("tmp", ".pch").size() == 1);
   }
   CHECK(fs::is_empty(*this / "tmp"));
   CHECK(compile({{"CACHE_DIR", *this / "other"}}).bytes == warm);
 
-  // Though it read none, it is stored with them.
+  // Though it read no header, it is stored with them.
   CHECK_FALSE(compile().was_compiled);
   write("far/value.h", "#define VALUE 2\n");
   CHECK(compile().was_compiled);
@@ -50,8 +50,8 @@ TEST_CASE_FIXTURE(NvrtcBox, "a header that is edited as NVRTC starts leaves noth
   Runtime runtime(editing);
   edit = "#define VALUE 2\n";
   CHECK(value(runtime, 0) == '2');
-  CHECK(runtime.store().stats().entries == 0);
   write("far/value.h", "#define VALUE 1\n");
+  CHECK_FALSE(Runtime(options()).why(source(0)).hit);
   CHECK(value(runtime, 1) == '1');
   edit = "#define VALUE 3\n";
   CHECK(value(runtime, 2) == '3');
