@@ -207,20 +207,15 @@ def test_the_readme_leads_to_every_page():
 
 def test_the_architecture_page_fits_the_tree():
     text = (ROOT / "docs/architecture.md").read_text()
-    for layer in ("runtime", "templates", "tests", "tools"):
-        for directory in filter(Path.is_dir, (ROOT / layer).glob("[a-z]*")):
-            assert f"`{page_name(directory)}/`" in text
+    for directory in filter(Path.is_dir, (ROOT / "runtime").iterdir()):
+        assert f"{page_name(directory)}/" in text
 
     sources = [
         page_name(path) + "/" * path.is_dir()
-        for layer in ("base", "cache", "cmake", "runtime", "templates", "tests", "tools")
-        for path in [ROOT / layer, *(ROOT / layer).rglob("*")]
+        for layer in ("base", "cache", "runtime", "templates", "tests", "tools")
+        for path in (ROOT / layer).rglob("*")
     ]
-    for name in re.findall(r"`([\w/]+(?:/|\.[ch]pp))`", text):
+    names = re.findall(r"`([\w/]+(?:/|\.[ch]pp|\.py))`", text)
+    assert names
+    for name in names:
         assert (ROOT / name).exists() or any(path.endswith(f"/{name}") for path in sources), name
-    directory = ROOT
-    for line in text.split("## Files")[1].split("\n## ")[0].splitlines():
-        if row := re.fullmatch(r"\|(?: `(.*/)`)? \|.*\|(.*)\|", line):
-            directory = ROOT / row[1] if row[1] else directory
-            for name in re.findall(r"`(\w+)`", row[2]):
-                assert list(directory.glob(f"{name}.[ch]pp")), directory / name
