@@ -5,8 +5,8 @@ using namespace stoker;
 using namespace stoker::test;
 
 TEST_CASE("a template's kernel is found and called, and a warm lookup allocates nothing") {
-  const Engine engine;
-  const CRuntime runtime(engine);
+  const FillProject project;
+  const CRuntime runtime(project);
   const stoker_kernel* kernel = nullptr;
   const std::size_t cold = allocations;
   REQUIRE_OK(runtime.find_fill(3, &kernel));
@@ -51,14 +51,14 @@ TEST_CASE("a template's kernel is found and called, and a warm lookup allocates 
 }
 
 TEST_CASE("every kind of value reaches a template") {
-  Engine engine;
-  engine.write("templates/pick/template.json", R"({
+  FillProject project;
+  project.write("templates/pick/template.json", R"({
     "name": "pick", "params": {"dtype": {"type": "dtype"}, "twice": {"type": "bool"}},
     "args": [{"name": "y", "tensor": "dtype", "shape": [1], "out": true}, {"name": "x", "scalar": "f32"}],
     "cuda": {"source": "pick.cuh", "entry": "pick<{{dtype}}, {{twice}}>", "grid": [1], "block": [1]}})");
-  engine.write("templates/pick/pick.cuh", R"(
+  project.write("templates/pick/pick.cuh", R"(
     template <class T, bool Twice> __global__ void pick(T* y, float x) { *y = Twice ? 2 * x : x; })");
-  const CRuntime runtime(engine);
+  const CRuntime runtime(project);
   float y = 0;
   const int64_t shape[] = {1};
   const stoker_value arguments[] = {stoker_tensor(&y, STOKER_F32, shape, 1), stoker_real(1.25)};
@@ -72,8 +72,8 @@ TEST_CASE("every kind of value reaches a template") {
 }
 
 TEST_CASE("a tensor may be strided, but an output may not overlap an input") {
-  const Engine engine;
-  const CRuntime runtime(engine);
+  const FillProject project;
+  const CRuntime runtime(project);
   std::array<float, 6> memory = {2, 2, 5, -4, 4, 7};
   const std::array<float, 2> w = {1, 3};
   const int64_t rows[] = {2, 2, 3, 1};
@@ -91,8 +91,8 @@ TEST_CASE("a tensor may be strided, but an output may not overlap an input") {
 }
 
 TEST_CASE("wrong values and arguments are refused before a compile") {
-  const Engine engine;
-  const CRuntime runtime(engine);
+  const FillProject project;
+  const CRuntime runtime(project);
   int y = 0;
   const int64_t shape[] = {1};
   const auto call = [&](stoker_value value, stoker_call_options options = {}) {
@@ -114,7 +114,7 @@ TEST_CASE("wrong values and arguments are refused before a compile") {
   CHECK_REFUSED(stoker_call(runtime, nullptr, &good, 1, nullptr), "template_name is null");
   const std::vector<stoker_value> many(65, good);
   CHECK_REFUSED(stoker_call(runtime, "fill", many.data(), many.size(), nullptr), "at most 64");
-  CHECK(engine.compiles() == 0);
+  CHECK(project.compiles() == 0);
 }
 
 TEST_CASE("a kernel from text is launched with its own parameters") {
@@ -161,8 +161,8 @@ TEST_CASE("a kernel from text is launched with its own parameters") {
 }
 
 TEST_CASE("a launch's shape and flags reach the driver") {
-  const GpuEngine engine;
-  const CRuntime runtime(engine);
+  const GpuProject project;
+  const CRuntime runtime(project);
   const stoker_source source{.size = sizeof source, .text = "__global__ void k() {}", .entry = "k"};
   const stoker_kernel* kernel = nullptr;
   REQUIRE_OK(stoker_kernel_from_source(runtime, &source, nullptr, nullptr, &kernel));
@@ -173,17 +173,17 @@ TEST_CASE("a launch's shape and flags reach the driver") {
                                     .flags = STOKER_LAUNCH_DEPENDENT,
                                     .cluster = {2}};
   REQUIRE_OK(stoker_kernel_launch(kernel, &config, nullptr, nullptr, 0));
-  const doubles::Launch launch = engine.driver.control().take_launches().at(0);
+  const doubles::Launch launch = project.driver.control().take_launches().at(0);
   CHECK((launch.grid == doubles::Extent{4, 3, 2} && launch.block == doubles::Extent{32, 2, 1}));
   CHECK((launch.cluster == doubles::Extent{2, 1, 1} && launch.shared_bytes == 256));
   CHECK((launch.dependent && !launch.cooperative));
 }
 
 TEST_CASE("compiling gives a binary, which follows its headers after a refresh") {
-  const Engine engine;
-  const CRuntime runtime(engine);
-  const std::string text = engine.source().text;
-  const char* const directory = engine.include_dirs[1].c_str();
+  const FillProject project;
+  const CRuntime runtime(project);
+  const std::string text = project.source().text;
+  const char* const directory = project.include_dirs[1].c_str();
   const stoker_source source{.size = sizeof source,
                              .text = text.c_str(),
                              .include_dirs = &directory,
@@ -197,7 +197,7 @@ TEST_CASE("compiling gives a binary, which follows its headers after a refresh")
   CHECK(std::string(info.target) == "host");
   CHECK(info.was_compiled);
 
-  engine.write("far/value.h", "#define VALUE 22\n");
+  project.write("far/value.h", "#define VALUE 22\n");
   REQUIRE_OK(stoker_refresh(runtime));
   REQUIRE_OK(stoker_compile_source(runtime, &source, nullptr, binary.out()));
   CHECK(std::string(ask(stoker_binary_describe, binary).symbol) == "value_22");

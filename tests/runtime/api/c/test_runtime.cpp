@@ -146,19 +146,19 @@ TEST_CASE("each thread has its own last error, which a success leaves alone") {
 }
 
 TEST_CASE("a missing compiler is named") {
-  const Engine engine;
+  const FillProject project;
   const stoker_kernel* kernel = nullptr;
-  CHECK_FAILS(CRuntime(engine, {{"HOST_COMPILER", "/no/c++"}}).find_fill(1, &kernel),
+  CHECK_FAILS(CRuntime(project, {{"HOST_COMPILER", "/no/c++"}}).find_fill(1, &kernel),
               STOKER_TOOLCHAIN_ERROR, "/no/c++");
   CHECK(kernel == nullptr);
 }
 
 TEST_CASE("a driver's failure comes with its code") {
-  const GpuEngine engine;
-  const CRuntime runtime(engine);
+  const GpuProject project;
+  const CRuntime runtime(project);
   const stoker_kernel* kernel = nullptr;
   runtime.device();
-  engine.driver.control().fail_next("cuLibraryLoadData", 2);
+  project.driver.control().fail_next("cuLibraryLoadData", 2);
   CHECK_FAILS(runtime.find_fill(1, &kernel), STOKER_DRIVER_ERROR, "OUT_OF_MEMORY");
   CHECK(stoker_last_driver_code() == 2);
   CHECK_REFUSED(runtime.find_fill(0, &kernel), "n");
@@ -166,15 +166,15 @@ TEST_CASE("a driver's failure comes with its code") {
 }
 
 TEST_CASE("C++ callers catch the shared library's errors by type") {
-  const Engine engine;
-  Runtime runtime(engine.options());
+  const FillProject project;
+  Runtime runtime(project.options());
   CHECK_THROWS_AS(runtime.kernel("fil", {}), InputError);
   CHECK_THROWS_AS(runtime.kernel("fil", {}), Error);
   CHECK_THROWS_AS(runtime.kernel("fill", {{"n", 13}}), CompileError);
   CHECK_THROWS_AS(runtime.kernel("fill", {{"n", 1}}, {.on_miss = OnMiss::error}), MissError);
-  CHECK_THROWS_AS(Runtime(engine.options({{"HOST_COMPILER", "/no/c++"}})).compile(engine.source()),
+  CHECK_THROWS_AS(Runtime(project.options({{"HOST_COMPILER", "/no/c++"}})).compile(project.source()),
                   ToolchainError);
-  engine.hold();
+  project.hold();
   const KernelFuture future = runtime.request("fill", {{"n", 1}});
   CHECK_THROWS_AS(future.get(KernelFuture::Clock::now()), Timeout);
   future.cancel();

@@ -8,21 +8,21 @@ using namespace stoker;
 using namespace stoker::test;
 
 TEST_CASE("a future times out, is cancelled, or gives its kernel") {
-  const Engine engine;
-  const CRuntime runtime(engine);
+  const FillProject project;
+  const CRuntime runtime(project);
   OwnedFuture future;
   const stoker_kernel* kernel = nullptr;
   int32_t ready = 1;
-  engine.hold();
+  project.hold();
   REQUIRE_OK(runtime.request_fill(2, future));
-  engine.await_held();
+  project.await_held();
   REQUIRE_OK(stoker_future_ready(future, &ready));
   CHECK_FALSE(ready);
   CHECK_FAILS(stoker_future_get(future, 0.001, &kernel), STOKER_TIMEOUT, "deadline");
   CHECK_REFUSED(stoker_future_get(future, NAN, &kernel), "not a number");
 
   SUBCASE("to its end") {
-    engine.let_go();
+    project.let_go();
     REQUIRE_OK(stoker_future_get(future, INFINITY, &kernel));
     CHECK(ask(stoker_kernel_describe, kernel).was_compiled);
   }
@@ -40,7 +40,7 @@ TEST_CASE("a future times out, is cancelled, or gives its kernel") {
 }
 
 TEST_CASE("a plan is prewarmed, and then preloaded from the store") {
-  const Engine engine;
+  const FillProject project;
   OwnedPlan plan;
   OwnedReport report;
   const stoker_named_value values[] = {{"n", stoker_int(13)}, {"n", stoker_text("1")}};
@@ -57,7 +57,7 @@ TEST_CASE("a plan is prewarmed, and then preloaded from the store") {
       .progress = [](void* user,
                      const stoker_progress* now) { *static_cast<stoker_progress*>(user) = *now; },
       .progress_user = &last};
-  REQUIRE_OK(stoker_prewarm(CRuntime(engine), plan, &options, report.out()));
+  REQUIRE_OK(stoker_prewarm(CRuntime(project), plan, &options, report.out()));
   auto info = ask(stoker_report_describe, report);
   CHECK((info.distinct == 4 && info.compiled == 3 && info.failed == 1 && info.loaded == 0));
   CHECK((last.distinct == 4 && last.compiled == 3 && last.failed == 1));
@@ -68,28 +68,28 @@ TEST_CASE("a plan is prewarmed, and then preloaded from the store") {
   CHECK_CONTAINS(failure.message, "unlucky");
   CHECK_REFUSED(stoker_report_failure(report, 1, &failure), "beyond the 1 failures");
 
-  const CRuntime runtime(engine);
+  const CRuntime runtime(project);
   CHECK_FAILS(stoker_prewarm(runtime, plan, nullptr, nullptr), STOKER_COMPILE_ERROR, "1 of 4");
   const int32_t ordinal = 0;
   const stoker_warm_options on_first{
       .size = sizeof on_first, .devices = &ordinal, .device_count = 1};
   CHECK_REFUSED(stoker_prewarm(runtime, plan, &on_first, nullptr), "not devices");
   const std::string file =
-      engine.write("plan.json", R"({"kernels": [{"template": "fill", "with": {"n": [1, 2]}}]})");
+      project.write("plan.json", R"({"kernels": [{"template": "fill", "with": {"n": [1, 2]}}]})");
   REQUIRE_OK(stoker_plan_create(file.c_str(), plan.out()));
   REQUIRE_OK(stoker_preload(runtime, plan, &on_first, report.out()));
   info = ask(stoker_report_describe, report);
   CHECK((info.cached == 2 && info.compiled == 0 && info.loaded == 2));
-  CHECK_REFUSED(stoker_plan_create((engine / "absent.json").c_str(), plan.out()), "absent.json");
+  CHECK_REFUSED(stoker_plan_create((project / "absent.json").c_str(), plan.out()), "absent.json");
 }
 
 TEST_CASE("a model is derived, checked and prewarmed, and is then a history") {
-  const Engine engine;
-  engine.write("templates/norm/k.cuh", "template <int N> __global__ void k() {}");
-  engine.write("templates/norm/template.json", R"({
+  const FillProject project;
+  project.write("templates/norm/k.cuh", "template <int N> __global__ void k() {}");
+  project.write("templates/norm/template.json", R"({
     "params": {"n": {"type": "int"}}, "cuda": {"source": "k.cuh", "entry": "k<{{n}}>"},
     "layers": [{"kind": "attention", "with": {"n": "layer.heads + layer.tokens"}}]})");
-  const std::string config = engine.write("config.json", R"({"model_type": "llama",
+  const std::string config = project.write("config.json", R"({"model_type": "llama",
     "hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 8, "vocab_size": 64})");
   const char* const name = "norm";
   const stoker_model model{.size = sizeof model,
@@ -98,7 +98,7 @@ TEST_CASE("a model is derived, checked and prewarmed, and is then a history") {
                            .max_tokens = 100,
                            .templates = &name,
                            .template_count = 1};
-  const CRuntime runtime(engine);
+  const CRuntime runtime(project);
   OwnedPlan plan;
   OwnedPlan derived;
   OwnedReport report;
@@ -120,7 +120,7 @@ TEST_CASE("a model is derived, checked and prewarmed, and is then a history") {
   REQUIRE_OK(stoker_report_missing(report, 0, &item));
   CHECK_CONTAINS(item.message, "new");
   CHECK_REFUSED(stoker_report_spill(report, 0, &spill), "beyond the 0");
-  CHECK(engine.compiles() == 0);
+  CHECK(project.compiles() == 0);
   REQUIRE_OK(stoker_prewarm(runtime, derived, nullptr, nullptr));
   REQUIRE_OK(stoker_prewarm(runtime, plan, &check, nullptr));
 
@@ -135,11 +135,11 @@ TEST_CASE("a model is derived, checked and prewarmed, and is then a history") {
 }
 
 TEST_CASE("a plan's fact stands in for a device") {
-  const Engine engine;
-  engine.write("templates/wide/template.json", R"({
+  const FillProject project;
+  project.write("templates/wide/template.json", R"({
     "name": "wide", "params": {"n": {"type": "int", "default": "device.sm_count"}}, "args": [],
     "cuda": {"source": "wide.cuh", "entry": "wide<{{n}}>", "grid": [1], "block": [1]}})");
-  engine.write("templates/wide/wide.cuh",
+  project.write("templates/wide/wide.cuh",
                "template <int N> __global__ void wide() { static_assert(N == 777); }");
   OwnedPlan plan;
   OwnedReport report;
@@ -148,19 +148,19 @@ TEST_CASE("a plan's fact stands in for a device") {
   REQUIRE_OK(stoker_plan_add_template(plan, "wide", nullptr, 0, nullptr, 0));
   const char* const target = "host";
   const stoker_warm_options options{.size = sizeof options, .targets = &target, .target_count = 1};
-  const CRuntime runtime(engine);
+  const CRuntime runtime(project);
   REQUIRE_OK(stoker_prewarm(runtime, plan, &options, report.out()));
   CHECK(ask(stoker_report_describe, report).compiled == 1);
   CHECK_REFUSED(stoker_preload(runtime, plan, &options, nullptr), "not targets");
 }
 
 TEST_CASE("after a seal the hook hears of misses, and the log of warnings") {
-  const Engine engine;
+  const FillProject project;
   std::string warnings;
   const auto log = [](void* user, int32_t level, const char* message) {
     if (level == STOKER_LOG_WARNING) static_cast<std::string*>(user)->append(message);
   };
-  const CRuntime runtime(engine, {}, {.log = log, .log_user = &warnings});
+  const CRuntime runtime(project, {}, {.log = log, .log_user = &warnings});
   std::string heard;
   const auto hook = [](void* user, const stoker_miss* miss) {
     std::string& text = *static_cast<std::string*>(user);
@@ -184,8 +184,8 @@ TEST_CASE("after a seal the hook hears of misses, and the log of warnings") {
 }
 
 TEST_CASE("an exception from a callback becomes the status of its type") {
-  const Engine engine;
-  const CRuntime runtime(engine);
+  const FillProject project;
+  const CRuntime runtime(project);
   const auto miss_with = [&](void (*hook)(void*, const stoker_miss*)) {
     const stoker_kernel* kernel = nullptr;
     REQUIRE_OK(stoker_seal(runtime, STOKER_ON_MISS_ERROR, hook, nullptr));
