@@ -181,6 +181,11 @@ const Stamp* FileView::stamp(const std::string& path) {
   return item->second ? &*item->second : nullptr;
 }
 
+bool FileView::is_current() const {
+  return std::ranges::all_of(seen_,
+                             [](const auto& seen) { return stamp_of(seen.first) == seen.second; });
+}
+
 bool FileView::is_absent(const std::string& path) {
   constexpr int kQuestionsWorthAListing = 8;
   const std::size_t slash = path.rfind('/');

@@ -81,6 +81,8 @@ class FileView {
   // As stamp() == nullptr. A compile looks for thousands of paths in a few directories, so these
   // answers come from the directories' listings.
   bool is_absent(const std::string& path);
+  // Whether every path that it has looked at is still as it was then.
+  bool is_current() const;
 
  private:
   struct Directory {

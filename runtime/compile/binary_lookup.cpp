@@ -57,7 +57,7 @@ std::vector<std::size_t> BinaryLookup::look_up(std::span<const Request> requests
   for (const auto& [index, reason] :
        search(requests, with_log || env_.settings.ptxas_verbose, on_hit)) {
     misses.push_back(index);
-    on_miss_(requests[index], reason);
+    listener_.on_miss(requests[index], reason);
   }
   return misses;
 }
@@ -78,12 +78,16 @@ std::vector<BinaryLookup::Missed> BinaryLookup::retry(std::span<const Request> r
 
 std::variant<Artifact, MissReason> BinaryLookup::find(const Request& request, bool with_log) {
   MissReason reason = MissReason::unknown_key;
+  const auto seen = checker();
   // A dump needs the front end's output, which is not stored.
-  if (auto hit = checker()->find(request, &reason);
+  if (auto hit = seen->find(request, &reason);
       hit && !lacks_dump(request, hit->binary, env_.settings)) {
     ++(hit->entry.in_bundle ? metrics_.bundle_hits : metrics_.store_hits);
     store_.touch(hit->entry);
-    Artifact artifact{.binary = std::move(hit->binary), .symbol = std::move(hit->entry.symbol)};
+    Artifact artifact{.binary = std::move(hit->binary),
+                      .symbol = std::move(hit->entry.symbol),
+                      .inputs = hit->entry.headers,
+                      .view = seen->serial};
     if (with_log) artifact.log = Details::parse(store_.read(hit->entry.metadata).value_or("")).log;
     return artifact;
   }
@@ -123,7 +127,9 @@ std::vector<BinaryLookup::Missed> BinaryLookup::fetch(std::span<const Request> r
     hits.insert(misses[i].index);
     on_hit(misses[i].index, {.binary = std::string(binary),
                              .symbol = entry.symbol,
-                             .log = with_log ? Details::parse(details).log : ""});
+                             .log = with_log ? Details::parse(details).log : "",
+                             .inputs = entry.headers,
+                             .view = seen->serial});
   };
   // The server may have evicted a part of one entry, and still hold another whole.
   std::size_t tried_before = 0;
@@ -175,8 +181,11 @@ std::shared_ptr<FreshnessChecker> BinaryLookup::new_checker() const {
 
 void BinaryLookup::look_again() {
   auto fresh = new_checker();
-  const Lock lock(mutex_);
-  checker_.swap(fresh);
+  {
+    const Lock lock(mutex_);
+    checker_.swap(fresh);
+  }
+  listener_.on_new_look();
 }
 
 void BinaryLookup::keep(const Request& request, const Artifact& artifact, std::uint64_t epoch) {

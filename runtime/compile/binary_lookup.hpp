@@ -26,23 +26,28 @@ class BinaryLookup {
   };
 
   using OnHit = std::function<void(std::size_t index, Artifact)>;
-  using OnMiss = std::function<void(const Request&, MissReason)>;
+
+  // Both are called with no lock held.
+  struct Listener {
+    std::function<void(const Request&, MissReason)> on_miss;
+    std::function<void()> on_new_look;  // From look_again().
+  };
 
   // All of these references must outlive it.
   BinaryLookup(const BackendFor& backend_for, const ProcessEnv& env, const action::Log& log,
-               Metrics& metrics, cache::Cache& store, action::StampCache& stamps, OnMiss on_miss)
+               Metrics& metrics, cache::Cache& store, action::StampCache& stamps, Listener listener)
       : backend_for_(backend_for),
         env_(env),
         log_(log),
         metrics_(metrics),
         store_(store),
         stamps_(stamps),
-        on_miss_(std::move(on_miss)) {}
+        listener_(std::move(listener)) {}
 
   // Hands over the hits and returns the misses. Both are counted, and logged under DEBUG.
   // `with_log` says whether a hit comes with the compiler's log.
   std::vector<Missed> search(std::span<const Request> requests, bool with_log, const OnHit& on_hit);
-  // The same for kernels that are wanted now, so `on_miss` is told of the misses.
+  // The same for kernels that are wanted now, so the listener is told of the misses.
   std::vector<std::size_t> look_up(std::span<const Request> requests, bool with_log,
                                    const OnHit& on_hit);
   // Looks once more for requests that have missed before. It counts hits, but no misses.
@@ -77,7 +82,7 @@ class BinaryLookup {
   Metrics& metrics_;
   cache::Cache& store_;
   action::StampCache& stamps_;
-  const OnMiss on_miss_;
+  const Listener listener_;
   std::atomic<std::uint64_t> epoch_ = 0;
   std::mutex mutex_;
   std::shared_ptr<FreshnessChecker> checker_ = new_checker();

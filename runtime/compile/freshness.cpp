@@ -121,6 +121,11 @@ std::vector<std::string> FreshnessChecker::input_differences(const Recipe& recip
   return result.differences;
 }
 
+bool FreshnessChecker::is_current() {
+  const Lock lock(mutex_);
+  return view_.is_current();
+}
+
 std::optional<MissReason> FreshnessChecker::obstacle(const Request& request,
                                                      const cache::Entry& entry,
                                                      std::string_view headers) {

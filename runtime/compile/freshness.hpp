@@ -58,7 +58,14 @@ class FreshnessChecker {
   // FreshnessChecker.
   const CompilerIdentity& identity(const Recipe& recipe);
 
+  // Whether no file that it has looked at has changed since.
+  bool is_current();
+
+  const std::uint64_t serial = ++last_serial;
+
  private:
+  static inline std::atomic<std::uint64_t> last_serial = 0;
+
   struct Examined {
     std::unique_ptr<Toolchain> toolchain;
     CompilerIdentity identity;

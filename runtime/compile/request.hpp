@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -67,9 +69,11 @@ struct Artifact {
   std::string binary;
   std::string symbol;
   std::string log;
+  std::optional<Digest> inputs;  // The blob of its entry that lists them, if it has an entry.
+  std::uint64_t view = 0;        // The FreshnessChecker that found it fresh. 0 after a compile.
   bool was_compiled = false;
   std::string why_not_stored;  // Empty if it is in the store.
-  bool store_failed = false;   // Nothing else kept it out.
+  bool store_failed = false;   // It would have been stored, had the store been writable.
 };
 
 }  // namespace stoker::compile

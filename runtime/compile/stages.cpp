@@ -204,6 +204,7 @@ Artifact Stages::finish(const Request& request, const Translated& batch,
                            seconds_since(start)};
     const action::Span span(metrics_.trace, "store", record.name);
     artifact.store_failed = !store_.put({&record, 1});
+    if (!artifact.store_failed) artifact.inputs = digest_of(record.headers);
     if (artifact.store_failed) artifact.why_not_stored = "the store cannot be written";
     if (to_remember && assembled) remember_assembly(*to_remember, *assembled, store_);
   } else {

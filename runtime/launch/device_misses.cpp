@@ -29,7 +29,7 @@ const LoadedKernel& DeviceState::acquire(const KernelRequest& wanted, OnMiss pol
   const compile::Request& request = wanted.request;
   const LoadedKernel* stored = nullptr;
   compiler_.lookup.look_up({&request, 1}, false, [&](std::size_t, compile::Artifact hit) {
-    stored = &load(wanted, compiler_.accept(request, std::move(hit)));
+    stored = &load(wanted, compiler_.accept_for_loading(request, std::move(hit)));
   });
   if (stored != nullptr) return *stored;
 
@@ -130,7 +130,7 @@ std::shared_ptr<Future> DeviceState::start(const KernelRequest& wanted, Start ho
   const auto load_it = [this, wanted, how](compile::Outcome outcome) -> const LoadedKernel& {
     if (const LoadedKernel* kernel = kernels_.find(wanted.id)) return *kernel;
     try {
-      return load(wanted, compiler_.accept(wanted.request, std::move(outcome)));
+      return load(wanted, compiler_.accept_for_loading(wanted.request, std::move(outcome)));
     } catch (const Error& error) {
       // No caller waits for this one, so its error would go unheard.
       if (how == Start::compile_behind_fallback && !compiler_.is_cancelled())

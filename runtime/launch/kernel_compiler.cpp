@@ -45,7 +45,7 @@ KernelCompiler::KernelCompiler(const RuntimeOptions& options, Dependencies depen
       store(action::cache_config(settings, log)),
       stamps(store),
       lookup(backend_for_, env, log, metrics, store, stamps,
-             std::bind_front(&KernelCompiler::report_miss, this)),
+             {std::bind_front(&KernelCompiler::report_miss, this), [this] { follow_changes(); }}),
       stages(backend_for_, log, metrics, store, stamps),
       scheduler({env, log, metrics, store, lookup, stages, clock()}, *dependencies_.threads),
       policy_(settings.on_miss) {
@@ -204,7 +204,21 @@ void KernelCompiler::report_miss(const compile::Request& request, compile::MissR
   if (hook) (*hook)(describe_miss(request, reason));
 }
 
+Binary KernelCompiler::accept_for_loading(const compile::Request& request,
+                                          compile::Outcome outcome) {
+  const auto* artifact = std::get_if<compile::Artifact>(&outcome);
+  if (artifact != nullptr && loaded_.add(request.recipe, *artifact)) follow_changes();
+  return accept(request, std::move(outcome));
+}
+
+void KernelCompiler::follow_changes() {
+  if (!loaded_.has_changed()) return;
+  log.debug("a header of a loaded kernel has changed, so kernels are looked up again");
+  refresh();
+}
+
 void KernelCompiler::refresh() {
+  loaded_.clear();
   store.refresh();
   lookup.look_again();
   lookup.forget_kept();

@@ -16,6 +16,7 @@
 #include <stoker/runtime.hpp>
 
 #include "runtime/compile/binary_lookup.hpp"
+#include "runtime/compile/change_watch.hpp"
 #include "runtime/compile/request.hpp"
 #include "runtime/compile/scheduler/scheduler.hpp"
 #include "runtime/launch/dependencies.hpp"
@@ -72,6 +73,9 @@ class KernelCompiler {
   // Reads the binary, and applies the settings that check and report kernels. Throws CompileError.
   Binary accept(const compile::Request& request, compile::Outcome outcome) const;
 
+  // The same for a binary that will be served from memory, so its inputs are watched from now on.
+  Binary accept_for_loading(const compile::Request& request, compile::Outcome outcome);
+
   // Runs a part of a call that may wait, inside RuntimeOptions::around_wait.
   void may_wait(const std::function<void(const std::stop_token&)>& work) const;
 
@@ -80,6 +84,8 @@ class KernelCompiler {
 
   const RuntimeOptions& options() const { return options_; }
   void refresh();
+  // Refreshes if a header of a loaded kernel has changed.
+  void follow_changes();
   // Goes up with each refresh().
   std::uint64_t generation() const { return generation_.load(std::memory_order_acquire); }
 
@@ -112,6 +118,7 @@ class KernelCompiler {
                                  const std::string& target) const;
   void report_miss(const compile::Request& request, compile::MissReason reason);
 
+  compile::ChangeWatch loaded_{[this] { return lookup.new_checker(); }};
   std::atomic<OnMiss> policy_;
   std::atomic<std::uint64_t> generation_ = 0;
   std::mutex mutex_;

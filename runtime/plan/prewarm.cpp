@@ -38,7 +38,8 @@ class Tally {
         throw CompileError(fmt::format("{} was compiled, but not stored: {}", request.name(),
                                        artifact->why_not_stored));
       }
-      const Binary binary = compiler_.accept(request, std::move(outcome));
+      const Binary binary = use_ ? compiler_.accept_for_loading(request, std::move(outcome))
+                                 : compiler_.accept(request, std::move(outcome));
       if (use_) use_(index, binary);
       note_spills(index, binary);
       successes_[index] = binary.was_compiled;
@@ -196,6 +197,7 @@ KernelRequest wanted_by(DeviceState& device, PlannedKernel kernel) {
 
 PrewarmReport load_all(const Plan& plan, const std::vector<int>& ordinals, RuntimeState& runtime,
                        const std::stop_token& stop, const OnProgress& report_progress) {
+  runtime.compiler.follow_changes();  // Now, or it would undo this preload halfway.
   ExpandedPlan expanded;
   std::map<std::size_t, std::map<std::pair<int, Digest>, KernelRequest>> takers;
   // Start again if refresh() ran meanwhile, or kernels of the old templates would count as current.

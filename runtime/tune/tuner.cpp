@@ -148,7 +148,7 @@ class Tuner {
           candidate->report.problem = fmt::format("{}: {}", what, error.what());
       };
       try {
-        load(compiler_.accept(requests[i], std::move(outcomes[i])), takers[i]);
+        load(compiler_.accept_for_loading(requests[i], std::move(outcomes[i])), takers[i]);
       } catch (const CompileError& error) {
         if (i == 0) throw;  // The default's.
         drop("does not compile", error);

@@ -40,6 +40,28 @@ TEST_CASE_FIXTURE(FillProject,
   CHECK(written_by(first, runtime) == 1);
 }
 
+TEST_CASE_FIXTURE(FillProject,
+                  "once a Runtime has seen that a header changed, all lookups follow") {
+  const auto source = [&](const std::string& entry) {
+    return Source{
+        .text = "#include <value.h>\ntemplate <int> __global__ void k(int* p) { *p = VALUE; }",
+        .entry = entry,
+        .include_dirs = include_dirs};
+  };
+  Runtime runtime(options());
+  CHECK(written_by(runtime.kernel(source("k<1>")), runtime) == 1);
+  SUBCASE("an edit, seen by a compile") {
+    write("far/value.h", "#define VALUE 2");
+    runtime.compile(source("k<2>"));
+  }
+  SUBCASE("a header that hides another, seen by a stored kernel") {
+    write("near/value.h", "#define VALUE 2");
+    Runtime(options()).compile(source("k<2>"));
+    CHECK(written_by(runtime.kernel(source("k<2>")), runtime) == 2);
+  }
+  CHECK(written_by(runtime.kernel(source("k<1>")), runtime) == 2);
+}
+
 TEST_CASE_FIXTURE(FillProject, "a header that is edited while preload() loads is seen") {
   write("headers/value.h", "#define VALUE 1");
   const Source source{.text = R"(#include <value.h>

@@ -172,8 +172,9 @@ TEST_CASE("C++ callers catch the shared library's errors by type") {
   CHECK_THROWS_AS(runtime.kernel("fil", {}), Error);
   CHECK_THROWS_AS(runtime.kernel("fill", {{"n", 13}}), CompileError);
   CHECK_THROWS_AS(runtime.kernel("fill", {{"n", 1}}, {.on_miss = OnMiss::error}), MissError);
-  CHECK_THROWS_AS(Runtime(project.options({{"HOST_COMPILER", "/no/c++"}})).compile(project.source()),
-                  ToolchainError);
+  CHECK_THROWS_AS(
+      Runtime(project.options({{"HOST_COMPILER", "/no/c++"}})).compile(project.source()),
+      ToolchainError);
   project.hold();
   const KernelFuture future = runtime.request("fill", {{"n", 1}});
   CHECK_THROWS_AS(future.get(KernelFuture::Clock::now()), Timeout);

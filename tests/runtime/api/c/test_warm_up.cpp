@@ -140,7 +140,7 @@ TEST_CASE("a plan's fact stands in for a device") {
     "name": "wide", "params": {"n": {"type": "int", "default": "device.sm_count"}}, "args": [],
     "cuda": {"source": "wide.cuh", "entry": "wide<{{n}}>", "grid": [1], "block": [1]}})");
   project.write("templates/wide/wide.cuh",
-               "template <int N> __global__ void wide() { static_assert(N == 777); }");
+                "template <int N> __global__ void wide() { static_assert(N == 777); }");
   OwnedPlan plan;
   OwnedReport report;
   REQUIRE_OK(stoker_plan_create(nullptr, plan.out()));
