@@ -4,12 +4,15 @@ import contextlib
 import http.client
 import http.server
 import json
+import shutil
 import socket
 import subprocess
 import threading
 import time
 import types
 from pathlib import Path
+
+import pytest
 
 BIN = Path(__file__).resolve().parents[2] / ".deps/servers/bin"
 SECRET = "hunter2hunter2"
@@ -78,6 +81,8 @@ def registry(directory, certificate=None):
 @contextlib.contextmanager
 def s3_server(directory):
     """Yields the endpoint. The bucket `kernels` needs the key `me`, and `open` needs none."""
+    if not (BIN / "weed").exists() and not shutil.which("micromamba"):
+        pytest.skip("the S3 server comes from conda-forge, and this machine has no micromamba")
     names = [
         f"{part}.port{kind}"
         for part in ("s3", "master", "volume", "filer")

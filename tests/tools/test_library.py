@@ -11,7 +11,7 @@ def test_it_exports_only_the_public_api_and_needs_no_driver(stoker):
     versions = dict(name.split("@@") for name in names if "@@" in name)
     assert set(names) - {f"{name}@@{version}" for name, version in versions.items()} == {
         "STOKER_1",
-        "STOKER_CXX_1.0",
+        "STOKER_CXX_1.1",
     }
     assert versions["stoker_version"] == "STOKER_1"
     names = list(versions)

@@ -177,12 +177,16 @@ need_servers() {
   need_packages skopeo openssl
   need_wheels manifests
   cmp -s "$wanted" "$directory/installed.txt" && return
-  command -v micromamba >/dev/null || fail "the tests get seaweedfs from conda-forge; install micromamba"
   say "Installing in .deps/servers: docker-registry $(grep -v '^#' "$wanted" | xargs)"
   rm -rf "$directory"
-  micromamba create --quiet --yes --prefix "$directory" --channel conda-forge --file "$wanted" >&2
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$directory" --channel conda-forge --file "$wanted" >&2
+  else
+    say "Going on without the tests of S3, whose server comes from conda-forge through micromamba."
+    mkdir -p "$directory/bin"
+  fi
   # Installing Debian's package would add a system service, so it is only unpacked.
   (cd "$directory" && apt-get -qq download docker-registry && dpkg-deb -x docker-registry_*.deb debian &&
     rm docker-registry_*.deb && ln -s ../debian/usr/bin/docker-registry bin/) >&2
-  cp "$wanted" "$directory/installed.txt"
+  [[ ! -x $directory/bin/weed ]] || cp "$wanted" "$directory/installed.txt"
 }
