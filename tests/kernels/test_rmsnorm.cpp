@@ -140,7 +140,7 @@ TEST_CASE("rmsnorm adds eps, and sums in f32") {
   check({.dtype = DType::f16, .rows = 2, .cols = 7168, .exponent = 14});
 }
 
-TEST_CASE("rmsnorm's general kernel is right for every shape, and is one for each dtype") {
+TEST_CASE("rmsnorm's fallback kernel is right for every shape, and is one for each dtype") {
   for (const char* target : {"host", "host-dav-2201", "host-dav-3510"}) {
     INFO(std::string(target));
     Cpu fresh({{"TARGET", target}, {"ON_MISS", "fallback"}});

@@ -352,7 +352,7 @@ TEST_CASE("a fallback replaces its params, and the defaults that follow from the
   CHECK_FALSE(with_fallback("{}").has_fallback());
 }
 
-TEST_CASE("a general kernel has its own source and shape, and the request's arguments") {
+TEST_CASE("a fallback kernel has its own source and shape, and the request's arguments") {
   const Template kernel = with_fallback(R"({"cols": 0})");
   const Scope exact = specialized(kernel, {{"cols", 128}, {"rows", 3}});
   const std::array<Argument, 1> arguments = {tensor(f32, {3, 128})};

@@ -21,7 +21,7 @@ Target source_target() {
            "static void f() { auto p = reinterpret_cast<void*>(&k<unsigned int, 1'0>); }\n",
            "auto s = R\"x(\")x\" u8\"\\\"\" '\\''; constexpr int n = 16;\n# 3 \"a.h\"\n"
            "extern __attribute__((shared)) __attribute__((aligned(n))) char tile[];\n",
-           "#include <e.h>\n/*"},
+           "#include <e.h>\n/* c */"},
           run};
 }
 

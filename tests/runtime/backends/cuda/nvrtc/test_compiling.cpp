@@ -20,7 +20,7 @@ TEST_CASE_FIXTURE(NvrtcBox, "NVRTC has keys of its own, also where there is no c
   CHECK_CONTAINS(error_of<ToolchainError>([&] { compile(); }), "no libnvrtc");
 }
 
-TEST_CASE_FIXTURE(NvrtcBox, "NVRTC compiles every built-in, its general kernel, and the sample") {
+TEST_CASE_FIXTURE(NvrtcBox, "NVRTC compiles every built-in, its fallback kernel, and the sample") {
   Runtime runtime(options({{"CHECK_NO_SPILLS", "1"}}));
   const std::array targets = {"sm_80", "sm_90a", "sm_100f"};
   std::size_t turn = 0;
