@@ -187,7 +187,9 @@ constexpr Definition kTable[] = {
      "`fallback`"},
     {"USE_NVRTC", "0", turns_on<&S::use_nvrtc>,
      "Compiles CUDA kernels with NVRTC, under keys of their own"},
-    {"NVCC_COMPILER", "", into<&S::nvcc_compiler>, "nvcc, or a wrapper script for it"},
+    {"NVCC_COMPILER", "", into<&S::nvcc_compiler>,
+     "nvcc, or a wrapper script for it. Here and in the next two, `none` means that there is no "
+     "compiler"},
     {"BISHENG_COMPILER", "", into<&S::bisheng_compiler>, "bisheng, or a wrapper script for it"},
     {"HOST_COMPILER", "", into<&S::host_compiler>,
      "The C++ compiler for the CPU targets, and nvcc's host compiler"},

@@ -73,6 +73,12 @@ def select(stoker, plan, *options, **expected):
     return run(stoker, sys.executable, script, plan, *options, **expected)
 
 
+def parameter_size(arg):
+    if "map" in arg:
+        return 128
+    return 8 if "tensor" in arg or arg.get("scalar") == "u64" else arg.get("bytes", 4)
+
+
 @pytest.mark.parametrize("target", CASES)
 def test_after_the_selectors_prewarm_deepgemms_calls_hit(stoker, nvcc, target):
     headers = os.environ["STOKER_DEEPGEMM_INCLUDE"]
@@ -94,7 +100,7 @@ def test_after_the_selectors_prewarm_deepgemms_calls_hit(stoker, nvcc, target):
         report = stoker.json("compile", directory, *values, "--target", target, "-I", headers)
         assert report["status"] == "cached"
         sizes = [
-            8 if "tensor" in arg or arg.get("scalar") == "u64" else arg.get("bytes", 4)
+            parameter_size(arg)
             for arg in json.loads((directory / "template.json").read_text())["args"]
         ]
         assert [kernel["parameter_sizes"] for kernel in report["kernels"]] == [sizes]

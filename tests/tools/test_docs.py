@@ -35,6 +35,7 @@ ONLY_PARSED = [
     r"^tune .*(cols=7168|\.\.\.)",  # Sized for a device.
     r"^exec ",  # Needs an engine.
     r"(oci|s3|https)://",  # Needs a server.
+    r"\$store",  # Needs a shell. test_fleet.py runs that script.
     r"/opt/",  # Outside the test's directory.
 ]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)

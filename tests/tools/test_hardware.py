@@ -69,7 +69,8 @@ def test_a_packed_tree_runs_elsewhere_with_no_build_tools(stoker, nvcc):
     # The stand-in runs no code, which the comparison has to notice.
     assert "FAILED: against host, y differs" in report
     assert result.returncode == 1
-    assert not list(Path("forbidden").glob("*.used"))
+    # Python is only asked where its wheels are, and the run went on without an answer.
+    assert {file.name for file in Path("forbidden").glob("*.used")} <= {"python3.used"}
 
 
 def test_the_declarations_of_cublas_are_the_toolkits(stoker, nvcc):

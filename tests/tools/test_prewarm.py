@@ -280,7 +280,7 @@ def test_a_plans_targets_and_facts_stay_off_the_history(stoker, fill):
     assert [(miss["kernel"], miss["target"]) for miss in report["missing"]] == [
         ("fill value=2", "sm_80")
     ]
-    assert "put a plan before --history" in stoker.error("prewarm", "--history", "plan.json")
+    assert "put it before --history" in stoker.error("prewarm", "--history", "plan.json")
 
 
 def test_a_target_without_a_compiler_does_not_stop_the_others(stoker, fill):
@@ -321,7 +321,7 @@ def test_an_export_of_a_plan_needs_whole_entries(stoker, fill):
     stoker("prewarm", fill(1))
     stoker("cache", "export", "k.bundle")
     with contextlib.closing(sqlite3.connect("k.bundle")) as bundle, bundle:
-        bundle.execute("DELETE FROM blobs WHERE digest IN (SELECT details FROM entries)")
+        bundle.execute("DELETE FROM blobs WHERE digest IN (SELECT metadata FROM entries)")
     export = ["cache", "export", "new.bundle", "--plan", "plan.json", "--cache-dir", "k.bundle"]
     assert "lacks 1 of the plan's 1 kernels" in stoker.error(*export)
     assert not Path("new.bundle").exists()
@@ -335,7 +335,7 @@ def test_a_hit_from_a_temporary_store_is_not_taken_for_the_bundles(stoker, fill)
     stoker("cache", "export", "k.bundle")
     stoker.env["STOKER_JIT_CACHE_DIR"] = "k.bundle"
     assert stoker("prewarm", "plan.json", "--check").stderr == ""
-    stoker("prewarm", fill(2))
+    assert "CACHE_DIR names no directory" in stoker("prewarm", fill(2), status=1).stderr
     assert "CACHE_DIR names no directory" in stoker("prewarm", "plan.json", "--check").stderr
 
 

@@ -251,7 +251,7 @@ def test_a_bad_request_is_refused_before_compiling(stoker, words, message):
 
 def test_a_struct_argument_is_refused_before_compiling(stoker):
     error = stoker.error("run", stoker.root / "examples/deepgemm/fp8_gemm_sm100", "sms=4")
-    assert "takes 'a_map' (struct of 128 bytes" in error
+    assert "takes 'epilogue' (struct of 48 bytes" in error
 
 
 def test_a_failed_compile_keeps_the_old_output(stoker, fill):

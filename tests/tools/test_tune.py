@@ -28,7 +28,7 @@ def problems(tuning):
 def test_a_crash_costs_one_candidate_and_the_winner_is_used(stoker):
     write_template(
         stoker,
-        """if (kKind == 1) *(volatile int*)8 = 0;
+        """if (kKind == 1) *y = *(volatile int*)8;
            // The default has a million times more to do, which no noise can hide.
            for (volatile int i = 0; i < (kKind == 0 ? 10000000 : 0);) i = i + 1;
            *y = kKind == 3 ? 8 : 7;""",

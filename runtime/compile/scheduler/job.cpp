@@ -17,6 +17,11 @@ bool Campaign::holds(const Digest& key) {
   return held_.contains(key);
 }
 
+bool Campaign::has_own_work() {
+  const Lock lock(mutex_);
+  return untried > 0 || !held_.empty();
+}
+
 void Campaign::release(const Digest& key, const std::optional<std::string>& failure) {
   if (failure) {
     claims.fail(key, *failure);

@@ -30,6 +30,8 @@ class Campaign {
   // Claims a key, unless another process or another job of this campaign holds it.
   bool try_claim(const Digest& key);
   bool holds(const Digest& key);
+  // Whether any of its jobs is queued or claimed.
+  bool has_own_work();
   // With `failure`, those who wait for the key get that message.
   void release(const Digest& key, const std::optional<std::string>& failure = {});
 

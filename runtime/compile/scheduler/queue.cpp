@@ -201,7 +201,8 @@ Jobs JobQueue::take_contested() {
   Jobs jobs;
   // Asking for a key may cost a round trip, so a plan first does all that it can do by itself.
   std::erase_if(contested_, [&](const JobPtr& job) {
-    if (job->campaign->is_plan && job->campaign->untried > 0 && !job->urgent) return false;
+    if (job->campaign->is_plan && !job->urgent && job->wanted > 0 && job->campaign->has_own_work())
+      return false;
     set_stage(*jobs.emplace_back(job), Stage::taken);
     return true;
   });
@@ -227,6 +228,7 @@ Jobs JobQueue::take_all() {
   for (const Task& task : std::exchange(tasks_, {}))
     jobs.insert(jobs.end(), task.jobs.begin(), task.jobs.end());
   contested_.clear();
+  for (auto& [key, group] : groups_) group.unseen.clear();
   for (const auto& [id, job] : jobs_) {
     if (job->stage != Stage::taken) set_stage(*jobs.emplace_back(job), Stage::taken);
   }

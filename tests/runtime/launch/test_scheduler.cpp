@@ -50,6 +50,15 @@ TEST_CASE_FIXTURE(Simulation, "a compile is stopped when its last request is can
   CHECK(runtime.counters().compiled == 1);
 }
 
+TEST_CASE_FIXTURE(Simulation, "cancelling the Runtime ends requests that have not been looked up") {
+  Runtime runtime = start();
+  const KernelFuture future = request(runtime, 1);
+  runtime.cancel();
+  time->join();
+  CHECK_THROWS_AS(future.get(), Cancelled);
+  CHECK(batches.empty());
+}
+
 TEST_CASE_FIXTURE(Simulation, "requests that queue up behind a compile share a batch") {
   Runtime runtime = start();
   request(runtime, 9);

@@ -124,13 +124,17 @@ def test_a_forked_child_compiles_and_leaves_the_parents_work_alone(python, fill)
 @pytest.mark.usefixtures("warm_store")
 def test_a_background_message_arrives_without_another_call(python, fill):
     program = """
-    import logging, queue, stoker
+    import logging, queue, time, stoker
     heard = queue.Queue()
     handler = logging.Handler()
     handler.emit = heard.put
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     runtime = stoker.Runtime(settings={"PRINT_LOAD_TIME": 1})
     runtime.request("./fill", value=1)
-    print(heard.get(timeout=300).getMessage())
+    # Python hands over such a message only while its main thread runs, so that must not block.
+    deadline = time.monotonic() + 300
+    while heard.empty() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    print(heard.get_nowait().getMessage())
     """
     assert "loaded" in python(program).stdout

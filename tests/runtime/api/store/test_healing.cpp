@@ -11,7 +11,7 @@ TEST_CASE_FIXTURE(StoreFixture, "damage is never loaded, and costs a compile and
   REQUIRE(run({1, 2}) == 2);
   const std::string sound = read_file(store_file);
   // The ways take turns on one store, since filling it takes compiles.
-  const auto heals = [&](const char* way, int compiles, const auto& harm) {
+  const auto heals = [&](const char* way, int compiles, const auto& harm, bool is_all_read = true) {
     INFO(std::string(way));
     fs::remove_all(directory);
     write_file(store_file, sound);
@@ -19,6 +19,7 @@ TEST_CASE_FIXTURE(StoreFixture, "damage is never loaded, and costs a compile and
     CHECK(run({1, 2}) == compiles);
     expect_one_warning("damaged");
     CHECK(run({1, 2}) == 0);
+    if (!is_all_read) runtime().store().verify();  // Only this finds damage that no lookup meets.
     CHECK(runtime().store().verify().problems.empty());
     CHECK(warnings.empty());
   };
@@ -36,8 +37,9 @@ TEST_CASE_FIXTURE(StoreFixture, "damage is never loaded, and costs a compile and
 
   heals("a changed byte in a binary", 1, [&] { garble(blob("binary", 1)); });
   heals("a changed byte in the header list", 1, [&] { garble(blob("headers", 1)); });
-  heals("a garbled auxiliary cache", 0,
-        [&] { run_sql(store_file, "UPDATE aux SET size = size + 1"); });
+  heals(
+      "a garbled auxiliary cache", 0,
+      [&] { run_sql(store_file, "UPDATE aux SET size = size + 1"); }, false);
   heals("truncated", 2, [&] { fs::resize_file(store_file, 6000); });
 }
 

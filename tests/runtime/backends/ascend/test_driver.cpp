@@ -146,9 +146,9 @@ TEST_CASE("a struct goes where the binary says, and is refused where nothing doe
                    "cannot place argument 2 of k");
     CHECK_CONTAINS(
         error_of<InputError>([&] { host.launch(*undescribed, {}, std::array<char, 32769>{}); }),
-        "over 32768 bytes");
+        "over the limit of 32768 bytes");
     CHECK_CONTAINS(host.refusal({.meta = parameter_records({{0xfffffffc, 8}})}, {}),
-                   "over 32768 bytes");
+                   "over the limit of 32768 bytes");
   });
 }
 

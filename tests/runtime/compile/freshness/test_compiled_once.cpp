@@ -67,7 +67,8 @@ TEST_CASE("those who waited get the owner's error, and a later call tries again"
   waiter.join();
   CHECK_CONTAINS(owners, "out of luck");
   CHECK(waiters == owners);
-  CHECK(project.compiles() == 1);
+  CHECK(runtime.counters().batches == 1);
+  CHECK(other.counters().batches == 0);
 
   project.write("mended", "");
   CHECK(project.get(runtime) == "compiled 1");
