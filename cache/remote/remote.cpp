@@ -137,8 +137,9 @@ std::vector<RemoteEntry> Remote::list() {
       }
     }
   }
-  std::ranges::stable_sort(all, std::greater{},
-                           [](const RemoteEntry& one) { return one.entry.created; });
+  std::ranges::sort(all, std::greater{}, [](const RemoteEntry& one) {
+    return std::pair(one.entry.created, one.entry.key);
+  });
   return all;
 }
 

@@ -174,6 +174,7 @@ class Comparison {
       }
       counterparts[is] = before_[was];
     }
+    order.reserve(order.size() + counterparts.size());
     for (const auto& [is, group] : counterparts) order.push_back(group);
     before_.swap(order);
     tried_.clear();

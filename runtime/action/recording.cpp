@@ -321,7 +321,7 @@ class Recorder {
       // Python's own modules name many variables, and read few of them.
       const std::string content = view_.read(path).value_or("");
       const bool is_library = path.ends_with(".py") && !is_below_users(path);
-      if (content.starts_with("#!") || (!is_library && !contains(content, {"", 1})))
+      if (content.starts_with("#!") || (!is_library && content.find('\0') == std::string::npos))
         add_variables_named_in(content, variables_);
     }
 

@@ -40,7 +40,7 @@ constexpr std::string_view kNullIfEmpty[] = {
 void add_field(Json& object, std::string_view record, std::string_view field, Json value) {
   const std::string name = std::string(record).append(".").append(field);
   if (std::ranges::count(kLeftOut, name) > 0) return;
-  if (value == "" && std::ranges::count(kNullIfEmpty, name) > 0) value = nullptr;
+  if (value == Json("") && std::ranges::count(kNullIfEmpty, name) > 0) value = nullptr;
   for (const auto& [renamed, key] : kRenamed) {
     if (renamed == name) field = key;
   }

@@ -378,7 +378,7 @@ void Wrapper::answer_version(const Tool& tool, const Words& arguments) {
 std::optional<std::string> take_launched_program(Words& arguments) {
   if (arguments.empty() || arguments[0].starts_with('-') || jits::is_source_file(arguments[0]))
     return std::nullopt;
-  const fs::path word = arguments[0];
+  fs::path word = arguments[0];
   // On a machine with no compiler there is only the name to go by.
   const std::string name = word.filename();
   const bool is_named_so = name == "nvcc" || name == "cc" || name == "gcc" || name.ends_with("++");

@@ -7,15 +7,14 @@
 
 namespace stoker::cache {
 
-#define STOKER_CURL_FUNCTIONS(X)                                                                \
-  X(global_init)                                                                                \
-  X(getdate)                                                                                    \
-  X(free)                                                                                       \
-  X(slist_append) X(slist_free_all) X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) \
-      X(easy_perform) X(easy_strerror) X(easy_send) X(easy_recv) X(easy_escape) X(multi_init)   \
-          X(multi_cleanup) X(multi_add_handle) X(multi_remove_handle) X(multi_perform)          \
-              X(multi_poll) X(multi_info_read) X(multi_setopt) X(url) X(url_cleanup) X(url_set) \
-                  X(url_get) X(version_info)
+// clang-format off
+#define STOKER_CURL_FUNCTIONS(X) \
+  X(global_init) X(getdate) X(free) X(slist_append) X(slist_free_all) X(easy_init) \
+  X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_strerror) X(easy_send) \
+  X(easy_recv) X(easy_escape) X(multi_init) X(multi_cleanup) X(multi_add_handle) \
+  X(multi_remove_handle) X(multi_perform) X(multi_poll) X(multi_info_read) X(multi_setopt) \
+  X(url) X(url_cleanup) X(url_set) X(url_get) X(version_info)
+// clang-format on
 
 // libcurl's functions. The library is loaded at first use, so that a process which uses no network
 // does not carry it and its TLS library.

@@ -143,7 +143,7 @@ JobPtr Scheduler::make_job(Request request, const std::shared_ptr<Campaign>& cam
 
 std::shared_ptr<Campaign> Scheduler::live_campaign() {
   if (const Lock lock(mutex_); auto campaign = live_.lock()) return campaign;
-  const auto fresh = std::make_shared<Campaign>(tools_.store.claims(), false);
+  auto fresh = std::make_shared<Campaign>(tools_.store.claims(), false);
   const Lock lock(mutex_);
   if (auto campaign = live_.lock()) return campaign;
   live_ = fresh;

@@ -130,6 +130,7 @@ TEST_CASE_FIXTURE(RemoteFixture, "a large object is shared") {
 
 TEST_CASE_FIXTURE(RemoteFixture, "the history is listed whole, or not at all") {
   std::vector<cache::Record> records;
+  records.reserve(500);
   for (int number = 0; number < 500; ++number) records.push_back(record_of(number, number % 2));
   Cache(machine()).put(records);
   Cache builder(machine());

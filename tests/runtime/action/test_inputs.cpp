@@ -87,7 +87,7 @@ TEST_CASE("what a process tree reads, seeks, lists and runs is an input") {
   box.write("work/out", "its own output");
   box.write("work/unrelated", "");
   box.places.environment["OTHER"] = "1";
-  REQUIRE(box.changes() == "");
+  REQUIRE(box.changes().empty());
 
   std::string expected;
   const auto after = [&](const char* file, const char* sentence) {
@@ -127,14 +127,14 @@ TEST_CASE("include directories may move, come and go while every search ends as 
   for (const auto& names : std::vector<std::vector<std::string>>{
            {"moved"}, {"a", "missing", "moved"}, {"c", "a", "moved", "moved", "missing"}}) {
     box.include(names);
-    CHECK(box.changes() == "");
+    CHECK(box.changes().empty());
   }
   for (const std::string name : {"x.h", "maybe.h", "stddef.h"}) {
     box.write("missing/" + name, "");
     box.include({"a", "missing", "moved"});
     CHECK_CONTAINS(box.changes(), "header " + name + " was absent");
     box.include({"moved", "missing"});
-    CHECK((box.changes() == "") == (name == "x.h"));
+    CHECK(box.changes().empty() == (name == "x.h"));
     fs::remove(box / "missing" / name);
   }
   box.include({"a"});
@@ -153,7 +153,7 @@ TEST_CASE("include directories may change places only if no search notices") {
   box.include({"a", "b"});
   REQUIRE(box.preprocess("#include <x.h>\n#include <y.h>\n") == "");
   box.include({"b", "a"});
-  CHECK((box.changes() != "") == is_noticed);
+  CHECK(box.changes().empty() != is_noticed);
 }
 
 TEST_CASE("a header that is named in full does not move with its directory") {
@@ -165,7 +165,7 @@ TEST_CASE("a header that is named in full does not move with its directory") {
   fs::copy(box / "a", box / "b");
   box.include({"b"});
   box.places.has_toolchain = false;
-  CHECK(box.changes() == "");
+  CHECK(box.changes().empty());
   box.write("a/y.h", "edited");
   CHECK_CONTAINS(box.changes(), "a/y.h has changed");
 }
@@ -180,14 +180,14 @@ TEST_CASE("without a compiler, only the toolchain's files are taken on trust") {
   fs::rename(box / "kit", box / "elsewhere");
   CHECK_CONTAINS(box.changes(), "kit.h is not found any more");
   box.places.toolchain = {{"headers", box / "elsewhere/include"}};
-  CHECK(box.changes() == "");
+  CHECK(box.changes().empty());
 
   box.places.toolchain.clear();
   box.places.has_toolchain = false;
   box.places.environment.clear();
-  CHECK(box.changes() == "");
+  CHECK(box.changes().empty());
   box.include({"a", "elsewhere/include"});
-  CHECK(box.changes() == "");
+  CHECK(box.changes().empty());
   box.write("a/x.h", "edited");
   CHECK_CONTAINS(box.changes(), "header x.h has changed");
 }
@@ -237,7 +237,7 @@ TEST_CASE("a library that is already preloaded stays loaded, and is no input") {
   REQUIRE(box.run({"/bin/true"}) == "");
   CHECK(box.result.output.starts_with("!"));
   box.write("own.so", "");
-  CHECK(box.changes() == "");
+  CHECK(box.changes().empty());
 }
 
 TEST_CASE("programs are watched from a scratch directory that allows no programs") {
@@ -257,7 +257,7 @@ TEST_CASE("what a Python script imports is an input, and the other files beside 
   box.places.named = {{"hook", box / "hook"}};
   REQUIRE(box.run({"/usr/bin/python3", "-S", box.write("hook/main.py", "import helper\n")}) == "");
   box.write("hook/output.bin", "");
-  REQUIRE(box.changes() == "");
+  REQUIRE(box.changes().empty());
   SUBCASE("edited") { box.write("hook/helper.py", ""); }
   SUBCASE("shadowed") { box.write("hook/helper/__init__.py", ""); }
   SUBCASE("given another variable") { box.places.environment["LEVEL"] = "2"; }

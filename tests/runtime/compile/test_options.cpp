@@ -30,6 +30,7 @@ TEST_CASE("an option is the same in every spelling") {
 }
 
 TEST_CASE("the table has every option of nvcc --help") {
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant.
   const std::unique_ptr<FILE, int (*)(FILE*)> help(::popen("nvcc --help", "r"), ::pclose);
   REQUIRE(help);
   int count = 0;
