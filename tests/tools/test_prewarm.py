@@ -336,7 +336,8 @@ def test_a_hit_from_a_temporary_store_is_not_taken_for_the_bundles(stoker, fill)
     stoker.env["STOKER_JIT_CACHE_DIR"] = "k.bundle"
     assert stoker("prewarm", "plan.json", "--check").stderr == ""
     assert "CACHE_DIR names no directory" in stoker("prewarm", fill(2), status=1).stderr
-    assert "CACHE_DIR names no directory" in stoker("prewarm", "plan.json", "--check").stderr
+    checked = stoker("prewarm", "plan.json", "--check", status=1)
+    assert "fill value=2 failed for host: it is not in STOKER_JIT_CACHE_DIR" in checked.stderr
 
 
 def test_a_misspelt_fact_gets_a_warning(stoker, fill):
