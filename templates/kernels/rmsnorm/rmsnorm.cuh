@@ -68,7 +68,7 @@ __device__ __forceinline__ void normalize_row(const T* x, const T* w, T* y, T* r
 }  // namespace stoker
 
 // y = x / sqrt(mean(x^2) + eps) * w, in f32, with one block for each row. With kResidual, x is
-// first added to `residual`, which then takes its place. A kCols of 0 gives the general kernel,
+// first added to `residual`, which then takes its place. A kCols of 0 gives the fallback kernel,
 // which goes by `cols`.
 template <typename T, int kCols, int kThreads, bool kResidual = false>
 __global__ void __launch_bounds__(kThreads)

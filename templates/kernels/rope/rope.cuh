@@ -79,7 +79,7 @@ __device__ __forceinline__ void turn_heads(T* x, const float* angles, int heads,
 
 }  // namespace stoker
 
-// One block for each token, of up to kThreads threads. A kRotary of 0 gives the general kernel,
+// One block for each token, of up to kThreads threads. A kRotary of 0 gives the fallback kernel,
 // which goes by `rotary_dim`.
 template <typename T, typename Index, int kRotary, bool kInterleaved, bool kInverse, int kThreads>
 __global__ void __launch_bounds__(kThreads)
