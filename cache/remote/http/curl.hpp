@@ -19,6 +19,7 @@ namespace stoker::cache {
 // libcurl's functions. The library is loaded at first use, so that a process which uses no network
 // does not carry it and its TLS library.
 struct Curl {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name that is declared.
 #define STOKER_CURL_MEMBER(name) decltype(&::curl_##name) name = nullptr;
   STOKER_CURL_FUNCTIONS(STOKER_CURL_MEMBER)
 #undef STOKER_CURL_MEMBER
