@@ -51,6 +51,11 @@ TEST_CASE_FIXTURE(Writer, "a write past a tensor is a fault, and does not happen
   CHECK(written() == 30);
 }
 
+TEST_CASE_FIXTURE(Writer, "an atomic past a tensor is a fault even if it would change nothing") {
+  y[30] = 1e30F;
+  CHECK_CONTAINS(write(kAtomic, 30), "a tensor of 120 bytes");
+}
+
 TEST_CASE_FIXTURE(Writer, "a kernel may write its own variables and its heap") {
   CHECK(write(kOwnMemory, 3) == "<no error>");
   CHECK(*y == 5);

@@ -17,12 +17,10 @@ T update(T* address, Change change) {
   __atomic_load(address, &before, __ATOMIC_RELAXED);
   for (;;) {
     T after = change(before);
-    if (bits_of(after) == bits_of(before)) {
-      maybe_spinning();
-      return before;
-    }
+    // An unchanged value is written too, so that the write's bounds are checked.
     if (__atomic_compare_exchange(address, &before, &after, true, __ATOMIC_RELAXED,
                                   __ATOMIC_RELAXED)) {
+      if (bits_of(after) == bits_of(before)) maybe_spinning();
       return before;
     }
   }
