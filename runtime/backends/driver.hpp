@@ -95,6 +95,20 @@ class Driver {
   virtual void synchronize(int device, void* stream) = 0;
   // Whether the stream's work is being captured into a graph. Asking harms no capture.
   virtual bool is_capturing(int /*device*/, void* /*stream*/) const { return false; }
+
+  // Memory that other processes of this machine can map with open_shared(). `handle` receives the
+  // bytes that they need for it.
+  virtual DeviceMemory allocate_shared(int /*device*/, std::size_t /*bytes*/,
+                                       std::string& /*handle*/) {
+    throw InputError(kNoPeerMemory);
+  }
+  virtual DeviceMemory open_shared(int /*device*/, std::size_t /*bytes*/,
+                                   std::string_view /*handle*/) {
+    throw InputError(kNoPeerMemory);
+  }
+
+ private:
+  static constexpr const char* kNoPeerMemory = "peer memory needs an NVIDIA GPU or a CPU target";
 };
 
 }  // namespace stoker::backends
