@@ -18,9 +18,18 @@
 namespace stoker::backends {
 
 // Every fact that some driver reports.
-inline constexpr std::array kDeviceFacts = {
-    "device.arch",     "device.sm_count",   "device.max_shared_bytes", "device.max_threads_per_sm",
-    "device.l2_bytes", "device.cube_cores", "device.vector_cores"};
+inline constexpr std::array kDeviceFacts = {"device.arch",
+                                            "device.sm_count",
+                                            "device.max_shared_bytes",
+                                            "device.max_threads_per_sm",
+                                            "device.l2_bytes",
+                                            "device.cube_cores",
+                                            "device.vector_cores",
+                                            "device.aicpu_cores",
+                                            "device.warp_size",
+                                            "device.max_threads_per_core",
+                                            "device.simt_ub_bytes",
+                                            "device.memory_bytes"};
 
 // The machine has no such driver or device, as opposed to one that fails.
 class NoDevice : public DriverError {

@@ -8,6 +8,7 @@
 #include <stoker/runtime.hpp>
 
 #include "base/text.hpp"
+#include "runtime/backends/ascend/commands.hpp"
 #include "runtime/backends/cuda/nvcc_options.hpp"
 #include "runtime/compile/source_text.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
@@ -16,6 +17,7 @@
 namespace stoker::jits {
 namespace {
 
+namespace ascend = backends::ascend;
 using compile::Argument;
 using compile::Role;
 
@@ -55,6 +57,12 @@ bool take_preprocessor_option(const Argument& argument, Source& source) {
     return false;
   }
   return true;
+}
+
+// Whether the call has all these words, which Stoker's toolchain passes by itself.
+bool has_all(const Words& arguments, const Words& fixed) {
+  return std::ranges::all_of(
+      fixed, [&](const std::string& word) { return std::ranges::count(arguments, word) != 0; });
 }
 
 }  // namespace
@@ -105,13 +113,19 @@ CompilerCall read_bisheng_call(const Words& arguments, const fs::path& root) {
   CompilerCall call;
   Words& flags = call.source.flags;
   flags.emplace_back("-std=c++17");  // bisheng's own default. A later one replaces it.
-  bool is_device_only = false;
+  const ascend::Mode mode = ascend::mode_of(arguments);
+  Words fixed = {"--cce-aicore-only"};
+  if (mode == ascend::Mode::aicpu) {
+    const bool is_2201 = has_all(arguments, ascend::compiler_options(mode, "dav-2201"));
+    call.target = is_2201 ? "dav-2201" : "dav-3510";
+    fixed = ascend::compiler_options(mode, call.target);
+    require(has_all(arguments, fixed), "an AICPU compile with other options than DeepJIT's");
+  }
   bool has_level = false;
   for (const Argument& argument : compile::parse_options(arguments, compile::gcc_options())) {
     const std::string& word = argument.words[0];
-    if (word == "--cce-aicore-only") {
-      is_device_only = true;
-    } else if (argument.is("-mllvm")) {
+    if (std::ranges::count(fixed, word) != 0) continue;
+    if (argument.is("-mllvm")) {
       compile::append(flags, argument.words);
     } else if (argument.role() == Role::operand && word.ends_with(".asc")) {
       require(call.input.empty(), "several sources in one call");
@@ -129,23 +143,28 @@ CompilerCall read_bisheng_call(const Words& arguments, const fs::path& root) {
       flags.push_back(word);
     }
   }
-  require(is_device_only && !call.target.empty() && !call.input.empty() && !call.output.empty(),
+  require(has_all(arguments, fixed) && !call.target.empty() && !call.input.empty() &&
+              !call.output.empty(),
           "not --cce-aicore-only of an .asc file, with --npu-arch and -o");
   require(has_level, "no -O names a level");
 
-  // The toolchain adds this directory last in any case, and then knows the headers in it as its
-  // own.
+  // The toolchain adds these directories last in any case, and then knows the headers in them as
+  // its own.
   Words& directories = call.source.include_dirs;
   for (const char* host : {"aarch64-linux", "x86_64-linux"}) {
-    if (!directories.empty() &&
-        directories.back() == absolute_path(root / host / "asc/include/adv_api"))
-      directories.pop_back();
+    const auto own = ascend::toolkit_includes(mode, absolute_path(root / host / "asc/include"));
+    if (directories.size() >= own.size() &&
+        std::equal(own.rbegin(), own.rend(), directories.rbegin()))
+      directories.resize(directories.size() - own.size());
   }
   return call;
 }
 
 CompilerCall read_link_call(const Words& arguments) {
   CompilerCall call;
+  const Words aicpu = ascend::linker_options(ascend::Mode::aicpu);
+  const bool is_aicpu = has_all(arguments, aicpu);
+  if (is_aicpu) call.source.flags = {ascend::kAicpuFlag};
   std::string emulation;
   std::string address;
   constexpr compile::Option kLinker[] = {{"-m", "", compile::Takes::value},
@@ -165,13 +184,14 @@ CompilerCall read_link_call(const Words& arguments) {
     } else if (word == "-static" || word == "-s" || word == "-S" ||
                starts_with_any(word, {"--strip-", "--gc-sections", "--no-gc-sections", "-O"})) {
       call.source.link_flags.push_back(word);
-    } else if (word != "--no-mmap-output-file") {
+    } else if (is_aicpu ? !has_all(aicpu, {word}) : word != "--no-mmap-output-file") {
       refuse(word);
     }
   }
-  require(
-      emulation == "aicorelinux" && address == "0" && !call.input.empty() && !call.output.empty(),
-      "not the link of an object with -m aicorelinux -Ttext 0 and -o");
+  const bool is_usual = is_aicpu ? emulation == "aicpulinux" && address.empty()
+                                 : emulation == "aicorelinux" && address == "0";
+  require(is_usual && !call.input.empty() && !call.output.empty(),
+          "not the link of an object with -m aicorelinux -Ttext 0 and -o");
   return call;
 }
 

@@ -26,11 +26,12 @@ struct CompilerCall {
 // `kernel.cu -cubin -arch=sm_90a ...`
 CompilerCall read_nvcc_call(const Words& arguments);
 
-// `--npu-arch=dav-3510 --cce-aicore-only ... kernel.asc -o kernel.rel.o`, for the bisheng of the
-// toolkit in `root`.
+// `--npu-arch=dav-3510 --cce-aicore-only ... kernel.asc -o kernel.rel.o`, or DeepJIT's call for
+// AICPU, for the bisheng of the toolkit in `root`.
 CompilerCall read_bisheng_call(const Words& arguments, const fs::path& root);
 
-// `-m aicorelinux -Ttext 0 ... kernel.rel.o -o kernel.o`. Of the source, it has only `link_flags`.
+// `-m aicorelinux -Ttext 0 ... kernel.rel.o -o kernel.o`, or DeepJIT's link for AICPU. Of the
+// source, it has only `link_flags`, and in `flags` the one that selects AICPU.
 CompilerCall read_link_call(const Words& arguments);
 
 // Reads the source's text, and sets `needs_its_directory`.

@@ -24,7 +24,8 @@ target_compile_definitions(stand_in_cann_tool PRIVATE
   STAND_IN_MODEL="${STOKER_EMBEDDED_TREE}/include")
 set_target_properties(stand_in_cann_tool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(stand_in_acl_objects OBJECT ascend/acl/functions.cpp ascend/acl/kernels.cpp ascend/acl/state.cpp)
+add_library(stand_in_acl_objects OBJECT
+  ascend/acl/binary.cpp ascend/acl/functions.cpp ascend/acl/kernels.cpp ascend/acl/state.cpp)
 target_include_directories(stand_in_acl_objects PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(stand_in_acl_objects PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
@@ -58,9 +59,9 @@ endfunction()
 
 # Where a real release's behaviour is unknown, the older stand-in has the less helpful one.
 stand_in_toolkit(8.5 built=2025-11-25T20:00:35+08:00 targets=dav-2201
-                 records=no dependencies=last-pass sync=argument)
+                 records=no dependencies=last-pass sync=argument preload=fixed)
 stand_in_toolkit(9.2 built=2026-08-18T19:12:48+08:00 "targets=dav-2201 dav-3510"
-                 records=yes dependencies=complete sync=loader)
+                 records=yes dependencies=complete sync=loader preload=optional)
 
 stand_in_library(stand_in_acl_8.1 cann-8.1/lib64 ascend/acl/old_release.cpp)
 set_target_properties(stand_in_acl_8.1 PROPERTIES OUTPUT_NAME ascendcl)

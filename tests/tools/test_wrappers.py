@@ -401,6 +401,45 @@ def test_the_overlay_passes_on_what_it_cannot_cache(stoker, cann):
     assert "bisheng: error: clang frontend command failed" in run(stoker, *compile_step, status=1)
 
 
+def test_deepeps_aicpu_kernels_are_cached(stoker, cann):
+    text = 'extern "C" __global__ __aicpu__ unsigned all_gather(void* buffer) { return 100 % 7; }'
+    stoker.write("kernel.asc", text)
+    mode = "--cce-aicore-lang --cce-lite-aicpu --cce-aicpu-only --cce-aicpu-launch-with-interface"
+    flags = ["-O2", *mode.split(), "--cce-aicore-arch=dav-c310-vec", "-fPIC", "-c", "-std=c++20"]
+    link = "-m aicpulinux -shared -soname=libkernel.aicpu.so -Bsymbolic --no-mmap-output-file"
+
+    def build(home, **variables):
+        parts = ("asc/include/adv_api", "asc/include", "asc/include/basic_api", "asc", "include")
+        words = [*flags, *(f"-I{home}/aarch64-linux/{part}" for part in parts)]
+        run(stoker, home / "bin/bisheng", *words, "kernel.asc", "-o", "rel.o", **variables)
+        run(stoker, home / "bin/ld.lld", *link.split(), "rel.o", "-o", "kernel.so", **variables)
+        return Path("kernel.so").read_bytes()
+
+    assert build(cann.overlay) == build(cann.root) == build(cann.overlay, **NO_COMPILING)
+    item = {"source": text, "flags": ["--cce-aicpu-only"]}
+    plan = stoker.write("plan.json", {"targets": ["dav-3510"], "kernels": [item]})
+    assert stoker.json("prewarm", plan)["cached"] == 1
+
+    run(stoker, cann.overlay / "bin/bisheng", *flags, "kernel.asc", "-o", "rel.o")
+    aicore = [cann.overlay / "bin/ld.lld", "-m", "aicorelinux", "-Ttext", "0", "rel.o", "-o", "k.o"]
+    assert "incompatible with aicorelinux" in run(stoker, *aicore, status=1)
+
+
+def test_half_an_overlay_is_an_error_that_names_the_other_half(stoker, cann):
+    def as_tilelang(compiler, linker, status, **variables):
+        compile_step, link_step = cann.commands(1)
+        compile_step[0], link_step[0] = compiler / "bin/bisheng", linker / "bin/ld.lld"
+        compile_step[-1] = link_step[-3] = "tl_kernel.rel.o"
+        variables["PATH"] = f"{compiler}/bin:{stoker.env['PATH']}"
+        run(stoker, *compile_step, **variables)
+        return run(stoker, *link_step, status=status, **variables)
+
+    assert f"Set BISHENG_HOME={cann.overlay}" in as_tilelang(cann.root, cann.overlay, 1)
+    log = as_tilelang(cann.overlay, cann.root, 1, ASCEND_HOME_PATH=str(cann.root))
+    assert "Set ASCEND_HOME_PATH and BISHENG_HOME to the overlay" in log
+    as_tilelang(cann.overlay, cann.overlay, 0, **NO_COMPILING)
+
+
 def test_the_link_may_run_in_another_directory(stoker, cann, monkeypatch):
     expected = cann.compile(1)
     compile_step, link_step = cann.commands(1)

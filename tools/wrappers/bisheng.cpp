@@ -11,8 +11,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
 #include "runtime/action/cache/action_cache.hpp"
 #include "runtime/action/fields.hpp"
+#include "runtime/action/programs.hpp"
+#include "runtime/action/wrappers.hpp"
+#include "runtime/backends/ascend/commands.hpp"
 #include "runtime/backends/ascend/toolkit.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
 #include "tools/common/overlay.hpp"
@@ -29,6 +33,7 @@ Writes a tree of links to the CANN in use, in which bisheng and ld.lld go throug
 and prints its path. Any other arguments are bisheng's.
 
 example: export ASCEND_HOME_PATH=$(stoker-bisheng --overlay /opt/cann-stoker)
+         export BISHENG_HOME=$ASCEND_HOME_PATH
 )";
 
 Tool bisheng() {
@@ -40,9 +45,12 @@ Tool linker() {
   return {"ld.lld", [](const Settings& settings) { return ascend::find_toolkit(settings).linker; }};
 }
 
+// Two lines of text. A real ld.lld takes that for a linker script, and prints the first line in its
+// error. The second is a comment to it, and holds the fields with % and newlines escaped.
 struct Ticket {
   static constexpr std::string_view kHeading =
-      "This stands for an object. Link it with the ld.lld of stoker-bisheng's overlay.\n";
+      "This is a ticket from stoker-bisheng, and only the ld.lld of its overlay can link it. Set "
+      "ASCEND_HOME_PATH and BISHENG_HOME to the overlay.\n# ";
 
   CompilerCall call;
   // For making the real object after all.
@@ -64,14 +72,17 @@ struct Ticket {
   std::string text() {
     action::FieldWriter fields;
     transfer(fields);
-    return std::string(kHeading) + fields.text();
+    const std::string escaped = replace_all(replace_all(fields.text(), "%", "%25"), "\n", "%0A");
+    return std::string(kHeading) + escaped;
   }
 
   static std::optional<Ticket> in(const fs::path& file) {
     std::error_code ignored;
     const std::string bytes = fs::is_regular_file(file, ignored) ? read_file(file) : "";
     if (!bytes.starts_with(kHeading)) return std::nullopt;
-    action::FieldReader fields(std::string_view(bytes).substr(kHeading.size()));
+    const std::string text =
+        replace_all(replace_all(bytes.substr(kHeading.size()), "%0A", "\n"), "%25", "%");
+    action::FieldReader fields(text);
     Ticket ticket;
     ticket.transfer(fields);
     return ticket;
@@ -107,11 +118,35 @@ void make_real_objects(Wrapper& wrapper, const Words& arguments) {
   }
 }
 
+bool is_aicpu(const CompilerCall& call) {
+  return ascend::mode_of(call.source.flags) == ascend::Mode::aicpu;
+}
+
+// TileLang takes ld.lld from ASCEND_HOME_PATH, but bisheng only from BISHENG_HOME or PATH. It shows
+// no output of a call that succeeds, so a warning would go unseen and nothing would be cached.
+void refuse_half_an_overlay(const Words& arguments, const fs::path& overlay,
+                            const Settings& settings) {
+  const auto is_tilelangs = [](const fs::path& word) {
+    return word.filename() == "tl_kernel.rel.o";
+  };
+  if (std::ranges::none_of(arguments, is_tilelangs)) return;
+  const std::string home = settings.variable("BISHENG_HOME");
+  const auto compiler = action::find_program(
+      "bisheng", (home.empty() ? "" : home + "/bin:") + settings.variable("PATH"));
+  if (!compiler || action::leads_to_wrapper(*compiler, settings)) return;
+  throw InputError(fmt::format(
+      "TileLang links through Stoker's overlay but compiles with {}, so nothing is cached. Set "
+      "BISHENG_HOME={}, or start the program with 'stoker exec --'",
+      compiler->string(), overlay.string()));
+}
+
 int link_step(Wrapper& wrapper, const Words& arguments) {
   try {
     const CompilerCall link = jits::read_link_call(arguments);
     auto ticket = Ticket::in(link.input);
     if (!ticket) throw PassOn("the object did not come from stoker-bisheng");
+    if (is_aicpu(ticket->call) != is_aicpu(link))
+      throw PassOn("the compile and the link disagree on AICPU");
     ticket->call.source.link_flags = link.source.link_flags;
     std::optional<compile::Artifact> artifact = wrapper.find_kernel(ticket->call);
     if (artifact && ticket->was_compiled.empty()) wrapper.log_hit(ticket->call);
@@ -131,7 +166,7 @@ int link_step(Wrapper& wrapper, const Words& arguments) {
 // The one that this program was called through, else the one that the environment names.
 fs::path overlay_in_use(const fs::path& program) {
   std::vector<fs::path> roots = {absolute_path(program).parent_path().parent_path()};
-  for (const char* variable : {"ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"}) {
+  for (const char* variable : {"ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "BISHENG_HOME"}) {
     if (const char* root = std::getenv(variable)) roots.emplace_back(root);
   }
   const auto found = std::ranges::find_if(
@@ -144,8 +179,10 @@ int wrap_cann(const fs::path& program, const Words& arguments) {
   TextMap variables;
   if (!overlay.empty()) variables["ASCEND_HOME_PATH"] = ascend::behind_overlay(overlay);
   Wrapper wrapper(variables);
-  if (program.filename() == "ld.lld")
+  if (program.filename() == "ld.lld") {
+    refuse_half_an_overlay(arguments, overlay, wrapper.settings());
     return wrapper.serve(linker(), arguments, [&] { return link_step(wrapper, arguments); });
+  }
   return wrapper.serve(bisheng(), arguments,
                        [&] { return compile_step(wrapper, arguments, overlay); });
 }

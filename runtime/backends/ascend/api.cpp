@@ -14,53 +14,15 @@ constexpr const char* kLibrary = "libascendcl.so";
 
 // ACL has no function that names a status.
 std::string name_of(Status status) {
-  static constexpr std::pair<int, const char*> kNames[] = {
-      {100000, "INVALID_PARAM"},
-      {100001, "UNINITIALIZE"},
-      {100002, "REPEAT_INITIALIZE"},
-      {100003, "INVALID_FILE"},
-      {100037, "REPEAT_FINALIZE"},
-      {107000, "RT_PARAM_INVALID"},
-      {107001, "RT_INVALID_DEVICEID"},
-      {107002, "RT_CONTEXT_NULL"},
-      {107003, "RT_STREAM_CONTEXT"},
-      {107006, "RT_EVENT_TIMESTAMP_INVALID"},
-      {107008, "RT_ADDR_UNALIGNED"},
-      {107017, "RT_INVALID_HANDLE"},
-      {107019, "RT_WAIT_TIMEOUT"},
-      {107020, "RT_TASK_TIMEOUT"},
-      {107027, "RT_STREAM_CAPTURED"},
-      {107030, "RT_CAPTURE_MODE_NOT_SUPPORT"},
-      {200000, "BAD_ALLOC"},
-      {200001, "API_NOT_SUPPORT"},
-      {200002, "INVALID_DEVICE"},
-      {200006, "FEATURE_UNSUPPORTED"},
-      {207000, "RT_FEATURE_NOT_SUPPORT"},
-      {207001, "RT_MEMORY_ALLOCATION"},
-      {207002, "RT_MEMORY_FREE"},
-      {207004, "RT_NO_DEVICE"},
-      {207008, "RT_NO_STREAM_RESOURCE"},
-      {207018, "RT_DEVICE_OOM"},
-      {500000, "INTERNAL_ERROR"},
-      {500001, "FAILURE"},
-      {500003, "RT_FAILURE"},
-      {500004, "DRV_FAILURE"},
-      {507000, "RT_INTERNAL_ERROR"},
-      {507014, "RT_AICORE_TIMEOUT"},
-      {507015, "RT_AICORE_EXCEPTION"},
-      {507018, "RT_AICPU_EXCEPTION"},
-      {507027, "RT_KERNEL_LOOKUP"},
-      {507028, "RT_KERNEL_DUPLICATE"},
-      {507033, "RT_DEV_SETUP_ERROR"},
-      {507034, "RT_VECTOR_CORE_TIMEOUT"},
-      {507035, "RT_VECTOR_CORE_EXCEPTION"},
-      {507046, "RT_STREAM_SYNC_TIMEOUT"},
-      {507899, "RT_DRV_INTERNAL_ERROR"},
-  };
-  for (const auto& [code, name] : kNames) {
-    if (code == static_cast<int>(status)) return fmt::format("ACL_ERROR_{}", name);
+  switch (static_cast<int>(status)) {
+#define STOKER_NAME(name, code) \
+  case code:                    \
+    return "ACL_ERROR_" #name;
+    STOKER_ACL_ERRORS(STOKER_NAME)
+#undef STOKER_NAME
+    default:
+      return "ACL error";
   }
-  return "ACL error";
 }
 
 // Try the bare name first, to get the copy that the host program may have loaded. Never closed.
@@ -92,6 +54,8 @@ Api::Api(const Settings& settings) {
 #define STOKER_FIND(Result, name, ...) name = reinterpret_cast<decltype(name)>(find(#name));
   STOKER_ACL_FUNCTIONS(STOKER_FIND)
 #undef STOKER_FIND
+  aclrtLaunchSIMTKernelWithHostArgs = reinterpret_cast<decltype(aclrtLaunchSIMTKernelWithHostArgs)>(
+      ::dlsym(library, "aclrtLaunchSIMTKernelWithHostArgs"));
 
   // There is no aclFinalize() to match: the host may still be using ACL.
   const Status status = aclInit(nullptr);

@@ -6,17 +6,68 @@
 #include <string>
 #include <string_view>
 
+#include <stoker/argument.hpp>
+
 #include "runtime/settings/settings.hpp"
 
-// Stoker's own declarations of what it uses in libascendcl.so, all of which CANN 8.5 has.
+// Stoker's own declarations of what it uses in libascendcl.so. CANN 8.5 has all but those marked.
 
 namespace stoker::backends::ascend {
 
 enum class Status : int { success = 0, repeat_initialize = 100002, no_device = 207004 };
 
+// Each name follows ACL_ERROR_.
+#define STOKER_ACL_ERRORS(X)             \
+  X(INVALID_PARAM, 100000)               \
+  X(UNINITIALIZE, 100001)                \
+  X(REPEAT_INITIALIZE, 100002)           \
+  X(INVALID_FILE, 100003)                \
+  X(REPEAT_FINALIZE, 100037)             \
+  X(RT_PARAM_INVALID, 107000)            \
+  X(RT_INVALID_DEVICEID, 107001)         \
+  X(RT_CONTEXT_NULL, 107002)             \
+  X(RT_STREAM_CONTEXT, 107003)           \
+  X(RT_EVENT_TIMESTAMP_INVALID, 107006)  \
+  X(RT_ADDR_UNALIGNED, 107008)           \
+  X(RT_INVALID_HANDLE, 107017)           \
+  X(RT_WAIT_TIMEOUT, 107019)             \
+  X(RT_TASK_TIMEOUT, 107020)             \
+  X(RT_STREAM_CAPTURED, 107027)          \
+  X(RT_CAPTURE_MODE_NOT_SUPPORT, 107030) \
+  X(BAD_ALLOC, 200000)                   \
+  X(API_NOT_SUPPORT, 200001)             \
+  X(INVALID_DEVICE, 200002)              \
+  X(FEATURE_UNSUPPORTED, 200006)         \
+  X(RT_FEATURE_NOT_SUPPORT, 207000)      \
+  X(RT_MEMORY_ALLOCATION, 207001)        \
+  X(RT_MEMORY_FREE, 207002)              \
+  X(RT_NO_DEVICE, 207004)                \
+  X(RT_NO_STREAM_RESOURCE, 207008)       \
+  X(RT_DEVICE_OOM, 207018)               \
+  X(INTERNAL_ERROR, 500000)              \
+  X(FAILURE, 500001)                     \
+  X(RT_FAILURE, 500003)                  \
+  X(DRV_FAILURE, 500004)                 \
+  X(RT_INTERNAL_ERROR, 507000)           \
+  X(RT_AICORE_TIMEOUT, 507014)           \
+  X(RT_AICORE_EXCEPTION, 507015)         \
+  X(RT_AICPU_EXCEPTION, 507018)          \
+  X(RT_KERNEL_LOOKUP, 507027)            \
+  X(RT_KERNEL_DUPLICATE, 507028)         \
+  X(RT_DEV_SETUP_ERROR, 507033)          \
+  X(RT_VECTOR_CORE_TIMEOUT, 507034)      \
+  X(RT_VECTOR_CORE_EXCEPTION, 507035)    \
+  X(RT_STREAM_SYNC_TIMEOUT, 507046)      \
+  X(RT_DRV_INTERNAL_ERROR, 507899)
+
 enum class DeviceAttribute : int {
+  aicpu_cores = 1,
   cube_cores = 102,
   vector_cores = 201,
+  warp_size = 202,
+  threads_per_core = 203,
+  simt_ub_bytes = 204,
+  memory_bytes = 301,
   l2_bytes = 302,
   arch = 601,  // From CANN 9.1 on.
 };
@@ -40,6 +91,20 @@ struct LaunchAttributes {
   std::size_t count;
 };
 
+struct LoadOption {
+  enum class Id : int { core_kind = 2, aicpu_mode = 3 };
+  static constexpr std::uint32_t kVectorCore = 0x41415246;
+  static constexpr std::uint32_t kAicpuFromMemory = 2;
+
+  Id id;
+  std::array<std::uint32_t, 4> value;
+};
+
+struct LoadOptions {
+  LoadOption* items;
+  std::size_t count;
+};
+
 using Handle = void*;  // A context, binary, function, stream or event.
 
 // Result, name, parameters.
@@ -57,8 +122,9 @@ using Handle = void*;  // A context, binary, function, stream or event.
   X(Status, aclrtSetCurrentContext, Handle)                                                   \
   X(Status, aclmdlRICaptureGetInfo, Handle, CaptureStatus*, Handle*)                          \
   X(Status, aclmdlRICaptureThreadExchangeMode, CaptureMode*)                                  \
-  X(Status, aclrtBinaryLoadFromData, const void*, std::size_t, const void*, Handle*)          \
+  X(Status, aclrtBinaryLoadFromData, const void*, std::size_t, const LoadOptions*, Handle*)   \
   X(Status, aclrtBinaryGetFunction, Handle, const char*, Handle*)                             \
+  X(Status, aclrtRegisterCpuFunc, Handle, const char*, const char*, Handle*)                  \
   X(Status, aclrtGetHardwareSyncAddr, void**)                                                 \
   X(Status, aclrtLaunchKernelWithHostArgs, Handle, std::uint32_t, Handle, LaunchAttributes*,  \
     void*, std::size_t, void*, std::size_t)                                                   \
@@ -96,6 +162,10 @@ struct Api {
 #define STOKER_DECLARE(Result, name, ...) Result (*name)(__VA_ARGS__) = nullptr;
   STOKER_ACL_FUNCTIONS(STOKER_DECLARE)
 #undef STOKER_DECLARE
+  // Null before CANN 9.2. The first size is the dynamic UB.
+  Status (*aclrtLaunchSIMTKernelWithHostArgs)(Handle, Dim3 grid, Dim3 block, std::size_t, Handle,
+                                              LaunchAttributes*, void*, std::size_t, void*,
+                                              std::size_t) = nullptr;
 };
 
 }  // namespace stoker::backends::ascend

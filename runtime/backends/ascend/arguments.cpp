@@ -17,7 +17,8 @@ std::size_t round_up(std::size_t value, std::size_t step) {
 }  // namespace
 
 ArgumentLayout::ArgumentLayout(const KernelMeta& kernel, void* sync_address)
-    : name_(kernel.name), sync_address_(sync_address) {
+    : name_(kernel.name), sync_address_(sync_address), recorded_bytes_(kernel.argument_bytes) {
+  checked({0, recorded_bytes_.value_or(0)});
   if (!kernel.parameters) return;
   slots_.emplace();
   std::size_t end = first_offset();
@@ -48,7 +49,14 @@ std::size_t ArgumentLayout::pack(const void* const* pointers, std::span<const st
     std::memcpy(buffer.data() + slot.offset, pointers[i], slot.size);
     end = std::max(end, slot.offset + slot.size);
   }
-  const std::size_t total = round_up(std::max<std::size_t>(end, 1), 8);
+  if (!slots_ && recorded_bytes_ && round_up(end, 8) != round_up(*recorded_bytes_, 8)) {
+    throw InputError(
+        fmt::format("{} takes {} bytes of arguments, and these come to {}", name_,
+                    *recorded_bytes_ - std::min<std::size_t>(*recorded_bytes_, first_offset()),
+                    round_up(end, 8) - first_offset()));
+  }
+  const std::size_t total =
+      round_up(std::max<std::size_t>({end, recorded_bytes_.value_or(0), 1}), 8);
   clear_up_to(total);
   return total;
 }

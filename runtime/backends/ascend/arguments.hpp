@@ -21,8 +21,9 @@ class ArgumentLayout {
   // there. Throws InputError for parameters of over kMaxBytes.
   ArgumentLayout(const KernelMeta& kernel, void* sync_address);
 
-  // Returns the bytes used, never 0, since ACL refuses an empty buffer. Throws InputError if
-  // the binary does not describe the parameters and their sizes leave the layout in doubt.
+  // Returns the bytes used, never 0, since ACL refuses an empty buffer. Where the binary does not
+  // describe the parameters, throws InputError if their sizes leave the layout in doubt or do not
+  // add up to the binary's total.
   std::size_t pack(const void* const* pointers, std::span<const std::uint32_t> sizes,
                    std::span<std::byte, kMaxBytes> buffer) const;
 
@@ -38,6 +39,7 @@ class ArgumentLayout {
 
   std::string name_;
   void* sync_address_;
+  std::optional<std::uint32_t> recorded_bytes_;
   std::optional<std::vector<Slot>> slots_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/embedded.hpp"
+#include "runtime/backends/ascend/commands.hpp"
 #include "runtime/backends/ascend/driver.hpp"
 #include "runtime/backends/ascend/object.hpp"
 #include "runtime/backends/ascend/toolchain.hpp"
@@ -18,6 +19,12 @@ namespace {
 
 // The recipe's flags without those that only repeat what the toolchain passes itself.
 std::vector<compile::Argument> own_flags(const compile::Recipe& recipe) {
+  const Mode mode = mode_of(recipe.flags);
+  if (mode == Mode::simt && recipe.target == "dav-2201") {
+    throw InputError(
+        fmt::format("dav-2201 has no SIMT, so {} needs the target dav-3510", kSimtFlag));
+  }
+  const std::vector<std::string> fixed = compiler_options(mode, recipe.target);
   std::vector<compile::Argument> kept;
   for (const compile::Argument& argument : parse_options(recipe.flags, compile::gcc_options())) {
     using enum compile::Role;
@@ -32,7 +39,7 @@ std::vector<compile::Argument> own_flags(const compile::Recipe& recipe) {
       throw InputError(
           fmt::format("the flag {} is not allowed: Stoker chooses bisheng's outputs", flag));
     }
-    if (flag != "--cce-aicore-only") kept.push_back(argument);
+    if (std::ranges::count(fixed, flag) == 0) kept.push_back(argument);
   }
   return kept;
 }
@@ -70,6 +77,8 @@ class AscendBackend final : public Backend {
         flags.insert(flags.end(), argument.words.begin(), argument.words.end());
       }
     }
+    // So does the flag that selects AICPU.
+    if (std::erase(flags, kAicpuFlag) != 0) flags.insert(flags.begin(), kAicpuFlag);
     recipe.flags = std::move(flags);
     recipe.include_dirs.push_back(fmt::format("{}/include", kEmbeddedRoot));
     compile::add_directories_of_variables(recipe, settings);

@@ -87,10 +87,22 @@ class AclDriver final : public Driver {
     } catch (const CompileError& error) {
       throw DriverError(fmt::format("cannot {}: {}", action, error.what()));
     }
+    if (object.arch != 0 && object.arch != npu(device).chip().arch) {
+      throw DriverError(fmt::format("cannot {}: it was compiled for dav-{}, and {} needs {}",
+                                    action, object.arch, npu(device).label(),
+                                    npu(device).chip().target));
+    }
+    // Without an option, ACL takes any kernel that does not state its kind for a cube kernel.
+    LoadOption option = object.is_aicpu
+                            ? LoadOption{LoadOption::Id::aicpu_mode, {LoadOption::kAicpuFromMemory}}
+                            : LoadOption{LoadOption::Id::core_kind, {LoadOption::kVectorCore}};
+    const LoadOptions options{&option, 1};
+    const bool has_option = object.is_aicpu || object.needs_vector_option;
     const Visit visit(npu(device), Npu::Scope::Context::lasting);
     Handle loaded = binaries_[device].find_or_load(binary, [&] {
       Handle handle = nullptr;
-      api_.check(api_.aclrtBinaryLoadFromData(binary.data(), binary.size(), nullptr, &handle),
+      api_.check(api_.aclrtBinaryLoadFromData(binary.data(), binary.size(),
+                                              has_option ? &options : nullptr, &handle),
                  action);
       return handle;
     });

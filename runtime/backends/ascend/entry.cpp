@@ -44,7 +44,10 @@ std::vector<std::size_t> candidates(std::string_view entry,
     named.push_back(i);
     // Only a template's symbol has a result, and the entry may rely on a using-directive.
     const std::string text = demangled(symbol);
-    const std::string whole = "::" + spelling(text.substr(text.starts_with("void ") ? 5 : 0)) + "(";
+    const std::string_view result =
+        kernels[i].kind == KernelMeta::Kind::aicpu ? "unsigned int " : "void ";
+    const std::string whole =
+        "::" + spelling(text.substr(text.starts_with(result) ? result.size() : 0)) + "(";
     if (whole.starts_with(spelled)) exact.push_back(i);
     if (contains(whole, spelled)) unqualified.push_back(i);
   }
@@ -69,8 +72,8 @@ std::string instantiation(std::string_view entry) {
 std::string signature_source(std::string_view entry) {
   return fmt::format(R"(template <typename Kernel>
 struct stoker_signature;
-template <bool kNoexcept, typename... P>
-struct stoker_signature<void (*)(P...) noexcept(kNoexcept)> {{
+template <typename Result, bool kNoexcept, typename... P>
+struct stoker_signature<Result (*)(P...) noexcept(kNoexcept)> {{
   unsigned count = sizeof...(P);
   unsigned sizes[sizeof...(P) + 1] = {{sizeof(P)...}};
   unsigned alignments[sizeof...(P) + 1] = {{alignof(P)...}};

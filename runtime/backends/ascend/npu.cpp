@@ -53,7 +53,17 @@ std::string Npu::label() const { return fmt::format("device {} ({})", ordinal_, 
 DeviceInfo Npu::describe() const {
   Facts facts = ascend_device_facts(static_cast<int>(cube_cores_), static_cast<int>(vector_cores_));
   facts["device.arch"] = chip_->arch;
-  facts["device.l2_bytes"] = attribute(DeviceAttribute::l2_bytes);
+  using enum DeviceAttribute;
+  // A fact that this release of CANN does not report stays unset.
+  for (const auto& [fact, id] : {std::pair{"device.l2_bytes", l2_bytes},
+                                 {"device.memory_bytes", memory_bytes},
+                                 {"device.aicpu_cores", aicpu_cores},
+                                 {"device.warp_size", warp_size},
+                                 {"device.max_threads_per_core", threads_per_core},
+                                 {"device.simt_ub_bytes", simt_ub_bytes}}) {
+    std::int64_t value = 0;
+    if (api_.worked(api_.aclrtGetDeviceInfo(ordinal_, id, &value))) facts[fact] = value;
+  }
   return {.ordinal = ordinal_, .name = name_, .target = chip_->target, .facts = facts};
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/text.hpp"
+#include "runtime/backends/ascend/commands.hpp"
 #include "runtime/backends/ascend/entry.hpp"
 #include "runtime/backends/ascend/object.hpp"
 #include "runtime/backends/ascend/toolkit.hpp"
@@ -28,11 +29,22 @@ constexpr const char* kBinaryFile = "kernel.o";
 // worked.
 constexpr const char* kNeedsSignature = "needs a signature";
 
+// By default a kernel preloads its arguments into the data cache, which can cause a hardware fault.
+// DeepJIT and TileLang turn that off too. The option is a part of the compiler's identity and not
+// of the key, since a release that lacks it refuses it.
+constexpr std::string_view kPreloadOption = "-cce-aicore-dcpreload-args";
+
 constexpr const char* kTrialEntry = "stoker_trial";
-constexpr const char* kTrialSource = R"(
-#include <kernel_operator.h>
-extern "C" __global__ __mix__(1, 2) void stoker_trial(char small, __gm__ int* out) { *out = small; }
-)";
+
+std::string trial_for(Mode mode) {
+  const char* start = mode == Mode::aicpu  ? R"(extern "C" __global__ __aicpu__ unsigned)"
+                      : mode == Mode::simt ? R"(extern "C" __global__ void)"
+                                           : R"(#include <kernel_operator.h>
+extern "C" __global__ __mix__(1, 2) void)";
+  return fmt::format("{} {}(char small, {}int* out) {{ *out = small; return{}; }}\n", start,
+                     kTrialEntry, mode == Mode::aicore ? "__gm__ " : "",
+                     mode == Mode::aicpu ? " 0" : "");
+}
 
 bool noted(const CompilerInfo& probe, std::string_view note) {
   return std::ranges::count(probe.notes, note, &TextValues::value_type::first) != 0;
@@ -71,13 +83,22 @@ class Bisheng final : public compile::Toolchain {
 
   CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const override {
     CompilerInfo probe = identify(dir);
+    const Mode mode = mode_of(recipe.flags);
+    const std::string trial = trial_for(mode);
     const auto attempt = [&](const std::string& source, const Words& flags) {
       dir.write(kMainFile, source);
-      return dir.run(compile_command(recipe, flags, dir), variables());
+      return dir.run(compile_command(recipe, flags, probe, dir), variables());
     };
 
-    ProcessResult result = attempt(kTrialSource, {"-v"});
-    // Flags such as --enable-simt may rule out the trial kernel, and not the user's.
+    if (mode != Mode::aicpu && !contains(join(recipe.flags, " "), kPreloadOption))
+      probe.options = fmt::format("{}=false", kPreloadOption);
+    ProcessResult result = attempt(trial, {"-v"});
+    if (!result.succeeded && !probe.options.empty() &&
+        contains(attempt(trial, {}).output, kPreloadOption)) {
+      probe.options.clear();
+      result = attempt(trial, {"-v"});
+    }
+    // The flags may rule out the trial kernel, and not the user's.
     if (!result.succeeded) result = attempt("\n", {"-v"});
     if (!result.succeeded) {
       throw InputError(fmt::format("{} cannot compile for {} with the flags '{}':\n{}",
@@ -88,7 +109,7 @@ class Bisheng final : public compile::Toolchain {
     if (!toolkit_.root.empty()) probe.roots.emplace_back("toolkit", toolkit_.root);
 
     if (!trial_has_parameters(recipe, dir) &&
-        attempt(kTrialSource + signature_source(kTrialEntry), {}).succeeded &&
+        attempt(trial + signature_source(kTrialEntry), {}).succeeded &&
         trial_has_parameters(recipe, dir)) {
       probe.notes.emplace_back(kNeedsSignature, "yes");
     }
@@ -177,26 +198,32 @@ class Bisheng final : public compile::Toolchain {
     if (!entry.empty() && noted(probe, kNeedsSignature)) main += signature_source(entry);
     dir.write(kMainFile, main);
     append(flags, dir.include_flags(probe.search_path));
-    Words command = compile_command(recipe, flags, dir);
+    Words command = compile_command(recipe, flags, probe, dir);
     // The macros come before any header that the flags include, as they would with -D.
     const Words defines = dir.define_flags();
     command.insert(command.begin() + 1, defines.begin(), defines.end());
     return dir.run_compiler(command, variables());
   }
 
-  Words compile_command(const Recipe& recipe, const Words& more, CompileDir& dir) const {
-    Words command = {toolkit_.compiler, "--npu-arch=" + recipe.target, "--cce-aicore-only"};
+  Words compile_command(const Recipe& recipe, const Words& more, const CompilerInfo& probe,
+                        CompileDir& dir) const {
+    const Mode mode = mode_of(recipe.flags);
+    Words command = {toolkit_.compiler};
+    append(command, compiler_options(mode, recipe.target));
     append(command, recipe.flags);
+    if (!probe.options.empty()) append(command, {"-mllvm", probe.options});
     append(command, more);
     if (!toolkit_.headers.empty()) {
-      append(command, {"-I", dir.safe_directory(toolkit_.headers / "adv_api")});
+      for (const fs::path& directory : toolkit_includes(mode, toolkit_.headers))
+        append(command, {"-I", dir.safe_directory(directory)});
     }
     append(command, {kMainFile, "-o", kObjectFile});
     return command;
   }
 
   Words link_command(const Recipe& recipe) const {
-    Words command = {toolkit_.linker, "-m", "aicorelinux", "-Ttext", "0", "--no-mmap-output-file"};
+    Words command = {toolkit_.linker};
+    append(command, linker_options(mode_of(recipe.flags)));
     append(command, {kObjectFile, "-o", kBinaryFile});
     append(command, recipe.link_flags);
     return command;

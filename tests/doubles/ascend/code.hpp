@@ -14,7 +14,8 @@ struct Code {
 
   std::uint64_t fingerprint;  // Of the code that the system's compiler made.
   std::uint32_t arch;
-  std::uint16_t takes_sync_address;  // In the first 8 bytes of its arguments.
+  bool takes_sync_address;  // In the first 8 bytes of its arguments.
+  bool takes_simt_sizes;    // Which only ACL's SIMT launch puts before the arguments.
   std::uint16_t parameter_count;
 };
 

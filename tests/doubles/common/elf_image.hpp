@@ -45,7 +45,7 @@ struct ElfImage {
     for (std::size_t index = 1; index < header.e_shnum; ++index) {
       const Section section = section_at(index);
       sections[name_at(header.e_shstrndx, section.sh_name)] = section;
-      if (section.sh_type != SHT_SYMTAB) continue;
+      if (section.sh_type != SHT_SYMTAB && section.sh_type != SHT_DYNSYM) continue;
       for (std::size_t at = 0; at < section.sh_size; at += sizeof(Elf64_Sym)) {
         const auto symbol = load<Elf64_Sym>(section.bytes, at);
         symbols.push_back({symbol, name_at(section.sh_link, symbol.st_name)});

@@ -36,6 +36,7 @@ build() {
 run_tests() {
   need_python test
   need_deepgemm
+  need_ascend_wheels
   need_packages redis-tools # It has the server. redis-server would add a system service.
   need_servers
   [[ $1 != release ]] || want_clang clangd-22

@@ -106,6 +106,12 @@ need_deepgemm() {
   export STOKER_DEEPGEMM_INCLUDE=$deps/deepgemm/deep_gemm/include
 }
 
+# Only files are read from these, so one platform's wheels serve all.
+need_ascend_wheels() {
+  need_wheels ascend --python-version 3.11 --platform manylinux2014_x86_64 \
+    --platform manylinux_2_28_x86_64 --platform manylinux_2_34_x86_64
+}
+
 # need_torch [VERSION]: makes .deps/torch/bin/python, or .deps/torch-VERSION/bin/python: .deps/venv's
 # version of Python, with PyTorch and what the tests import.
 # shellcheck disable=SC2120 # Other files pass the version.

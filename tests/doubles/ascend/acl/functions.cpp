@@ -80,6 +80,12 @@ STAND_IN_EXPORT int aclrtGetDeviceInfo(std::uint32_t ordinal, int attribute, std
     if (device == nullptr) return kInvalidDevice;
     if (attribute == 102) return give(value, device->cube_cores);
     if (attribute == 201) return give(value, device->vector_cores);
+    const bool has_simt = device->arch == 3510;
+    if (attribute == 1) return give(value, 6);
+    if (attribute == 202) return give(value, has_simt ? 32 : 0);
+    if (attribute == 203) return give(value, has_simt ? 2048 : 0);
+    if (attribute == 204) return give(value, has_simt ? 216 << 10 : 0);
+    if (attribute == 301) return give(value, std::int64_t{64} << 30);
     if (attribute == 302) return give(value, (device->arch == 2201 ? 192 : 128) << 20);
     if (attribute == 601 && kRelease >= 91) return give(value, device->arch);
     return s.refuse(kRtParamInvalid, "EE1003: unknown device attribute");

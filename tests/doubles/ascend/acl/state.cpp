@@ -8,6 +8,8 @@ void State::power_on(const Machine& machine) {
       {"Ascend910B3", 2201, 20, 40},      {"Ascend910B4-1", 2201, 20, 40},
       {"Ascend910_9391", 2201, 24, 48},   {"Ascend950DT_9581", 3510, 32, 64},
       {"Ascend950PR_9599", 3510, 36, 72}, {"Ascend960DT_9691", 9201, 40, 80},
+      {"Ascend910B2C", 2201, 24, 48},     {"Ascend910_9362", 2201, 20, 40},
+      {"Ascend310P3", 2002, 8, 7},
   };
   initialized = false;
   devices.clear();

@@ -11,7 +11,7 @@
 
 namespace stoker::doubles::ascend {
 
-// The CANN release, as 10 * major + minor. It is all that differs between the libraries.
+// The CANN release, as 10 * major + minor.
 extern const int kRelease;
 
 enum Result : int {
@@ -59,15 +59,20 @@ struct Device {
 struct Kernel {
   Code code;
   std::vector<Code::Read> reads;
+  // The cores that ACL starts.
   bool cube = false;
   bool vector = false;
   bool mix = false;
+  bool on_wrong_core = false;
+  bool uses_simt = false;
+  bool has_parameter_records = false;
   std::uint32_t reserved_ub_bytes = 0;
 };
 
 struct Binary {
   std::map<std::string, Kernel> kernels;
-  std::optional<int> device;  // Where the first aclrtBinaryGetFunction() put the code.
+  bool is_aicpu = false;
+  std::optional<int> device;  // Where the first request for a function put the code.
 };
 
 struct Function {

@@ -6,6 +6,7 @@
 #undef __vector__
 #undef __cube__
 #define __global__ __attribute__((visibility("protected"), used))
+#define __aicpu__ __attribute__((aligned(1 << 5)))
 #define __vector__ __attribute__((aligned(1 << 6)))
 #define __cube__ __attribute__((aligned(1 << 7)))
 #define __mix__(cube, vector) __attribute__((aligned(1 << (7 + 3 * (cube) + (vector)))))

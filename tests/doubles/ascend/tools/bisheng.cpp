@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <bit>
 #include <iostream>
+#include <set>
 
 #include "base/demangle.hpp"
 #include "tests/doubles/ascend/code.hpp"
@@ -25,11 +26,15 @@ struct Options {
   std::string rule_file;
   std::string rule_target;
   Words forwarded;
+  std::set<std::string> aicpu_options;
   bool aicore_only = false;
+  bool simt = false;
   bool wants_rule = false;
   bool debug = false;
   bool verbose = false;
   bool save_temps = false;
+
+  bool is_aicpu() const { return !aicpu_options.empty(); }
 };
 
 bool one_of(const std::string& word, std::initializer_list<std::string_view> choices) {
@@ -48,6 +53,7 @@ Options parse(const Installation& installation, const Words& words) {
   const std::map<std::string, std::string*> valued = {
       {"-o", &options.output}, {"-MF", &options.rule_file}, {"-MT", &options.rule_target}};
   std::map<std::string, bool*> switches = {{"--cce-aicore-only", &options.aicore_only},
+                                           {"--enable-simt", &options.simt},
                                            {"-g", &options.debug},
                                            {"-v", &options.verbose},
                                            {"-save-temps", &options.save_temps}};
@@ -66,7 +72,16 @@ Options parse(const Installation& installation, const Words& words) {
     } else if (one_of(word.substr(0, 2), {"-I", "-D", "-U"})) {
       options.forwarded.push_back(word);
     } else if (word == "-mllvm") {
-      take_value(words, i);
+      const std::string& option = take_value(words, i);
+      if (option.starts_with("-cce-aicore-dcpreload-args") &&
+          installation.traits.at("preload") == "fixed")
+        throw Refusal("Unknown command line argument '" + option + "'");
+    } else if (one_of(word, {"--cce-aicore-arch=dav-c220-vec", "--cce-aicore-arch=dav-c310-vec"})) {
+      options.target = word.ends_with("c220-vec") ? "dav-2201" : "dav-3510";
+      options.aicpu_options.insert("--cce-aicore-arch");
+    } else if (one_of(word, {"--cce-aicore-lang", "--cce-lite-aicpu", "--cce-aicpu-only",
+                             "--cce-aicpu-launch-with-interface", "-c"})) {
+      options.aicpu_options.insert(word);
     } else if (word.ends_with(".asc") && options.input.empty()) {
       options.input = word;
     } else if (!is_tuning(word)) {
@@ -77,7 +92,11 @@ Options parse(const Installation& installation, const Words& words) {
       installation.traits.at("targets").find(options.target) == std::string::npos) {
     throw Refusal("unsupported --npu-arch '" + options.target + "'");
   }
-  if (!options.aicore_only) throw Refusal("without --cce-aicore-only the output is a host program");
+  if (options.is_aicpu() && (options.aicpu_options.size() != 6 || options.aicore_only))
+    throw Refusal("an AICPU compile needs its six options, and no --cce-aicore-only");
+  if (!options.is_aicpu() && !options.aicore_only)
+    throw Refusal("without --cce-aicore-only the output is a host program");
+  if (options.simt && options.target != "dav-3510") throw Refusal("--enable-simt needs dav-3510");
   if (options.input.empty() || options.output.empty()) throw Refusal("expected a .asc file and -o");
   if (options.wants_rule && options.rule_file.empty()) throw Refusal("-MD needs -MF");
   return options;
@@ -134,16 +153,20 @@ Pass run_pass(const Installation& installation, const Options& options, const st
   return pass;
 }
 
+// See stand_in_keywords.h.
+constexpr int kAicpuMark = 5;
+constexpr int kVectorMark = 6;
+
 struct Kernel {
   std::string symbol;
-  int mark;  // See stand_in_keywords.h.
+  int mark;
 
   bool is_mix() const { return mark > 7; }
   std::uint16_t cube_ratio() const { return (mark - 7) / 3; }
   std::uint16_t vector_ratio() const { return (mark - 7) % 3; }
   std::uint32_t kind() const {
     if (is_mix()) return cube_ratio() != 0 ? 4 : 5;
-    if (mark < 6) return 1;
+    if (mark < kVectorMark) return 1;
     return mark == 7 ? 2 : 3;
   }
 };
@@ -157,7 +180,10 @@ std::vector<Kernel> find_kernels(const ElfImage& object, const Options& options)
     }
     kernels.push_back(
         {symbol.name, std::countr_zero(object.section(".text." + symbol.name).sh_addralign)});
-    if (kernels.back().kind() == 1 && options.target == "dav-3510") {
+    if (options.simt) kernels.back().mark = kVectorMark;
+    if ((kernels.back().mark == kAicpuMark) != options.is_aicpu()) {
+      kernels.pop_back();  // Each pass leaves out the other processor's kernels.
+    } else if (!options.is_aicpu() && kernels.back().kind() == 1 && options.target == "dav-3510") {
       throw Refusal(symbol.name + " must be declared __vector__, __cube__ or __mix__");
     }
   }
@@ -179,7 +205,7 @@ std::string function_type(const std::string& symbol) {
 std::string measuring_source(const Options& options, const std::vector<Kernel>& kernels) {
   std::string source = "#include \"" + fs::absolute(options.input).string() + R"("
 template <typename> struct stand_in_measure;
-template <typename... P> struct stand_in_measure<void(P...)> {
+template <typename R, typename... P> struct stand_in_measure<R(P...)> {
   unsigned long pairs[sizeof...(P) + 1] = {(sizeof(P) | alignof(P) << 32)...};
 };
 )";
@@ -195,7 +221,7 @@ void add_kernel(ElfWriter& out, const Kernel& kernel, std::string_view measures,
                 bool records) {
   std::string reads;
   std::string parameters;
-  std::uint32_t end = code.takes_sync_address != 0 ? 8 : 0;
+  std::uint32_t end = code.takes_sync_address ? 8 : 0;
   const std::uint32_t count = measures.size() / 8 - 1;
   for (std::uint32_t i = 0; i < count; ++i) {
     const auto size = load<std::uint32_t>(measures, 8 * i);
@@ -206,10 +232,15 @@ void add_kernel(ElfWriter& out, const Kernel& kernel, std::string_view measures,
     end += size;
   }
   code.parameter_count = count;
+  if (kernel.mark == kAicpuMark) {
+    out.add_function(kernel.symbol, "");
+    return out.add_function(kernel.symbol + "_interface", packed(code) + reads);
+  }
 
   std::string meta =
       record(1, packed(kernel.kind())) + record(2, packed(std::uint32_t{kernel.is_mix()}));
   if (kernel.is_mix()) meta += record(3, packed(kernel.cube_ratio(), kernel.vector_ratio()));
+  if (code.takes_simt_sizes) meta += record(12, packed(3U));
   meta += record(15, packed(0xffffffffU));
   if (records) meta += record(16, packed(count, std::uint64_t{end})) + parameters;
 
@@ -226,25 +257,29 @@ void add_kernel(ElfWriter& out, const Kernel& kernel, std::string_view measures,
 std::string make_object(const Installation& installation, const Options& options,
                         const std::vector<Kernel>& kernels, const ElfImage& first,
                         const ElfImage& second) {
-  ElfWriter out;
+  const auto arch = static_cast<std::uint32_t>(std::stoi(options.target.substr(4)));
+  const auto is_vector = [](const Kernel& kernel) { return kernel.mark == kVectorMark; };
+  ElfWriter out = options.is_aicpu()
+                      ? ElfWriter(0, EM_AARCH64)
+                      : ElfWriter(processor_flags(arch, std::ranges::all_of(kernels, is_vector)));
   std::string all_code;
   for (const auto& [name, section] : first.sections) {
     if (name.starts_with(".text") || name.starts_with(".rodata")) all_code += section.bytes;
     if (name.starts_with(".stoker")) out.add_section(name, std::string(section.bytes));
   }
-  const auto arch = static_cast<std::uint32_t>(std::stoi(options.target.substr(4)));
   const bool loader_syncs = installation.traits.at("sync") == "loader";
   std::string meta = record(0, packed(1U));
   if (arch == 2201 && loader_syncs && std::ranges::any_of(kernels, &Kernel::is_mix)) {
     meta += record(4, packed(2U));
   }
-  out.add_section(".ascend.meta", meta);
+  if (!options.is_aicpu()) out.add_section(".ascend.meta", meta);
   if (options.debug) out.add_section(".debug_line", "lines");
 
   for (const Kernel& kernel : kernels) {
     const Code code = {.fingerprint = std::hash<std::string>()(all_code),
                        .arch = arch,
-                       .takes_sync_address = arch == 2201 && kernel.is_mix() && !loader_syncs};
+                       .takes_sync_address = arch == 2201 && kernel.is_mix() && !loader_syncs,
+                       .takes_simt_sizes = options.simt};
     add_kernel(out, kernel, second.section(".measure." + kernel.symbol).bytes, code,
                installation.traits.at("records") == "yes");
   }

@@ -24,6 +24,7 @@ struct Refusal : std::runtime_error {
 //   targets       the values of --npu-arch that it knows
 //   records       yes, if meta sections describe parameters
 //   dependencies  complete, last-pass, none (-MD writes nothing) or refused (-MD is unknown)
+//   preload       optional, or fixed if it lacks -cce-aicore-dcpreload-args
 //   sync          loader or argument: how a mix kernel gets the 2201's sync address
 struct Installation {
   Installation();

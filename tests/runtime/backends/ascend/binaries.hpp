@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@ namespace stoker::test {
 using doubles::ascend::Code;
 using doubles::ascend::ElfWriter;
 using doubles::ascend::packed;
+using doubles::ascend::processor_flags;
 using doubles::ascend::record;
 
 inline const std::string kCubeKind = record(1, packed(2U));
@@ -41,12 +43,18 @@ struct Sketch {
   std::string binary_meta;
   std::vector<Code::Read> reads;
   bool takes_sync_address = false;
+  std::uint32_t flags = 0;
+  std::optional<std::uint32_t> argument_bytes;
 
   std::string bytes() const {
     std::string code =
-        packed(Code{0, arch, takes_sync_address, static_cast<std::uint16_t>(reads.size())});
+        packed(Code{0, arch, takes_sync_address, false, static_cast<std::uint16_t>(reads.size())});
     for (const Code::Read& read : reads) code += packed(read);
-    ElfWriter writer;
+    ElfWriter writer(flags);
+    if (argument_bytes) {
+      writer.add_section("__CCE_KernelArgSize", packed(0U, *argument_bytes));
+      writer.add_value(symbols[0] + "__", 4, 0);
+    }
     writer.add_section(".ascend.meta", binary_meta);
     for (const std::string& symbol : symbols) {
       writer.add_function(symbol, code);

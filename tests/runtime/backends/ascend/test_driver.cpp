@@ -1,85 +1,17 @@
 #include <thread>
 
-#include "runtime/backends/ascend/driver.hpp"
-#include "tests/doubles/library.hpp"
-#include "tests/runtime/backends/ascend/binaries.hpp"
-#include "tests/support/check.hpp"
-#include "tests/support/forked.hpp"
+#include "tests/runtime/backends/ascend/host.hpp"
 
 using namespace stoker;
 using namespace stoker::test;
-using backends::Function;
 using doubles::bytes_of;
-
-namespace {
-
-constexpr const char* k910B = "Ascend910B3";  // 20 cube and 40 vector cores.
-constexpr const char* k950 = "Ascend950PR_9599";
-
-std::unique_ptr<backends::Driver> open_driver(const TextMap& environment) {
-  return backends::ascend::open_driver(Settings({.environment = environment}));
-}
-
-struct Host {
-  explicit Host(const std::string& release)
-      : library(doubles::cann_stand_in(release) + "/lib64/libascendcl.so") {}
-
-  void start(const std::vector<std::string>& devices, const TextMap& environment = {}) {
-    control.reset({devices});
-    driver = open_driver(environment);
-  }
-
-  std::unique_ptr<Function> load(const Sketch& sketch, int device = 0) const {
-    return driver->load(device, sketch.bytes(), {"k"});
-  }
-
-  template <typename... Args>
-  doubles::Launch launch(const Function& function, const LaunchConfig& config,
-                         const Args&... args) {
-    const std::array<const void*, sizeof...(Args)> pointers = {&args...};
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): many arguments are pointers.
-    function.launch(config, pointers.data(),
-                    std::array<std::uint32_t, sizeof...(Args)>{sizeof(Args)...});
-    return control.take_launches().at(0);
-  }
-
-  std::string refusal(const Sketch& sketch, const LaunchConfig& config) {
-    return error_of<InputError>([&] { launch(*load(sketch), config); });
-  }
-
-  // The handle that a function of ACL makes.
-  template <typename... Args>
-  void* make(const char* function, Args... args) const {
-    void* handle = nullptr;
-    REQUIRE(library.call(function, &handle, args...) == 0);
-    return handle;
-  }
-
-  doubles::Library library;
-  doubles::Control& control = library.control();
-  std::unique_ptr<backends::Driver> driver;
-};
-
-// A process can hold only one libascendcl.so, so each release gets a process of its own.
-void on_each_release(const std::function<void(Host&)>& body) {
-  for (const std::string release : {"8.5", "9.2"}) {
-    CAPTURE(release);
-    CHECK(Forked([&] {
-            Host host(release);
-            body(host);
-          }).passed());
-  }
-}
-
-}  // namespace
 
 TEST_CASE("the chip and its cores are found, also where ACL cannot name the architecture") {
   on_each_release([](Host& host) {
     const std::tuple<const char*, const char*, int> chips[] = {
-        {"Ascend910B1", "dav-2201", 24},
-        {"Ascend910B4-1", "dav-2201", 20},
-        {"Ascend910_9391", "dav-2201", 24},
-        {"Ascend950DT_9581", "dav-3510", 32}};
+        {"Ascend910B1", "dav-2201", 24},    {"Ascend910B2C", "dav-2201", 24},
+        {"Ascend910B4-1", "dav-2201", 20},  {"Ascend910_9362", "dav-2201", 20},
+        {"Ascend910_9391", "dav-2201", 24}, {"Ascend950DT_9581", "dav-3510", 32}};
     for (const auto& [soc, target, cores] : chips) {
       host.start({soc});
       const DeviceInfo info = host.driver->describe(0);
@@ -87,10 +19,15 @@ TEST_CASE("the chip and its cores are found, also where ACL cannot name the arch
       CHECK(info.target == target);
       CHECK(info.facts.at("device.cube_cores") == cores);
       CHECK(info.facts.at("device.vector_cores") == 2 * cores);
+      CHECK(info.facts.at("device.aicpu_cores") == 6);
+      CHECK(info.facts.at("device.memory_bytes") == std::int64_t{64} << 30);
+      CHECK(info.facts.at("device.warp_size") == (cores == 32 ? 32 : 0));
+      CHECK(info.facts.at("device.max_threads_per_core") == (cores == 32 ? 2048 : 0));
+      CHECK(info.facts.at("device.simt_ub_bytes") == (cores == 32 ? 216 << 10 : 0));
       CHECK(host.driver->runs(0, "dav-3510") == (cores == 32));
       CHECK(host.control.calls("create context") == 0);
     }
-    for (const std::string soc : {"Ascend910B", "Ascend960DT_9691"}) {
+    for (const std::string soc : {"Ascend910B", "Ascend310P3", "Ascend960DT_9691"}) {
       CHECK_CONTAINS(
           error_of<DriverError>([&] { host.start({soc}); }),
           "(" + soc + ") is not supported; Stoker runs on dav-2201 (Ascend 910B/910C), dav-3510");
@@ -171,8 +108,25 @@ TEST_CASE(
     delivers(k910B, {.meta = kVectorKind + record(2, packed(1U)), .takes_sync_address = true});
     delivers(k910B, {.symbols = pair, .meta = mix, .binary_meta = record(4, packed(2U))});
     delivers(k910B, {.symbols = pair, .meta = mix + parameter_records({{0, 4}})});
+    delivers(k910B, {.symbols = pair,
+                     .meta = mix + parameter_records({{0, 8}, {8, 4}}),
+                     .takes_sync_address = true,
+                     .flags = processor_flags(2201, false)});
+    delivers(k910B, {.symbols = {"k_mix_aiv"}, .meta = record(1, packed(7U))});
     delivers(k910B, {});
     delivers(k950, {.symbols = pair, .meta = mix});
+  });
+}
+
+TEST_CASE("arguments that do not add up to the binary's total are refused") {
+  on_each_release([](Host& host) {
+    host.start({k950});
+    const auto function = host.load({.reads = {{0, 8}, {8, 4}}, .argument_bytes = 16});
+    CHECK(host.launch(*function, {}, 0.5, 7).arguments.at(1) == bytes_of(7));
+    CHECK_CONTAINS(error_of<InputError>([&] { host.launch(*function, {}, 0.5); }),
+                   "k takes 16 bytes of arguments, and these come to 8");
+    CHECK_CONTAINS(error_of<InputError>([&] { host.launch(*function, {}, 0.5, 7, 0.5); }),
+                   "these come to 24");
   });
 }
 

@@ -44,6 +44,8 @@ TEST_CASE("each kind of kernel is recognised") {
   const KernelMeta half = only({.symbols = {"k_mix_aiv"}, .meta = mix_kind(0, 1)});
   CHECK(half.name == "k");
   CHECK(half.cube_ratio == 0);
+  CHECK(only({.symbols = {"k_mix_aic", "k_mix_aiv"}, .meta = ""}).vector_ratio == 2);
+  CHECK(only({.symbols = {"k_mix_aic", "k_mix_aiv"}, .meta = mix_kind(1, 1)}).vector_ratio == 1);
 }
 
 TEST_CASE("only visible functions are kernels, and they need a meta section if any has one") {

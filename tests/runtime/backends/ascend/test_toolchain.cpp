@@ -48,14 +48,31 @@ TEST_CASE("both chips are compiled and linked with the documented commands") {
     CHECK(binary.was_compiled);
     CHECK(binary.symbol == "_Z4fillIfLi3EEvc4TilePT_");
     CHECK(binary.kernels.at(0).parameter_sizes == std::vector<std::uint32_t>{1, 8, 8});
-    CHECK_CONTAINS(machine.log,
-                   "bin/bisheng --npu-arch=" + target + " --cce-aicore-only -O2 -std=c++20 -I");
+    CHECK_CONTAINS(
+        machine.log,
+        "bin/bisheng --npu-arch=" + target +
+            " --cce-aicore-only -O2 -std=c++20 -mllvm -cce-aicore-dcpreload-args=false -I");
     CHECK_FALSE(machine.compile(kFill, target).was_compiled);
   }
   CHECK_CONTAINS(machine.log, kHostDirectory + "/asc/include/adv_api kernel.asc -o kernel.rel.o");
   CHECK_CONTAINS(
       machine.log,
       "bin/ld.lld -m aicorelinux -Ttext 0 --no-mmap-output-file kernel.rel.o -o kernel.o");
+}
+
+TEST_CASE(
+    "arguments are not preloaded, unless the flags ask for it or bisheng has no such option") {
+  Machine machine;
+  Source source = kFill;
+  source.flags = {"-mllvm", "-cce-aicore-dcpreload-args=true"};
+  machine.compile(source);
+  CHECK_FALSE(contains(machine.log, "dcpreload-args=false"));
+
+  Machine old("8.5");
+  old.compile(kFill);
+  const std::string last_compile = old.log.substr(old.log.rfind("bin/bisheng"));
+  CHECK_FALSE(contains(last_compile, "dcpreload"));
+  CHECK_CONTAINS(error_of([&] { old.compile(source); }), "Unknown command line argument");
 }
 
 TEST_CASE("a compiler that records no parameters is made to tell the entry's") {
