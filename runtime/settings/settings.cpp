@@ -203,6 +203,12 @@ constexpr Definition kTable[] = {
        s.compile_timeout = std::chrono::seconds(parse_in_range(t, 1, 604800, "seconds"));
      },
      "Seconds that one compiler may run, and that a request waits for another process's compile"},
+    {"STANDBY_TIME", "60",
+     [](S& s, Text t) {
+       s.standby_time = std::chrono::seconds(parse_in_range(t, 0, 86400, "seconds"));
+     },
+     "Seconds for which an idle standby compiler keeps the headers that it has parsed. 0: none is "
+     "used"},
     {"LAUNCH_TIMEOUT", "300",
      [](S& s, Text t) {
        s.launch_timeout = std::chrono::seconds(parse_in_range(t, 0, 65535, "seconds"));

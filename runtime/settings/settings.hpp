@@ -55,6 +55,7 @@ struct Settings {
   int jobs = 0;  // 0: from the cores and the memory.
   std::chrono::seconds compile_timeout{};
   std::chrono::seconds launch_timeout{};
+  std::chrono::seconds standby_time{};
 
   bool debug = false;
   bool print_compiler_command = false;
