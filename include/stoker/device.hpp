@@ -73,6 +73,8 @@ class Device {
   Timing time(const std::function<void()>& work, const TimingOptions& options = {}) const;
 
  private:
+  friend class PeerMemory;
+
   core::DeviceState* state_;
 };
 
