@@ -149,7 +149,7 @@ TEST_CASE_FIXTURE(Fixture, "streams and launch modes") {
   check_add({.stream = subject.make_stream()});
   check_add({.dependent = true});
   if (!device.info().is_cpu) check_add({.cooperative = true});  // A CPU may have under four cores.
-  if (has_sm_90()) {
+  if (has_sm_90() || device.info().target == "host") {
     check_add({.cluster = {2}});
   } else {
     CHECK_THROWS_AS(check_add({.cluster = {2}}), InputError);

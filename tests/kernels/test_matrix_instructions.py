@@ -1,4 +1,4 @@
-"""The CPU's versions of the matrix instructions, against CUTLASS's layouts."""
+"""The CPU's versions of the matrix and copy instructions, against CUTLASS's layouts."""
 
 import os
 import shutil
@@ -75,7 +75,74 @@ def test_wgmma(cutlass, launch, bits):
     launch("warpgroup_product", 128, tiles, d, descriptor, bits)
     a, b = operands.astype("f4")
     np.testing.assert_array_equal(d, by_thread(a @ b[:32].T, cutlass["warpgroup_d"]))
-    assert descriptor == cutlass["descriptor"]
+    assert descriptor == cutlass["descriptor"][0, 0]
+
+
+def test_wgmma_with_a_transposed_b(cutlass, launch):
+    a, b = integers((64, 64), 16, 1), integers((128, 32), 16, 2)
+    tiles = np.zeros((2, 64 * 128), np.uint8)
+    tiles[0, cutlass["tile"]] = a.view(np.uint8)
+    tiles[1].view(b.dtype)[cutlass["transposed"]] = b
+    d, descriptor = np.ones((128, 64), "f4"), np.zeros(1, np.int64)
+    launch("transposed_product", 128, tiles, d, descriptor)
+    product = a[:, :32].astype("f4") @ b.astype("f4").T
+    np.testing.assert_array_equal(d, by_thread(product, cutlass["warpgroup_d128"]))
+    assert descriptor == cutlass["descriptor"][0, 1]
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_operands_that_are_released_before_the_wait_are_lost(launch, is_early):
+    total = np.zeros(1, "f4")
+    launch("release_operands", 160, total, int(is_early))
+    np.testing.assert_array_equal(total, np.nan if is_early else 0)
+
+
+def test_stmatrix(cutlass, launch):
+    rows = np.zeros(256, np.uint16)
+    launch("store", 32, (cutlass["stmatrix"][:, ::16] // 16).astype(np.uint16), rows)
+    np.testing.assert_array_equal(rows, np.arange(256))
+
+
+@pytest.fixture(scope="module")
+def load_tile(cuda):
+    def load(x, width, **values):
+        seen = np.zeros((2, 2, 64, width), np.uint8)
+        cuda(SOURCES / "tiles", x, seen, **values)
+        return seen
+
+    return load
+
+
+@pytest.mark.parametrize(("width", "name"), [(128, "tile"), (64, "tile64"), (32, "tile32")])
+def test_a_tile_arrives_swizzled_in_each_block_when_it_is_waited_for(
+    cutlass, load_tile, width, name
+):
+    x = np.random.default_rng(0).integers(0, 255, (100, 256), np.uint8)
+    for before, after in load_tile(x, width, swizzle=width, row=3, column=48):
+        assert (before == 0xFF).all()
+        np.testing.assert_array_equal(after.ravel()[cutlass[name]], x[3:67, 48 : 48 + width])
+
+
+def test_a_tile_has_zeros_outside_its_tensor(load_tile):
+    x = np.random.default_rng(0).integers(1, 255, (50, 64), np.uint8)[:, :21]
+    seen = load_tile(x, 48, swizzle=0, row=-2, column=-16)
+    np.testing.assert_array_equal(seen[1, 1], np.pad(x, ((2, 12), (16, 11))))
+
+
+@pytest.mark.parametrize(
+    ("rows", "values", "fault"),
+    [
+        (64, {"missing_bytes": 16}, "waiting in Mbarrier::wait"),
+        (64, {"missing_bytes": -16}, "waiting in Mbarrier::wait"),
+        (64, {"offset": 64}, "multiple of 128 bytes"),
+        (64, {"offset": 2048}, "outside dynamic shared memory"),
+        (64, {"column": 8}, "multiple of 16 bytes"),
+        (0, {}, "empty tensor"),
+    ],
+)
+def test_a_wrong_tile_load_is_a_fault(load_tile, rows, values, fault):
+    with pytest.raises(stoker.DriverError, match=rf"(?s){fault}.*tiles\.cu:"):
+        load_tile(np.zeros((rows, 128), np.uint8), 128, swizzle=128, **values)
 
 
 def test_a_copy_arrives_only_when_it_is_waited_for(launch):

@@ -53,6 +53,18 @@ __device__ __forceinline__ void load_matrices(uint32_t (&to)[4], const void* row
 #endif
 }
 
+// The reverse of load_matrices(), into dynamic shared memory (from sm_90 on).
+__device__ __forceinline__ void store_matrices(void* row, const uint32_t (&from)[4]) {
+#ifdef __STOKER_HOST__
+  stoker_host::store_matrices(row, from);
+#else
+  const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(row));
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
+               "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+               : "memory");
+#endif
+}
+
 // The next three load operands from 16 rows of 32 bytes in shared memory. `at(row, chunk)` is the
 // address of the first (0) or second (1) 16 bytes of a row. The block is one-dimensional.
 

@@ -8,6 +8,7 @@
 //   write the tiles; share_with_wgmma(); __syncthreads();
 //   begin_wgmma(d); wgmma<T>(d, a, b, ...); ...; commit_wgmma(); ...; wait_for_wgmma(d);
 
+#include <stoker/cluster.cuh>
 #include <stoker/mma.cuh>
 
 #ifdef __STOKER_HOST__
@@ -22,19 +23,21 @@ inline constexpr bool kHasWgmma = true;
 inline constexpr bool kHasWgmma = false;
 #endif
 
+// A descriptor's bits for the 128-byte swizzle, with 1,024 bytes from each 8 rows to the next.
+inline constexpr uint64_t kSwizzledRows = uint64_t{1} << 62 | uint64_t{1024 / 16} << 32;
+
 // Names an operand in dynamic shared memory: the `slice`th 32 bytes of rows of 128 bytes, which lie
 // as swizzled() says from a multiple of 1,024 on.
 __device__ __forceinline__ uint64_t describe_tile(const void* tile, int slice) {
-#ifdef __STOKER_HOST__
-  const uint32_t address =
-      static_cast<const char*>(tile) - static_cast<const char*>(stoker_host::block->shared);
-#else
-  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(tile));
-#endif
   constexpr uint64_t kUnusedOffset = uint64_t{1} << 16;
-  constexpr uint64_t kEightRows = uint64_t{1024 / 16} << 32;
-  constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
-  return kSwizzle128 | kEightRows | kUnusedOffset | ((address & 0x3ffff) / 16 + 2 * slice);
+  return kSwizzledRows | kUnusedOffset | ((shared_address(tile) & 0x3ffff) / 16 + 2 * slice);
+}
+
+// Names a b of 16-bit elements whose rows run along n: the `slice`th 16 rows of such tiles, which
+// hold 64 columns each and lie `distance` bytes apart.
+__device__ __forceinline__ uint64_t describe_transposed(const void* tile, int slice, int distance) {
+  return kSwizzledRows | static_cast<uint64_t>(distance / 16) << 16 |
+         ((shared_address(tile) & 0x3ffff) / 16 + 128 * slice);
 }
 
 // Lets wgmma see what this thread has written to shared memory, also with finished copies.
@@ -61,9 +64,9 @@ __device__ __forceinline__ void begin_wgmma(float (&d)[kN][4]) {
 #endif
 }
 
-__device__ __forceinline__ void commit_wgmma() {
+__device__ __forceinline__ void commit_wgmma(STOKER_CALLER("commit_wgmma()")) {
 #ifdef __STOKER_HOST__
-  stoker_host::WarpgroupProducts::own().commit();
+  stoker_host::WarpProducts::commit(site);
 #else
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 #endif
@@ -71,9 +74,10 @@ __device__ __forceinline__ void commit_wgmma() {
 
 // Waits for all groups but the newest kPending. Only after a wait for all may `d` be touched.
 template <int kPending = 0, int kN>
-__device__ __forceinline__ void wait_for_wgmma(float (&d)[kN][4]) {
+__device__ __forceinline__ void wait_for_wgmma(float (&d)[kN][4],
+                                               STOKER_CALLER("wait_for_wgmma()")) {
 #ifdef __STOKER_HOST__
-  stoker_host::WarpgroupProducts::own().wait(kPending);
+  stoker_host::WarpProducts::wait(kPending, site);
 #else
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 #endif
@@ -104,31 +108,39 @@ __device__ __forceinline__ void wait_for_wgmma(float (&d)[kN][4]) {
 #define STOKER_SUMS_128(j) STOKER_SUMS_64(j), STOKER_SUMS_64(j + 8)
 #define STOKER_SUMS_256(j) STOKER_SUMS_128(j), STOKER_SUMS_128(j + 16)
 
-// The last operands say that neither matrix is negated, or transposed.
+// The last operands say that neither matrix is negated, and whether each is transposed.
 #define STOKER_WGMMA(n, types, last)                                                              \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; wgmma.mma_async.sync.aligned.m64n" #n types \
                " {" STOKER_NAMES_##n "}, %0, %1, p, " last "; }"                                  \
                : "+l"(a), "+l"(b), "+r"(keep), STOKER_SUMS_##n(0))
-#define STOKER_WGMMA_OF_WIDTH(n)                                                               \
-  if constexpr (kN * 8 == n) {                                                                 \
-    if constexpr (kSame<T, __half>) STOKER_WGMMA(n, "k16.f32.f16.f16", "1, 1, 0, 0");          \
-    if constexpr (kSame<T, __nv_bfloat16>) STOKER_WGMMA(n, "k16.f32.bf16.bf16", "1, 1, 0, 0"); \
-    if constexpr (kSame<T, __nv_fp8_e4m3>) STOKER_WGMMA(n, "k32.f32.e4m3.e4m3", "1, 1");       \
+#define STOKER_WGMMA_16_BITS(n, types)                                \
+  {                                                                   \
+    if constexpr (kTransposed) STOKER_WGMMA(n, types, "1, 1, 0, 1");  \
+    if constexpr (!kTransposed) STOKER_WGMMA(n, types, "1, 1, 0, 0"); \
+  }
+#define STOKER_WGMMA_OF_WIDTH(n)                                                         \
+  if constexpr (kN * 8 == n) {                                                           \
+    if constexpr (kSame<T, __half>) STOKER_WGMMA_16_BITS(n, "k16.f32.f16.f16")           \
+    if constexpr (kSame<T, __nv_bfloat16>) STOKER_WGMMA_16_BITS(n, "k16.f32.bf16.bf16")  \
+    if constexpr (kSame<T, __nv_fp8_e4m3>) STOKER_WGMMA(n, "k32.f32.e4m3.e4m3", "1, 1"); \
   }
 
 // Starts d[64][8 * kN] = a * b^T over 32 bytes of k, or += with `accumulate`. Each warp has 16
 // rows, and d[j] is the d of <stoker/mma.cuh> for the jth 8 columns. A device keeps about 14 bits
-// in a sum of e4m3 products, so add those up elsewhere now and then.
-template <typename T, int kN>
-__device__ __forceinline__ void wgmma(float (&d)[kN][4], uint64_t a, uint64_t b, bool accumulate) {
+// in a sum of e4m3 products, so add those up elsewhere now and then. With kTransposed, `b` is from
+// describe_transposed().
+template <typename T, bool kTransposed = false, int kN>
+__device__ __forceinline__ void wgmma(float (&d)[kN][4], uint64_t a, uint64_t b, bool accumulate,
+                                      STOKER_CALLER("wgmma()")) {
+  static_assert(!kTransposed || sizeof(T) == 2);
   static_assert(kSame<T, __half> || kSame<T, __nv_bfloat16> || kSame<T, __nv_fp8_e4m3>);
   static_assert(kN >= 2 && kN <= 32 && (kN & (kN - 1)) == 0);
 #ifdef __STOKER_HOST__
   using namespace stoker_host;
-  constexpr auto kRun = kSame<T, __half>          ? run_warpgroup_product<kF16, uint16_t>
-                        : kSame<T, __nv_bfloat16> ? run_warpgroup_product<kBF16, uint16_t>
-                                                  : run_warpgroup_product<kE4M3, uint8_t>;
-  WarpgroupProducts::own().start({kRun, d[0], a, b, kN * 8, accumulate});
+  constexpr auto kRun = kSame<T, __half>          ? run_warp_product<kF16, uint16_t>
+                        : kSame<T, __nv_bfloat16> ? run_warp_product<kBF16, uint16_t>
+                                                  : run_warp_product<kE4M3, uint8_t>;
+  WarpProducts::start(kRun, d[0], a, b, kN * 8, accumulate, kTransposed, site);
 #else
   int keep = accumulate;
   STOKER_WGMMA_OF_WIDTH(16)

@@ -1,6 +1,7 @@
 // Each kernel hands one instruction's registers in and out as they are.
 
 #include <stoker/async_copy.cuh>
+#include <stoker/barrier.cuh>
 #include <stoker/wgmma.cuh>
 
 using namespace stoker;
@@ -28,6 +29,12 @@ extern "C" __global__ void load(const uint4* rows, uint32_t (*to)[4], int transp
   transpose ? load_matrices<true>(to[threadIdx.x], own) : load_matrices(to[threadIdx.x], own);
 }
 
+extern "C" __global__ void store(const uint32_t (*from)[4], uint4* rows) {
+  store_matrices(shared + 16 * threadIdx.x, from[threadIdx.x]);
+  __syncwarp();
+  rows[threadIdx.x] = reinterpret_cast<uint4*>(shared)[threadIdx.x];
+}
+
 // `tiles` is an image of shared memory: 64 rows of a, then 64 of b.
 extern "C" __global__ void warpgroup_product(const uint4* tiles, float (*d)[4][4],
                                              uint64_t* descriptor, int bits) {
@@ -45,6 +52,42 @@ extern "C" __global__ void warpgroup_product(const uint4* tiles, float (*d)[4][4
   commit_wgmma();
   wait_for_wgmma(own);
   if (threadIdx.x == 0) *descriptor = describe_tile(shared, 0);
+}
+
+// The same with a b of 32 rows of k and 128 columns.
+extern "C" __global__ void transposed_product(const uint4* tiles, float (*d)[16][4],
+                                              uint64_t* descriptor) {
+  for (int i = threadIdx.x; i < 1024; i += 128) reinterpret_cast<uint4*>(shared)[i] = tiles[i];
+  share_with_wgmma();
+  __syncthreads();
+  begin_wgmma(d[threadIdx.x]);
+  for (int slice = 0; slice < 2; ++slice) {
+    wgmma<__nv_bfloat16, true>(d[threadIdx.x], describe_tile(shared, slice),
+                               describe_transposed(shared + 64 * 128, slice, 4096), slice > 0);
+  }
+  commit_wgmma();
+  wait_for_wgmma(d[threadIdx.x]);
+  if (threadIdx.x == 0) *descriptor = describe_transposed(shared, 0, 4096);
+}
+
+// Warp 4 overwrites the operands as soon as the others release them, before or after their wait.
+extern "C" __global__ void release_operands(float* sum, int is_early) {
+  __shared__ Mbarrier released;
+  if (threadIdx.x == 0) released.init(128), memset(shared, 0, 64 * 128);
+  __syncthreads();
+  if (threadIdx.x >= 128) {
+    released.wait(0);
+    memset(shared, 0xff, 64 * 128);
+    return;
+  }
+  float d[2][4];
+  begin_wgmma(d);
+  wgmma<__half>(d, describe_tile(shared, 0), describe_tile(shared, 0), false);
+  commit_wgmma();
+  if (is_early) released.arrive();
+  wait_for_wgmma(d);
+  if (!is_early) released.arrive();
+  atomicAdd(sum, d[0][0]);
 }
 
 // What two copies have brought before any wait, after a wait for the first, and after one for both.

@@ -72,7 +72,9 @@ class CpuFunction final : public Function {
                                    kMaxCooperativeBlocks, blocks));
     }
     const unsigned workers =
-        config.cooperative ? blocks : std::min<std::uint64_t>(blocks, machine_->cores);
+        config.cooperative
+            ? blocks
+            : std::min<std::uint64_t>(blocks / config.cluster.volume(), machine_->cores);
 
     const Bounds bounds(call, machine_->allocations, *object_);
     Grid grid(descriptor, object_->at(kernel_.function), pointers, bounds, config, workers,
@@ -81,12 +83,28 @@ class CpuFunction final : public Function {
       if (config.cooperative) {
         run_together(grid);
       } else {
-        machine_->pool.share(workers - 1, [&grid] { run_blocks(grid); });
+        machine_->pool.share(workers - 1, [&grid] {
+          grid.config.cluster == Dim3{} ? run_blocks(grid) : run_clusters(grid);
+        });
       }
     }
     if (grid.failed()) {
       throw DriverError(fmt::format("kernel {} failed: {}", kernel_.info.symbol, grid.failure()));
     }
+  }
+
+  void encode_map(const templates::TensorMapShape& shape, std::uint64_t address,
+                  templates::TensorMap& map) const override {
+    map = {};
+    if (shape.rank == 0) return;
+    stoker_host::TensorMap made{stoker_host::TensorMap::kMark, shape.rank,
+                                static_cast<unsigned>(bits_of(static_cast<DType>(shape.dtype)) / 8),
+                                shape.swizzle_bytes, address};
+    std::ranges::copy(shape.strides, made.strides);
+    std::ranges::copy(shape.sizes, made.sizes);
+    std::ranges::copy(shape.box, made.box);
+    static_assert(sizeof(made) <= sizeof(map));
+    std::memcpy(map.bytes.data(), &made, sizeof(made));
   }
 
  private:

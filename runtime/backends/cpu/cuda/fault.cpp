@@ -16,7 +16,7 @@ std::string text_of(const stoker_host::Index& index) {
   return fmt::format("({}, {}, {})", index.x, index.y, index.z);
 }
 
-// Without the directory, which was the compiling machine's.
+// Leaves out the directory, which is a path on the machine that compiled the kernel.
 std::string text_of(const Site& site) {
   if (site.file == nullptr) return site.what;
   const std::string_view path = site.file;

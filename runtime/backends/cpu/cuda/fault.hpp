@@ -6,23 +6,23 @@
 
 #include <host/abi.h>
 
-// Places in a running kernel, and the words for what went wrong there.
+// The messages for a running kernel's faults, and the positions that they name.
 
 namespace stoker::backends::cpu {
 
-// Of a thread in its block, or a block in its grid.
+// The three-dimensional index of a thread in its block, or of a block in its grid.
 inline stoker_host::Index index_of(std::uint64_t rank, const stoker_host::Index& size) {
   if (rank < size.x) return {static_cast<unsigned>(rank), 0, 0};
   return {static_cast<unsigned>(rank % size.x), static_cast<unsigned>(rank / size.x % size.y),
           static_cast<unsigned>(rank / size.x / size.y)};
 }
 
-// The linker merges equal strings, so the addresses tell.
+// The linker merges equal strings, so comparing their addresses is enough.
 inline bool same_place(const stoker_host::Site& a, const stoker_host::Site& b) {
   return a.line == b.line && a.file == b.file && a.what == b.what;
 }
 
-// These two are about the block's running thread.
+// Both name the block's running thread.
 std::string describe_fault(const stoker_host::Block& block, const stoker_host::Site& site);
 std::string describe_mask_fault(const stoker_host::Block& block, const stoker_host::Lane& lane);
 

@@ -15,7 +15,7 @@ using stoker_host::kMaxThreads;
 constexpr Dim3 kMaxGrid{0x7fffffff, 65535, 65535};
 constexpr Dim3 kMaxBlock{1024, 1024, 64};
 
-// Nominal, so that a default which follows it does not differ between like machines.
+// A fixed figure, so that defaults which depend on the cache size are the same on every machine.
 constexpr std::int64_t kCacheBytesPerCore = 1 << 20;
 
 void check_extent(std::string_view what, const Dim3& size, const Dim3& limit) {
@@ -24,6 +24,28 @@ void check_extent(std::string_view what, const Dim3& size, const Dim3& limit) {
     throw InputError(fmt::format("the {} ({}, {}, {}) is not within (1, 1, 1) to ({}, {}, {})",
                                  what, size.x, size.y, size.z, limit.x, limit.y, limit.z));
   }
+}
+
+Dim3 cluster_of(const LaunchConfig& config, const KernelInfo& kernel) {
+  const Dim3 cluster = kernel.cluster.value_or(config.cluster);
+  const auto refuse = [&](std::string_view problem) {
+    throw InputError(fmt::format("the cluster ({}, {}, {}) of {} {}", cluster.x, cluster.y,
+                                 cluster.z, kernel.symbol, problem));
+  };
+  if (config.cluster != Dim3{} && config.cluster != cluster) {
+    refuse("is set by __cluster_dims__, and the launch asks for another");
+  }
+  if (cluster.volume() == 0 || cluster.volume() > stoker_host::kMaxClusterBlocks) {
+    refuse(fmt::format("must have 1 to {} blocks", stoker_host::kMaxClusterBlocks));
+  }
+  if (config.grid.x % cluster.x != 0 || config.grid.y % cluster.y != 0 ||
+      config.grid.z % cluster.z != 0) {
+    refuse("does not divide the grid");
+  }
+  if (config.cooperative && cluster != Dim3{}) {
+    refuse("cannot be combined with a cooperative launch on the CPU");
+  }
+  return cluster;
 }
 
 class CudaFlavour final : public Flavour {
@@ -45,15 +67,15 @@ class CudaFlavour final : public Flavour {
             {"device.l2_bytes", cores * kCacheBytesPerCore}};
   }
 
-  // Only the source's own directory comes earlier, since a toolkit's headers may be among the
-  // others.
+  // The model's headers go right after the source's own directory, so that they hide a CUDA
+  // toolkit's headers in any later one.
   void complete(compile::Recipe& recipe) const override {
     auto& directories = recipe.include_dirs;
     directories.insert(directories.begin() + (directories.empty() ? 0 : 1),
                        std::string(kEmbeddedRoot) + "/include/host/cuda");
   }
-  // nvcc includes much of the C++ library unasked. That would treble the time of a compile, so only
-  // source that counts on it gets it.
+  // nvcc implicitly includes much of the C++ library. That would treble the time of a compile, so
+  // the second prelude adds it only for a source that does not compile without it.
   std::vector<std::string> preludes() const override {
     return {"cuda_runtime.h", "model/standard_library.h"};
   }
@@ -78,11 +100,9 @@ class CudaFlavour final : public Flavour {
           fmt::format("{} dynamic and {} static bytes of shared memory are more than a block's {}",
                       config.shared_bytes, kernel.static_shared_bytes, kMaxSharedBytes));
     }
-    if (config.cluster != Dim3{} || kernel.cluster.value_or(Dim3{}) != Dim3{}) {
-      throw InputError(fmt::format("{} asks for a cluster of blocks, which the CPU does not model",
-                                   kernel.symbol));
-    }
-    return config;
+    LaunchConfig shaped = config;
+    shaped.cluster = cluster_of(config, kernel);
+    return shaped;
   }
 };
 

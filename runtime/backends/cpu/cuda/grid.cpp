@@ -18,20 +18,20 @@ Grid::Grid(const stoker_host::Descriptor& descriptor, void* function, const void
       arguments(arguments),
       bounds(bounds),
       config(config),
-      blocks_(config.grid.volume()),
-      stride_(std::max<std::uint64_t>(1, blocks_ / (workers * kClaimsPerWorker))),
+      clusters_(config.grid.volume() / config.cluster.volume()),
+      stride_(std::max<std::uint64_t>(1, clusters_ / (workers * kClaimsPerWorker))),
       time_limit_(time_limit) {}
 
 std::optional<Grid::Range> Grid::claim() {
   const std::uint64_t begin = next_.fetch_add(stride_, std::memory_order_relaxed);
-  if (begin >= blocks_ || failed()) return std::nullopt;
-  return Range{begin, std::min(begin + stride_, blocks_)};
+  if (begin >= clusters_ || failed()) return std::nullopt;
+  return Range{begin, std::min(begin + stride_, clusters_)};
 }
 
 bool Grid::synchronize() {
   std::unique_lock lock(mutex_);
   const std::uint64_t round = round_;
-  if (++arrived_ == blocks_) {
+  if (++arrived_ == clusters_) {
     arrived_ = 0;
     ++round_;
     changed_.notify_all();
@@ -49,7 +49,7 @@ void Grid::leave() {
 void Grid::check_time() {
   if (time_limit_.count() == 0 || std::chrono::steady_clock::now() - start_ < time_limit_) return;
   fail("a thread still spins after " + std::to_string(time_limit_.count()) +
-       " s, the LAUNCH_TIMEOUT");
+       " s; look for a wait that never ends, or raise LAUNCH_TIMEOUT");
 }
 
 void Grid::fail(const std::string& message) {

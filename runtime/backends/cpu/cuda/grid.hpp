@@ -33,8 +33,9 @@ class Grid {
   const Bounds& bounds;
   const LaunchConfig config;
 
-  // The next blocks to run; none once the launch has failed. They are handed out in order, so a
-  // block may wait for an earlier one.
+  // The next clusters to run, each of which is one block in a launch without clusters. Returns
+  // nullopt at the end, or after a failure. They go in order, so a block may wait for an earlier
+  // one.
   std::optional<Range> claim();
 
   // For a cooperative launch: waits until every block has called it. False if one never will.
@@ -47,11 +48,11 @@ class Grid {
   // The first failure is kept.
   void fail(const std::string& message);
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
-  // To be read when the workers are done.
+  // Read it only after the workers have finished.
   const std::string& failure() const { return failure_; }
 
  private:
-  const std::uint64_t blocks_;
+  const std::uint64_t clusters_;
   const std::uint64_t stride_;
   const std::chrono::seconds time_limit_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

@@ -18,8 +18,8 @@
 namespace stoker::backends::cpu {
 namespace {
 
-// The model is closest to sm_90. Older GPUs only show what a reading leaves out: what they alone
-// have is often a guard that gives up.
+// The model is closest to sm_90, so that is tried first. The older GPUs' readings are only compared
+// with the others and never run, since their own branches often just return.
 constexpr std::array kRunnableArchs = {900, 1000, 1200};
 constexpr std::array kOlderArchs = {800, 890};
 
@@ -91,7 +91,7 @@ Gaps gaps_of(const Listing& own, const Listing& other) {
   return gaps;
 }
 
-// Whether `own` has fewer branches than `theirs`, or just gives up where they go on.
+// Whether `own` has fewer branches than `theirs`, or only returns where `theirs` does work.
 bool drops_code(const Gap& own, const Gap& theirs) {
   if (own.lines.size() == 1 && trim(own.lines.front().text) == "return;") return true;
   std::map<KeptLine::Place, int> merged;
@@ -143,7 +143,8 @@ std::vector<Reading> cuda_readings(const Preprocessor& preprocessor) {
   std::vector<Reading> older;
   const auto read_as = [&](int arch, std::vector<Reading>& into) {
     Reading reading = preprocessor.run({fmt::format("-DSTOKER_HOST_ARCH={}", arch)});
-    // An #error rules that GPU out. After a missing header, nothing tells what it would run.
+    // An #error only rules that GPU out. A missing header hides its code, so nothing can be
+    // compared.
     if (!reading.succeeded && contains(reading.log, "fatal error")) throw CompileError(reading.log);
     reading.choice = fmt::format(
         "tests __CUDA_ARCH__, which is {} for it on the CPU; define STOKER_HOST_ARCH to choose",

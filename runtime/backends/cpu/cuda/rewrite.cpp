@@ -240,7 +240,7 @@ class Rewriter {
         "__builtin_FILE(), __builtin_LINE())";
   }
 
-  // A loop that waits on volatile memory has its condition last, or nothing else.
+  // Adds the hook to loops that may be spinning: `do` loops, and `while` loops with an empty body.
   void rewrite_loop(std::size_t keyword) {
     const std::size_t close = closer_of(keyword + 1);
     if (at(close + 1) != ";" && (at(close + 1) != "{" || at(close + 2) != "}")) return;
@@ -270,8 +270,8 @@ class Rewriter {
 
   std::string_view text_;
   std::vector<Token> tokens_;
-  std::map<std::size_t, std::string> edits_;     // What stands in place of a token,
-  std::map<std::size_t, std::string> prefixes_;  // and what before it.
+  std::map<std::size_t, std::string> edits_;     // Text that replaces a token.
+  std::map<std::size_t, std::string> prefixes_;  // Text that goes before a token.
   bool has_loop_hook_ = false;
 };
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/backends/cpu/common/fiber.hpp"
+#include "runtime/backends/cpu/cuda/cluster.hpp"
 #include "runtime/backends/cpu/cuda/fault.hpp"
 
 namespace stoker::backends::cpu {
@@ -30,7 +31,7 @@ constexpr std::size_t kFenceBytes = 256;
 
 constexpr unsigned lane_bit(unsigned rank) { return 1U << rank % kWarpSize; }
 
-// From the last lane to the first, which is the order in which to make them ready.
+// Visits the last lane first. The ready threads are a stack, so lane 0 then runs first.
 template <typename Visit>
 void for_each_lane(unsigned mask, Visit visit) {
   for (unsigned lane = kWarpSize; lane-- > 0;) {
@@ -58,17 +59,32 @@ class Scheduler : Block {
     is_local = [](Block* b, const void* address) {
       return of(b).threads_[b->thread].fiber->holds(address);
     };
+    cluster_barrier = [](Block* b, const Site* site) { of(b).at_cluster_barrier(*site); };
+    in_block = [](Block* b, const Site* site, const void* address, unsigned rank) {
+      return of(b).address_in_block(*site, address, rank);
+    };
     conditions_.reserve(kMaxThreads);
     paused_.reserve(kMaxThreads);
   }
 
-  void run(Grid& launch) {
+  // With `blocks`, it runs the block of that rank in each of their clusters.
+  void run(Grid& launch, Cluster* blocks, unsigned rank) {
     const CheckedWrites checked(
         launch.bounds, [this](std::uintptr_t address) { return local_memory_at(address); });
     prepare(launch);
+    cluster_ = blocks;
+    cluster_rank = rank;
+    if (cluster_ != nullptr) {
+      while (const auto number = cluster_->next(rank)) {
+        if (!launch.failed()) run_block(index_in_cluster(*number));
+        // A block that still reads this one's memory gets NaNs.
+        std::memset(shared, kPoison, shared_bytes);
+      }
+      return;
+    }
     while (const auto range = launch.claim()) {
       for (auto number = range->begin; number < range->end && !launch.failed(); ++number) {
-        run_block(number);
+        run_block(index_of(number, grid));
       }
     }
   }
@@ -101,13 +117,28 @@ class Scheduler : Block {
          {threads_[thread].fiber->stack(), Range::of(shared, shared_bytes + kFenceBytes)}) {
       if (range.holds({address, address + 1})) return range;
     }
+    if (cluster_ == nullptr) return std::nullopt;
+    for (const Cluster::Member& member : cluster_->members) {
+      for (const Range range : {member.dynamic_shared, member.thread_locals}) {
+        if (range.holds({address, address + 1})) return range;
+      }
+    }
     return std::nullopt;
+  }
+
+  Index index_in_cluster(std::uint64_t number) const {
+    const Index outer =
+        index_of(number, {grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z});
+    const Index inner = index_of(cluster_rank, cluster);
+    return {outer.x * cluster.x + inner.x, outer.y * cluster.y + inner.y,
+            outer.z * cluster.z + inner.z};
   }
 
   void prepare(Grid& launch) {
     launch_ = &launch;
     const LaunchConfig& config = launch.config;
     grid = {config.grid.x, config.grid.y, config.grid.z};
+    cluster = {config.cluster.x, config.cluster.y, config.cluster.z};
     if (Dim3{size.x, size.y, size.z} != config.block) {
       size = {config.block.x, config.block.y, config.block.z};
       thread_count_ = config.block.volume();
@@ -121,8 +152,8 @@ class Scheduler : Block {
     std::memset(shared, kPoison, shared_bytes + kFenceBytes);
   }
 
-  void run_block(std::uint64_t number) {
-    index = index_of(number, grid);
+  void run_block(const Index& place) {
+    index = place;
     for (unsigned w = 0; w < warp_count_; ++w) {
       const unsigned lanes =
           ~0U >> (kWarpSize - std::min(kWarpSize, thread_count_ - w * kWarpSize));
@@ -135,10 +166,17 @@ class Scheduler : Block {
     paused_.clear();
     make_everyone_ready();
     thread_index_ = launch_->descriptor.enter(this);
+    if (cluster_ != nullptr) {
+      Cluster::Member& own = cluster_->members[cluster_rank];
+      own.dynamic_shared = Range::of(shared, shared_bytes);
+      own.thread_locals =
+          launch_->bounds.object.memory_at(Range::of(thread_index_, 1).begin).value_or(Range{});
+    }
 
     select(choose());
     home_.switch_to(start_fiber());
 
+    if (cluster_ != nullptr && exited_threads_arrive()) cluster_->excuse(members_);
     if (launch_->config.cooperative) launch_->leave();
     const unsigned char* fence = shared_memory_.data() + shared_bytes;
     if (fence[0] != kPoison || std::memcmp(fence, fence + 1, kFenceBytes - 1) != 0) {
@@ -151,7 +189,8 @@ class Scheduler : Block {
     std::memcpy(thread_index_, &threads_[rank].index, sizeof(Index));
   }
 
-  // For the selected thread. If there is no memory for it, the launch fails and goes home.
+  // Gives the selected thread a fiber. Without memory for one, it fails the launch and returns the
+  // worker's own.
   [[gnu::noinline]] Fiber& start_fiber() {
     if (fibers_used_ == fibers_.size()) {
       try {
@@ -205,15 +244,26 @@ class Scheduler : Block {
     ready_count_ = thread_count_;
   }
 
-  // The thread to run next. If there is none, the launch has failed.
+  // The thread to run next, or kNobody if the launch has failed.
   unsigned choose() { return ready_count_ > 0 || unblock() ? ready_[--ready_count_] : kNobody; }
 
-  // Releases the threads that wait until no other can run.
+  bool exited_threads_arrive() const {
+    return launch_->descriptor.traits.exited_threads_arrive != 0;
+  }
+
+  // Called when no thread is ready. Releases those that can go on, or reports a deadlock.
   [[gnu::noinline]] bool unblock() {
     release_paused();
-    release_conditions();
     release_converged();
-    if (launch_->descriptor.traits.exited_threads_arrive != 0) forget_exited();
+    if (exited_threads_arrive()) forget_exited();
+    // These are released last and so run first. A producer then overwrites a stage as soon as it
+    // may.
+    release_conditions();
+    for (bool has_run = true; ready_count_ == 0 && cluster_ != nullptr && !launch_->failed() &&
+                              cluster_->pass_turn(cluster_rank, has_run);
+         has_run = false) {
+      release_conditions();
+    }
     if (ready_count_ == 0) {
       std::vector<const Site*> sites(thread_count_);
       for (unsigned rank = 0; rank < thread_count_; ++rank) sites[rank] = threads_[rank].site;
@@ -251,6 +301,45 @@ class Scheduler : Block {
       return at_fault({"not all blocks reach the barrier of the grid", site.file, site.line});
     }
     at_barrier(site, false);
+  }
+
+  STOKER_FIBER_FRAME void at_cluster_barrier(const Site& site) {
+    static constexpr Site kAnywhere{"a barrier of the cluster", nullptr, 0};
+    if (cluster_ == nullptr) return at_barrier(kAnywhere, false);
+    const std::pair<const Cluster*, std::uint64_t> before(cluster_, cluster_->barriers_passed());
+    const auto is_open = [](const void* context) {
+      const auto& [blocks, passed] = *static_cast<const decltype(before)*>(context);
+      return blocks->barriers_passed() != passed;
+    };
+    cluster_->arrive();
+    at_condition(site, {thread, is_open, &before});
+  }
+
+  STOKER_FIBER_FRAME void* address_in_block(const Site& site, const void* address, unsigned rank) {
+    if (rank == cluster_rank) return const_cast<void*>(address);
+    const char* problem = "distributed shared memory: the address is not in shared memory";
+    if (rank >= launch_->config.cluster.volume()) {
+      problem = "distributed shared memory: the cluster has no block of that rank";
+    } else if (cluster_->barriers_passed() == 0) {
+      problem =
+          "distributed shared memory: the other block may not have started; synchronize the "
+          "cluster first";
+    } else if (!cluster_->members[rank].is_running) {
+      problem =
+          "distributed shared memory: the other block has exited; synchronize the cluster before "
+          "it does";
+    } else {
+      const Range access = Range::of(address, 1);
+      for (const auto memory :
+           {&Cluster::Member::dynamic_shared, &Cluster::Member::thread_locals}) {
+        const Range own = cluster_->members[cluster_rank].*memory;
+        const Range other = cluster_->members[rank].*memory;
+        if (own.holds(access))
+          return reinterpret_cast<void*>(access.begin - own.begin + other.begin);
+      }
+    }
+    at_fault({problem, site.file, site.line});
+    return nullptr;
   }
 
   STOKER_FIBER_FRAME void at_meeting(Lane& lane) {
@@ -322,6 +411,7 @@ class Scheduler : Block {
   // Stops waiting for the threads that have exited.
   void forget_exited() {
     if (members_ == thread_count_ - exited_) return;
+    if (cluster_ != nullptr) cluster_->excuse(members_ - (thread_count_ - exited_));
     members_ = thread_count_ - exited_;
     for (unsigned rank = 0; rank < thread_count_; ++rank) {
       if (threads_[rank].site == nullptr) warps_[rank / kWarpSize].members &= ~lane_bit(rank);
@@ -344,6 +434,7 @@ class Scheduler : Block {
     if (paused_.empty()) return;
     launch_->check_time();
     std::this_thread::yield();
+    if (cluster_ != nullptr) cluster_->pass_turn(cluster_rank, true);
     for (; !paused_.empty(); paused_.pop_back()) make_ready(paused_.back());
   }
 
@@ -358,6 +449,7 @@ class Scheduler : Block {
   }
 
   Grid* launch_ = nullptr;
+  Cluster* cluster_ = nullptr;
   void* thread_index_ = nullptr;
   unsigned thread_count_ = 0;
   unsigned warp_count_ = 0;
@@ -372,8 +464,9 @@ class Scheduler : Block {
   std::vector<unsigned> paused_;
 
   unsigned ready_count_ = 0;
-  std::array<std::uint16_t, kMaxThreads> ready_;     // A stack of ranks.
-  std::array<std::uint16_t, kMaxThreads> everyone_;  // That stack when all are ready.
+  std::array<std::uint16_t, kMaxThreads> ready_;  // A stack of ranks.
+  std::array<std::uint16_t, kMaxThreads>
+      everyone_;  // What ready_ holds when all threads are ready.
 
   Fiber home_;
   std::vector<std::unique_ptr<Fiber>> fibers_;
@@ -400,17 +493,34 @@ class DefaultFloatingPoint {
   std::fenv_t before_;
 };
 
-}  // namespace
-
-void run_blocks(Grid& grid) noexcept {
+void run_scheduler(Grid& grid, Cluster* cluster, unsigned rank) noexcept {
   thread_local std::unique_ptr<Scheduler> scheduler;
   try {
     if (!scheduler) scheduler = std::make_unique<Scheduler>();
     const DefaultFloatingPoint mode;
-    scheduler->run(grid);
+    scheduler->run(grid, cluster, rank);
   } catch (const std::exception& error) {
     grid.fail(error.what());
+    if (cluster != nullptr) cluster->abandon();
   }
+}
+
+}  // namespace
+
+void run_blocks(Grid& grid) noexcept { run_scheduler(grid, nullptr, 0); }
+
+void run_clusters(Grid& grid) noexcept {
+  Cluster cluster(grid);
+  std::vector<std::jthread> others;
+  try {
+    for (unsigned rank = 1; rank < grid.config.cluster.volume(); ++rank) {
+      others.emplace_back([&, rank] { run_scheduler(grid, &cluster, rank); });
+    }
+  } catch (const std::exception& error) {
+    grid.fail(std::string("cannot start a thread for each block of a cluster: ") + error.what());
+    cluster.abandon();
+  }
+  run_scheduler(grid, &cluster, 0);
 }
 
 }  // namespace stoker::backends::cpu

@@ -8,4 +8,7 @@ namespace stoker::backends::cpu {
 // The thread keeps its fibers and its shared memory for the next launch.
 void run_blocks(Grid& grid) noexcept;
 
+// The same for a launch with clusters. It starts a thread for each block of one cluster.
+void run_clusters(Grid& grid) noexcept;
+
 }  // namespace stoker::backends::cpu

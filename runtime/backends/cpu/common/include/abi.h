@@ -14,6 +14,7 @@ constexpr unsigned kAbiVersion = 2;
 constexpr unsigned kWarpSize = 32;
 constexpr unsigned kMaxThreads = 1024;
 constexpr unsigned kMaxSharedBytes = 232448;  // As on sm_90 and sm_100.
+constexpr unsigned kMaxClusterBlocks = 8;
 constexpr unsigned kMaxLocalBytes = 512 * 1024;
 // Above the first frame of a thread's stack, this many bytes belong to nothing else.
 constexpr unsigned kStackMargin = 8 * 1024;
@@ -58,7 +59,7 @@ struct Block {
   void (*meet)(Block*, Lane*);
   // Waits until no thread can run, then sets the mask to those at the same site.
   void (*converge)(Block*, Lane*);
-  // Waits until `done(context)`, which only this block's threads may bring about.
+  // Waits until `done(context)`, which only the threads of this block's cluster may bring about.
   void (*wait)(Block*, const Site*, bool (*done)(const void*), const void* context);
   // Lets the other threads run. For loops that spin.
   void (*pause)(Block*);
@@ -66,6 +67,28 @@ struct Block {
   void (*fail)(Block*, const Site*);
   // Whether the address is on the running thread's stack.
   bool (*is_local)(Block*, const void* address);
+
+  Index cluster;          // Its size in blocks.
+  unsigned cluster_rank;  // This block's, with x counting fastest.
+  // Waits until all threads of the cluster have called it, from any site.
+  void (*cluster_barrier)(Block*, const Site*);
+  // Where another block of the cluster has what this one has at `address`, which is in dynamic
+  // shared memory or in a thread_local variable. Fails the launch if that block may not be running.
+  void* (*in_block)(Block*, const Site*, const void* address, unsigned rank);
+};
+
+// What the driver puts in the 128 bytes of a tensor map. Axis 0 is the innermost.
+struct TensorMap {
+  static constexpr unsigned kMark = 0x70616d74;
+
+  unsigned mark;  // Tells it from zeros, and from a map that a GPU's driver made.
+  unsigned rank;
+  unsigned element_bytes;
+  unsigned swizzle_bytes;
+  unsigned long long address;
+  unsigned long long strides[5];  // In bytes.
+  unsigned sizes[5];
+  unsigned box[5];
 };
 
 // What a kernel's declaration says beside its parameters. Zero means that it does not say.

@@ -1,8 +1,9 @@
 #pragma once
 
-// The block, its tiles of up to a warp, and the grid of a cooperative launch.
+// The block, its tiles of up to a warp, the cluster, and the grid of a cooperative launch.
 
 #include "cuda_runtime.h"
+#include "model/clusters.h"
 
 namespace cooperative_groups {
 
@@ -15,6 +16,29 @@ struct thread_block {
   static dim3 group_index() { return blockIdx; }
   static dim3 dim_threads() { return blockDim; }
   static dim3 group_dim() { return blockDim; }
+};
+
+struct cluster_group {
+  static void sync(STOKER_HOST_SITE("cluster_group::sync()")) { stoker_host::sync_cluster(site); }
+  static unsigned block_rank() { return stoker_host::block->cluster_rank; }
+  static dim3 dim_blocks() {
+    const stoker_host::Index size = stoker_host::block->cluster;
+    return {size.x, size.y, size.z};
+  }
+  static dim3 block_index() {
+    const dim3 size = dim_blocks();
+    return {blockIdx.x % size.x, blockIdx.y % size.y, blockIdx.z % size.z};
+  }
+  static unsigned num_blocks() { return dim_blocks().x * dim_blocks().y * dim_blocks().z; }
+  static unsigned thread_rank() {
+    return block_rank() * thread_block::size() + thread_block::thread_rank();
+  }
+  static unsigned num_threads() { return num_blocks() * thread_block::size(); }
+  static unsigned size() { return num_threads(); }
+  template <typename T>
+  static T* map_shared_rank(T* address, int rank, STOKER_HOST_SITE("map_shared_rank()")) {
+    return stoker_host::in_block(address, rank, site);
+  }
 };
 
 struct grid_group {
@@ -85,6 +109,7 @@ class thread_block_tile {
 };
 
 inline thread_block this_thread_block() { return {}; }
+inline cluster_group this_cluster() { return {}; }
 inline grid_group this_grid() { return {}; }
 
 template <unsigned kSize, typename Parent>

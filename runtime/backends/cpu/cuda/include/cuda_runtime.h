@@ -1,7 +1,7 @@
 #pragma once
 
-// CUDA C++ for the CPU: what nvcc gives every source unasked. What is not modelled is not declared,
-// so using it is a compile error.
+// CUDA C++ for the CPU: what nvcc implicitly includes in every source. What is not modelled is not
+// declared, so using it is a compile error.
 
 #include "model/atomics.h"
 #include "model/integers.h"

@@ -131,7 +131,6 @@ TEST_CASE("a launch that a device would refuse is refused") {
   CHECK_CONTAINS(refusal({.shared_bytes = 192449}), "40000 static bytes");
   CHECK_CONTAINS(refusal({.block = {0}}), "the block (0, 1, 1)");
   CHECK_CONTAINS(refusal({.grid = {1, 65536}}), "the grid (1, 65536, 1)");
-  CHECK_CONTAINS(refusal({.grid = {2}, .cluster = {2}}), "cluster");
   CHECK_CONTAINS(refusal({.grid = {1025}, .cooperative = true}), "at most 1024 blocks");
   CHECK_CONTAINS(fault_of<InputError>("traps", {.block = {64, 17}}), "1024");
 }

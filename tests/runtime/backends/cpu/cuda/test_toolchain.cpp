@@ -133,11 +133,7 @@ TEST_CASE("what is not modelled is an error") {
   CHECK_CONTAINS(compile_error({.text = "__device__ int f(); __global__ void k() { f(); }"}),
                  "f()");
 
-  const Source source{
-      .text = "__global__ void __cluster_dims__(2) a() {} __global__ void b() { a<<<2, 1>>>(); }"};
-  CHECK_CONTAINS(
-      error_of<InputError>([&] { cpu().runtime.kernel(source, "a").launch({.grid = {2}}); }),
-      "cluster");
+  const Source source{.text = "__global__ void a() {} __global__ void b() { a<<<2, 1>>>(); }"};
   CHECK_CONTAINS(error_of<DriverError>([&] { cpu().runtime.kernel(source, "b").launch({}); }),
                  "a launch from within a kernel");
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// cp.async, behind <stoker/async_copy.cuh>. A copy is as unhelpful as a device may make it: its
-// destination turns to NaNs at once, and gets its bytes only when the thread waits for them.
+// cp.async, behind <stoker/async_copy.cuh>. A copy's destination turns to NaNs at once, and gets
+// its bytes only when the thread waits for them. So a missing wait gives a wrong result.
 
 #include "../cuda_runtime.h"
 

@@ -82,6 +82,16 @@ STOKER_HOST_UNCHECKED static void* enter(Block* entered) {
   return &threadIdx;
 }
 
+// The offset of a range in dynamic shared memory. Fails with `problem` if it is not all there.
+STOKER_HOST_UNCHECKED inline unsigned shared_offset(const void* address, size_t bytes,
+                                                    const char* problem, const Site& site) {
+  const size_t offset = reinterpret_cast<size_t>(address) - reinterpret_cast<size_t>(block->shared);
+  if (offset > block->shared_bytes || bytes > block->shared_bytes - offset) {
+    fail(problem, site.file, site.line);
+  }
+  return offset;
+}
+
 constexpr Traits launch_bounds(unsigned threads, unsigned /*blocks*/ = 0,
                                unsigned /*cluster*/ = 0) {
   return {threads, {}, 0, 0};

@@ -13,7 +13,7 @@ struct MatrixLoad : Lane {
 
 template <int kCount, bool kTranspose>
 STOKER_HOST_UNCHECKED void combine_matrix_load(Lane* const* lanes, unsigned mask) {
-  if (mask != ~0U) fail({"ldmatrix in a warp that is not whole", nullptr, 0});
+  if (mask != ~0U) fail({"ldmatrix needs all 32 lanes of a warp", nullptr, 0});
   const auto load = [&](int lane) -> MatrixLoad& { return *static_cast<MatrixLoad*>(lanes[lane]); };
   for (int matrix = 0; matrix < kCount; ++matrix) {
     unsigned short elements[8][8];
@@ -41,6 +41,28 @@ STOKER_HOST_INLINE void load_matrices(unsigned* registers, const void* row,
   block->meet(block, &own);
 }
 
+// Each lane gives one row's address, and two neighbouring elements of each of the four matrices.
+STOKER_HOST_UNCHECKED inline void combine_matrix_store(Lane* const* lanes, unsigned mask) {
+  if (mask != ~0U) fail({"stmatrix needs all 32 lanes of a warp", nullptr, 0});
+  for (int row = 0; row < warpSize; ++row) {
+    const MatrixLoad& target = *static_cast<MatrixLoad*>(lanes[row]);
+    if (reinterpret_cast<size_t>(target.row) % 16 != 0) {
+      fail("stmatrix: misaligned address", target.site.file, target.site.line);
+    }
+    for (int pair = 0; pair < 4; ++pair) {
+      static_cast<unsigned*>(const_cast<void*>(target.row))[pair] =
+          static_cast<MatrixLoad*>(lanes[row % 8 * 4 + pair])->registers[row / 8];
+    }
+  }
+}
+
+STOKER_HOST_INLINE void store_matrices(void* row, const unsigned* registers,
+                                       STOKER_HOST_SITE("stmatrix")) {
+  shared_offset(row, 16, "stmatrix: the address is outside dynamic shared memory", site);
+  MatrixLoad own{{site, ~0U, combine_matrix_store}, row, const_cast<unsigned*>(registers)};
+  block->meet(block, &own);
+}
+
 struct MatrixProducts : Lane {
   float* d;
   const unsigned* a;
@@ -49,7 +71,7 @@ struct MatrixProducts : Lane {
 
 template <typename T, int kM, int kN>
 STOKER_HOST_UNCHECKED void combine_matrix_products(Lane* const* lanes, unsigned mask) {
-  if (mask != ~0U) fail({"mma in a warp that is not whole", nullptr, 0});
+  if (mask != ~0U) fail({"mma needs all 32 lanes of a warp", nullptr, 0});
   using Four = float __attribute__((vector_size(16)));
   constexpr Format kFormat = __is_same(T, __half) ? kF16 : kBF16;
   const auto of = [&](int lane) -> MatrixProducts& {

@@ -96,7 +96,7 @@ struct MinifloatQuad : Packed<Codec, Storage> {
   STOKER_HOST_MINIFLOAT(family##x2_##format, MinifloatPair, Codec, family##x2_storage_t) \
   STOKER_HOST_MINIFLOAT(family##x4_##format, MinifloatQuad, Codec, family##x4_storage_t)
 
-// __nv_cvt_float_to_fp8 and its kind, in terms of __nv_cvt_double_to_fp8. A and B are the types of
+// __nv_cvt_float_to_fp8 and the like, in terms of __nv_cvt_double_to_fp8. A and B are the types of
 // the two options.
 #define STOKER_HOST_NARROWING(to, family, bits, A, B, from, T, from2, T2, Number) \
   inline family##_storage_t __nv_cvt_##from##_to_##to(T x, A a, B b) {            \

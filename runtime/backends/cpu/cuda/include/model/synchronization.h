@@ -16,7 +16,7 @@ STOKER_HOST_INLINE unsigned own_lane() { return block->thread % kWarpSize; }
 
 STOKER_HOST_UNCHECKED inline void pause() { block->pause(block); }
 
-// Called by what a spinning loop would hold. Other threads get a turn now and then.
+// Atomics, fences and loop conditions call it, so that a spinning thread lets the others run.
 inline void maybe_spinning() {
   static thread_local unsigned calls;
   if (++calls % 64 == 0) pause();
@@ -87,7 +87,7 @@ STOKER_HOST_INLINE T fold(const Site& site, unsigned mask, T value) {
 }
 
 STOKER_HOST_UNCHECKED inline void combine_butterfly(Lane* const* lanes, unsigned mask) {
-  if (mask != ~0U) fail({"a sum over a warp that is not whole", nullptr, 0});
+  if (mask != ~0U) fail({"a warp's sum needs all 32 lanes", nullptr, 0});
   float sums[kWarpSize];
   for (unsigned lane = 0; lane < kWarpSize; ++lane) {
     sums[lane] = __builtin_bit_cast(float, unsigned(static_cast<Exchange*>(lanes[lane])->value));

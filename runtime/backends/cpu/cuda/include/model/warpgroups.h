@@ -1,66 +1,122 @@
 #pragma once
 
-// wgmma, behind <stoker/wgmma.cuh>. Its operands are in shared memory, so each thread works out its
-// own sums and none waits. It does so as late as a device may: when the thread waits for them.
+// wgmma, behind <stoker/wgmma.cuh>. Each warp computes its own 16 rows, and reads the operands as
+// late as a device may: when it waits for the product, after every other thread has had a turn.
 
 #include "../cuda_runtime.h"
 
 namespace stoker_host {
 
-// The descriptor's 16 bytes numbered `chunk` of a row, as a place in shared memory. Rows run along
-// k, and bits 7 to 9 of an address change bits 4 to 6.
-inline unsigned described_chunk(unsigned long long descriptor, int row, int chunk) {
-  if (descriptor >> 46 != 1 << 16)
-    fail({"wgmma: only the 128-byte swizzle is modelled", nullptr, 0});
-  const unsigned start = (descriptor & 0x3fff) << 4;
-  const unsigned stride = (descriptor >> 32 & 0x3fff) << 4;
-  const unsigned address = start + row / 8 * stride + row % 8 * 128 + chunk * 16;
-  return address ^ (address >> 3 & 0x70);
-}
-
-struct WarpgroupProduct {
-  void (*run)(const WarpgroupProduct&);
-  float* d;
-  unsigned long long a, b;
+struct WarpProduct {
+  void (*run)(const WarpProduct&);
+  unsigned long long a, b;  // Descriptors.
   unsigned short n;
   bool accumulate;
+  bool is_b_transposed;
   unsigned group;
+  float* d[kWarpSize];
 };
 
+// Finds 16 bytes of an operand in shared memory. The operand consists of atoms of 8 rows of 128
+// bytes. The descriptor has the distances to the next 8 rows and, if it is transposed, to the next
+// 128 bytes of a row. The swizzle changes bits 4 to 6 of an address by bits 7 to 9.
+STOKER_HOST_HOOK inline const void* described_chunk(unsigned long long descriptor, int row,
+                                                    int chunk) {
+  if (descriptor >> 46 != 1 << 16) {
+    fail({"wgmma: only the 128-byte swizzle is modelled", nullptr, 0});
+  }
+  const unsigned start = (descriptor & 0x3fff) << 4;
+  const unsigned across = (descriptor >> 16 & 0x3fff) << 4;
+  const unsigned down = (descriptor >> 32 & 0x3fff) << 4;
+  unsigned address = start + row / 8 * down + row % 8 * 128 + chunk / 8 * across + chunk % 8 * 16;
+  address ^= address >> 3 & 0x70;
+  if (address + 16 > block->shared_bytes) {
+    fail({"wgmma: an operand is outside dynamic shared memory", nullptr, 0});
+  }
+  return static_cast<const char*>(block->shared) + address;
+}
+
 template <const Format& kFormat, typename Code>
-STOKER_HOST_UNCHECKED void run_warpgroup_product(const WarpgroupProduct& product) {
-  constexpr int kDepth = 32 / sizeof(Code);
-  const auto read = [](float* to, unsigned long long descriptor, int row) {
-    for (int chunk = 0; chunk < 2; ++chunk) {
-      const unsigned address = described_chunk(descriptor, row, chunk);
-      if (address + 16 > block->shared_bytes) fail({"wgmma reads past shared memory", nullptr, 0});
-      Code codes[kDepth / 2];
-      __builtin_memcpy(codes, static_cast<const char*>(block->shared) + address, 16);
-      for (const Code code : codes) *to++ = decode(kFormat, code);
+STOKER_HOST_HOOK void decode_chunk(float* to, int step, const void* chunk) {
+  const Code* codes = static_cast<const Code*>(chunk);
+  if constexpr (sizeof(Code) == 1) {
+    static thread_local float values[256];
+    if (values[1] == 0) {
+      for (int code = 0; code < 256; ++code) values[code] = decode(kFormat, code);
     }
-  };
-  const int lane = block->thread % warpSize;
-  const int row = block->thread / warpSize % 4 * 16 + lane / 4;
-  float a[2][kDepth], b[kDepth];
-  read(a[0], product.a, row);
-  read(a[1], product.a, row + 8);
-  for (int i = 0; i < product.n / 4; ++i) {
-    read(b, product.b, i / 2 * 8 + lane % 4 * 2 + i % 2);
-    for (int half = 0; half < 2; ++half) {
-      float sum = 0;
-      for (int k = 0; k < kDepth; ++k) sum += a[half][k] * b[k];
-      float& d = product.d[i / 2 * 4 + half * 2 + i % 2];
-      d = product.accumulate ? d + sum : sum;
+    for (int i = 0; i < 16; ++i) to[i * step] = values[codes[i]];
+  } else if constexpr (kFormat.exponent_bits == 8) {
+    for (int i = 0; i < 8; ++i) to[i * step] = __builtin_bit_cast(float, unsigned{codes[i]} << 16);
+  } else {
+    for (int i = 0; i < 8; ++i) to[i * step] = decode(kFormat, codes[i]);
+  }
+}
+
+template <const Format& kFormat, typename Code>
+STOKER_HOST_HOOK void run_warp_product(const WarpProduct& product) {
+  using Eight = float __attribute__((vector_size(32)));
+  constexpr int kChunk = 16 / sizeof(Code);
+  constexpr int kDepth = 2 * kChunk;
+  constexpr auto read = decode_chunk<kFormat, Code>;
+  const int first_row = block->thread / warpSize % 4 * 16;
+  float a[16][kDepth];
+  for (int i = 0; i < 32; ++i) {
+    read(&a[i / 2][i % 2 * kChunk], 1, described_chunk(product.a, first_row + i / 2, i % 2));
+  }
+  for (int j = 0; j < product.n / 8; ++j) {
+    Eight b[kDepth];
+    float* values = reinterpret_cast<float*>(b);
+    for (int i = 0; i < 16; ++i) {
+      if (product.is_b_transposed) {
+        read(values + 8 * i, 1, described_chunk(product.b, i, j));
+      } else {
+        read(values + i % 2 * kChunk * 8 + i / 2, 8,
+             described_chunk(product.b, 8 * j + i / 2, i % 2));
+      }
+    }
+    for (int row = 0; row < 16; ++row) {
+      Eight sums = {};
+      for (int k = 0; k < kDepth; ++k) sums += a[row][k] * b[k];
+      for (int column = 0; column < 8; ++column) {
+        float& d = product.d[row % 8 * 4 + column / 2][4 * j + row / 8 * 2 + column % 2];
+        d = product.accumulate ? d + sums[column] : sums[column];
+      }
     }
   }
 }
 
-// One thread's products in flight, oldest first.
-class WarpgroupProducts {
+// One warp's products in flight, oldest first. Each call makes the warp's lanes meet.
+class WarpProducts {
  public:
-  STOKER_HOST_UNCHECKED static WarpgroupProducts& own() {
-    static thread_local WarpgroupProducts all[kMaxThreads];
-    WarpgroupProducts& products = all[block->thread];
+  STOKER_HOST_INLINE static void start(void (*run)(const WarpProduct&), float* d,
+                                       unsigned long long a, unsigned long long b, int n,
+                                       bool accumulate, bool is_b_transposed, const Site& site) {
+    Operands operands{{site, ~0U, add}, run, d, a, b, n, accumulate, is_b_transposed};
+    block->meet(block, &operands);
+  }
+
+  STOKER_HOST_INLINE static void commit(const Site& site) { exchange(site, ~0U, close_group, 0); }
+
+  STOKER_HOST_INLINE static void wait(unsigned pending_groups, const Site& site) {
+    // A stage that was released too early is overwritten during this pause.
+    __activemask(site);
+    exchange(site, ~0U, finish_groups, pending_groups);
+  }
+
+ private:
+  struct Operands : Lane {
+    void (*run)(const WarpProduct&);
+    float* d;
+    unsigned long long a, b;
+    int n;
+    bool accumulate, is_b_transposed;
+  };
+
+  static constexpr unsigned kCapacity = 16;
+
+  STOKER_HOST_HOOK static WarpProducts& own() {
+    static thread_local WarpProducts all[kMaxThreads / kWarpSize];
+    WarpProducts& products = all[block->thread / kWarpSize];
     if (products.entry_ != blocks_entered) {
       products.entry_ = blocks_entered;
       products.begin_ = products.end_ = products.groups_ = 0;
@@ -68,31 +124,44 @@ class WarpgroupProducts {
     return products;
   }
 
-  STOKER_HOST_UNCHECKED void start(WarpgroupProduct product) {
-    if (end_ - begin_ == kCapacity) finish_oldest();
-    product.group = groups_;
-    ring_[end_++ % kCapacity] = product;
-  }
-
-  void commit() { ++groups_; }
-
-  STOKER_HOST_UNCHECKED void wait(unsigned pending_groups) {
-    while (begin_ != end_ && ring_[begin_ % kCapacity].group + pending_groups < groups_) {
-      finish_oldest();
+  STOKER_HOST_HOOK static void add(Lane* const* lanes, unsigned mask) {
+    if (mask != ~0U) fail({"wgmma needs all 32 lanes of each warp", nullptr, 0});
+    WarpProducts& products = own();
+    if (products.end_ - products.begin_ == kCapacity) products.finish_oldest();
+    const Operands& first = *static_cast<Operands*>(lanes[0]);
+    WarpProduct& product = products.ring_[products.end_++ % kCapacity];
+    product = {first.run,        first.a,
+               first.b,          static_cast<unsigned short>(first.n),
+               first.accumulate, first.is_b_transposed,
+               products.groups_};
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+      const Operands& operands = *static_cast<Operands*>(lanes[lane]);
+      if (operands.a != first.a || operands.b != first.b) {
+        fail("wgmma: the lanes give different descriptors", first.site.file, first.site.line);
+      }
+      product.d[lane] = operands.d;
     }
   }
 
- private:
-  static constexpr unsigned kCapacity = 8;
+  STOKER_HOST_HOOK static void close_group(Lane* const*, unsigned) { ++own().groups_; }
 
-  STOKER_HOST_UNCHECKED void finish_oldest() {
-    const WarpgroupProduct& product = ring_[begin_++ % kCapacity];
+  STOKER_HOST_HOOK static void finish_groups(Lane* const* lanes, unsigned mask) {
+    WarpProducts& products = own();
+    const unsigned pending = exchange_of(lanes, mask).value;
+    while (products.begin_ != products.end_ &&
+           products.ring_[products.begin_ % kCapacity].group + pending < products.groups_) {
+      products.finish_oldest();
+    }
+  }
+
+  STOKER_HOST_HOOK void finish_oldest() {
+    const WarpProduct& product = ring_[begin_++ % kCapacity];
     product.run(product);
   }
 
   unsigned long long entry_;  // What an earlier block left in flight is dropped.
   unsigned begin_, end_, groups_;
-  WarpgroupProduct ring_[kCapacity];
+  WarpProduct ring_[kCapacity];
 };
 
 }  // namespace stoker_host
