@@ -78,13 +78,14 @@ def test_wgmma(cutlass, launch, bits):
     assert descriptor == cutlass["descriptor"][0, 0]
 
 
-def test_wgmma_with_a_transposed_b(cutlass, launch):
+def test_wgmma_with_a_in_registers_and_b_transposed(cutlass, launch):
     a, b = integers((64, 64), 16, 1), integers((128, 32), 16, 2)
     tiles = np.zeros((2, 64 * 128), np.uint8)
     tiles[0, cutlass["tile"]] = a.view(np.uint8)
     tiles[1].view(b.dtype)[cutlass["transposed"]] = b
     d, descriptor = np.ones((128, 64), "f4"), np.zeros(1, np.int64)
-    launch("transposed_product", 128, tiles, d, descriptor)
+    registers = by_thread(a[:, 16:32], cutlass["warpgroup_a"])
+    launch("transposed_product", 128, tiles, registers, d, descriptor)
     product = a[:, :32].astype("f4") @ b.astype("f4").T
     np.testing.assert_array_equal(d, by_thread(product, cutlass["warpgroup_d128"]))
     assert descriptor == cutlass["descriptor"][0, 1]

@@ -9,6 +9,7 @@
 //                     [&] { ... load_tile(tiles + ring.stage(), ..., ring.acquire(bytes)); ... },
 //                     [&] { ... ring.wait(); multiply; ring.release(ring.stage()); ... });
 
+#include <stoker/dependent_launch.cuh>
 #include <stoker/tma.cuh>
 #include <stoker/wgmma.cuh>
 
@@ -96,9 +97,7 @@ __device__ __forceinline__ void run_warpgroups(Setup setup, Produce produce, Con
   const int warp = uniform_warp();
   if (warp == 0 && elect_one()) setup();
   kBlocks > 1 ? sync_cluster() : __syncthreads();
-#ifndef __STOKER_HOST__
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
+  follow_predecessor();
   // Three warpgroups start with 168 registers a thread. Two have 255 and need no exchange.
   [[maybe_unused]] constexpr int kConsumerRegisters = (3 * 168 - kProducerRegisters) / 16 * 8;
   if (warp >= 4 * kConsumers) {

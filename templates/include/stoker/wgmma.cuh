@@ -84,23 +84,24 @@ __device__ __forceinline__ void wait_for_wgmma(float (&d)[kN][4],
   pin_sums(d);
 }
 
-// The sums follow three other operands, so that they have the same numbers for every width.
-#define STOKER_NAMES_16 "%3, %4, %5, %6, %7, %8, %9, %10"
-#define STOKER_NAMES_32 STOKER_NAMES_16 ", %11, %12, %13, %14, %15, %16, %17, %18"
-#define STOKER_NAMES_64                                                           \
-  STOKER_NAMES_32                                                                 \
-  ", %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, " \
-  "%34"
-#define STOKER_NAMES_128                                                                    \
-  STOKER_NAMES_64                                                                           \
-  ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, " \
-  "%52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
-#define STOKER_NAMES_256                                                                       \
-  STOKER_NAMES_128                                                                             \
-  ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, "    \
-  "%84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, "     \
-  "%101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, " \
-  "%116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130"
+#define STOKER_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define STOKER_NAMES_32 STOKER_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define STOKER_NAMES_64                                                        \
+  STOKER_NAMES_32                                                              \
+      ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29" \
+      ", %30, %31"
+#define STOKER_NAMES_128                                                       \
+  STOKER_NAMES_64                                                              \
+      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45" \
+      ", %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59" \
+      ", %60, %61, %62, %63"
+#define STOKER_NAMES_256                                                                     \
+  STOKER_NAMES_128                                                                           \
+      ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77"               \
+      ", %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91"               \
+      ", %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, %104, %105"         \
+      ", %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119" \
+      ", %120, %121, %122, %123, %124, %125, %126, %127"
 #define STOKER_SUMS_8(j) "+f"(d[j][0]), "+f"(d[j][1]), "+f"(d[j][2]), "+f"(d[j][3])
 #define STOKER_SUMS_16(j) STOKER_SUMS_8(j), STOKER_SUMS_8(j + 1)
 #define STOKER_SUMS_32(j) STOKER_SUMS_16(j), STOKER_SUMS_16(j + 2)
@@ -108,47 +109,74 @@ __device__ __forceinline__ void wait_for_wgmma(float (&d)[kN][4],
 #define STOKER_SUMS_128(j) STOKER_SUMS_64(j), STOKER_SUMS_64(j + 8)
 #define STOKER_SUMS_256(j) STOKER_SUMS_128(j), STOKER_SUMS_128(j + 16)
 
-// The last operands say that neither matrix is negated, and whether each is transposed.
-#define STOKER_WGMMA(n, types, last)                                                              \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; wgmma.mma_async.sync.aligned.m64n" #n types \
-               " {" STOKER_NAMES_##n "}, %0, %1, p, " last "; }"                                  \
-               : "+l"(a), "+l"(b), "+r"(keep), STOKER_SUMS_##n(0))
-#define STOKER_WGMMA_16_BITS(n, types)                                \
-  {                                                                   \
-    if constexpr (kTransposed) STOKER_WGMMA(n, types, "1, 1, 0, 1");  \
-    if constexpr (!kTransposed) STOKER_WGMMA(n, types, "1, 1, 0, 0"); \
+// The inputs follow the sums, so each width gives their numbers. The last operands say that neither
+// matrix is negated, and whether a in shared memory and b are transposed.
+#define STOKER_WGMMA(n, types, a_names, b_name, keep, last, ...)                       \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, " keep                                  \
+               ", 0; wgmma.mma_async.sync.aligned.m64n" #n types " {" STOKER_NAMES_##n \
+               "}, " a_names ", " b_name ", p, 1, 1" last "; }"                        \
+               : STOKER_SUMS_##n(0)                                                    \
+               : "l"(b), "r"(int{accumulate}), "n"(int{kTransposed}), __VA_ARGS__)
+#define STOKER_WGMMA_OF_TYPE(n, Type, types, b_name, keep, plain, transposed, a0, a1, a2, a3) \
+  if constexpr (kSame<T, Type> && sizeof(A) <= 8) {                                           \
+    STOKER_WGMMA(n, types, a0, b_name, keep, plain transposed, "l"(a));                       \
+  } else if constexpr (kSame<T, Type>) {                                                      \
+    STOKER_WGMMA(n, types, "{" a0 ", " a1 ", " a2 ", " a3 "}", b_name, keep, transposed,      \
+                 "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                 \
   }
-#define STOKER_WGMMA_OF_WIDTH(n)                                                         \
-  if constexpr (kN * 8 == n) {                                                           \
-    if constexpr (kSame<T, __half>) STOKER_WGMMA_16_BITS(n, "k16.f32.f16.f16")           \
-    if constexpr (kSame<T, __nv_bfloat16>) STOKER_WGMMA_16_BITS(n, "k16.f32.bf16.bf16")  \
-    if constexpr (kSame<T, __nv_fp8_e4m3>) STOKER_WGMMA(n, "k32.f32.e4m3.e4m3", "1, 1"); \
+#define STOKER_WGMMA_OF_WIDTH(n, b_name, keep, transposed, a0, a1, a2, a3)                        \
+  if constexpr (kN * 8 == n) {                                                                    \
+    STOKER_WGMMA_OF_TYPE(n, __half, "k16.f32.f16.f16", b_name, keep, ", 0", ", " transposed, a0,  \
+                         a1, a2, a3)                                                              \
+    STOKER_WGMMA_OF_TYPE(n, __nv_bfloat16, "k16.f32.bf16.bf16", b_name, keep, ", 0",              \
+                         ", " transposed, a0, a1, a2, a3)                                         \
+    STOKER_WGMMA_OF_TYPE(n, __nv_fp8_e4m3, "k32.f32.e4m3.e4m3", b_name, keep, "", "", a0, a1, a2, \
+                         a3)                                                                      \
   }
 
 // Starts d[64][8 * kN] = a * b^T over 32 bytes of k, or += with `accumulate`. Each warp has 16
 // rows, and d[j] is the d of <stoker/mma.cuh> for the jth 8 columns. A device keeps about 14 bits
-// in a sum of e4m3 products, so add those up elsewhere now and then. With kTransposed, `b` is from
-// describe_transposed().
-template <typename T, bool kTransposed = false, int kN>
-__device__ __forceinline__ void wgmma(float (&d)[kN][4], uint64_t a, uint64_t b, bool accumulate,
+// in a sum of e4m3 products, so add those up elsewhere now and then.
+//
+// `a` is a descriptor, or the warp's four registers as in <stoker/mma.cuh>, which must be written
+// before begin_wgmma(). With kTransposed, `b` is from describe_transposed().
+template <typename T, bool kTransposed = false, int kN, typename A>
+__device__ __forceinline__ void wgmma(float (&d)[kN][4], const A& a, uint64_t b, bool accumulate,
                                       STOKER_CALLER("wgmma()")) {
-  static_assert(!kTransposed || sizeof(T) == 2);
   static_assert(kSame<T, __half> || kSame<T, __nv_bfloat16> || kSame<T, __nv_fp8_e4m3>);
+  static_assert(sizeof(A) <= 8 || kSame<A, uint32_t[4]>);
   static_assert(kN >= 2 && kN <= 32 && (kN & (kN - 1)) == 0);
+  static_assert(!kTransposed || sizeof(T) == 2);
 #ifdef __STOKER_HOST__
   using namespace stoker_host;
   constexpr auto kRun = kSame<T, __half>          ? run_warp_product<kF16, uint16_t>
                         : kSame<T, __nv_bfloat16> ? run_warp_product<kBF16, uint16_t>
                                                   : run_warp_product<kE4M3, uint8_t>;
-  WarpProducts::start(kRun, d[0], a, b, kN * 8, accumulate, kTransposed, site);
+  if constexpr (sizeof(A) <= 8) {
+    WarpProducts::start({kRun, a, b, kN * 8, accumulate, kTransposed}, d[0], nullptr, site);
+  } else {
+    WarpProducts::start({kRun, 0, b, kN * 8, accumulate, kTransposed}, d[0], a, site);
+  }
 #else
-  int keep = accumulate;
-  STOKER_WGMMA_OF_WIDTH(16)
-  STOKER_WGMMA_OF_WIDTH(32)
-  STOKER_WGMMA_OF_WIDTH(64)
-  STOKER_WGMMA_OF_WIDTH(128)
-  STOKER_WGMMA_OF_WIDTH(256)
+  STOKER_WGMMA_OF_WIDTH(16, "%8", "%9", "%10", "%11", "%12", "%13", "%14")
+  STOKER_WGMMA_OF_WIDTH(32, "%16", "%17", "%18", "%19", "%20", "%21", "%22")
+  STOKER_WGMMA_OF_WIDTH(64, "%32", "%33", "%34", "%35", "%36", "%37", "%38")
+  STOKER_WGMMA_OF_WIDTH(128, "%64", "%65", "%66", "%67", "%68", "%69", "%70")
+  STOKER_WGMMA_OF_WIDTH(256, "%128", "%129", "%130", "%131", "%132", "%133", "%134")
 #endif
+}
+
+// Starts and commits d = a * b^T, or += with `accumulate`, for tiles whose rows have 128 bytes of
+// k.
+template <typename T, int kN>
+__device__ __forceinline__ void start_wgmma(float (&d)[kN][4], const void* a, const void* b,
+                                            bool accumulate) {
+  begin_wgmma(d);
+#pragma unroll
+  for (int slice = 0; slice < 4; ++slice) {
+    wgmma<T>(d, describe_tile(a, slice), describe_tile(b, slice), accumulate || slice > 0);
+  }
+  commit_wgmma();
 }
 
 }  // namespace stoker

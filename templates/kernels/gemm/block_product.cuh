@@ -107,13 +107,7 @@ struct BlockProduct {
   __device__ __forceinline__ void multiply(float (&d)[kM][kSome][4], const char* a, const char* b,
                                            bool accumulate, Meanwhile meanwhile) const {
     if constexpr (kByWarpgroups) {
-      a += warp / 4 * 64 * kRowBytes;
-      begin_wgmma(d[0]);
-#pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) {
-        wgmma<T>(d[0], describe_tile(a, slice), describe_tile(b, slice), accumulate || slice > 0);
-      }
-      commit_wgmma();
+      start_wgmma<T>(d[0], a + warp / 4 * 64 * kRowBytes, b, accumulate);
       meanwhile();
       wait_for_wgmma<kLag>(d[0]);
     } else {

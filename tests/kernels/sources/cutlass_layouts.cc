@@ -46,6 +46,7 @@ int main() {
   print_table("ldmatrix_transposed", Copy_Traits<SM75_U16x8_LDSM_T>::DstLayout());
   print_table("warpgroup_d", GMMA::CLayout_64xN<32>());
   print_table("warpgroup_d128", GMMA::CLayout_64xN<128>());
+  print_table("warpgroup_a", GMMA::ALayout_64x16());
   print_table("stmatrix", Copy_Traits<SM90_U32x4_STSM_N>::SrcLayout());
 
   const auto tile =

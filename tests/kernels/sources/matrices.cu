@@ -54,17 +54,16 @@ extern "C" __global__ void warpgroup_product(const uint4* tiles, float (*d)[4][4
   if (threadIdx.x == 0) *descriptor = describe_tile(shared, 0);
 }
 
-// The same with a b of 32 rows of k and 128 columns.
-extern "C" __global__ void transposed_product(const uint4* tiles, float (*d)[16][4],
-                                              uint64_t* descriptor) {
+// The same with a b of 32 rows of k and 128 columns. The second half of a comes in registers.
+extern "C" __global__ void transposed_product(const uint4* tiles, const uint32_t (*a)[4],
+                                              float (*d)[16][4], uint64_t* descriptor) {
   for (int i = threadIdx.x; i < 1024; i += 128) reinterpret_cast<uint4*>(shared)[i] = tiles[i];
   share_with_wgmma();
   __syncthreads();
   begin_wgmma(d[threadIdx.x]);
-  for (int slice = 0; slice < 2; ++slice) {
-    wgmma<__nv_bfloat16, true>(d[threadIdx.x], describe_tile(shared, slice),
-                               describe_transposed(shared + 64 * 128, slice, 4096), slice > 0);
-  }
+  const auto b = [](int slice) { return describe_transposed(shared + 64 * 128, slice, 4096); };
+  wgmma<__nv_bfloat16, true>(d[threadIdx.x], describe_tile(shared, 0), b(0), false);
+  wgmma<__nv_bfloat16, true>(d[threadIdx.x], a[threadIdx.x], b(1), true);
   commit_wgmma();
   wait_for_wgmma(d[threadIdx.x]);
   if (threadIdx.x == 0) *descriptor = describe_transposed(shared, 0, 4096);

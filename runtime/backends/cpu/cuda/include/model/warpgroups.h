@@ -8,13 +8,20 @@
 namespace stoker_host {
 
 struct WarpProduct {
-  void (*run)(const WarpProduct&);
-  unsigned long long a, b;  // Descriptors.
-  unsigned short n;
-  bool accumulate;
-  bool is_b_transposed;
+  // What all lanes give.
+  struct Form {
+    void (*run)(const WarpProduct&);
+    unsigned long long a, b;  // Descriptors.
+    unsigned short n;
+    bool accumulate;
+    bool is_b_transposed;
+  };
+
+  Form form;
   unsigned group;
+  bool has_a;
   float* d[kWarpSize];
+  unsigned a[16][8];  // Its rows, if it came in registers.
 };
 
 // Finds 16 bytes of an operand in shared memory. The operand consists of atoms of 8 rows of 128
@@ -61,17 +68,19 @@ STOKER_HOST_HOOK void run_warp_product(const WarpProduct& product) {
   const int first_row = block->thread / warpSize % 4 * 16;
   float a[16][kDepth];
   for (int i = 0; i < 32; ++i) {
-    read(&a[i / 2][i % 2 * kChunk], 1, described_chunk(product.a, first_row + i / 2, i % 2));
+    read(&a[i / 2][i % 2 * kChunk], 1,
+         product.has_a ? &product.a[i / 2][i % 2 * 4]
+                       : described_chunk(product.form.a, first_row + i / 2, i % 2));
   }
-  for (int j = 0; j < product.n / 8; ++j) {
+  for (int j = 0; j < product.form.n / 8; ++j) {
     Eight b[kDepth];
     float* values = reinterpret_cast<float*>(b);
     for (int i = 0; i < 16; ++i) {
-      if (product.is_b_transposed) {
-        read(values + 8 * i, 1, described_chunk(product.b, i, j));
+      if (product.form.is_b_transposed) {
+        read(values + 8 * i, 1, described_chunk(product.form.b, i, j));
       } else {
         read(values + i % 2 * kChunk * 8 + i / 2, 8,
-             described_chunk(product.b, 8 * j + i / 2, i % 2));
+             described_chunk(product.form.b, 8 * j + i / 2, i % 2));
       }
     }
     for (int row = 0; row < 16; ++row) {
@@ -79,7 +88,7 @@ STOKER_HOST_HOOK void run_warp_product(const WarpProduct& product) {
       for (int k = 0; k < kDepth; ++k) sums += a[row][k] * b[k];
       for (int column = 0; column < 8; ++column) {
         float& d = product.d[row % 8 * 4 + column / 2][4 * j + row / 8 * 2 + column % 2];
-        d = product.accumulate ? d + sums[column] : sums[column];
+        d = product.form.accumulate ? d + sums[column] : sums[column];
       }
     }
   }
@@ -88,10 +97,10 @@ STOKER_HOST_HOOK void run_warp_product(const WarpProduct& product) {
 // One warp's products in flight, oldest first. Each call makes the warp's lanes meet.
 class WarpProducts {
  public:
-  STOKER_HOST_INLINE static void start(void (*run)(const WarpProduct&), float* d,
-                                       unsigned long long a, unsigned long long b, int n,
-                                       bool accumulate, bool is_b_transposed, const Site& site) {
-    Operands operands{{site, ~0U, add}, run, d, a, b, n, accumulate, is_b_transposed};
+  // `a` is null if the form has a descriptor of it.
+  STOKER_HOST_INLINE static void start(const WarpProduct::Form& form, float* d, const unsigned* a,
+                                       const Site& site) {
+    Operands operands{{site, ~0U, add}, form, d, a};
     block->meet(block, &operands);
   }
 
@@ -105,11 +114,9 @@ class WarpProducts {
 
  private:
   struct Operands : Lane {
-    void (*run)(const WarpProduct&);
+    WarpProduct::Form form;
     float* d;
-    unsigned long long a, b;
-    int n;
-    bool accumulate, is_b_transposed;
+    const unsigned* a;
   };
 
   static constexpr unsigned kCapacity = 16;
@@ -130,16 +137,16 @@ class WarpProducts {
     if (products.end_ - products.begin_ == kCapacity) products.finish_oldest();
     const Operands& first = *static_cast<Operands*>(lanes[0]);
     WarpProduct& product = products.ring_[products.end_++ % kCapacity];
-    product = {first.run,        first.a,
-               first.b,          static_cast<unsigned short>(first.n),
-               first.accumulate, first.is_b_transposed,
-               products.groups_};
+    product.form = first.form, product.group = products.groups_, product.has_a = first.a != nullptr;
     for (unsigned lane = 0; lane < kWarpSize; ++lane) {
       const Operands& operands = *static_cast<Operands*>(lanes[lane]);
-      if (operands.a != first.a || operands.b != first.b) {
+      if (operands.form.a != first.form.a || operands.form.b != first.form.b) {
         fail("wgmma: the lanes give different descriptors", first.site.file, first.site.line);
       }
       product.d[lane] = operands.d;
+      for (int i = 0; product.has_a && i < 4; ++i) {
+        product.a[lane / 4 + i % 2 * 8][lane % 4 + i / 2 * 4] = operands.a[i];
+      }
     }
   }
 
@@ -156,7 +163,7 @@ class WarpProducts {
 
   STOKER_HOST_HOOK void finish_oldest() {
     const WarpProduct& product = ring_[begin_++ % kCapacity];
-    product.run(product);
+    product.form.run(product);
   }
 
   unsigned long long entry_;  // What an earlier block left in flight is dropped.
