@@ -54,20 +54,28 @@ void copy_blocks(const Chip& chip, Instruction& instruction, const CopyCall& cal
   }
 }
 
-void copy_in_padded(const Core& core, Instruction& instruction, const CopyCall& call,
-                    unsigned size) {
-  const std::int64_t left = call.left * size;
-  const std::int64_t right = call.right * size;
+// `src` and `dst` are where this turn of the call's loops starts.
+void copy_in_padded(const Core& core, Instruction& instruction, const BurstCall& call,
+                    std::int64_t src, std::int64_t dst) {
+  const unsigned size = size_of(call.src.type);
+  const std::int64_t left = std::int64_t{call.left} * size;
+  const std::int64_t right = std::int64_t{call.right} * size;
   check_range("the left padding in bytes", left, 0, kBlockBytes);
   check_range("the right padding in bytes", right, 0, kBlockBytes);
   const void* padding = call.padding == nullptr && core.padding ? &*core.padding : call.padding;
-  const std::int64_t row = round_up(left + call.length + right, kBlockBytes);
+  const bool compact = call.dst_stride == call.length && left + right == 0;
+  if (!compact && call.count > 1) check_multiple("dst_stride", call.dst_stride, kBlockBytes);
   for (std::int64_t i = 0; i < call.count; ++i) {
-    const std::byte* from =
-        instruction.read(call.src, i * (call.length + call.src_gap), call.length);
-    std::byte* to = instruction.write(call.dst, i * (row + call.dst_gap * kBlockBytes), row);
+    const std::int64_t start = i * call.dst_stride;
+    const std::int64_t row =
+        compact && i + 1 < call.count
+            ? call.length
+            : round_up(start % kBlockBytes + left + call.length + right, kBlockBytes) -
+                  start % kBlockBytes;
+    const std::byte* from = instruction.read(call.src, src + i * call.src_stride, call.length);
+    std::byte* to = instruction.write(call.dst, dst + start, row);
     // With no padding asked for, the rest of the block repeats the first element.
-    const void* filler = left + right == 0 ? from : padding;
+    const void* filler = left + right == 0 || call.pads_with_first ? from : padding;
     if (filler != nullptr) {
       fill(to, left, filler, size);
       fill(to + left + call.length, row - left - call.length, filler, size);
@@ -78,12 +86,39 @@ void copy_in_padded(const Core& core, Instruction& instruction, const CopyCall& 
   }
 }
 
-void copy_out_exact(Instruction& instruction, const CopyCall& call) {
-  const std::int64_t pitch = round_up(call.length, kBlockBytes) + call.src_gap * kBlockBytes;
-  for (std::int64_t i = 0; i < call.count; ++i) {
-    instruction.store(call.dst, i * (call.length + call.dst_gap),
-                      instruction.read(call.src, i * pitch, call.length), call.length);
+void copy_out_exact(Instruction& instruction, const BurstCall& call, std::int64_t src,
+                    std::int64_t dst) {
+  if (call.src_stride != call.length && call.count > 1) {
+    check_multiple("src_stride", call.src_stride, kBlockBytes);
   }
+  for (std::int64_t i = 0; i < call.count; ++i) {
+    instruction.store(call.dst, dst + i * call.dst_stride,
+                      instruction.read(call.src, src + i * call.src_stride, call.length),
+                      call.length);
+  }
+}
+
+// DataCopyPad gives gaps, and counts those on the chip in blocks.
+BurstCall burst_of(const CopyCall& call) {
+  check_range("srcStride", call.src_gap, -kMaxGap, kMaxGap);
+  check_range("dstStride", call.dst_gap, -kMaxGap, kMaxGap);
+  const std::int64_t padded =
+      call.length + std::int64_t{call.left + call.right} * size_of(call.src.type);
+  const auto stride = [&](const Span& side, std::int64_t gap) {
+    return side.memory == Memory::gm ? call.length + gap
+                                     : round_up(padded, kBlockBytes) + gap * kBlockBytes;
+  };
+  return {call.dst,
+          call.src,
+          call.count,
+          call.length,
+          stride(call.src, call.src_gap),
+          stride(call.dst, call.dst_gap),
+          {},
+          call.left,
+          call.right,
+          false,
+          call.padding};
 }
 
 // One matrix, row by row, with each row filled up to whole blocks with zeros.
@@ -157,21 +192,36 @@ void transpose_matrix(Instruction& instruction, const LoadCall& call) {
 }  // namespace
 
 void execute(Core& core, const Site& site, const CopyCall& call) {
+  if (call.mover == Mover::copy_pad) return execute(core, site, burst_of(call));
   const Path* path = core.path(call.mover, call.dst, call.src);
   if (path == nullptr) return;
   check_range("blockCount", call.count, 0, kMaxPieces);
   Instruction instruction(core, path->pipe, site);
   if (call.mover == Mover::copy_l1_to_ub) instruction.ub_owner = call.sub_block;
-  if (call.mover != Mover::copy_pad) return copy_blocks(core.setup.chip, instruction, call);
+  copy_blocks(core.setup.chip, instruction, call);
+}
 
-  const unsigned size = size_of(call.src.type);
-  check_range("blockLen", call.length, 0, kMaxPieceBytes);
-  check_multiple("blockLen", call.length, size);
-  check_range("srcStride", call.src_gap, -kMaxGap, kMaxGap);
-  check_range("dstStride", call.dst_gap, -kMaxGap, kMaxGap);
+void execute(Core& core, const Site& site, const BurstCall& call) {
+  const Path* path = core.path(Mover::copy_pad, call.dst, call.src);
+  if (path == nullptr) return;
+  const char* length = core.uses_c_api ? "len_burst" : "blockLen";
+  check_range(core.uses_c_api ? "n_burst" : "blockCount", call.count, 0, kMaxPieces);
+  check_range(length, call.length, 0, kMaxPieceBytes);
+  check_multiple(length, call.length, size_of(call.src.type));
   if (call.length == 0) return;
-  call.src.memory == Memory::gm ? copy_in_padded(core, instruction, call, size)
-                                : copy_out_exact(instruction, call);
+
+  Instruction instruction(core, path->pipe, site);
+  const Loops& loops = call.loops;
+  const bool inwards = call.src.memory == Memory::gm;
+  for (std::int64_t outer = 0; outer < loops.count[1]; ++outer) {
+    for (std::int64_t inner = 0; inner < loops.count[0]; ++inner) {
+      const std::int64_t src = outer * loops.src_stride[1] + inner * loops.src_stride[0];
+      const std::int64_t dst = outer * loops.dst_stride[1] + inner * loops.dst_stride[0];
+      check_multiple("a loop's stride on the chip", inwards ? dst : src, kBlockBytes);
+      inwards ? copy_in_padded(core, instruction, call, src, dst)
+              : copy_out_exact(instruction, call, src, dst);
+    }
+  }
 }
 
 void execute(Core& core, const Site& site, const NzCopyCall& call) {

@@ -1,10 +1,15 @@
 #include "runtime/backends/cpu/ascend/core.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "runtime/backends/cpu/ascend/fault.hpp"
 
 namespace stoker::ascend {
 namespace {
+
+constexpr std::size_t kStorageMargin = 1 << 20;
+constexpr std::size_t kStorageAlignment = 4096;
 
 void check_set(const char* role, const Span& tensor) {
   if (!tensor.valid) {
@@ -21,6 +26,19 @@ std::string list_of(Types types) {
 }
 
 }  // namespace
+
+void Storage::allocate(std::size_t size) {
+  reserved =
+      std::make_unique_for_overwrite<std::byte[]>(size + 2 * kStorageMargin + kStorageAlignment);
+  const std::size_t skip = -reinterpret_cast<std::uintptr_t>(reserved.get()) % kStorageAlignment;
+  bytes = {reserved.get() + skip + kStorageMargin, size};
+  std::ranges::fill(bytes, kGarbage);
+}
+
+bool Storage::is_near(std::uintptr_t address) const {
+  return !bytes.empty() &&
+         backends::cpu::Range::of(bytes.data(), bytes.size()).distance(address) < kStorageMargin;
+}
 
 unsigned Setup::cores(Unit unit) const {
   if (unit == Unit::cube) return (traits & trait::kCubeCore) != 0 ? 1 : 0;
@@ -73,6 +91,44 @@ Span Core::place(Memory memory, std::uint64_t address, std::uint64_t bytes) cons
   return {true, memory, Type::other, address, address, address + bytes};
 }
 
+Span Core::span_at(Memory memory, const void* pointer) const {
+  auto address = reinterpret_cast<std::uint64_t>(pointer);
+  if (memory == Memory::gm) {
+    if (address >= kOffsetLimit && !is_near_ub(pointer)) {
+      return {true, memory, Type::other, address, address, Span::kEndless};
+    }
+    refuse("a pointer that must be to GM is null, or is to on-chip memory");
+  }
+  const Storage& own =
+      memory == Memory::ub ? memories_.ub[sub_block] : memories_.of_cube[static_cast<int>(memory)];
+  if (own.is_near(address)) {
+    address -= reinterpret_cast<std::uint64_t>(own.bytes.data());
+  } else if (address >= kOffsetLimit) {
+    refuse("a pointer that must be to {0} is to other memory; cast an offset in {0} to a pointer",
+           name_of(memory));
+  }
+  return {true, memory, Type::other, address, 0, setup.capacity(memory)};
+}
+
+bool Core::is_near_ub(const void* pointer) const {
+  return memories_.ub[sub_block].is_near(reinterpret_cast<std::uintptr_t>(pointer));
+}
+
+std::byte* Core::ub_array(unsigned declaration, std::uint64_t bytes, std::uint64_t dynamic_bytes) {
+  const auto whole_blocks = [](std::uint64_t n) {
+    return round_up(static_cast<std::int64_t>(n), kBlockBytes);
+  };
+  const auto [array, fresh] = ub_arrays_.try_emplace(
+      {declaration, bytes}, bytes == 0 ? 0 : whole_blocks(dynamic_bytes) + ub_array_bytes_);
+  if (fresh) ub_array_bytes_ += whole_blocks(bytes);
+  place(Memory::ub, array->second, bytes);
+  return storage(Memory::ub, sub_block).bytes.data() + array->second;
+}
+
+void Core::check_in_vector_function() const {
+  if (!vector_function) refuse("only a __simd_vf__ function has registers");
+}
+
 Storage& Core::storage(Memory memory, unsigned ub_owner) {
   if (memory == Memory::ub && unit_ == Unit::cube && ub_owner >= setup.cores(Unit::vector)) {
     refuse("the block has no vector core {} with a UB; __mix__(1, 2) gives it two", ub_owner);
@@ -82,7 +138,11 @@ Storage& Core::storage(Memory memory, unsigned ub_owner) {
   }
   Storage& storage =
       memory == Memory::ub ? memories_.ub[ub_owner] : memories_.of_cube[static_cast<int>(memory)];
-  if (storage.bytes.empty()) storage.bytes.assign(setup.capacity(memory), kGarbage);
+  if (storage.bytes.empty()) {
+    const std::uint64_t bytes = setup.capacity(memory);
+    const bool has_scales = memory == Memory::l0a || memory == Memory::l0b;
+    storage.allocate(bytes + (has_scales ? bytes / kBytesPerScaleByte : 0));
+  }
   return storage;
 }
 
@@ -126,7 +186,7 @@ void check_tensor(const char* role, const Span& tensor, Memory memory, unsigned 
   if (alignment == 0) alignment = kAlignment[static_cast<int>(memory)];
   if (tensor.address % alignment != 0) {
     refuse("{} is misaligned: its address in {} is {}, which is not a multiple of {} bytes", role,
-           name_of(memory), tensor.address, alignment);
+           name_of(memory), static_cast<std::int64_t>(tensor.address), alignment);
   }
 }
 

@@ -3,10 +3,15 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include <host/ascend/model/raw_calls.h>
 #include "runtime/backends/cpu/ascend/history.hpp"
 #include "runtime/backends/cpu/ascend/pipeline.hpp"
 #include "runtime/backends/cpu/common/bounds.hpp"
@@ -42,10 +47,19 @@ struct Setup {
   History gm = {};
 };
 
+// One on-chip memory. The addresses on both sides of it belong to nothing else, so a pointer that
+// has strayed from it can be told from one into GM.
 struct Storage {
-  std::vector<std::byte> bytes;  // Empty until it is first used.
+  void allocate(std::size_t size);
+  bool is_near(std::uintptr_t address) const;
+
+  std::span<std::byte> bytes;  // Empty until it is first used.
+  std::unique_ptr<std::byte[]> reserved;
   History history;
 };
+
+// MX scales have memories of their own, which the model keeps after the ends of L0A and L0B.
+constexpr unsigned kBytesPerScaleByte = 16;
 
 // The memories of one block, which its cores can reach across on some paths.
 struct BlockMemories {
@@ -67,6 +81,12 @@ class Core {
 
   // A new tensor.
   Span place(Memory memory, std::uint64_t address, std::uint64_t bytes) const;
+  // What a raw pointer gives access to: all of an on-chip memory, or GM from the pointer on.
+  Span span_at(Memory memory, const void* pointer) const;
+  bool is_near_ub(const void* pointer) const;
+  // The same memory each time for one declaration. Dynamic UB, of 0 `bytes`, comes before the rest.
+  std::byte* ub_array(unsigned declaration, std::uint64_t bytes, std::uint64_t dynamic_bytes);
+  void check_in_vector_function() const;
   Storage& storage(Memory memory, unsigned ub_owner);
   // `operation` is a name in the chips' table.
   void check_type(const char* operation, Type type) const;
@@ -88,6 +108,10 @@ class Core {
   std::array<std::uint16_t, 4> merged = {};
   Clock product_ready;  // These two are the unit flags of L0C.
   Clock product_taken;
+  CopyRegisters copy_registers;
+
+  std::optional<Site> vector_function;  // The one that is running.
+  bool uses_c_api = false;              // Messages then name its calls.
 
   // For spotting a loop that waits for GM to change.
   std::uint64_t polled_address = 0;
@@ -97,6 +121,8 @@ class Core {
   BlockMemories& memories_;
   Unit unit_;
   bool begun_ = false;
+  std::map<std::pair<unsigned, std::uint64_t>, std::uint64_t> ub_arrays_;  // Their addresses.
+  std::uint64_t ub_array_bytes_ = 0;
 };
 
 // `role` names the tensor in the message. Throws Fault unless the tensor is set, in `memory` and

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -20,6 +21,17 @@ constexpr std::int64_t kSumRowBytes = kFractalRows * kSumBytes;  // Of a fractal
 // A product of so many fractals takes long enough for the next to find its sums complete.
 constexpr std::int64_t kSelfOrderedFractals = 10;
 constexpr unsigned kLastUnitFlag = 3;
+constexpr std::int64_t kScaledDepth = 32;  // Elements of an MX product that share one scale.
+
+// How many elements one row of a fractal has.
+std::int64_t width_of(Type type) {
+  return type == Type::fp4 ? 2 * kBlockBytes : kBlockBytes / size_of(type);
+}
+
+double value_in_row(Type type, const std::byte* row, std::int64_t index) {
+  return type == Type::fp4 ? fp4_value(row[index / 2], index % 2)
+                           : value_of(type, row + index * size_of(type));
+}
 
 void check_unit_flag(unsigned flag) {
   if (flag == 1 || flag > kLastUnitFlag) refuse("unitFlag is {}, and must be 0, 2 or 3", flag);
@@ -29,8 +41,7 @@ void check_unit_flag(unsigned flag) {
 // reads B too. `across` is the number of fractals along the depth.
 std::vector<double> read_fractals(Instruction& instruction, const Span& tensor, Layout layout,
                                   std::int64_t rows, std::int64_t depth, std::int64_t across) {
-  const unsigned size = size_of(tensor.type);
-  const std::int64_t width = kBlockBytes / size;
+  const std::int64_t width = width_of(tensor.type);
   const std::int64_t down = rows / kFractalRows;
   const std::byte* data = instruction.read(tensor, 0, down * across * kFractalBytes);
   std::vector<double> values(rows * depth);
@@ -38,9 +49,9 @@ std::vector<double> read_fractals(Instruction& instruction, const Span& tensor, 
     for (std::int64_t k = 0; k < depth; ++k) {
       const std::int64_t fractal = layout == Layout::zz ? row / kFractalRows * across + k / width
                                                         : k / width * down + row / kFractalRows;
-      values[row * depth + k] =
-          value_of(tensor.type, data + fractal * kFractalBytes + row % kFractalRows * kBlockBytes +
-                                    k % width * size);
+      values[row * depth + k] = value_in_row(
+          tensor.type, data + fractal * kFractalBytes + row % kFractalRows * kBlockBytes,
+          k % width);
     }
   }
   return values;
@@ -52,6 +63,41 @@ std::vector<double> read_line(Instruction& instruction, const Span& tensor, std:
   std::vector<double> values(count);
   for (std::int64_t i = 0; i < count; ++i) values[i] = value_of(tensor.type, data + i * size);
   return values;
+}
+
+// `address` is a sixteenth of that of the elements which the scales belong to.
+Span scales_at(const Core& core, Memory memory, std::uint64_t address) {
+  const std::uint64_t start = core.setup.capacity(memory);
+  return {true, memory, Type::e8m0, start + address, start, start + start / kBytesPerScaleByte};
+}
+
+// Multiplies rows of `depth` values by their scales, which are powers of two.
+void apply_scales(const Core& core, Instruction& instruction, const Span& tensor,
+                  std::int64_t depth, std::vector<double>& values) {
+  const std::int64_t rows = std::ssize(values) / depth;
+  const std::int64_t across = depth / (2 * kScaledDepth);
+  const std::byte* scales =
+      instruction.read(scales_at(core, tensor.memory, tensor.address / kBytesPerScaleByte), 0,
+                       rows / kFractalRows * across * kBlockBytes);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t group = 0; group < depth / kScaledDepth; ++group) {
+      const std::int64_t block = row / kFractalRows * across + group / 2;
+      const int code =
+          std::to_integer<int>(scales[block * kBlockBytes + row % kFractalRows * 2 + group % 2]);
+      const double scale = code == 0xff ? std::nan("") : std::ldexp(1, code - 127);
+      for (double& value :
+           std::span(values).subspan(row * depth + group * kScaledDepth, kScaledDepth)) {
+        value *= scale;
+      }
+    }
+  }
+}
+
+bool multiplies_scaled(const MmadCall& call) {
+  const Types fp8{Type::e4m3, Type::e5m2};
+  return call.c.type == Type::f32 &&
+         (call.a.type == Type::fp4 ? call.b.type == Type::fp4
+                                   : fp8.has(call.a.type) && fp8.has(call.b.type));
 }
 
 // Without a tensor, the bias is at the start of BT.
@@ -166,28 +212,28 @@ void write_tile(Instruction& instruction, const FixpipeCall& call, std::int64_t 
   }
 }
 
-}  // namespace
-
-void execute(Core& core, const Site& site, const MmadCall& call) {
+void multiply(Core& core, const Site& site, const MmadCall& call, bool scaled) {
   if (!core.issues(Unit::cube)) return;
   const Chip& chip = core.setup.chip;
   check_tensor("the result", call.c, Memory::l0c, kAccumulatorAlignment);
   check_tensor("the left matrix", call.a, Memory::l0a);
   check_tensor("the right matrix", call.b, Memory::l0b);
-  if (!multiplies(chip, call.a.type, call.b.type, call.c.type)) {
+  if (scaled ? !multiplies_scaled(call)
+             : !multiplies(chip, call.a.type, call.b.type, call.c.type)) {
     refuse("{} does not support the dtypes {} times {} giving {}", chip.target,
            name_of(call.a.type), name_of(call.b.type), name_of(call.c.type));
   }
   check_range("m", call.m, 0, kMaxSide);
   check_range("n", call.n, 0, kMaxSide);
   check_range("k", call.k, 0, kMaxSide);
+  if (scaled) check_multiple("k", call.k, 2 * kScaledDepth);
   check_unit_flag(call.unit_flag);
   if (call.m * call.n * call.k == 0) return;
 
   // The cube works on whole fractals, so it also fills the rows and columns past m and n.
   const std::int64_t rows = round_up(call.m, kFractalRows);
   const std::int64_t columns = round_up(call.n, kFractalRows);
-  const std::int64_t width = kBlockBytes / size_of(call.a.type);
+  const std::int64_t width = width_of(call.a.type);
   const std::int64_t across = ceil_div(call.k, width);
   if (call.unit_flag != 0) core.pipeline.await(Pipe::m, core.product_taken);
   Instruction instruction(core, Pipe::m, site);
@@ -196,11 +242,16 @@ void execute(Core& core, const Site& site, const MmadCall& call) {
   }
 
   const bool gemv = call.gemv && call.m == 1;
-  const std::vector<double> a =
+  if (gemv && scaled) refuse("an MX product in the GEMV mode is not modelled; set disable_gemv");
+  std::vector<double> a =
       gemv ? read_line(instruction, call.a, call.k)
            : read_fractals(instruction, call.a, chip.l0a_layout, rows, call.k,
                            call.align_k && width < kFractalRows ? round_up(across, 2) : across);
-  const auto b = read_fractals(instruction, call.b, Layout::nz, columns, call.k, across);
+  auto b = read_fractals(instruction, call.b, Layout::nz, columns, call.k, across);
+  if (scaled) {
+    apply_scales(core, instruction, call.a, call.k, a);
+    apply_scales(core, instruction, call.b, call.k, b);
+  }
   std::vector<double> bias;
   if (call.start == MmadCall::Start::bias) bias = read_bias(core, instruction, call);
   bias.resize(columns);
@@ -218,6 +269,30 @@ void execute(Core& core, const Site& site, const MmadCall& call) {
     }
   }
   if (call.unit_flag == kLastUnitFlag) core.product_ready = core.pipeline.signal(Pipe::m);
+}
+
+}  // namespace
+
+void execute(Core& core, const Site& site, const MmadCall& call) {
+  multiply(core, site, call, false);
+}
+
+void execute(Core& core, const Site& site, const ScaledMmadCall& call) {
+  multiply(core, site, call.product, true);
+}
+
+void execute(Core& core, const Site& site, const ScalesCall& call) {
+  if (!core.issues(Unit::cube)) return;
+  const Span dst = scales_at(core, call.to, call.address);
+  check_multiple("the destination's address", static_cast<std::int64_t>(call.address), kBlockBytes);
+  check_tensor("the source", call.src, Memory::l1);
+  Instruction instruction(core, Pipe::mte1, site);
+  const std::int64_t bytes = call.columns * kBlockBytes;
+  for (std::int64_t row = 0; row < call.rows; ++row) {
+    const std::int64_t from = (call.first + row * call.src_stride) * kBlockBytes;
+    instruction.store(dst, row * call.dst_stride * kBlockBytes,
+                      instruction.read(call.src, from, bytes), bytes);
+  }
 }
 
 void execute(Core& core, const Site& site, const FixpipeCall& call) {

@@ -37,7 +37,9 @@ inline void check_multiple(const char* name, std::int64_t value, std::int64_t un
 }
 
 // "add.asc:12"
-inline std::string place_of(const Site& site) { return fmt::format("{}:{}", site.file, site.line); }
+inline std::string place_of(const Site& site) {
+  return site.file != nullptr ? fmt::format("{}:{}", site.file, site.line) : "the kernel's start";
+}
 
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }

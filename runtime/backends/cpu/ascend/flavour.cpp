@@ -8,6 +8,7 @@
 
 #include "base/embedded.hpp"
 #include "runtime/backends/ascend_types.hpp"
+#include "runtime/backends/cpu/ascend/c_api/ub_rewrite.hpp"
 #include "runtime/backends/cpu/ascend/launch.hpp"
 
 namespace stoker::backends::cpu {
@@ -64,6 +65,12 @@ class AscendFlavour final : public Flavour {
     }
   }
   std::vector<std::string> preludes() const override { return {"ascend_builtins.h"}; }
+  std::vector<Reading> readings(const Preprocessor& preprocessor) const override {
+    Reading reading = preprocessor.run({});
+    reading.checks_reads = npu::uses_c_api(reading.text);
+    if (reading.checks_reads) reading.text = npu::rewrite_ub_pointers(reading.text);
+    return {reading};
+  }
 
   LaunchConfig shape(std::string_view target, const LaunchConfig& config, const KernelInfo& kernel,
                      const stoker_host::Traits& traits) const override {

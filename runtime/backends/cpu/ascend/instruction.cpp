@@ -43,8 +43,9 @@ std::byte* Instruction::write(const Span& tensor, std::int64_t offset, std::int6
 
 void Instruction::store(const Span& tensor, std::int64_t offset, const std::byte* data,
                         std::int64_t bytes) {
-  std::byte* to = touch(tensor, offset, bytes, true, data);
-  if (tensor.memory != Memory::gm || core_.atomic == Function::copy) {
+  const bool atomic = tensor.memory == Memory::gm && core_.atomic != Function::copy;
+  std::byte* to = touch(tensor, offset, bytes, true, data, atomic);
+  if (!atomic) {
     std::memmove(to, data, bytes);
     return;
   }
@@ -55,6 +56,10 @@ void Instruction::store(const Span& tensor, std::int64_t offset, const std::byte
   }
 }
 
+void Instruction::update(const Span& tensor, std::int64_t bytes) {
+  touch(tensor, 0, bytes, true, nullptr, true);
+}
+
 std::byte* Instruction::locate(const Span& tensor, std::int64_t offset, std::int64_t bytes,
                                bool writes) {
   const std::uint64_t address = tensor.address + offset;
@@ -63,7 +68,8 @@ std::byte* Instruction::locate(const Span& tensor, std::int64_t offset, std::int
       !backends::cpu::Range{tensor.begin, tensor.end}.holds(access)) {
     refuse("out of bounds: it {} bytes {} to {} of a buffer of {} bytes in {}",
            writes ? "writes" : "reads", static_cast<std::int64_t>(address - tensor.begin),
-           access.end - tensor.begin, tensor.end - tensor.begin, name_of(tensor.memory));
+           static_cast<std::int64_t>(access.end - tensor.begin), tensor.end - tensor.begin,
+           name_of(tensor.memory));
   }
   if (tensor.memory != Memory::gm) {
     return core_.storage(tensor.memory, ub_owner).bytes.data() + address;
@@ -77,11 +83,10 @@ std::byte* Instruction::locate(const Span& tensor, std::int64_t offset, std::int
 }
 
 std::byte* Instruction::touch(const Span& tensor, std::int64_t offset, std::int64_t bytes,
-                              bool writes, const std::byte* data) {
+                              bool writes, const std::byte* data, bool atomic) {
   std::byte* place = locate(tensor, offset, bytes, writes);
   if (bytes == 0) return place;
   const bool global = tensor.memory == Memory::gm;
-  const bool atomic = global && data != nullptr && core_.atomic != Function::copy;
   const std::uint64_t address = tensor.address + offset;
   const auto check = [&](const Access& earlier, std::uint64_t begin, std::uint64_t end) {
     if (comes_after(earlier)) return;
@@ -113,13 +118,19 @@ void Instruction::refuse_race(const Access& earlier, Memory memory, bool writes)
   const char* their_pipe = name_of(earlier.stamp.pipe);
   const char* our_pipe = name_of(stamp_.pipe);
   std::string where;
-  std::string cure =
-      fmt::format("a queue, or SetFlag and WaitFlag with HardEvent::{}_{}", their_pipe, our_pipe);
+  const bool c_api = core_.uses_c_api;
+  std::string cure = c_api
+                         ? fmt::format("asc_sync_notify and asc_sync_wait from PIPE_{} to PIPE_{}",
+                                       their_pipe, our_pipe)
+                         : fmt::format("a queue, or SetFlag and WaitFlag with HardEvent::{}_{}",
+                                       their_pipe, our_pipe);
   if (earlier.stamp.core != stamp_.core) {
     where = " of " + core_.setup.describe(earlier.stamp.core);
-    cure = "CrossCoreSetFlag and CrossCoreWaitFlag, or SyncAll";
+    cure = c_api ? "a cross-core flag, such as asc_sync_intra_arrive and asc_sync_intra_wait"
+                 : "CrossCoreSetFlag and CrossCoreWaitFlag, or SyncAll";
   } else if (earlier.stamp.pipe == stamp_.pipe) {
-    cure = fmt::format("PipeBarrier<PIPE_{}>", our_pipe);
+    cure = c_api ? fmt::format("asc_sync_pipe(PIPE_{})", our_pipe)
+                 : fmt::format("PipeBarrier<PIPE_{}>", our_pipe);
   }
   refuse(
       "unsynchronized: pipe {} {} bytes of {} that {} at {} {} on pipe {}{}, and no queue or "

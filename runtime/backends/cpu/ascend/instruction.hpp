@@ -18,6 +18,8 @@ class Instruction {
   std::byte* write(const Span& tensor, std::int64_t offset, std::int64_t bytes);
   // A write that may go to GM, where the core's atomic mode applies.
   void store(const Span& tensor, std::int64_t offset, const std::byte* data, std::int64_t bytes);
+  // An access that reads and writes at once. Such accesses need no order among themselves.
+  void update(const Span& tensor, std::int64_t bytes);
 
   unsigned ub_owner;  // The vector core whose UB is meant.
   // Whether it can pass earlier instructions of its own pipe. It can only where the compiler was
@@ -28,7 +30,7 @@ class Instruction {
   std::byte* locate(const Span& tensor, std::int64_t offset, std::int64_t bytes, bool writes);
   // `data` is what a store() will put there.
   std::byte* touch(const Span& tensor, std::int64_t offset, std::int64_t bytes, bool writes,
-                   const std::byte* data);
+                   const std::byte* data, bool atomic = false);
   bool comes_after(const Access& earlier) const;
   [[noreturn]] void refuse_race(const Access& earlier, Memory memory, bool writes) const;
 

@@ -8,6 +8,7 @@
 #include <stoker/error.hpp>
 
 #include "base/text.hpp"
+#include "runtime/backends/cpu/ascend/c_api/threads.hpp"
 #include "runtime/backends/cpu/ascend/cross_core.hpp"
 #include "runtime/backends/cpu/ascend/fault.hpp"
 #include "runtime/backends/cpu/ascend/instruction.hpp"
@@ -31,10 +32,19 @@ struct Task {
        unsigned sub_block)
       : memories(std::move(of_block)), core(setup, *memories, block, unit, sub_block) {}
 
+  // The core's own, or that of the SIMT thread which it is running.
+  Fiber& running_fiber() const {
+    return threads.running() != nullptr ? *threads.running() : *fiber;
+  }
+
   std::shared_ptr<BlockMemories> memories;
   Core core;
   Queues queues{core};
   std::unique_ptr<Fiber> fiber;
+  Threads threads;
+  // What the running vector function's own code reads and writes counts as this one instruction.
+  std::optional<Instruction> vector_function;
+  Site last_call = {};
   std::optional<CrossCoreFlags::Wait> wait;
   Site wait_site = {};
   std::vector<std::byte> dynamic_ub;  // Its bytes while another core runs.
@@ -53,15 +63,15 @@ std::byte* running_dynamic_ub() {
 
 // Each core is a fiber, which runs until it ends or waits for another core. A fiber that faults or
 // is left waiting is dropped with its stack, so no frame on it may own anything at that point.
-class Scheduler final : public Machine {
+class Scheduler final : public RawMachine {
  public:
   Scheduler(const Chip& chip, unsigned traits, Grid& grid)
-      : Machine(), grid_(grid), setup_{chip, traits, grid.config.grid.x, grid.bounds} {
+      : RawMachine(), grid_(grid), setup_{chip, traits, grid.config.grid.x, grid.bounds} {
     shared = running_dynamic_ub();
     shared_bytes = grid.config.shared_bytes;
     fail = [](Block* block, const Site* site) { static_cast<Scheduler*>(block)->abort(*site); };
     is_local = [](Block* block, const void* address) {
-      return static_cast<Scheduler*>(block)->running_->fiber->holds(address);
+      return static_cast<Scheduler*>(block)->running_->running_fiber().holds(address);
     };
   }
 
@@ -234,13 +244,97 @@ class Scheduler final : public Machine {
   void run(const Site& site, const FixpipeCall& call) override { issue(site, call); }
   void run(const Site& site, const CompactCall& call) override { issue(site, call); }
 
+  uint64_t ub_start() override {
+    if (core().unit() == Unit::cube) return 0;
+    return guarded({"a cast to a pointer into UB"}, [&] {
+      return reinterpret_cast<uint64_t>(core().storage(Memory::ub, core().sub_block).bytes.data());
+    });
+  }
+  void* ub_array(const Site& site, unsigned declaration, uint64_t bytes) override {
+    return guarded(site, [&] { return core().ub_array(declaration, bytes, shared_bytes); });
+  }
+  Span span_at(const Site& site, Memory memory, const void* pointer) override {
+    core().uses_c_api = true;
+    return guarded(site, [&] { return core().span_at(memory, pointer); });
+  }
+
+  STOKER_FIBER_FRAME void observe(const void* address, uint64_t bytes, bool writes) override {
+    if (!is_shared_with_pipes(address)) return;
+    const Site last = running_->last_call;
+    const Site site = core().vector_function.value_or(Site{
+        last.file != nullptr ? "scalar code after the call" : "scalar code", last.file, last.line});
+    const std::uint32_t spins = spins_;  // A loop that only reads memory may still be stuck.
+    access(site, address, [&](Instruction& instruction, const Span& span) {
+      const auto size = static_cast<std::int64_t>(bytes);
+      writes ? instruction.write(span, 0, size) : instruction.read(span, 0, size);
+    });
+    spins_ = spins;
+  }
+  void observe_atomic(const Site& site, const void* address, uint64_t bytes) override {
+    if (!is_shared_with_pipes(address)) return;
+    access(site, address, [&](Instruction& instruction, const Span& span) {
+      check_tensor("the address", span, span.memory, bytes);
+      instruction.update(span, static_cast<std::int64_t>(bytes));
+    });
+  }
+
+  CopyRegisters& copy_registers() override { return core().copy_registers; }
+  // DeepGEMM's kernels, which run on the chip, end with such flags set.
+  void notify(const Site& site, Pipe from, Pipe to, int id) override {
+    guarded(site, [&] {
+      if (core().issues(from) && core().issues(to))
+        core().pipeline.set_flag(site, from, to, id, false);
+    });
+  }
+  void lock(const Site& site, Pipe pipe, int id, bool waits) override {
+    guarded(site, [&] {
+      if (core().issues(pipe)) core().pipeline.lock(site, pipe, id, waits);
+    });
+  }
+  void unlock(const Site& site, Pipe pipe, int id) override {
+    guarded(site, [&] {
+      if (core().issues(pipe)) core().pipeline.unlock(pipe, id);
+    });
+  }
+
+  bool enter_vector_function(const Site& site) override {
+    return guarded(site, [&] {
+      if (core().vector_function)
+        refuse("a vector function can call only __simd_callee__ or __simt_callee__ functions");
+      if (!core().issues(Unit::vector)) return false;
+      core().vector_function = site;
+      running_->vector_function.emplace(core(), Pipe::v, site);
+      return true;
+    });
+  }
+  void leave_vector_function() override {
+    core().vector_function.reset();
+    running_->vector_function.reset();
+  }
+  STOKER_FIBER_FRAME void sync_threads(const Site& site) override {
+    guarded(site, [&]() STOKER_FIBER_FRAME { running_->threads.wait_at_barrier(); });
+  }
+  STOKER_FIBER_FRAME void meet(const Site& site, WarpCall& call) override {
+    guarded(site, [&]() STOKER_FIBER_FRAME { running_->threads.meet(site, call); });
+  }
+  STOKER_FIBER_FRAME void run(const Site& site, const ThreadsCall& call) override {
+    guarded(site, [&]() STOKER_FIBER_FRAME { running_->threads.run(*running_->fiber, call); });
+  }
+
+  void run(const Site& site, const BurstCall& call) override { issue(site, call); }
+  void run(const Site& site, const ScalesCall& call) override { issue(site, call); }
+  void run(const Site& site, const ScaledMmadCall& call) override { issue(site, call); }
+  void run(const Site& site, const RegisterCall& call) override { issue(site, call); }
+  void run(const Site& site, const TransferCall& call) override { issue(site, call); }
+
  private:
   Core& core() { return running_->core; }
   Queues& queues() { return running_->queues; }
 
   std::optional<Range> local_memory_at(std::uintptr_t address) {
     const auto is_there = [&](const Range& range) { return range.holds({address, address + 1}); };
-    for (const Range range : {running_->fiber->stack(), Range::of(shared, shared_bytes),
+    for (const Range range : {running_->running_fiber().stack(), running_->fiber->stack(),
+                              Range::of(shared, shared_bytes),
                               Range::of(skipped_element_.data(), skipped_element_.size())}) {
       if (is_there(range)) return range;
     }
@@ -255,6 +349,33 @@ class Scheduler final : public Machine {
     return std::nullopt;
   }
 
+  // Whether the address is in UB or GM, and not in the kernel's variables or in the model itself.
+  bool is_shared_with_pipes(const void* pointer) {
+    if (running_ == nullptr) return false;
+    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+    return core().is_near_ub(pointer) || (pointer != this && !local_memory_at(address) &&
+                                          !grid_.bounds.object.memory_at(address));
+  }
+
+  // For what a kernel's own code does through a pointer.
+  template <typename Action>
+  STOKER_FIBER_FRAME void access(const Site& site, const void* address, const Action& action) {
+    guarded(site, [&] {
+      core().uses_c_api = true;
+      const bool in_ub = core().is_near_ub(address);
+      if (!in_ub && reinterpret_cast<std::uintptr_t>(address) < kOffsetLimit) {
+        refuse(
+            "out of bounds: a kernel's own code can reach only GM and a vector core's UB, and a "
+            "pointer into UB must come from a cast that spells out __ubuf__");
+      }
+      if (in_ub && !core().issues(Unit::vector)) refuse("a cube core has no UB");
+      std::optional<Instruction> scalar;
+      action(running_->vector_function ? *running_->vector_function
+                                       : scalar.emplace(core(), Pipe::s, site),
+             core().span_at(in_ub ? Memory::ub : Memory::gm, address));
+    });
+  }
+
   template <typename Call>
   void issue(const Site& site, const Call& call) {
     guarded(site, [&] { execute(core(), site, call); });
@@ -264,6 +385,7 @@ class Scheduler final : public Machine {
   template <typename Action>
   STOKER_FIBER_FRAME auto guarded(const Site& site, const Action& action) -> decltype(action()) {
     spins_ = 0;
+    if (site.file != nullptr && !core().vector_function) running_->last_call = site;
     try {
       return action();
     } catch (const Fault& fault) {
@@ -277,7 +399,13 @@ class Scheduler final : public Machine {
   void report(const Site& site, std::string_view problem) {
     std::string text = site.file != nullptr ? place_of(site) + ": " : "";
     text += site.what;
-    if (running_ != nullptr) text += " in " + setup_.describe(core().id);
+    if (running_ != nullptr) {
+      // The call itself is often in a library's header.
+      if (const auto& function = core().vector_function; function && function->file != site.file) {
+        text += fmt::format(" of {} at {}", function->what, place_of(*function));
+      }
+      text += " in " + setup_.describe(core().id);
+    }
     grid_.fail(problem.empty() ? text : fmt::format("{}: {}", text, problem));
   }
 
@@ -288,7 +416,7 @@ class Scheduler final : public Machine {
 
   [[noreturn]] STOKER_FIBER_FRAME void stop() {
     stopped_ = true;
-    running_->fiber->switch_to(home_);
+    running_->running_fiber().switch_to(home_);
     __builtin_unreachable();
   }
 

@@ -20,15 +20,8 @@ constexpr Types kSigned{Type::i8, Type::i16, Type::i32, Type::i64};
 
 bool is_integer(Type type) { return table::kIntegers.has(type); }
 
-std::uint64_t bits_of(Type type, const std::byte* element) {
-  std::uint64_t bits = 0;
-  std::memcpy(&bits, element, size_of(type));
-  return bits;
-}
-
-void set_bits(Type type, std::byte* element, std::uint64_t bits) {
-  std::memcpy(element, &bits, size_of(type));
-}
+// A quarter of an FP4 value has the same code in this format, which also has room for overflow.
+constexpr Format kQuarterOfFp4{3, 1, true};
 
 Integer integer_of(Type type, const std::byte* element) {
   const std::uint64_t bits = bits_of(type, element);
@@ -97,6 +90,12 @@ double real_result(Function function, double a, double b, double old) {
       return 1 / a;
     case Function::relu:
       return a <= 0 ? 0 : a;
+    case Function::negate:
+      return -a;
+    case Function::abs_sub:
+      return std::fabs(a - b);
+    case Function::exp_sub:
+      return std::exp(a - b);
     case Function::add_product:
       return a * b + old;
     default:
@@ -124,6 +123,10 @@ std::uint64_t integer_result(Function function, Integer a, Integer b, Integer ol
       return a & b;
     case Function::bit_or:
       return a | b;
+    case Function::bit_xor:
+      return a ^ b;
+    case Function::negate:
+      return -a;
     case Function::bit_not:
       return ~a;
     case Function::shift_left:
@@ -161,6 +164,16 @@ bool compare(Function comparison, Number a, Number b) {
 
 }  // namespace
 
+std::uint64_t bits_of(Type type, const std::byte* element) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, element, size_of(type));
+  return bits;
+}
+
+void set_bits(Type type, std::byte* element, std::uint64_t bits) {
+  std::memcpy(element, &bits, size_of(type));
+}
+
 double value_of(Type type, const std::byte* element) {
   if (type == Type::f32) {
     float value;
@@ -189,6 +202,21 @@ void compute(Function function, Type result_type, std::byte* result, Type type, 
   }
 }
 
+void count_from(Type type, std::byte* result, const std::byte* start, std::int64_t count) {
+  is_integer(type) ? set_bits(type, result, count)
+                   : set_value(type, result, static_cast<double>(count));
+  compute(Function::add, type, result, type, result, start);
+}
+
+void reduce_pairwise(Function function, Type type, std::span<std::uint64_t> parts) {
+  const auto at = [&](std::size_t i) { return reinterpret_cast<std::byte*>(&parts[i]); };
+  for (std::size_t step = 1; step < parts.size(); step *= 2) {
+    for (std::size_t i = 0; i + step < parts.size(); i += 2 * step) {
+      compute(function, type, at(i), type, at(i), at(i + step));
+    }
+  }
+}
+
 bool holds(Function comparison, Type type, const std::byte* a, const std::byte* b) {
   return is_integer(type) ? compare(comparison, integer_of(type, a), integer_of(type, b))
                           : compare(comparison, value_of(type, a), value_of(type, b));
@@ -200,6 +228,31 @@ void convert(Type to, std::byte* result, Type from, const std::byte* element, Ro
   }
   const double value = value_of(from, element);
   set_value(to, result, from == to ? to_whole(value, mode) : value, mode);
+}
+
+void cast(Type to, std::byte* result, Type from, const std::byte* element, Rounding mode,
+          bool saturates) {
+  const double value = value_of(from, element);
+  if (saturates && !is_integer(to)) {
+    set_value(to, result, std::isnan(value) ? 0 : saturate(value, format_of(to)), mode);
+  } else if (saturates || !is_integer(to) || !std::isfinite(value)) {
+    convert(to, result, from, element, mode);
+  } else if (is_integer(from)) {
+    set_bits(to, result, integer_of(from, element));
+  } else {
+    set_bits(to, result, static_cast<Integer>(std::fmod(to_whole(value, mode), 0x1p64)));
+  }
+}
+
+double fp4_value(std::byte pair, std::size_t which) {
+  const unsigned code = std::to_integer<unsigned>(pair >> 4 * which);
+  return decode(code & 7, kQuarterOfFp4) * ((code & 8) != 0 ? -4 : 4);
+}
+
+void set_fp4(std::byte& pair, std::size_t which, double value, Rounding mode) {
+  const unsigned wide = std::isnan(value) ? 0 : encode(value / 4, kQuarterOfFp4, mode);
+  const unsigned code = std::min(wide & kQuarterOfFp4.nan(), 7U) | (wide >> 1 & 8);
+  pair = (pair & std::byte{0xf0} >> 4 * which) | static_cast<std::byte>(code << 4 * which);
 }
 
 }  // namespace stoker::ascend

@@ -23,12 +23,21 @@ void execute(Core& core, const Site& site, const ExtractCall& call);
 
 // copies.cpp
 void execute(Core& core, const Site& site, const CopyCall& call);
+void execute(Core& core, const Site& site, const BurstCall& call);
 void execute(Core& core, const Site& site, const NzCopyCall& call);
 void execute(Core& core, const Site& site, const LoadCall& call);
 void execute(Core& core, const Site& site, const FillCall& call);
 
 // cube.cpp
 void execute(Core& core, const Site& site, const MmadCall& call);
+void execute(Core& core, const Site& site, const ScalesCall& call);
+void execute(Core& core, const Site& site, const ScaledMmadCall& call);
 void execute(Core& core, const Site& site, const FixpipeCall& call);
+
+// c_api/registers.cpp
+void execute(Core& core, const Site& site, const RegisterCall& call);
+
+// c_api/transfers.cpp
+void execute(Core& core, const Site& site, const TransferCall& call);
 
 }  // namespace stoker::ascend

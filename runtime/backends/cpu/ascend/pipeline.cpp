@@ -8,6 +8,7 @@ namespace stoker::ascend {
 namespace {
 
 constexpr int kScalar = static_cast<int>(Pipe::s);
+constexpr int kMutexIds = 32;
 
 std::string flag_name(Pipe from, Pipe to, int id) {
   return fmt::format("flag {}_{} with id {}", name_of(from), name_of(to), id);
@@ -63,9 +64,10 @@ void Pipeline::drain_all() {
   for (int i = 0; i < kPipes; ++i) await(Pipe::s, signal(static_cast<Pipe>(i)));
 }
 
-void Pipeline::set_flag(const Site& site, Pipe from, Pipe to, int id) {
+void Pipeline::set_flag(const Site& site, Pipe from, Pipe to, int id, bool must_be_taken) {
   check_range("the event id", id, 0, kEventIds - 1);
-  const auto [flag, fresh] = flags_.try_emplace({from, to, id}, Flag{signal(from), site});
+  const auto [flag, fresh] =
+      flags_.try_emplace({from, to, id}, Flag{signal(from), site, must_be_taken});
   if (!fresh) {
     refuse("unmatched {}: it is set twice with no wait between, first at {}",
            flag_name(from, to, id), place_of(flag->second.site));
@@ -76,18 +78,43 @@ void Pipeline::wait_flag(Pipe from, Pipe to, int id) {
   check_range("the event id", id, 0, kEventIds - 1);
   const auto flag = flags_.extract({from, to, id});
   if (!flag) {
-    refuse("unmatched {}: no SetFlag comes before this wait, which is a deadlock",
+    refuse("unmatched {}: nothing sets it before this wait, which is a deadlock",
            flag_name(from, to, id));
   }
   await(to, flag.mapped().clock);
 }
 
+void Pipeline::lock(const Site& site, Pipe pipe, int id, bool waits) {
+  check_range("the mutex's id", id, 0, kMutexIds - 1);
+  Mutex& mutex = mutexes_[id];
+  if (mutex.locked_at) {
+    refuse("unmatched mutex {}: it is still locked, since {}", id, place_of(*mutex.locked_at));
+  }
+  mutex.locked_at = site;
+  mutex.holder = pipe;
+  if (waits) await(pipe, mutex.released);
+}
+
+void Pipeline::unlock(Pipe pipe, int id) {
+  Mutex& mutex = mutexes_[id];
+  if (!mutex.locked_at || mutex.holder != pipe) {
+    refuse("unmatched mutex {}: pipe {} has not locked it", id, name_of(pipe));
+  }
+  mutex.locked_at.reset();
+  mutex.released.add(signal(pipe));
+}
+
 void Pipeline::check_flags_taken() const {
-  if (flags_.empty()) return;
-  const auto& [key, flag] = *flags_.begin();
-  throw Fault(fmt::format("unmatched {}: it is never waited for, and can hang the next kernel",
-                          std::apply(flag_name, key)),
-              flag.site);
+  for (const auto& [key, flag] : flags_) {
+    if (!flag.must_be_taken) continue;
+    throw Fault(fmt::format("unmatched {}: it is never waited for, and can hang the next kernel",
+                            std::apply(flag_name, key)),
+                flag.site);
+  }
+  for (const auto& [id, mutex] : mutexes_) {
+    if (!mutex.locked_at) continue;
+    throw Fault(fmt::format("unmatched mutex {}: it is never unlocked", id), mutex.locked_at);
+  }
 }
 
 }  // namespace stoker::ascend

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -61,8 +62,11 @@ class Pipeline {
   void drain(Pipe pipe) { await(pipe, signal(pipe)); }
   void drain_all();
 
-  void set_flag(const Site& site, Pipe from, Pipe to, int id);
+  void set_flag(const Site& site, Pipe from, Pipe to, int id, bool must_be_taken = true);
   void wait_flag(Pipe from, Pipe to, int id);
+  // A pipe that takes a mutex waits for what its earlier holders had done when they gave it up.
+  void lock(const Site& site, Pipe pipe, int id, bool waits);
+  void unlock(Pipe pipe, int id);
   // For the end of the kernel.
   void check_flags_taken() const;
 
@@ -70,12 +74,19 @@ class Pipeline {
   struct Flag {
     Clock clock;
     Site site;
+    bool must_be_taken;
+  };
+  struct Mutex {
+    Clock released;
+    std::optional<Site> locked_at;
+    Pipe holder = Pipe::s;
   };
 
   CoreId core_;
   std::array<std::uint32_t, kPipes> issued_{};
   std::array<Clock, kPipes> known_;
   std::map<std::tuple<Pipe, Pipe, int>, Flag> flags_;  // Those that are set.
+  std::map<int, Mutex> mutexes_;
 };
 
 }  // namespace stoker::ascend

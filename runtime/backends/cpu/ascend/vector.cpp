@@ -11,7 +11,9 @@
 namespace stoker::ascend {
 namespace {
 
-bool is_comparison(Function function) { return function >= Function::less; }
+bool is_comparison(Function function) {
+  return function >= Function::less && function <= Function::not_equal;
+}
 bool is_generator(Function function) {
   return function == Function::fill || function == Function::index;
 }
@@ -114,8 +116,7 @@ class Elementwise {
         std::memcpy(result, is_chosen(call_.choice_repeats ? lane : index) ? a : b, size_of(type_));
         break;
       case Function::index:
-        set_value(type_, result, static_cast<double>(index));
-        compute(Function::add, type_, result, type_, result, b);
+        count_from(type_, result, b, index);
         break;
       case Function::cast:
         convert(result_type(), result, type_, a, call_.rounding);

@@ -23,7 +23,8 @@ struct Reading {
   bool succeeded = false;
   std::string text;
   std::string log;
-  std::string choice;  // What to tell the user if this one is compiled.
+  std::string choice;         // What to tell the user if this one is compiled.
+  bool checks_reads = false;  // The source defines the hooks for them; see host/writes.h.
 };
 
 // Preprocesses one source.

@@ -54,16 +54,16 @@ constexpr std::array kLinkerFlags = {
 
 // The flags that gcc and clang spell differently. They limit a frame to what a fiber's stack has
 // room for, and make each write through a pointer call host/writes.h first.
-Command checking_flags(const CompilerInfo& probe) {
+Command checking_flags(const CompilerInfo& probe, bool reads) {
   const bool is_clang = probe.version.starts_with("clang");
   const std::string warning = fmt::format("frame-larger-than={}", stoker_host::kMaxLocalBytes);
   Command flags = is_clang ? Command{"-W" + warning, "-Werror=frame-larger-than"}
                            : Command{"-Werror=" + warning};
   flags.emplace_back("-fsanitize=kernel-address");
-  for (const char* option :
-       {"instrumentation-with-call-threshold", "instrument-reads", "stack", "globals"}) {
-    append(flags, is_clang ? Command{"-mllvm", fmt::format("-asan-{}=0", option)}
-                           : Command{fmt::format("--param=asan-{}=0", option)});
+  for (const char* option : {"instrumentation-with-call-threshold=0", "stack=0", "globals=0",
+                             reads ? "instrument-reads=1" : "instrument-reads=0"}) {
+    append(flags, is_clang ? Command{"-mllvm", fmt::format("-asan-{}", option)}
+                           : Command{fmt::format("--param=asan-{}", option)});
   }
   if (is_clang) append(flags, {"-mllvm", "-asan-instrument-byval=0"});  // That is a read too.
   return flags;
@@ -120,9 +120,8 @@ class SystemCompiler final : public compile::Toolchain {
                                  const CompilerInfo& probe, CompileDir& dir) const override {
     const std::string& entry = entries.front();
     Command link{kLinkerFlags.begin(), kLinkerFlags.end()};
-    append(link, checking_flags(probe));
     link.insert(link.end(), {"-o", "kernel.so"});
-    compile::Translation translation = build(recipe, entry, link, probe, dir);
+    compile::Translation translation = build(recipe, entry, link, true, probe, dir);
     std::string binary = dir.read_output("kernel.so");
     std::string symbol = read_entry_symbol(binary);
     if (!entry.empty() && symbol.empty()) {
@@ -135,14 +134,14 @@ class SystemCompiler final : public compile::Toolchain {
   TextValues dump(const Recipe& recipe, const std::string& /*code*/, const std::string& /*binary*/,
                   const CompilerInfo& probe, CompileDir& dir) const override {
     if (!settings_.dump_asm) return {};
-    build(recipe, recipe.entry, {"-S", "-o", "kernel.s"}, probe, dir);
+    build(recipe, recipe.entry, {"-S", "-o", "kernel.s"}, false, probe, dir);
     return {{"s", dir.read_output("kernel.s")}};
   }
 
  private:
   // Preprocesses, rewrites, and compiles with `output`. The result has no parts yet.
   compile::Translation build(const Recipe& recipe, const std::string& entry, const Command& output,
-                             const CompilerInfo& probe, CompileDir& dir) const {
+                             bool checked, const CompilerInfo& probe, CompileDir& dir) const {
     std::string main = dir.include_source() + "\n";
     if (!entry.empty()) {
       main += fmt::format("#line 1 \"entry\"\nextern \"C\" {{ void* {} = (void*)&{}; }}\n",
@@ -178,7 +177,9 @@ class SystemCompiler final : public compile::Toolchain {
         translation.log = reading.log;
         if (reading.succeeded && tried.insert(reading.text).second) {
           dir.write("kernel.ii", rewrite(reading.text));
-          const auto result = dir.run(command);
+          Command words = command;
+          if (checked) append(words, checking_flags(probe, reading.checks_reads));
+          const auto result = dir.run(words);
           translation.log += dir.with_original_paths(result.output);
           if (result.succeeded) {
             if (!reading.choice.empty())

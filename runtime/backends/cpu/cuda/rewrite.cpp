@@ -46,7 +46,8 @@ std::size_t token_end(std::string_view text, std::size_t start) {
   return at;
 }
 
-// Words, literals and single marks. Line markers and pragmas are skipped.
+}  // namespace
+
 std::vector<Token> tokenize(std::string_view text) {
   std::vector<Token> tokens;
   for (std::size_t at = 0; at < text.size();) {
@@ -61,6 +62,8 @@ std::vector<Token> tokenize(std::string_view text) {
   }
   return tokens;
 }
+
+namespace {
 
 class Rewriter {
  public:

@@ -19,6 +19,9 @@ namespace stoker::backends::cpu {
 //   while (flag == 0);               Also calls stoker_loop_again(), once that has been declared.
 std::string rewrite(std::string_view preprocessed);
 
+// Words, literals and single marks. Line markers and pragmas are skipped.
+std::vector<std::string_view> tokenize(std::string_view text);
+
 // The outermost function bodies, each from its opening brace to its closing one.
 std::vector<std::string_view> function_bodies(std::string_view preprocessed);
 

@@ -12,12 +12,25 @@ extern "C" {
 // The driver fills it in once the binary is loaded.
 __attribute__((visibility("default"))) stoker_host::WriteHooks stoker_write_hooks;
 
+// A language that follows a kernel's accesses itself defines this. It then hears of each write too,
+// and of the reads that it passes to stoker_check_read().
+__attribute__((weak, visibility("hidden"))) void stoker_observe(const void* address,
+                                                                __SIZE_TYPE__ bytes, bool writes);
+
+STOKER_HOST_HOOK __attribute__((noinline)) static void stoker_check_read(const void* address,
+                                                                         __SIZE_TYPE__ bytes) {
+  const auto frame = reinterpret_cast<__UINTPTR_TYPE__>(__builtin_frame_address(0));
+  if (reinterpret_cast<__UINTPTR_TYPE__>(address) - frame < stoker_host::kStackMargin) return;
+  if (bytes != 0) stoker_observe(address, bytes, false);
+}
+
 STOKER_HOST_HOOK __attribute__((noinline)) static void stoker_check_write(const void* address,
                                                                           __SIZE_TYPE__ bytes) {
   // Most writes go to the caller's own variables, which lie just above this frame.
   const auto frame = reinterpret_cast<__UINTPTR_TYPE__>(__builtin_frame_address(0));
   if (reinterpret_cast<__UINTPTR_TYPE__>(address) - frame < stoker_host::kStackMargin) return;
   if (stoker_write_hooks.check == nullptr || bytes == 0) return;
+  if (stoker_observe != nullptr) stoker_observe(address, bytes, true);
   if (const char* problem = stoker_write_hooks.check(address, bytes)) {
     stoker_host::fail(problem, nullptr, 0);
   }
@@ -43,6 +56,7 @@ void* __real_memmove(void*, const void*, __SIZE_TYPE__);
 void* __real_memset(void*, int, __SIZE_TYPE__);
 
 STOKER_HOST_HOOK void* __wrap_memmove(void* to, const void* from, __SIZE_TYPE__ bytes) {
+  if (stoker_observe != nullptr) stoker_check_read(from, bytes);
   stoker_check_write(to, bytes);
   return __real_memmove(to, from, bytes);
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -29,6 +30,13 @@ Runtime& runtime_for(std::string_view target) {
 Source source_of(std::string_view file) {
   return read_source(fs::path(STOKER_SOURCE_DIR "/tests/runtime/backends/cpu/ascend/sources") /
                      file);
+}
+
+std::string marked_place(std::string_view file, std::string_view mark) {
+  const std::string text = source_of(file).text;
+  const std::size_t at = text.find(fmt::format("// <- {}\n", mark));
+  REQUIRE(at != std::string::npos);
+  return fmt::format("{}:{}", file, std::count(text.data(), &text[at], '\n') + 1);
 }
 
 Kernel kernel_of(std::string_view target, std::string_view file, std::string_view name) {

@@ -22,6 +22,8 @@ Runtime new_runtime(std::string_view target, TextMap settings = {});
 
 // A file in sources/.
 Source source_of(std::string_view file);
+// "faults.asc:12", for the line of that file which ends in the comment "<- MARK".
+std::string marked_place(std::string_view file, std::string_view mark);
 Kernel kernel_of(std::string_view target, std::string_view file, std::string_view name);
 
 // Runs `test` for each target, which failures then name.

@@ -14,13 +14,7 @@ struct Mistake {
   std::string_view message;
 };
 
-// "faults.asc:12", for the line with this mark.
-std::string place_of(std::string_view mark) {
-  static const std::string text = source_of("faults.asc").text;
-  const std::size_t at = text.find(fmt::format("// <- {}\n", mark));
-  REQUIRE(at != std::string::npos);
-  return fmt::format("faults.asc:{}", std::count(text.data(), &text[at], '\n') + 1);
-}
+std::string place_of(std::string_view mark) { return marked_place("faults.asc", mark); }
 
 // With bisheng's flags that change what a kernel may do.
 Source flagged() {
@@ -119,7 +113,7 @@ TEST_CASE("a dtype that the chip lacks") {
 
 TEST_CASE("an unmatched flag") {
   check_twins({{"lone_set", "unmatched flag MTE2_V with id 1: it is never waited for"},
-               {"lone_wait", "unmatched flag MTE2_V with id 1: no SetFlag"},
+               {"lone_wait", "unmatched flag MTE2_V with id 1: nothing sets it"},
                {"double_set", "set twice"},
                {"event_id", "the event id is 8"}});
 }

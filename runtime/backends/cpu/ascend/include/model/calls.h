@@ -97,6 +97,10 @@ enum class Function {
   less_equal,
   greater_equal,
   not_equal,
+  bit_xor,
+  negate,
+  abs_sub,
+  exp_sub,
 };
 
 // dst = function(a, b). `scalar` has the type of `a`, or else of `dst`, and stands for a missing b.

@@ -78,4 +78,10 @@ constexpr double decode(uint32_t bits, Format format) {
          __builtin_bit_cast(double, scale << 52);
 }
 
+// The nearest value that is not infinite in the format. A NaN stays one.
+constexpr double saturate(double value, Format format) {
+  const double largest = decode(format.overflow() - 1, format);
+  return value > largest ? largest : value < -largest ? -largest : value;
+}
+
 }  // namespace stoker::ascend
