@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <vector>
 
 #include "runtime/backends/cpu/ascend/fault.hpp"
 #include "runtime/backends/cpu/ascend/numbers.hpp"
