@@ -19,19 +19,28 @@ struct LoadedKernel;
 }
 
 namespace detail {
-// Bit i says what a launch's argument or a kernel's parameter i is. A pointer counts as an integer.
-struct NumberMasks {
+// As much of a parameter list's types as a launch compares.
+struct ParameterList {
+  // Bit i says what item i is. A pointer counts as an integer.
   std::uint64_t integers = 0;
   std::uint64_t reals = 0;
+  std::uint64_t hash_of_sizes = 0;
+
+  // Never 0.
+  static constexpr std::uint64_t hash(std::span<const std::uint32_t> sizes) {
+    std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+    for (const std::uint32_t size : sizes) hash = (hash ^ size) * 0x100000001b3;
+    return hash << 1 | 1;
+  }
 
   template <typename... Args>
-  static consteval NumberMasks of() {
-    NumberMasks masks;
+  static consteval ParameterList of(std::span<const std::uint32_t> sizes) {
+    ParameterList list{.hash_of_sizes = hash(sizes)};
     [[maybe_unused]] std::uint64_t bit = 1;
-    ((masks.integers |= std::is_integral_v<Args> || std::is_pointer_v<Args> ? bit : 0,
-      masks.reals |= std::is_floating_point_v<Args> ? bit : 0, bit <<= 1),
+    ((list.integers |= std::is_integral_v<Args> || std::is_pointer_v<Args> ? bit : 0,
+      list.reals |= std::is_floating_point_v<Args> ? bit : 0, bit <<= 1),
      ...);
-    return masks;
+    return list;
   }
 };
 }  // namespace detail
@@ -74,9 +83,10 @@ struct CallOptions {
   std::optional<OnMiss> on_miss;  // As in LookupOptions.
 };
 
-// A kernel that is loaded on one device. Cheap to copy, thread-safe, and valid as long as its
-// Runtime. A launch takes no lock, allocates nothing, and does not wait for the device. An empty
-// grid launches nothing. Wrong arguments throw InputError, and a refused launch DriverError.
+// A kernel that is loaded on one device, or all the steps of a template's call. Cheap to copy,
+// thread-safe, and valid as long as its Runtime. A repeated launch takes no lock, allocates
+// nothing, and does not wait for the device. An empty grid launches nothing. Wrong arguments throw
+// InputError, and a refused launch DriverError.
 class Kernel {
  public:
   explicit Kernel(const core::LoadedKernel& loaded) : loaded_(&loaded) {}
@@ -88,8 +98,8 @@ class Kernel {
   std::vector<std::size_t> workspace_bytes(List<Argument> arguments, Values values = {}) const;
 
   // Launches with the kernel's own parameters, whose count and sizes are checked against the
-  // binary. An integer for a floating-point parameter is refused, and so is the reverse, unless the
-  // kernel is extern "C": such a binary has no types.
+  // binary. An integer for a floating-point parameter is refused, and so is the reverse. The types
+  // of an extern "C" kernel are known only if its source, and not a header, declares it.
   template <typename... Args>
   void launch(const LaunchConfig& config, const Args&... args) const {
     static_assert((std::is_trivially_copyable_v<Args> && ...),
@@ -98,12 +108,17 @@ class Kernel {
     // NOLINTNEXTLINE(bugprone-sizeof-expression): many arguments are pointers.
     static constexpr std::array<std::uint32_t, sizeof...(Args)> sizes = {sizeof(Args)...};
     const std::array<const void*, sizeof...(Args)> pointers = {std::addressof(args)...};
-    launch_typed(config, pointers.data(), sizes, detail::NumberMasks::of<Args...>());
+    static constexpr auto list = detail::ParameterList::of<Args...>(sizes);
+    launch_typed(config, pointers.data(), sizes, list);
   }
-  // The same, with one pointer and one size for each parameter.
+  // The same, but each number is converted to its parameter's type, or refused if it does not fit.
+  // A tensor is passed as its address, and the CPU targets check writes against its size.
+  void launch_arguments(const LaunchConfig& config, List<Argument> arguments) const;
+  // The same, with one pointer and one size for each parameter. Only the sizes can be checked.
   void launch_packed(const LaunchConfig& config, const void* const* pointers,
                      std::span<const std::uint32_t> sizes) const;
 
+  // For a template with several steps, that of the first.
   const KernelInfo& info() const;
   const std::string& key() const;
   // False if the binary came from the store.
@@ -115,7 +130,7 @@ class Kernel {
 
  private:
   void launch_typed(const LaunchConfig& config, const void* const* pointers,
-                    std::span<const std::uint32_t> sizes, detail::NumberMasks given) const;
+                    std::span<const std::uint32_t> sizes, const detail::ParameterList& given) const;
 
   const core::LoadedKernel* loaded_;
 };

@@ -47,6 +47,7 @@ struct KernelOutline {
 
   // The rest is empty for source that came as text.
   std::string manifest;  // The path of template.json.
+  std::string step;      // Its name, if the template has steps. Each has an outline of its own.
   std::optional<std::vector<Arg>> args;
   std::vector<Launch> launches;  // One for each pass.
 };

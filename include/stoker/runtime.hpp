@@ -113,7 +113,8 @@ class Runtime {
   std::string target();
 
   // These need no device if they are given a target. Facts such as "device.sm_count" are then
-  // passed among the values.
+  // passed among the values. Of a template's steps they return the first, or the one that the value
+  // "step" names; compile() and why() cover the others too.
   Source render(Name template_name, Values values, std::string_view target = {});
   Binary compile(Name template_name, Values values, std::string_view target = {});
   Binary compile(const Source& source, std::string_view target = {});
@@ -158,6 +159,9 @@ class Runtime {
 
  private:
   friend class core::RuntimeState;
+  // The second parameter keeps `Runtime({})` from being ambiguous.
+  Runtime(std::unique_ptr<core::RuntimeState> state, std::monostate);
+
   std::unique_ptr<core::RuntimeState> state_;
 };
 

@@ -320,7 +320,12 @@ static inline stoker_launch_config stoker_launch_1d(uint32_t blocks, uint32_t th
   return config;
 }
 
-/* Launches with the kernel's own parameters: the address and the size of each. */
+/* Launches with the kernel's own parameters. Each number is converted to its parameter's type, or
+ * refused if it does not fit. A tensor is passed as its address, and bytes as they are. */
+stoker_status stoker_kernel_launch_values(const stoker_kernel* kernel,
+                                          const stoker_launch_config* config,
+                                          const stoker_value* arguments, size_t count);
+/* The same, with the address and the size of each parameter. Only the sizes can be checked. */
 stoker_status stoker_kernel_launch(const stoker_kernel* kernel, const stoker_launch_config* config,
                                    const void* const* pointers, const uint32_t* sizes,
                                    size_t count);

@@ -8,121 +8,119 @@
 #include "runtime/launch/loaded_kernel.hpp"
 
 namespace stoker {
-namespace core {
 namespace {
 
-// The driver takes the count and sizes from the binary, so it would not notice a wrong list.
-[[noreturn, gnu::cold, gnu::noinline]] void refuse_arguments(const LoadedKernel& kernel,
-                                                             std::span<const std::uint32_t> given) {
-  const std::vector<std::uint32_t>& expected = *kernel.info.parameter_sizes;
-  const char* advice =
-      kernel.origin == nullptr ? "" : "; `stoker check` compares a template's args with its kernel";
-  if (given.size() != expected.size()) {
-    throw InputError(fmt::format("{} takes {} arguments, but got {}{}", kernel.name,
-                                 expected.size(), given.size(), advice));
+using core::LoadedKernel;
+using core::ParameterType;
+
+void check_is_one_kernel(const LoadedKernel& kernel) {
+  if (kernel.is_fallback) {
+    throw InputError(
+        fmt::format("{} is a fallback, whose launch shape only its template knows; use call(), or "
+                    "another miss policy",
+                    kernel.name));
   }
-  const auto [wrong, right] = std::ranges::mismatch(given, expected);
-  throw InputError(fmt::format("argument {} of {} must have {} bytes, but has {}{}",
-                               wrong - given.begin() + 1, kernel.name, *right, *wrong, advice));
+  if (!kernel.steps.empty()) {
+    throw InputError(fmt::format(
+        "{} has steps; use call(), or ask for one of them with the value \"step\"", kernel.name));
+  }
 }
 
-[[noreturn, gnu::cold, gnu::noinline]] void refuse_number(const LoadedKernel& kernel, int index) {
-  const bool wants_real = (kernel.numbers.reals >> index & 1) != 0;
+void launch_checked(const LoadedKernel& kernel, const LaunchConfig& config,
+                    const void* const* pointers, std::span<const std::uint32_t> sizes,
+                    const backends::CallMemory* memory = nullptr) {
+  check_is_one_kernel(kernel);
+  kernel.check_sizes(sizes);
+  if (!core::is_empty(config.grid)) kernel.function->launch(config, pointers, sizes, memory);
+}
+
+// `wrong` has a bit for each integer in place of a floating-point number, and for the reverse.
+[[gnu::noinline]] void launch_doubtful(const LoadedKernel& kernel, const LaunchConfig& config,
+                                       const void* const* pointers,
+                                       std::span<const std::uint32_t> sizes, std::uint64_t wrong) {
+  // With a wrong count the arguments are out of step, which makes the better message.
+  if (wrong == 0 || kernel.types.size() != sizes.size() || !kernel.steps.empty())
+    return launch_checked(kernel, config, pointers, sizes);
+  const int index = std::countr_zero(wrong);
+  const bool wants_real = kernel.types[index] == ParameterType::real;
   throw InputError(fmt::format(
       "argument {} of {} {} a floating-point number, but its parameter {}; cast it to that type",
       index + 1, kernel.name, wants_real ? "is not" : "is", wants_real ? "is" : "is not"));
 }
 
-[[noreturn, gnu::cold, gnu::noinline]] void refuse_raw_launch(const LoadedKernel& kernel) {
-  throw InputError(
-      fmt::format("{} is a fallback, whose launch shape only its template knows; use call(), or "
-                  "another miss policy",
-                  kernel.name));
-}
-
-}  // namespace
-
-void LoadedKernel::launch(const LaunchConfig& config, const void* const* pointers,
-                          std::span<const std::uint32_t> sizes,
-                          std::span<const Argument> call) const {
-  if (const auto& expected = info.parameter_sizes;
-      expected && !std::equal(sizes.data(), sizes.data() + sizes.size(), expected->data(),
-                              expected->data() + expected->size())) {
-    refuse_arguments(*this, sizes);
+// Fills in one parameter of launch_arguments(), and returns its size. `word` is room for a value.
+std::uint32_t convert_argument(const LoadedKernel& kernel, std::size_t index,
+                               const Argument& argument, std::uint64_t& word,
+                               const void*& pointer) {
+  const auto refuse = [&](std::string_view problem) {
+    throw InputError(fmt::format("argument {} of {} {}", index + 1, kernel.name, problem));
+  };
+  if (const auto* bytes = std::get_if<Bytes>(&argument)) {
+    if (bytes->data == nullptr) refuse("has a null address");
+    pointer = bytes->data;
+    return std::min<std::size_t>(bytes->size, UINT32_MAX);
   }
-  if (!is_empty(config.grid)) function->launch(config, pointers, sizes, call);
-}
-
-std::optional<LaunchConfig> LoadedKernel::call(templates::Scope& scope,
-                                               std::span<const Argument> arguments,
-                                               const CallOptions& options,
-                                               templates::PackedArguments& packed) const {
-  const templates::Template& definition = origin->definition;
-  definition.pack(scope, arguments, packed);
-  definition.check_overlaps(packed.storage.data(), packed.extents.data(), packed.places.data(),
-                            arguments);
-  std::optional<templates::Scope> general;
-  templates::Scope& shaping = is_fallback ? general.emplace(definition.fallback(scope)) : scope;
-  const int passes = definition.passes(shaping, origin->section);
-  for (int pass = 0; pass < passes; ++pass) {
-    if (pass > 0) {
-      definition.set_pass(scope, pass);
-      definition.set_pass(shaping, pass);
-      definition.pack(scope, arguments, packed);
-    }
-    definition.shape_maps(shaping, arguments, packed);
-    for (auto& map : std::span(packed.maps).first(packed.map_count))
-      function->encode_map(map.shape, packed.storage[map.parameter], map.encoded);
-    LaunchConfig config{.stream = options.stream,
-                        .cooperative = options.cooperative,
-                        .dependent = options.dependent};
-    definition.shape_launch(shaping, origin->section, config);
-    launch(config, packed.pointers.data(), {packed.sizes.data(), packed.count}, arguments);
-    if (passes == 1) return config;
+  pointer = &word;
+  const ParameterType type =
+      index < kernel.types.size() ? kernel.types[index] : ParameterType::unknown;
+  if (const auto* tensor = std::get_if<Tensor>(&argument)) {
+    if (type != ParameterType::unknown && !is_address(type))
+      refuse("is a tensor, but its parameter is no pointer; pass a number");
+    word = std::bit_cast<std::uintptr_t>(tensor->data());
+    return sizeof(void*);
   }
-  return std::nullopt;
-}
-
-}  // namespace core
-
-namespace {
-
-templates::Scope scope_of(const core::LoadedKernel& kernel, List<Argument> arguments,
-                          Values values) {
-  if (kernel.origin == nullptr) {
-    throw InputError(
-        fmt::format("{} has no template to give its launch shape; use launch()", kernel.name));
-  }
-  return kernel.origin->specialized(kernel.params, values, arguments);
+  const std::uint32_t size =
+      kernel.info.parameter_sizes ? (*kernel.info.parameter_sizes)[index] : 0;
+  if (type == ParameterType::unknown || size == 0 || size > sizeof word)
+    refuse("is a number, but its parameter's type is not known to be one; pass its bytes");
+  const auto bits = number_bits(std::get<Value>(argument), type, size);
+  if (!bits) refuse(fmt::format("does not fit its parameter, {}", type_text(type, size)));
+  word = *bits;
+  return size;
 }
 
 }  // namespace
 
 void Kernel::call(List<Argument> arguments, const CallOptions& options) const {
-  templates::Scope scope = scope_of(*loaded_, arguments, options.values);
-  templates::PackedArguments packed;
-  loaded_->call(scope, arguments, options, packed);
+  loaded_->call(arguments, options);
 }
 
 std::vector<std::size_t> Kernel::workspace_bytes(List<Argument> arguments, Values values) const {
-  const templates::Scope scope = scope_of(*loaded_, arguments, values);
+  const templates::Scope scope = loaded_->scope_of(arguments, values);
   return loaded_->origin->definition.workspace_bytes(scope);
+}
+
+void Kernel::launch_arguments(const LaunchConfig& config, List<Argument> arguments) const {
+  constexpr std::size_t kMost = 128;
+  std::array<std::uint64_t, kMost> words;
+  std::array<const void*, kMost> pointers;
+  std::array<std::uint32_t, kMost> sizes;
+  if (arguments.size() > kMost)
+    throw InputError(fmt::format("a launch takes at most {} arguments", kMost));
+  const std::span given(sizes.data(), arguments.size());
+  check_is_one_kernel(*loaded_);
+  if (const auto& expected = info().parameter_sizes; expected && expected->size() != given.size())
+    loaded_->check_sizes(given);
+  for (std::size_t i = 0; i < arguments.size(); ++i)
+    sizes[i] = convert_argument(*loaded_, i, arguments[i], words[i], pointers[i]);
+  const backends::CallMemory memory{arguments};
+  launch_checked(*loaded_, config, pointers.data(), given, &memory);
 }
 
 void Kernel::launch_packed(const LaunchConfig& config, const void* const* pointers,
                            std::span<const std::uint32_t> sizes) const {
-  if (loaded_->is_fallback) core::refuse_raw_launch(*loaded_);
-  loaded_->launch(config, pointers, sizes);
+  launch_checked(*loaded_, config, pointers, sizes);
 }
 
 void Kernel::launch_typed(const LaunchConfig& config, const void* const* pointers,
-                          std::span<const std::uint32_t> sizes, detail::NumberMasks given) const {
-  const detail::NumberMasks& wanted = loaded_->numbers;
+                          std::span<const std::uint32_t> sizes,
+                          const detail::ParameterList& given) const {
+  const LoadedKernel& kernel = *loaded_;
+  const detail::ParameterList& wanted = kernel.parameters;
   const std::uint64_t wrong = (given.integers & wanted.reals) | (given.reals & wanted.integers);
-  // With a wrong count the arguments are out of step, which makes the better message.
-  if (wrong != 0 && (!info().parameter_sizes || info().parameter_sizes->size() == sizes.size()))
-    core::refuse_number(*loaded_, std::countr_zero(wrong));
-  launch_packed(config, pointers, sizes);
+  if (wrong != 0 || given.hash_of_sizes != wanted.hash_of_sizes) [[unlikely]]
+    return launch_doubtful(kernel, config, pointers, sizes, wrong);
+  if (!core::is_empty(config.grid)) kernel.function->launch(config, pointers, sizes);
 }
 
 const KernelInfo& Kernel::info() const { return loaded_->info; }

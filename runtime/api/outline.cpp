@@ -33,10 +33,14 @@ class Outlines {
     for (const bool is_general : {false, true}) {
       if (is_general && (compiler_.policy() != OnMiss::fallback || !definition.has_fallback()))
         break;
-      const templates::Scope scope = is_general ? definition.fallback(specialized) : specialized;
-      add(definition.outline(specialized, given, dialect_.section, is_general),
-          definition.render(scope, dialect_),
-          compiler_.request(definition, scope, destination.target));
+      for (const templates::Scope& step :
+           definition.steps(is_general ? definition.fallback(specialized) : specialized)) {
+        templates::Scope requested = specialized;
+        requested.step = step.step;
+        add(definition.outline(requested, given, dialect_.section, is_general),
+            definition.render(step, dialect_),
+            compiler_.request(definition, step, destination.target));
+      }
     }
   }
 
@@ -70,8 +74,9 @@ class Outlines {
 
 std::vector<KernelOutline> Runtime::outline(Name template_name, Values values,
                                             std::string_view target) {
-  const templates::Template definition = state_->compiler.find_template(template_name.text());
   Outlines outlines(*state_, target);
+  const templates::Template definition =
+      state_->compiler.find_template(template_name.text(), outlines.destination.target);
   templates::Scope given = definition.scope(outlines.destination.facts);
   definition.bind(given, values);
   templates::Scope scope = given;
@@ -97,7 +102,8 @@ std::vector<KernelOutline> Runtime::outline(const Plan& plan, std::string_view t
     }
     Facts facts = item.facts;
     facts.insert(here.facts.begin(), here.facts.end());
-    const templates::Template definition = state_->compiler.find_template(sweep->template_name);
+    const templates::Template definition =
+        state_->compiler.find_template(sweep->template_name, outlines.destination.target);
     const templates::Scope given = definition.scope(facts);
     definition.enumerate(*sweep, facts, [&](const templates::Scope& scope) {
       outlines.add(definition, scope, given);

@@ -26,10 +26,14 @@ Specialization specialize(core::RuntimeState& runtime, Name template_name, Value
   return {definition, scope, std::move(destination.target)};
 }
 
-compile::Request request_for(core::RuntimeState& runtime, Name template_name, Values values,
-                             std::string_view target) {
+// The distinct kernels of the template's steps.
+std::vector<compile::Request> requests_for(core::RuntimeState& runtime, Name template_name,
+                                           Values values, std::string_view target) {
   const Specialization wanted = specialize(runtime, template_name, values, target);
-  return runtime.compiler.request(wanted.definition, wanted.scope, wanted.target);
+  core::ExpandedPlan distinct;
+  for (const templates::Scope& step : wanted.definition.steps(wanted.scope))
+    distinct.add(runtime.compiler.request(wanted.definition, step, wanted.target));
+  return std::move(distinct.requests);
 }
 
 compile::Request request_for(core::RuntimeState& runtime, const Source& source,
@@ -37,18 +41,24 @@ compile::Request request_for(core::RuntimeState& runtime, const Source& source,
   return runtime.compiler.request(source, runtime.destination(target).target);
 }
 
-Binary obtain(const compile::Request& request, core::KernelCompiler& compiler) {
-  compile::Outcome result;
+// Returns the first of the binaries.
+Binary obtain(std::span<const compile::Request> requests, core::KernelCompiler& compiler) {
+  std::vector<compile::Outcome> outcomes(requests.size());
   compiler.may_wait([&](const std::stop_token& stop) {
-    const auto keep = [&](std::size_t, compile::Outcome outcome) { result = std::move(outcome); };
-    const std::vector<std::size_t> misses = compiler.lookup.look_up({&request, 1}, true, keep);
+    const auto keep = [&](std::size_t i, compile::Outcome outcome) {
+      outcomes[i] = std::move(outcome);
+    };
+    const std::vector<std::size_t> misses = compiler.lookup.look_up(requests, true, keep);
     if (misses.empty()) return;
-    const action::Span span(compiler.metrics.trace, "wait", request.name(),
+    const action::Span span(compiler.metrics.trace, "wait", requests[misses.front()].name(),
                             &compiler.metrics.wait_seconds);
-    compiler.scheduler.compile({&request, 1}, misses,
+    compiler.scheduler.compile(requests, misses,
                                {.on_outcome = keep, .stop = stop, .is_urgent = true});
   });
-  return compiler.accept(request, std::move(result));
+  Binary first = compiler.accept(requests.front(), std::move(outcomes.front()));
+  for (std::size_t i = 1; i < requests.size(); ++i)
+    compiler.accept(requests[i], std::move(outcomes[i]));
+  return first;
 }
 
 Explanation explain(const compile::Request& request, core::KernelCompiler& compiler) {
@@ -70,10 +80,11 @@ Explanation explain(const compile::Request& request, core::KernelCompiler& compi
 Runtime::Runtime(const RuntimeOptions& options)
     : state_(std::make_unique<core::RuntimeState>(options)) {}
 
+Runtime::Runtime(std::unique_ptr<core::RuntimeState> state, std::monostate)
+    : state_(std::move(state)) {}
+
 Runtime core::RuntimeState::make_runtime(const RuntimeOptions& options, Dependencies dependencies) {
-  Runtime runtime({.environment = TextMap()});
-  runtime.state_ = std::make_unique<RuntimeState>(options, std::move(dependencies));
-  return runtime;
+  return {std::make_unique<RuntimeState>(options, std::move(dependencies)), {}};
 }
 
 Runtime::Runtime(Runtime&&) noexcept = default;
@@ -131,15 +142,23 @@ Source Runtime::render(Name template_name, Values values, std::string_view targe
 }
 
 Binary Runtime::compile(Name template_name, Values values, std::string_view target) {
-  return obtain(request_for(*state_, template_name, values, target), state_->compiler);
+  return obtain(requests_for(*state_, template_name, values, target), state_->compiler);
 }
 
 Binary Runtime::compile(const Source& source, std::string_view target) {
-  return obtain(request_for(*state_, source, target), state_->compiler);
+  return obtain(std::array{request_for(*state_, source, target)}, state_->compiler);
 }
 
 Explanation Runtime::why(Name template_name, Values values, std::string_view target) {
-  return explain(request_for(*state_, template_name, values, target), state_->compiler);
+  const auto requests = requests_for(*state_, template_name, values, target);
+  Explanation first = explain(requests.front(), state_->compiler);
+  for (std::size_t i = 1; first.hit && i < requests.size(); ++i) {
+    Explanation later = explain(requests[i], state_->compiler);
+    if (later.hit) continue;
+    later.reasons.insert(later.reasons.begin(), "the missing kernel is " + requests[i].name());
+    return later;
+  }
+  return first;
 }
 
 Explanation Runtime::why(const Source& source, std::string_view target) {

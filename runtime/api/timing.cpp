@@ -32,7 +32,7 @@ Timing Device::time(const std::function<void()>& work, const TimingOptions& opti
     for (auto& event : events) event = driver.make_event(ordinal);
     for (std::size_t i = 0; i < events.size(); i += 2) {
       if (options.prepare) options.prepare();
-      if (flush_bytes > 0) driver.clear(ordinal, flushed.get(), flush_bytes);
+      if (flush_bytes > 0) driver.clear(ordinal, flushed.get(), flush_bytes, nullptr);
       events[i]->record();
       work();
       events[i + 1]->record();

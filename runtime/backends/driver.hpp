@@ -37,6 +37,13 @@ class NoDevice : public DriverError {
   using DriverError::DriverError;
 };
 
+// The memory of one call, for a driver that checks a kernel's accesses.
+struct CallMemory {
+  std::span<const Argument> arguments;
+  std::uint64_t inputs = 0;           // One bit for each of `arguments` that is only to be read.
+  std::span<const Bytes> workspaces;  // The persistent ones, which are not among the arguments.
+};
+
 // A kernel that is loaded on one device. It owns whatever of the binary it still needs.
 class Function {
  public:
@@ -44,11 +51,11 @@ class Function {
 
   // Thread-safe, and on a device it neither locks, allocates nor waits. The caller has checked the
   // arguments against KernelInfo, and the grid is not empty. Throws DriverError, or InputError for
-  // a launch shape that the kernel or the device cannot take. `call` has the arguments of a
-  // template's call, for a driver that checks accesses against their tensors.
+  // a launch shape that the kernel or the device cannot take. `call` is null where the caller
+  // gave only bytes.
   virtual void launch(const LaunchConfig& config, const void* const* pointers,
                       std::span<const std::uint32_t> sizes,
-                      std::span<const Argument> call = {}) const = 0;
+                      const CallMemory* call = nullptr) const = 0;
 
   // Makes a tensor map for this kernel's device. `shape` has been checked.
   virtual void encode_map(const templates::TensorMapShape& /*shape*/, std::uint64_t /*address*/,
@@ -97,9 +104,14 @@ class Driver {
   virtual void release(int device, void* memory) noexcept = 0;
   virtual void copy_in(int device, void* to, const void* from, std::size_t bytes) = 0;
   virtual void copy_out(int device, void* to, const void* from, std::size_t bytes) = 0;
-  // These two join the default stream, and do not wait.
+  // These two do not wait. The copy joins the default stream.
   virtual void copy_within(int device, void* to, const void* from, std::size_t bytes) = 0;
-  virtual void clear(int device, void* memory, std::size_t bytes) = 0;
+  virtual void clear(int device, void* memory, std::size_t bytes, void* stream) = 0;
+  // Complete on return. It neither joins a graph that is being captured nor spoils it.
+  virtual void clear_now(int device, void* memory, std::size_t bytes) {
+    clear(device, memory, bytes, nullptr);
+    synchronize(device, nullptr);
+  }
   virtual std::unique_ptr<Event> make_event(int device) = 0;
   virtual void synchronize(int device, void* stream) = 0;
   // Whether the stream's work is being captured into a graph. Asking harms no capture.

@@ -18,26 +18,31 @@ constexpr std::chrono::hours kLatestRetry{1};
 
 }  // namespace
 
-const LoadedKernel& DeviceState::acquire(const KernelRequest& wanted, OnMiss policy) {
+const LoadedKernel& DeviceState::acquire(const CallRequest& wanted, OnMiss policy) {
   const LoadedKernel* kernel = nullptr;
   compiler_.may_wait([&](const std::stop_token& stop) { kernel = &acquire(wanted, policy, stop); });
   return *kernel;
 }
 
-const LoadedKernel& DeviceState::acquire(const KernelRequest& wanted, OnMiss policy,
+const LoadedKernel& DeviceState::acquire(const CallRequest& wanted, OnMiss policy,
                                          const std::stop_token& stop) {
-  const compile::Request& request = wanted.request;
-  const LoadedKernel* stored = nullptr;
-  compiler_.lookup.look_up({&request, 1}, false, [&](std::size_t, compile::Artifact hit) {
-    stored = &load(wanted, compiler_.accept_for_loading(request, std::move(hit)));
-  });
-  if (stored != nullptr) return *stored;
+  std::vector<compile::Request> requests;
+  requests.reserve(wanted.kernels.size());
+  for (const KernelRequest& kernel : wanted.kernels) requests.push_back(kernel.request);
+  const std::vector<std::size_t> misses =
+      compiler_.lookup.look_up(requests, false, [&](std::size_t i, compile::Artifact hit) {
+        load(wanted.kernels[i], compiler_.accept_for_loading(requests[i], std::move(hit)));
+      });
+  if (misses.empty()) return whole(wanted.id);
+  CallRequest rest{wanted.id, {}, wanted.params};
+  for (const std::size_t i : misses) rest.kernels.push_back(wanted.kernels[i]);
 
-  if (policy == OnMiss::fallback && wanted.origin != nullptr &&
-      wanted.origin->definition.has_fallback())
-    return fallback_for(wanted, stop);
-  const std::string missing =
-      fmt::format("{} for {} is not in the store", request.name(), info.target);
+  const KernelRequest& first = rest.kernels.front();
+  if (policy == OnMiss::fallback && first.origin != nullptr &&
+      first.origin->definition.has_fallback())
+    return fallback_for(rest, stop);
+  const std::string missing = fmt::format(
+      "{} for {} is not in the store", compile::name_of(first.request, misses.size()), info.target);
   if (policy == OnMiss::error)
     throw MissError(missing +
                     ", and the miss policy forbids compiling it. Add it to the plan; `stoker why` "
@@ -45,7 +50,7 @@ const LoadedKernel& DeviceState::acquire(const KernelRequest& wanted, OnMiss pol
   if (policy != OnMiss::compile)
     compiler_.log.warn(missing + "; the request waits for the compiler");
 
-  const auto future = start(wanted, Start::compile);
+  const auto future = start(rest, Start::compile);
   try {
     future->wait_until(Clock::Time::max(), stop);
   } catch (const Cancelled&) {
@@ -55,18 +60,20 @@ const LoadedKernel& DeviceState::acquire(const KernelRequest& wanted, OnMiss pol
   return future->result();
 }
 
-const LoadedKernel& DeviceState::fallback_for(const KernelRequest& wanted,
+const LoadedKernel& DeviceState::fallback_for(const CallRequest& wanted,
                                               const std::stop_token& stop) {
-  const BoundTemplate& origin = *wanted.origin;
+  const BoundTemplate& origin = *wanted.kernels.front().origin;
   if (is_due(wanted.id)) start_attempt(wanted, Start::compile_behind_fallback);
 
   // The first request of all waits for the fallback kernel, unless a plan or seal() has brought it.
   const templates::Scope general_scope = origin.definition.fallback(wanted.params);
   const LoadedKernel* general = kernels_.find(id_of(origin, general_scope));
-  LoadedKernel fallback =
-      general != nullptr ? *general : acquire(want(origin, general_scope), OnMiss::compile, stop);
+  LoadedKernel fallback = general != nullptr
+                              ? *general
+                              : acquire(want_all(origin, general_scope), OnMiss::compile, stop);
   fallback.is_fallback = true;
   fallback.params = wanted.params;
+  fallback.parameters = {};
   const Lock lock(mutex_);
   return fallbacks_.insert(wanted.id, std::move(fallback));
 }
@@ -93,7 +100,7 @@ bool DeviceState::is_due(const Digest& id) {
   return true;
 }
 
-void DeviceState::start_attempt(const KernelRequest& wanted, Start how) {
+void DeviceState::start_attempt(const CallRequest& wanted, Start how) {
   std::shared_ptr<Future> future = start(wanted, how);
   const Lock lock(mutex_);
   attempts_[wanted.id].future = std::move(future);
@@ -107,7 +114,8 @@ void DeviceState::load_fallback_kernels() {
       if (kernel.origin == nullptr || !kernel.origin->definition.has_fallback() ||
           kernel.origin->generation != compiler_.generation())
         return;
-      const templates::Scope general = kernel.origin->definition.fallback(kernel.params);
+      templates::Scope general = kernel.origin->definition.fallback(kernel.params);
+      general.step = 0;
       const Digest id = id_of(*kernel.origin, general);
       if (kernels_.find(id) == nullptr) missing.try_emplace(id, kernel.origin, general);
     });
@@ -115,7 +123,7 @@ void DeviceState::load_fallback_kernels() {
   std::vector<std::shared_ptr<Future>> futures;
   futures.reserve(missing.size());
   for (const auto& [id, general] : missing)
-    futures.push_back(start(want(*general.first, general.second), Start::look_up));
+    futures.push_back(start(want_all(*general.first, general.second), Start::look_up));
   for (const auto& future : futures) {
     future->wait_until(Clock::Time::max());
     try {
@@ -126,20 +134,24 @@ void DeviceState::load_fallback_kernels() {
   }
 }
 
-std::shared_ptr<Future> DeviceState::start(const KernelRequest& wanted, Start how) {
-  const auto load_it = [this, wanted, how](compile::Outcome outcome) -> const LoadedKernel& {
-    if (const LoadedKernel* kernel = kernels_.find(wanted.id)) return *kernel;
+std::shared_ptr<Future> DeviceState::start(const CallRequest& wanted, Start how) {
+  Future::Work work{.known_to_miss = how != Start::look_up,
+                    .result = [this, id = wanted.id]() -> auto& { return whole(id); }};
+  for (const KernelRequest& kernel : wanted.kernels) work.requests.push_back(kernel.request);
+  work.load = [this, kernels = wanted.kernels, how](std::size_t index, compile::Outcome outcome) {
+    const KernelRequest& kernel = kernels[index];
+    if (kernels_.find(kernel.id) != nullptr) return;
     try {
-      return load(wanted, compiler_.accept_for_loading(wanted.request, std::move(outcome)));
+      load(kernel, compiler_.accept_for_loading(kernel.request, std::move(outcome)));
     } catch (const Error& error) {
       // No caller waits for this one, so its error would go unheard.
       if (how == Start::compile_behind_fallback && !compiler_.is_cancelled())
         compiler_.log.warn(
-            fmt::format("{} stays on its fallback: {}", wanted.request.name(), error.what()));
+            fmt::format("{} stays on its fallback: {}", kernel.request.name(), error.what()));
       throw;
     }
   };
-  return Future::start(compiler_, {wanted.request, how != Start::look_up, load_it});
+  return Future::start(compiler_, std::move(work));
 }
 
 const LoadedKernel& DeviceState::load(const KernelRequest& wanted, const Binary& binary) {
@@ -152,8 +164,40 @@ const LoadedKernel& DeviceState::load(const KernelRequest& wanted, const Binary&
       .origin = wanted.origin,
       .params = wanted.params};
   kernel.function = function_for(binary, kernel);
+  kernel.types = parameter_types(kernel.info, wanted.request.recipe.text);
+  kernel.parameters = parameter_list(kernel.info, kernel.types);
   const Lock lock(mutex_);
-  return kernels_.insert(wanted.id, std::move(kernel));
+  const LoadedKernel& result = kernels_.insert(wanted.id, std::move(kernel));
+  if (wanted.params.step != 0) join_steps(*wanted.origin, wanted.params);
+  return result;
+}
+
+// Lists the whole call once its last step is loaded. The caller holds the lock.
+void DeviceState::join_steps(const BoundTemplate& origin, templates::Scope params) {
+  params.step = 0;
+  std::optional<LoadedKernel> call;
+  std::vector<const LoadedKernel*> steps(origin.definition.step_count());
+  KeyBuilder key("steps/1");
+  for (const templates::Scope& scope : origin.definition.steps(params)) {
+    const LoadedKernel* step = kernels_.find(id_of(origin, scope));
+    if (step == nullptr) return;
+    steps[scope.step - 1] = step;
+    key.add("step", step->key);
+    if (!call) call = *step;
+    call->was_compiled |= step->was_compiled;
+  }
+  call->name = origin.definition.name();
+  call->key = key.finish().hex();
+  call->params = params;
+  call->parameters = {};
+  call->steps = std::move(steps);
+  kernels_.insert(id_of(origin, params), std::move(*call));
+}
+
+// The lock waits for a thread that has listed the last step, and not yet the whole.
+const LoadedKernel& DeviceState::whole(const Digest& id) {
+  const Lock lock(mutex_);
+  return *kernels_.find(id);
 }
 
 // A binary is loaded once, however many requests lead to it.

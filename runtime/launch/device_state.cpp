@@ -1,77 +1,17 @@
 #include "runtime/launch/device_state.hpp"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <array>
 
 #include "base/fork.hpp"
 #include "runtime/backends/backend.hpp"
-#include "runtime/launch/prepared_call.hpp"
+#include "runtime/launch/call_key.hpp"
 
 namespace stoker::core {
-namespace {
-
-// It takes no seed: on short input, a small change of XXH3's seed can cancel one of the words.
-Digest hash_words(const void* words, std::size_t count) {
-  const XXH128_hash_t hash = XXH3_128bits(words, count * sizeof(std::uint64_t));
-  return {hash.high64, hash.low64};
-}
-
-// Gathers all that tells one call from another, to be hashed once.
-class CallWords {
- public:
-  CallWords(Name template_name, std::uint64_t generation, Values values) {
-    add(template_name.hash());
-    add(generation);
-    for (const auto& [name, value] : values) add(name.hash(), value);
-  }
-
-  void add(std::uint64_t word) {
-    if (count_ < words_.size()) words_[count_] = word;
-    ++count_;
-  }
-
-  void add(const Argument& argument) {
-    if (const auto* tensor = std::get_if<Tensor>(&argument)) {
-      // A template may ask for an alignment.
-      const auto address = reinterpret_cast<std::uintptr_t>(tensor->data());
-      add(1 | (tensor->is_dense() ? 0 : 0x40) | (address == 0 ? 0x80 : 0) |
-          (address % Tensor::kMaxAlignment) << 24 |
-          static_cast<std::uint64_t>(tensor->dtype()) << 8 | tensor->shape().size() << 16);
-      for (const std::int64_t extent : tensor->shape()) add(static_cast<std::uint64_t>(extent));
-      for (std::size_t axis = 0; !tensor->is_dense() && axis < tensor->shape().size(); ++axis)
-        add(static_cast<std::uint64_t>(tensor->stride(axis)));
-    } else if (const auto* bytes = std::get_if<Bytes>(&argument)) {
-      add(2 | (bytes->data == nullptr ? 0x80 : 0) | bytes->size << 8);
-    } else {
-      add(3, std::get<Value>(argument));
-    }
-  }
-
-  // Nothing for a call that is too long to be remembered.
-  std::optional<Digest> hash() const {
-    if (count_ > words_.size()) return std::nullopt;
-    return hash_words(words_.data(), count_);
-  }
-
- private:
-  void add(std::uint64_t label, const Value& value) {
-    // The kind goes in the top bits, where similar names do not differ by small amounts.
-    add(label ^ (static_cast<std::uint64_t>(value.kind()) << 61));
-    add(value.bits());
-  }
-
-  std::array<std::uint64_t, 128> words_;
-  std::uint32_t count_ = 0;  // Not of the words' type, so that it can stay in a register.
-};
-
-}  // namespace
 
 const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
                                         const LookupOptions& options) {
-  const auto call = CallWords(template_name, compiler_.generation(), values).hash();
+  const auto call = CallWords(template_name.hash(), compiler_.generation(), values).hash();
   if (const LoadedKernel* kernel = call ? recent_.find(*call) : nullptr) {
     memory_hits.raise();
     return *kernel;
@@ -81,30 +21,6 @@ const LoadedKernel& DeviceState::kernel(Name template_name, Values values,
       specialization(origin, origin.specialized(origin.facts, values), options);
   if (call && !kernel.is_fallback) recent_.store(*call, &kernel);
   return kernel;
-}
-
-[[gnu::flatten]] void DeviceState::call(Name template_name, List<Argument> arguments,
-                                        const CallOptions& options) {
-  CallWords words(template_name, compiler_.generation(), options.values);
-  words.add(serial_ << 2 | (options.cooperative ? 2 : 0) | (options.dependent ? 1 : 0));
-  for (const Argument& argument : arguments) words.add(argument);
-  const auto key = words.hash();
-  PreparedCall* prepared = key ? PreparedCalls::find(*key) : nullptr;
-  if (prepared == nullptr) return call_anew(template_name, arguments, options, key);
-  memory_hits.raise();
-  prepared->launch(arguments, options.stream);
-}
-
-void DeviceState::call_anew(Name template_name, List<Argument> arguments,
-                            const CallOptions& options, std::optional<Digest> key) {
-  const BoundTemplate& origin = bound(template_name);
-  templates::Scope scope = origin.specialized(origin.facts, options.values, arguments);
-  const LoadedKernel& kernel = specialization(origin, scope, {options.on_miss, options.stream});
-  templates::PackedArguments packed;
-  const auto config = kernel.call(scope, arguments, options, packed);
-  if (!key || !config || kernel.is_fallback || packed.count > PreparedCall::kMostArguments) return;
-  if (PreparedCall* place = PreparedCalls::make_room(*key))
-    place->prepare(kernel, *config, packed, arguments);
 }
 
 std::vector<std::size_t> DeviceState::workspace_bytes(Name template_name, List<Argument> arguments,
@@ -117,8 +33,9 @@ const LoadedKernel& DeviceState::kernel(const Source& source, std::string_view k
                                         const LookupOptions& options) {
   const KernelRequest wanted = want(compiler_.request(source, info.target), kernel_name);
   const LoadedKernel* kernel = loaded(wanted.id);
-  return kernel != nullptr ? *kernel
-                           : acquire(wanted, options.on_miss.value_or(compiler_.policy()));
+  return kernel != nullptr
+             ? *kernel
+             : acquire({wanted.id, {wanted}}, options.on_miss.value_or(compiler_.policy()));
 }
 
 std::shared_ptr<Future> DeviceState::request(Name template_name, Values values) {
@@ -126,13 +43,14 @@ std::shared_ptr<Future> DeviceState::request(Name template_name, Values values) 
   const templates::Scope scope = origin.specialized(origin.facts, values);
   const LoadedKernel* kernel = loaded(id_of(origin, scope));
   return kernel != nullptr ? std::make_shared<Future>(*kernel)
-                           : start(want(origin, scope), Start::look_up);
+                           : start(want_all(origin, scope), Start::look_up);
 }
 
 std::shared_ptr<Future> DeviceState::request(const Source& source, std::string_view kernel_name) {
   const KernelRequest wanted = want(compiler_.request(source, info.target), kernel_name);
   const LoadedKernel* kernel = loaded(wanted.id);
-  return kernel != nullptr ? std::make_shared<Future>(*kernel) : start(wanted, Start::look_up);
+  return kernel != nullptr ? std::make_shared<Future>(*kernel)
+                           : start({wanted.id, {wanted}}, Start::look_up);
 }
 
 const BoundTemplate& DeviceState::bound(Name template_name) {
@@ -144,16 +62,17 @@ const BoundTemplate& DeviceState::bound(Name template_name) {
   const templates::Section section =
       compiler_.backend_for(info.target).dialect(info.target).section;
   const Lock lock(mutex_);
-  return templates_.insert(
-      key, {definition, section, definition.scope(info.facts), next_template_id_++, generation});
+  return templates_.insert(key, {definition, section, definition.scope(info.facts), next_serial++,
+                                 generation, &workspaces});
 }
 
 Digest DeviceState::id_of(const BoundTemplate& origin, const templates::Scope& scope) {
   const auto params = origin.definition.params(scope);
-  std::array<std::uint64_t, 1 + templates::Scope::kSlots> words;
+  std::array<std::uint64_t, 2 + templates::Scope::kSlots> words;
   words[0] = origin.id;
-  std::ranges::copy(params, words.begin() + 1);
-  return hash_words(words.data(), 1 + params.size());
+  words[1] = scope.step;
+  std::ranges::copy(params, words.begin() + 2);
+  return hash_words(words.data(), 2 + params.size());
 }
 
 const LoadedKernel* DeviceState::loaded(const Digest& id) {
@@ -173,12 +92,23 @@ const LoadedKernel& DeviceState::specialization(const BoundTemplate& origin,
   if (policy == OnMiss::fallback && driver.is_capturing(info.ordinal, options.stream))
     policy = OnMiss::warn;
   const LoadedKernel* kernel = policy == OnMiss::fallback ? fallbacks_.find(id) : nullptr;
-  if (kernel == nullptr) kernel = &acquire(want(origin, scope), policy);
+  if (kernel == nullptr) kernel = &acquire(want_all(origin, scope), policy);
   if (kernel->is_fallback) {
     ++compiler_.metrics.fallbacks;
-    if (is_due(id)) start_attempt(want(origin, scope), Start::look_up);
+    if (is_due(id)) start_attempt(want_all(origin, scope), Start::look_up);
   }
   return *kernel;
+}
+
+CallRequest DeviceState::want_all(const BoundTemplate& origin,
+                                  const templates::Scope& scope) const {
+  CallRequest wanted{id_of(origin, scope), {}, origin.definition.with_params(origin.facts, scope)};
+  for (const templates::Scope& step : origin.definition.steps(wanted.params)) {
+    templates::Scope given = scope;
+    given.step = step.step;
+    wanted.kernels.push_back(want(origin, given));
+  }
+  return wanted;
 }
 
 KernelRequest DeviceState::want(const BoundTemplate& origin, const templates::Scope& scope) const {

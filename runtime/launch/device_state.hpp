@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include <stoker/device.hpp>
 
@@ -20,6 +21,7 @@
 #include "runtime/launch/lookup_table.hpp"
 #include "runtime/launch/recent_calls.hpp"
 #include "runtime/launch/sharded_count.hpp"
+#include "runtime/launch/workspaces.hpp"
 
 namespace stoker::core {
 
@@ -29,6 +31,13 @@ struct KernelRequest {
   compile::Request request;
   std::string kernel_name;
   const BoundTemplate* origin = nullptr;
+  templates::Scope params;
+};
+
+// All the kernels that a lookup needs: one, or one for each step of a template.
+struct CallRequest {
+  Digest id;  // Of the whole.
+  std::vector<KernelRequest> kernels;
   templates::Scope params;
 };
 
@@ -52,8 +61,10 @@ class DeviceState {
   // Loads the fallback kernel of each specialization that is loaded. A failure is a warning.
   void load_fallback_kernels();
 
-  // The steps of a miss, for a caller that has the binaries made in bulk.
+  // The parts of a miss, for a caller that has the binaries made in bulk.
   const BoundTemplate& bound(Name template_name);
+  CallRequest want_all(const BoundTemplate& origin, const templates::Scope& scope) const;
+  // For one of Template::steps().
   KernelRequest want(const BoundTemplate& origin, const templates::Scope& scope) const;
   // The same, for a caller that has the request already.
   static KernelRequest want(const BoundTemplate& origin, const templates::Scope& scope,
@@ -62,9 +73,12 @@ class DeviceState {
   static KernelRequest want(compile::Request request, std::string_view kernel_name,
                             std::uint64_t generation);
   const LoadedKernel& load(const KernelRequest& wanted, const Binary& binary);
+  // Once each of its kernels has been loaded.
+  const LoadedKernel& whole(const Digest& id);
 
   backends::Driver& driver;
   const DeviceInfo info;
+  Workspaces workspaces{driver, info.ordinal};
   ShardedCount memory_hits;
 
  private:
@@ -74,18 +88,19 @@ class DeviceState {
   const LoadedKernel* loaded(const Digest& id);
   const LoadedKernel& specialization(const BoundTemplate& origin, const templates::Scope& scope,
                                      const LookupOptions& options);
-  const LoadedKernel& acquire(const KernelRequest& wanted, OnMiss policy);
-  const LoadedKernel& acquire(const KernelRequest& wanted, OnMiss policy,
+  const LoadedKernel& acquire(const CallRequest& wanted, OnMiss policy);
+  const LoadedKernel& acquire(const CallRequest& wanted, OnMiss policy,
                               const std::stop_token& stop);
-  const LoadedKernel& fallback_for(const KernelRequest& wanted, const std::stop_token& stop);
+  const LoadedKernel& fallback_for(const CallRequest& wanted, const std::stop_token& stop);
   enum class Start { look_up, compile, compile_behind_fallback };
-  std::shared_ptr<Future> start(const KernelRequest& wanted, Start how);
+  std::shared_ptr<Future> start(const CallRequest& wanted, Start how);
   bool is_due(const Digest& id);
-  void start_attempt(const KernelRequest& wanted, Start how);
+  void start_attempt(const CallRequest& wanted, Start how);
+  void join_steps(const BoundTemplate& origin, templates::Scope params);
   const backends::Function* function_for(const Binary& binary, const LoadedKernel& kernel);
 
-  // Part of each prepared call's key. Threads keep their prepared calls after a device is gone, and
-  // a new device may get the same address.
+  // Devices and bound templates are numbered for the keys of prepared calls. Threads keep those
+  // after a device is gone, and a new device may get the same address.
   static inline std::atomic<std::uint64_t> next_serial = 0;
   const std::uint64_t serial_ = next_serial++;
 
@@ -93,7 +108,6 @@ class DeviceState {
   RecentCalls<LoadedKernel> recent_;
 
   std::mutex mutex_;  // Guards writes to what follows.
-  std::uint64_t next_template_id_ = 0;
   std::unordered_map<Digest, std::unique_ptr<backends::Function>> functions_;
   LookupTable<BoundTemplate> templates_;
   LookupTable<LoadedKernel> kernels_;

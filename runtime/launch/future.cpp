@@ -5,18 +5,28 @@
 namespace stoker::core {
 
 std::shared_ptr<Future> Future::start(KernelCompiler& compiler, Work work) {
-  std::shared_ptr<Future> future(new Future(compiler, work.request.name()));
-  const auto deliver = [future, load = std::move(work.load)](compile::Outcome outcome) {
-    State pending = State::pending;
-    if (future->state_ != pending) return;
-    try {
-      future->kernel_ = &load(std::move(outcome));
-    } catch (...) {
-      future->error_ = std::current_exception();
-    }
-    future->state_.compare_exchange_strong(pending, State::done);
-  };
-  future->waiter_ = compiler.scheduler.submit(std::move(work.request), work.known_to_miss, deliver);
+  std::vector<compile::Request> requests = std::move(work.requests);
+  std::shared_ptr<Future> future(
+      new Future(compiler, compile::name_of(requests.front(), requests.size())));
+  future->unloaded_ = std::ssize(requests);
+  const auto shared = std::make_shared<const Work>(std::move(work));
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    const auto deliver = [future, shared, i](compile::Outcome outcome) {
+      State pending = State::pending;
+      if (future->state_ != pending) return;
+      try {
+        shared->load(i, std::move(outcome));
+        if (--future->unloaded_ != 0) return;
+        future->kernel_ = &shared->result();
+      } catch (...) {
+        if (future->unloaded_.exchange(0) <= 0) return;
+        future->error_ = std::current_exception();
+      }
+      future->state_.compare_exchange_strong(pending, State::done);
+    };
+    future->waiters_.push_back(
+        compiler.scheduler.submit(std::move(requests[i]), shared->known_to_miss, deliver));
+  }
   return future;
 }
 
@@ -30,7 +40,9 @@ bool Future::wait_until(Clock::Time deadline, const std::stop_token& stop) const
   if (ready()) return true;
   compile::Metrics& metrics = compiler_->metrics;
   const action::Span span(metrics.trace, "wait", name_, &metrics.wait_seconds);
-  if (const auto waiter = waiter_.lock()) compiler_->scheduler.promote(*waiter);
+  for (const auto& each : waiters_) {
+    if (const auto waiter = each.lock()) compiler_->scheduler.promote(*waiter);
+  }
   return compiler_->scheduler.wait([this] { return ready(); }, deadline, stop);
 }
 
@@ -51,7 +63,9 @@ const LoadedKernel& Future::result() const {
 void Future::cancel() {
   State pending = State::pending;
   if (!state_.compare_exchange_strong(pending, State::cancelled)) return;
-  if (const auto waiter = waiter_.lock()) compiler_->scheduler.withdraw(*waiter);
+  for (const auto& each : waiters_) {
+    if (const auto waiter = each.lock()) compiler_->scheduler.withdraw(*waiter);
+  }
 }
 
 }  // namespace stoker::core

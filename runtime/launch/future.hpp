@@ -6,6 +6,7 @@
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "base/clock.hpp"
 #include "runtime/launch/kernel_compiler.hpp"
@@ -18,10 +19,12 @@ namespace stoker::core {
 class Future {
  public:
   struct Work {
-    compile::Request request;
+    std::vector<compile::Request> requests;  // At least one.
     bool known_to_miss = false;
-    // Runs on one of the scheduler's threads. What it throws becomes the future's error.
-    std::function<const LoadedKernel&(compile::Outcome)> load;
+    // Both run on the scheduler's threads: `load` for each request, and `result` after the last.
+    // What `load` throws becomes the future's error.
+    std::function<void(std::size_t index, compile::Outcome)> load;
+    std::function<const LoadedKernel&()> result;
   };
 
   // For a kernel that is loaded already.
@@ -45,7 +48,9 @@ class Future {
 
   KernelCompiler* compiler_ = nullptr;
   std::string name_;
-  std::weak_ptr<compile::Waiter> waiter_;
+  std::vector<std::weak_ptr<compile::Waiter>> waiters_;
+  // The loads that are still to come. The first to fail sets it to 0.
+  std::atomic<std::ptrdiff_t> unloaded_ = 0;
   // One of these is set before the state becomes `done`.
   const LoadedKernel* kernel_ = nullptr;
   std::exception_ptr error_;

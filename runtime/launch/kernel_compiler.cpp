@@ -20,6 +20,7 @@ compile::Request with_origin(compile::Request request, const templates::Template
                              const templates::Scope& scope) {
   request.template_name = definition.name();
   request.values = definition.param_texts(scope);
+  if (scope.step != 0) request.values.emplace_back("step", definition.step_name(scope));
   request.provenance.template_location = definition.location();
   request.provenance.inputs = definition.inputs(scope);
   return request;

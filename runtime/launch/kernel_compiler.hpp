@@ -40,12 +40,16 @@ class KernelCompiler {
   Clock& clock() const { return *dependencies_.clock; }
 
   templates::Template find_template(std::string_view name);
+  // With the params of the target's section.
+  templates::Template find_template(std::string_view name, std::string_view target) {
+    return find_template(name).on(backend_for(target).dialect(target).section);
+  }
 
   compile::Request request(const Source& source, const std::string& target) const;
   // For a JIT's compiler call, whose flags are complete: no setting or variable adds to them.
   compile::Request request_of_jit(const Source& source, const std::string& target,
                                   const std::string& jit) const;
-  // `amend` may change what the template renders.
+  // `scope` is one of Template::steps(). `amend` may change what the template renders.
   compile::Request request(const templates::Template& definition, const templates::Scope& scope,
                            const std::string& target,
                            const std::function<void(Source&)>& amend = {}) const;

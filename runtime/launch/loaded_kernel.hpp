@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <stoker/kernel.hpp>
 
@@ -13,13 +14,16 @@
 
 namespace stoker::core {
 
+class Workspaces;
+
 // A template as one device sees it.
 struct BoundTemplate {
   templates::Template definition;
   templates::Section section;
   templates::Scope facts;
-  std::uint64_t id;  // No other has it, also after a refresh.
+  std::uint64_t id;  // No other in the process has it, also after a refresh.
   std::uint64_t generation;
+  Workspaces* workspaces;  // The device's.
 
   // `scope`, which is `facts` or a kernel's params, with all that a lookup or a call adds to it.
   templates::Scope specialized(templates::Scope scope, Values values,
@@ -33,7 +37,8 @@ struct BoundTemplate {
 
 inline bool is_empty(const Dim3& grid) { return grid.x == 0 || grid.y == 0 || grid.z == 0; }
 
-// What a Kernel points at.
+// What a Kernel points at. The whole call of a template with steps is a copy of its first step's
+// kernel, with `steps`.
 struct LoadedKernel {
   const backends::Function* function;
   KernelInfo info;
@@ -43,15 +48,17 @@ struct LoadedKernel {
   const BoundTemplate* origin;  // Null for a kernel from text.
   templates::Scope params;
   bool is_fallback = false;  // The function is the fallback kernel's, and the params the request's.
-  detail::NumberMasks numbers = number_masks(info);
+  std::vector<ParameterType> types;  // Empty if they are not known.
+  // Its hash is 0 for a kernel that launch() has to look at more closely.
+  detail::ParameterList parameters;
+  std::vector<const LoadedKernel*> steps;  // In order, with null for one that is not compiled.
 
-  void launch(const LaunchConfig& config, const void* const* pointers,
-              std::span<const std::uint32_t> sizes, std::span<const Argument> call = {}) const;
-  // Launches each pass of a template's call. `scope` has been through Template::specialize().
-  // Returns the launch if there was just one, whose arguments are then in `packed`.
-  std::optional<LaunchConfig> call(templates::Scope& scope, std::span<const Argument> arguments,
-                                   const CallOptions& options,
-                                   templates::PackedArguments& packed) const;
+  // Throws InputError unless the kernel takes parameters of these sizes.
+  void check_sizes(std::span<const std::uint32_t> sizes) const;
+  // A template's call with this specialization.
+  void call(List<Argument> arguments, const CallOptions& options) const;
+  // The scope of that call, with its defaults.
+  templates::Scope scope_of(List<Argument> arguments, Values values) const;
 };
 
 }  // namespace stoker::core

@@ -1,11 +1,15 @@
 #include "runtime/launch/parameter_types.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <initializer_list>
 #include <span>
 
 #include "base/demangle.hpp"
+#include "templates/expression/scalar.hpp"
 
 namespace stoker::core {
 namespace {
@@ -112,17 +116,52 @@ std::vector<ParameterType> parameter_types(const KernelInfo& kernel, std::string
   return types;
 }
 
-detail::NumberMasks number_masks(const KernelInfo& kernel) {
+detail::ParameterList parameter_list(const KernelInfo& kernel,
+                                     std::span<const ParameterType> types) {
   using enum ParameterType;
-  detail::NumberMasks masks;
+  detail::ParameterList list;
+  if (kernel.parameter_sizes) list.hash_of_sizes = list.hash(*kernel.parameter_sizes);
   std::uint64_t bit = 1;
-  for (const ParameterType type : parameter_types(kernel)) {
-    if (type == real) masks.reals |= bit;
+  for (const ParameterType type : types) {
+    if (type == real) list.reals |= bit;
     // C++ has no built-in 16-bit float, so an integer may be meant as the bits of one.
-    if (type != real && type != f16 && type != bf16 && type != unknown) masks.integers |= bit;
+    if (!is_floating(type) && type != unknown) list.integers |= bit;
     bit <<= 1;
   }
-  return masks;
+  return list;
+}
+
+std::string type_text(ParameterType type, std::uint32_t size) {
+  using enum ParameterType;
+  if (is_address(type)) return "a pointer";
+  if (type == boolean) return "a bool";
+  if (type == bf16) return "a bf16";
+  const char* kind = is_floating(type) ? "an f" : type == signed_integer ? "an i" : "a u";
+  return fmt::format("{}{}", kind, 8 * size);
+}
+
+std::optional<std::uint64_t> number_bits(const Value& number, ParameterType type,
+                                         std::uint32_t size) {
+  using enum ParameterType;
+  if (number.kind() == Value::Kind::dtype || number.kind() == Value::Kind::text)
+    return std::nullopt;
+  const bool is_real = number.kind() == Value::Kind::real;
+  if (is_floating(type)) {
+    const double value = is_real ? number.real() : static_cast<double>(number.integer());
+    if (size == 8) return std::bit_cast<std::uint64_t>(value);
+    return templates::encode_real(value, type == real  ? DType::f32
+                                         : type == f16 ? DType::f16
+                                                       : DType::bf16);
+  }
+  if (is_real && is_address(type)) return std::nullopt;
+  const DType widest = type == signed_integer ? DType::i64 : DType::u64;
+  const auto bits = is_real ? templates::encode_real(number.real(), widest) : number.bits();
+  if (!bits) return std::nullopt;
+  const int unused = type == boolean ? 63 : 64 - 8 * static_cast<int>(size);
+  const std::uint64_t kept = type == signed_integer
+                                 ? static_cast<std::int64_t>(*bits << unused) >> unused
+                                 : *bits << unused >> unused;
+  return kept == *bits ? bits : std::nullopt;
 }
 
 }  // namespace stoker::core

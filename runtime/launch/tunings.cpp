@@ -88,13 +88,15 @@ void fetch_all(cache::Cache& store, const Digest& key) {
 std::string fingerprint_of(const TuningSpace& space, const templates::Scope& call,
                            const std::string& target) {
   const templates::Dialect dialect = backends::backend_for(target).dialect(target);
-  const Source source = space.untuned().render(call, dialect);
   action::FieldWriter fields;
-  fields("text", source.text);
-  fields("entry", source.entry);
-  fields("flag", source.flags);
-  fields("link-flag", source.link_flags);
-  fields("define", source.defines);
+  for (const templates::Scope& step : space.untuned().steps(call)) {
+    const Source source = space.untuned().render(step, dialect);
+    fields("text", source.text);
+    fields("entry", source.entry);
+    fields("flag", source.flags);
+    fields("link-flag", source.link_flags);
+    fields("define", source.defines);
+  }
   fields("launch", space.launch_text(call, dialect.section));
   return digest_of(fields.text()).hex();
 }
@@ -117,7 +119,7 @@ Template Tunings::tuned(std::string_view name, const std::string& target, std::s
                     "with DEVICE_MODEL",
                     name, target, join(models, "; ")));
   }
-  return compiler_.find_template(name);
+  return compiler_.find_template(name, target);
 }
 
 std::vector<Template> Tunings::variants(std::string_view name, const std::string& target,
@@ -125,7 +127,7 @@ std::vector<Template> Tunings::variants(std::string_view name, const std::string
   std::vector<Template> all;
   for (const auto& each : by_model(name, target, model)) all.push_back(each.second);
   if (all.empty() || model_for(model).empty())
-    all.insert(all.begin(), compiler_.find_template(name));
+    all.insert(all.begin(), compiler_.find_template(name, target));
   return all;
 }
 
@@ -143,7 +145,7 @@ std::vector<cache::Entry> Tunings::notes(const std::string& template_name,
 Tunings::ByModel Tunings::by_model(std::string_view name, const std::string& target,
                                    std::string_view model) {
   const std::uint64_t generation = compiler_.generation();
-  const Template untuned = compiler_.find_template(name);
+  const Template untuned = compiler_.find_template(name, target);
   const std::string wanted = folded(model_for(model));
   if (wanted == kNoModel || templates::steered_slots(untuned.definition()) == 0) return {};
 

@@ -160,8 +160,9 @@ class Walk {
                               const Destination& destination) {
     const bool with_general = compiler_.policy() == OnMiss::fallback && definition.has_fallback();
     const auto add = [&](const templates::Scope& scope) {
-      on_kernel_(
-          {series_.request(definition, scope, destination.target), sweep.template_name, scope});
+      for (const templates::Scope& step : definition.steps(scope))
+        on_kernel_(
+            {series_.request(definition, step, destination.target), sweep.template_name, step});
     };
     const auto on_distinct = [&](const templates::Scope& scope) {
       poll();

@@ -166,7 +166,7 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
       present_location(earlier.provenance.template_location, compiler.settings);
   std::optional<templates::Template> definition;
   try {
-    definition = compiler.find_template(name);
+    definition = compiler.find_template(name, destination.target);
   } catch (const InputError& error) {
     return fmt::format("{}. If the template has moved, set {}", error.what(),
                        compiler.settings.spelling("TEMPLATE_PATH"));
@@ -193,8 +193,9 @@ Answer ask_for_template(const compile::Request& earlier, const Destination& dest
   try {
     std::vector<PlannedKernel> kernels;
     const auto add = [&](const templates::Scope& call) {
-      kernels.push_back(
-          {compiler.request(*definition, call, destination.target, amend), name, call, true});
+      for (const templates::Scope& step : definition->steps(call))
+        kernels.push_back(
+            {compiler.request(*definition, step, destination.target, amend), name, step, true});
     };
     add(scope);
     // An entry keeps only the first dims that asked for it, so any of its winners may be in use.

@@ -65,7 +65,7 @@ std::vector<Plan::Sweep> ModelPlan::sweeps(const Destination& destination,
     bool is_served = false;
     for (const auto& [name, definition] : templates_) {
       if (!definition.has_section(section)) continue;
-      for (Plan::Sweep& sweep : definition.serve(layer, destination.facts)) {
+      for (Plan::Sweep& sweep : definition.on(section).serve(layer, destination.facts)) {
         is_served = true;
         sweep.template_name = name;
         sweep.origin = fmt::format("the model's {}", layer.name);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <iterator>
 #include <optional>
 #include <set>
@@ -42,10 +43,10 @@ constexpr int kMostDeaths = 2;
 struct Candidate {
   TuneCandidate report;
   templates::Scope call;
-  core::KernelRequest wanted;
+  core::CallRequest wanted;
   CallLayout layout;
   std::optional<Kernel> kernel;
-  std::string id;  // Of its binary and its launch.
+  std::string id;  // Of its binaries and its launches.
 };
 
 class Tuner {
@@ -56,7 +57,8 @@ class Tuner {
         device_(device),
         options_(options),
         origin_(device.bound(template_name)),
-        space_(compiler.find_template(template_name.text()), device.info.facts, values),
+        space_(compiler.find_template(template_name.text(), device.info.target), device.info.facts,
+               values),
         report_{.tuning = {.template_name = space_.untuned().name(),
                            .device_model = compiler.tunings.model_for(device.info.name),
                            .target = device.info.target,
@@ -76,6 +78,7 @@ class Tuner {
     if (options_.again) journal.clear();
     for (std::size_t i = 0; i < candidates_.size(); ++i) settle(i, journal);
     keep(decide(journal));
+    device_.workspaces.discard(origin_.id);  // After the refresh, no call finds them again.
     return std::move(report_);
   }
 
@@ -98,7 +101,7 @@ class Tuner {
   // other back end reads.
   void gather() {
     const templates::Template& definition = space_.untuned();
-    std::set<std::pair<Digest, std::string>> seen;
+    std::set<std::pair<std::vector<Digest>, std::string>> seen;
     for (TextValues& values : space_.candidates()) {
       Candidate candidate{{.values = std::move(values), .is_default = candidates_.empty()}};
       try {
@@ -106,9 +109,12 @@ class Tuner {
         TextValues all = space_.given();
         std::ranges::copy(definition.param_texts(candidate.call), std::back_inserter(all));
         candidate.layout = definition.layout(device_.info.facts, borrow(all), {});
-        candidate.wanted = device_.want(origin_, candidate.call);
+        candidate.wanted = device_.want_all(origin_, candidate.call);
         candidate.id = space_.launch_text(candidate.call, origin_.section);
-        if (!seen.emplace(candidate.wanted.request.key, candidate.id).second) continue;
+        std::vector<Digest> keys;
+        for (const core::KernelRequest& step : candidate.wanted.kernels)
+          keys.push_back(step.request.key);
+        if (!seen.emplace(std::move(keys), candidate.id).second) continue;
       } catch (const InputError& error) {
         if (candidate.report.is_default) throw;
         candidate.report.problem = fmt::format("refused: {}", error.what());
@@ -119,15 +125,14 @@ class Tuner {
 
   void compile() {
     std::vector<compile::Request> requests;
-    std::vector<std::vector<Candidate*>> takers;
-    for (Candidate& candidate : candidates_) {
+    const auto index_of = [&](const compile::Request& request) -> std::size_t {
+      return std::ranges::find(requests, request.key, &compile::Request::key) - requests.begin();
+    };
+    for (const Candidate& candidate : candidates_) {
       if (!candidate.report.problem.empty()) continue;
-      const compile::Request& request = candidate.wanted.request;
-      const std::size_t index =
-          std::ranges::find(requests, request.key, &compile::Request::key) - requests.begin();
-      if (index == requests.size()) requests.push_back(request);
-      takers.resize(requests.size());
-      takers[index].push_back(&candidate);
+      for (const core::KernelRequest& step : candidate.wanted.kernels) {
+        if (index_of(step.request) == requests.size()) requests.push_back(step.request);
+      }
     }
     std::vector<compile::Outcome> outcomes(requests.size());
     std::size_t done = 0;
@@ -142,33 +147,40 @@ class Tuner {
         .stop = stop_};
     report_.batches = compiler_.find_or_compile(requests, options).batches;
 
-    for (std::size_t i = 0; i < requests.size(); ++i) {
-      const auto drop = [&](std::string_view what, const Error& error) {
-        for (Candidate* candidate : takers[i])
-          candidate->report.problem = fmt::format("{}: {}", what, error.what());
-      };
+    // Candidates share binaries. A failed outcome is kept, so that it fails each of them.
+    std::vector<std::optional<Binary>> binaries(requests.size());
+    const auto binary_of = [&](const compile::Request& request) -> const Binary& {
+      const std::size_t i = index_of(request);
+      if (!binaries[i]) {
+        binaries[i] = compiler_.accept_for_loading(request, outcomes[i]);
+        report_.compiled += binaries[i]->was_compiled ? 1 : 0;
+      }
+      return *binaries[i];
+    };
+    for (Candidate& candidate : candidates_) {
+      if (!candidate.report.problem.empty()) continue;
       try {
-        load(compiler_.accept_for_loading(requests[i], std::move(outcomes[i])), takers[i]);
+        load(candidate, binary_of);
       } catch (const CompileError& error) {
-        if (i == 0) throw;  // The default's.
-        drop("does not compile", error);
+        if (candidate.report.is_default) throw;
+        candidate.report.problem = fmt::format("does not compile: {}", error.what());
       } catch (const DriverError& error) {
-        if (i == 0) throw;
-        drop("does not load", error);
+        if (candidate.report.is_default) throw;
+        candidate.report.problem = fmt::format("does not load: {}", error.what());
       }
     }
   }
 
-  void load(const Binary& binary, const std::vector<Candidate*>& takers) {
-    report_.compiled += binary.was_compiled ? 1 : 0;
-    for (Candidate* candidate : takers) {
-      candidate->kernel.emplace(device_.load(candidate->wanted, binary));
-      candidate->id = KeyBuilder("candidate/1")
-                          .add("binary", digest_of(binary.bytes))
-                          .add("launch", candidate->id)
-                          .finish()
-                          .hex();
+  void load(Candidate& candidate,
+            const std::function<const Binary&(const compile::Request&)>& binary_of) {
+    KeyBuilder id("candidate/1");
+    for (const core::KernelRequest& step : candidate.wanted.kernels) {
+      const Binary& binary = binary_of(step.request);
+      device_.load(step, binary);
+      id.add("binary", digest_of(binary.bytes));
     }
+    candidate.kernel.emplace(device_.whole(candidate.wanted.id));
+    candidate.id = id.add("launch", candidate.id).finish().hex();
   }
 
   Digest journal_key() {
@@ -246,16 +258,19 @@ class Tuner {
     }
   }
 
-  // A kernel that went wrong may have written over the inputs, or left the device unusable.
+  // A kernel that went wrong may have written over the inputs or a persistent workspace, or left
+  // the device unusable.
   void recover_from(const Candidate& candidate) {
     try {
+      device_.workspaces.discard(origin_.id);
       trial().restore_inputs();
       trial().run(*usual().kernel, usual().layout);
     } catch (const DriverError& error) {
-      throw DeviceLost(fmt::format("{} {}. The device takes no more work from this process; tune "
-                                   "again in a new one to go on without that candidate",
-                                   candidate.wanted.request.name(), candidate.report.problem),
-                       error.code());
+      throw DeviceLost(
+          fmt::format("{} {}. The device takes no more work from this process; tune "
+                      "again in a new one to go on without that candidate",
+                      candidate.wanted.kernels.front().request.name(), candidate.report.problem),
+          error.code());
     }
   }
 

@@ -18,7 +18,8 @@ inline constexpr std::size_t kExpressionLength = 4096;
 inline constexpr std::size_t kNesting = 64;    // Within an expression, and of blocks.
 inline constexpr std::size_t kTags = 100'000;  // In one text.
 inline constexpr std::uint64_t kLoopPasses = 1'000'000;
-inline constexpr std::int64_t kPasses = 64;          // Launches of one call.
+inline constexpr std::size_t kSteps = 16;
+inline constexpr std::int64_t kPasses = 64;          // Launches of one step.
 inline constexpr std::int64_t kStructBytes = 32764;  // All that a CUDA kernel's parameters hold.
 inline constexpr std::size_t kCandidates = 4096;     // For tuning one call.
 

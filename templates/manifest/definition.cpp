@@ -1,3 +1,5 @@
+// Reads a template.json: its params, dims, defaults, requirements, example and fallback.
+
 #include "templates/manifest/definition.hpp"
 
 #include <fmt/core.h>
@@ -12,63 +14,56 @@
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "templates/expression/limits.hpp"
-#include "templates/expression/scalar.hpp"
 #include "templates/manifest/directory.hpp"
 #include "templates/manifest/fields.hpp"
+#include "templates/manifest/reading.hpp"
 
 namespace stoker::templates {
 namespace {
 
-using Origin = TextTemplate::Origin;
 using Role = Variable::Role;
 
 class DefinitionReader {
  public:
-  DefinitionReader(const Json& root, Template::Definition& result)
-      : root_(root), result_(result), symbols_(result.symbols), vocabulary_{result.symbols} {}
+  explicit DefinitionReader(Reading& reading) : reading_(reading) {}
 
   // The order gives params the first slots, and the facts in rendered text the next.
   void read() {
-    check_format(root_);
-    root_.allow_keys({"format", "name", "description", "params", "dims", "require", "args",
-                      "example", "fallback", "layers", "cuda", "ascend"});
     const Json* name = root_.find("name");
     result_.name = name ? name->text() : result_.directory.filename().string();
     if (const Json* description = root_.find("description")) {
       result_.description = description->string();
     }
 
-    for (const Json* param : root_.members_of("params")) read_param(*param);
+    read_params();
     result_.param_count = symbols_.size();
-    read_sections();
+    read_step_code(reading_);
     result_.compiled_count = symbols_.size();
     for (const Json* dim : root_.members_of("dims")) read_dim(*dim);
-    declare_pass();
-    if (const Json* args = root_.find("args")) read_args(*args);
+    declare_pass(reading_);
+    if (const Json* args = root_.find("args")) read_args(reading_, *args);
 
-    for (const auto& [slot, json] : defaults_) read_default(slot, *json);
-    for (const Json* requirement : root_.items_of("require")) read_requirement(*requirement);
-    for (std::size_t i = 0; i < kSectionNames.size(); ++i) {
-      if (!result_.sections[i]) continue;
-      result_.sections[i]->launch =
-          read_launch(root_.at(kSectionNames[i]), static_cast<Section>(i));
-    }
+    for (const auto& [slot, json] : reading_.defaults) read_default(slot, *json);
+    for (const Json* requirement : gather(&Json::items_of, "require"))
+      read_requirement(*requirement);
+    read_step_launches(reading_);
     order_defaults();
     read_example();
     read_fallback();
     for (const Json* use : root_.items_of("layers")) {
-      result_.layers.push_back(LayerUse::read(*use, symbols_));
+      result_.layers.push_back(LayerUse::read(*use, result_));
     }
   }
 
  private:
-  Expression expression(const Json& json, Type type) {
-    return note(read_expression(json, vocabulary_, type));
-  }
-
-  Expression note(Expression expression) {
-    used_ |= expression.uses();
-    return expression;
+  // The members or items of `key`, first the template's and then its section's.
+  std::vector<const Json*> gather(std::vector<const Json*> (Json::*list)(std::string_view) const,
+                                  std::string_view key) const {
+    std::vector<const Json*> all = (root_.*list)(key);
+    for (const Json* section : reading_.sections) {
+      if (section != nullptr) std::ranges::copy((section->*list)(key), std::back_inserter(all));
+    }
+    return all;
   }
 
   std::int64_t typed_value(const Variable& variable, const Json& json) const {
@@ -84,7 +79,7 @@ class DefinitionReader {
     return value;
   }
 
-  void read_limits(const Json& json, Variable& variable) const {
+  void read_limits(const Overlay& json, Variable& variable) const {
     for (const auto& [key, limit] : {std::pair{"min", &variable.min}, {"max", &variable.max}}) {
       const Json* given = json.find(key);
       if (given == nullptr) continue;
@@ -94,7 +89,7 @@ class DefinitionReader {
       *limit = typed_value({variable.name, variable.role, variable.type}, *given);
     }
     if (variable.min && variable.max && !variable.allows(*variable.max)) {
-      json.fail(
+      json.own.fail(
           fmt::format("min is {}, which is above max", symbols_.text(variable, *variable.min)));
     }
   }
@@ -107,12 +102,29 @@ class DefinitionReader {
     json.fail(unknown_name("type", json.string(), known));
   }
 
-  void read_param(const Json& json) {
-    json.allow_keys({"type", "values", "min", "max", "default", "tune", "description"});
-    Variable param{json.key(), Role::param, read_type(json.at("type"))};
+  // A param that both the template and the section have keeps the template's place.
+  void read_params() {
+    const std::vector<const Json*> all = gather(&Json::members_of, "params");
+    for (auto param = all.begin(); param != all.end(); ++param) {
+      (*param)->allow_keys({"type", "values", "min", "max", "default", "tune", "description"});
+      if (symbols_.find((*param)->key())) continue;
+      const auto own = std::ranges::find(param + 1, all.end(), (*param)->key(), &Json::key);
+      read_param(own == all.end() ? Overlay{**param} : Overlay{**own, *param});
+    }
+    for (const std::string_view name : kSectionNames) {
+      const Json* section = root_.find(name);
+      if (section == nullptr) continue;
+      for (const Json* param : section->members_of("params")) {
+        if (!symbols_.find(param->key())) result_.foreign_params.push_back(param->key());
+      }
+    }
+  }
+
+  void read_param(const Overlay& json) {
+    Variable param{json.own.key(), Role::param, read_type(json.at("type"))};
     const auto listed = json.items_of("values");
     if (listed.empty() && (param.type == Type::word || json.find("values"))) {
-      json.fail("\"values\" must list at least one value");
+      json.own.fail("\"values\" must list at least one value");
     }
     // A choice whose values are all integers is an integer, so that expressions can compute with
     // it.
@@ -132,30 +144,15 @@ class DefinitionReader {
 
     auto& tune = result_.tune.emplace_back();
     for (const Json* value : json.items_of("tune")) tune.push_back(allowed_value(param, *value));
-    const std::size_t slot = declare(std::move(param), json);
+    const std::size_t slot = reading_.declare(std::move(param), json.own, json.find("default"));
     if (json.find("default") == nullptr) result_.required |= bit_of(slot);
   }
 
   void read_dim(const Json& json) {
     json.allow_keys({"min", "max", "description"});
     Variable dim{.name = json.key(), .role = Role::dim, .min = 0};
-    read_limits(json, dim);
-    declare(std::move(dim), json);
-  }
-
-  void declare_pass() {
-    for (const std::string_view section : kSectionNames) {
-      const Json* json = root_.find(section);
-      const Json* passes = json ? json->find("passes") : nullptr;
-      if (passes == nullptr || result_.pass_slot) continue;
-      result_.pass_slot = symbols_.declare({.name = "pass", .role = Role::dim}, passes->place());
-    }
-  }
-
-  std::size_t declare(Variable variable, const Json& json) {
-    const std::size_t slot = symbols_.declare(std::move(variable), json.place());
-    if (const Json* given = json.find("default")) defaults_.emplace_back(slot, given);
-    return slot;
+    read_limits({json}, dim);
+    reading_.declare(std::move(dim), json, nullptr);
   }
 
   void read_default(std::size_t slot, const Json& json) {
@@ -167,14 +164,14 @@ class DefinitionReader {
     result_.defaults[slot] =
         is_value
             ? Expression::constant(variable.type, allowed_value(variable, json), text, json.place())
-            : note(Expression::parse(text, json.place(), vocabulary_, &variable));
+            : reading_.note(Expression::parse(text, json.place(), reading_.vocabulary, &variable));
   }
 
   void order_defaults() {
     std::vector<std::size_t> path;
-    for (const auto& [slot, json] : defaults_) place_default(slot, path);
+    for (const auto& [slot, json] : reading_.defaults) place_default(slot, path);
     std::erase_if(result_.default_order, [&](std::size_t slot) {
-      return slot >= result_.param_count && (used_ & bit_of(slot)) == 0;
+      return slot >= result_.param_count && (reading_.used & bit_of(slot)) == 0;
     });
   }
 
@@ -197,300 +194,8 @@ class DefinitionReader {
   void read_requirement(const Json& json) {
     json.allow_keys({"that", "else"});
     const Json* message = json.find("else");
-    result_.requirements.push_back({expression(json.at("that"), Type::boolean),
+    result_.requirements.push_back({reading_.expression(json.at("that"), Type::boolean),
                                     message ? message->string() : "a requirement is not met"});
-  }
-
-  void read_args(const Json& list) {
-    const auto items = list.items();
-    if (items.size() > PackedArguments::kCapacity) {
-      list.fail(fmt::format("over the limit of {} arguments", PackedArguments::kCapacity));
-    }
-    auto& args = result_.args.emplace();
-    for (const Json* json : items) {
-      ArgumentSpec spec = read_arg(*json);
-      if (std::ranges::count(args, spec.name, &ArgumentSpec::name) > 0) {
-        json->fail(fmt::format("there is already an argument '{}'", spec.name));
-      }
-      args.push_back(std::move(spec));
-    }
-    // A shape may name a scalar that comes after its tensor.
-    for (std::size_t i = 0; i < items.size(); ++i) {
-      if (const Json* shape = items[i]->find("shape")) read_shape(*shape, args[i]);
-      if (const Json* strides = items[i]->find("strides")) read_strides(*strides, args[i]);
-      if (const Json* map = items[i]->find("map")) read_map(*map, args[i]);
-      if (const Json* given = items[i]->find("if")) {
-        args[i].condition = expression(*given, Type::boolean);
-      }
-      if (const Json* fill = items[i]->find("fill")) {
-        vocabulary_.loop_variables = {{"index", Type::integer}, {"random", Type::integer}};
-        args[i].fill = Expression::parse(fill->text(), fill->place(), vocabulary_, Type::real);
-        vocabulary_.loop_variables.clear();
-      }
-    }
-    read_overlaps(items);
-  }
-
-  void read_shape(const Json& json, ArgumentSpec& spec) {
-    const auto items = json.items();
-    if (items.size() > Tensor::kMaxRank)
-      json.fail(fmt::format("expected 0 to {} sizes, found {}", Tensor::kMaxRank, items.size()));
-    std::vector<Expression>& shape = spec.shape.emplace();
-    for (const Json* item : items) {
-      if (item->kind() != Json::Kind::string || !item->text().starts_with('*')) {
-        shape.push_back(expression(*item, Type::integer));
-        continue;
-      }
-      if (!shape.empty()) item->fail("only the first size can start with '*'");
-      spec.has_any_rank = true;
-      shape.push_back(note(Expression::parse(std::string_view(item->text()).substr(1),
-                                             item->place(), vocabulary_, Type::integer)));
-    }
-  }
-
-  void read_strides(const Json& json, ArgumentSpec& spec) {
-    if (spec.access == Access::workspace) json.fail("a workspace is dense");
-    if (!spec.shape || spec.shape->size() != json.items().size())
-      json.fail("expected one stride for each size of \"shape\"");
-    spec.strides = read_axes(json, 0, Tensor::kMaxRank);
-  }
-
-  void read_map(const Json& json, ArgumentSpec& spec) {
-    json.allow_keys({"box", "swizzle"});
-    if (spec.access == Access::workspace) json.fail("a workspace cannot be passed as a map");
-    const auto has_map = [](const ArgumentSpec& other) { return other.map.has_value(); };
-    if (std::ranges::count_if(*result_.args, has_map) == PackedArguments::kMostMaps)
-      json.fail(fmt::format("over the limit of {} tensor maps", PackedArguments::kMostMaps));
-    spec.align = Tensor::kMaxAlignment;
-    spec.map = {read_axes(json.at("box"), 1, TensorMapShape::kMaxRank)};
-    if (const Json* swizzle = json.find("swizzle"))
-      spec.map->swizzle = expression(*swizzle, Type::integer);
-  }
-
-  // The tensors that the list `key` of one argument names, with a bit for each of `args`.
-  std::uint64_t named_tensors(const Json& json, std::size_t own, std::string_view key) const {
-    const std::vector<ArgumentSpec>& args = *result_.args;
-    std::vector<std::string> known;
-    for (const ArgumentSpec& spec : args) {
-      if (spec.kind == ArgumentKind::tensor && &spec != &args[own]) known.push_back(spec.name);
-    }
-    std::uint64_t named = 0;
-    for (const Json* name : json.items_of(key)) {
-      if (args[own].access == Access::in)
-        name->fail(fmt::format("\"{}\" belongs on the tensor that the kernel writes", key));
-      if (std::ranges::count(known, name->string()) == 0)
-        name->fail(unknown_name("tensor", name->string(), known));
-      named |= bit_of(std::ranges::find(args, name->string(), &ArgumentSpec::name) - args.begin());
-    }
-    return named;
-  }
-
-  void read_overlaps(std::span<const Json* const> items) {
-    const std::vector<ArgumentSpec>& args = *result_.args;
-    std::vector<std::uint64_t> in_place;
-    std::vector<std::uint64_t> may_overlap;
-    for (std::size_t i = 0; i < args.size(); ++i) {
-      in_place.push_back(named_tensors(*items[i], i, "in_place"));
-      may_overlap.push_back(named_tensors(*items[i], i, "may_overlap"));
-    }
-    for (std::size_t i = 0; i < args.size(); ++i) {
-      if (args[i].access == Access::in) continue;
-      for (std::size_t j = 0; j < args.size(); ++j) {
-        const auto either_names = [&](const std::vector<std::uint64_t>& lists) {
-          return ((lists[i] & bit_of(j)) | (lists[j] & bit_of(i))) != 0;
-        };
-        // Two written tensors make one pair, not two.
-        const bool is_new = args[j].access == Access::in || j < i;
-        if (args[j].kind != ArgumentKind::tensor || !is_new || either_names(may_overlap)) continue;
-        result_.disjoint_pairs.push_back(
-            {static_cast<std::uint8_t>(i), static_cast<std::uint8_t>(j), either_names(in_place)});
-      }
-    }
-  }
-
-  static Access read_access(const Json& json) {
-    Access access = Access::in;
-    for (const auto& [key, meaning] : {std::pair{"out", Access::out},
-                                       {"inout", Access::inout},
-                                       {"workspace", Access::workspace}}) {
-      const Json* given = json.find(key);
-      if (given == nullptr || !given->boolean()) continue;
-      if (access == Access::inout) given->fail("a workspace cannot be \"inout\"");
-      access = meaning;
-    }
-    if (access == Access::workspace && !json.find("shape")) {
-      json.fail("a workspace needs a \"shape\"");
-    }
-    return access;
-  }
-
-  ArgumentSpec read_arg(const Json& json) {
-    json.allow_keys({"name", "tensor", "shape", "strides", "map", "out", "inout", "workspace", "if",
-                     "fill", "in_place", "may_overlap", "scalar", "default", "bytes", "align",
-                     "description"});
-    ArgumentSpec spec{json.at("name").string()};
-    if (const Json* dtype = json.find("tensor")) {
-      json.allow_keys({"name", "tensor", "shape", "strides", "map", "out", "inout", "workspace",
-                       "if", "fill", "in_place", "may_overlap", "align", "description"});
-      spec.kind = ArgumentSpec::Kind::tensor;
-      spec.dtype = expression(*dtype, Type::dtype);
-      spec.access = read_access(json);
-      spec.align = read_align(json, Tensor::kMaxAlignment);
-      if (spec.access == Access::workspace) spec.align = Tensor::kMaxAlignment;
-    } else if (json.find("scalar")) {
-      read_scalar(json, spec);
-    } else if (json.find("bytes")) {
-      read_struct(json, spec);
-    } else {
-      json.fail("an argument needs \"tensor\", \"scalar\" or \"bytes\"");
-    }
-    return spec;
-  }
-
-  void read_scalar(const Json& json, ArgumentSpec& spec) {
-    json.allow_keys({"name", "scalar", "default", "description"});
-    spec.kind = ArgumentSpec::Kind::scalar;
-    spec.dtype = expression(json.at("scalar"), Type::dtype);
-    const auto slot = symbols_.find(spec.name);
-    spec.is_implied = slot && symbols_[*slot].role <= Role::dim;
-    if (!spec.is_implied) {
-      spec.slot = declare(scalar_variable(spec, json.find("default")), json);
-      return;
-    }
-    spec.slot = *slot;
-    const Variable& source = symbols_[*slot];
-    if (source.type >= Type::dtype) {
-      json.fail(fmt::format("a scalar cannot take the value of {}, which is a {}", source.title(),
-                            name_of(source.type)));
-    }
-    if (const Json* given = json.find("default")) {
-      given->fail(fmt::format("this scalar takes the value of {}, so it cannot have a default",
-                              source.title()));
-    }
-  }
-
-  // A scalar whose dtype may be a floating one is held as a real.
-  Variable scalar_variable(const ArgumentSpec& spec, const Json* preset) const {
-    Variable scalar{spec.name, Role::scalar, Type::real};
-    std::vector<std::int64_t> dtypes;
-    if (spec.dtype->uses() == 0) dtypes = {spec.dtype->value({}, symbols_)};
-    if (const auto slot = spec.dtype->bare_slot()) dtypes = symbols_[*slot].values;
-    const auto all = [&](auto test) {
-      return !dtypes.empty() && std::ranges::all_of(dtypes, [&](std::int64_t dtype) {
-        return test(static_cast<DType>(dtype));
-      });
-    };
-    if (all([](DType dtype) { return !is_floating(dtype); })) scalar.type = Type::integer;
-    if (all([](DType dtype) { return dtype == DType::boolean; })) scalar.type = Type::boolean;
-    // An expression's result is signed, so its top bit means a negative number.
-    scalar.is_unsigned = all([](DType dtype) { return dtype == DType::u64; }) &&
-                         (preset == nullptr || read_unsigned(preset->text()));
-    return scalar;
-  }
-
-  static void read_struct(const Json& json, ArgumentSpec& spec) {
-    json.allow_keys({"name", "bytes", "align", "description"});
-    spec.kind = ArgumentSpec::Kind::bytes;
-    const std::int64_t size = json.at("bytes").integer();
-    if (size < 1 || size > limits::kStructBytes) {
-      json.at("bytes").fail(fmt::format("expected 1 to {}, found {}", limits::kStructBytes, size));
-    }
-    spec.size = size;
-    spec.align = read_align(json, size);
-  }
-
-  // 0 if there is none.
-  static std::uint32_t read_align(const Json& json, std::int64_t multiple) {
-    const Json* given = json.find("align");
-    if (given == nullptr) return 0;
-    const std::int64_t align = given->integer();
-    if (align < 1 || !std::has_single_bit<std::uint64_t>(align) || multiple % align != 0) {
-      given->fail(
-          fmt::format("expected a power of two that divides {}, found {}", multiple, align));
-    }
-    return align;
-  }
-
-  void read_sections() {
-    for (const Json* dim : root_.members_of("dims")) vocabulary_.launch_only.push_back(dim->key());
-    for (const Json* arg : root_.items_of("args")) {
-      const Json* name = arg->find("name");
-      if (name && arg->find("scalar")) vocabulary_.launch_only.push_back(name->string());
-    }
-    if (!root_.find("cuda") && !root_.find("ascend")) {
-      root_.fail("a template needs a \"cuda\" or an \"ascend\" section");
-    }
-    for (std::size_t i = 0; i < kSectionNames.size(); ++i) {
-      const Json* json = root_.find(kSectionNames[i]);
-      if (json == nullptr) continue;
-      if (static_cast<Section>(i) == Section::cuda) {
-        json->allow_keys({"source", "entry", "flags", "defines", "include_dirs", "grid", "block",
-                          "smem", "cluster", "cooperative", "dependent", "passes"});
-      } else {
-        json->allow_keys({"source", "entry", "flags", "defines", "include_dirs", "link_flags",
-                          "blocks", "ubuf", "passes"});
-      }
-      result_.sections[i] = SectionSpec{read_code(*json)};
-    }
-    vocabulary_.launch_only.clear();
-  }
-
-  Code read_code(const Json& json) {
-    const auto field = [&](const Json& text) {
-      return TextTemplate::parse(text.text(), Origin::field, text.place(), vocabulary_);
-    };
-    SourceFile source = read_source_file(json.at("source"), result_.directory);
-    Code code{source.path.filename()};
-    code.text = source.path.extension() == ".in"
-                    ? TextTemplate::parse(source.text, Origin::file, source.path, vocabulary_)
-                    : TextTemplate::plain(std::move(source.text));
-    if (const Json* entry = json.find("entry")) code.entry = field(*entry);
-    for (const Json* flag : json.items_of("flags")) code.flags.push_back(field(*flag));
-    for (const Json* flag : json.items_of("link_flags")) code.link_flags.push_back(field(*flag));
-    for (const Json* define : defines_of(json)) {
-      code.defines.emplace_back(define->key(), field(*define));
-    }
-    if (source.path.parent_path() != result_.directory) {
-      code.include_dirs.push_back(source.path.parent_path());
-    }
-    code.include_dirs.push_back(result_.directory);
-    add_include_dirs(json, result_.directory, code.include_dirs);
-    return code;
-  }
-
-  std::vector<Expression> read_axes(const Json& json, std::size_t fewest, std::size_t most) {
-    const auto items = json.items();
-    if (items.size() < fewest || items.size() > most) {
-      json.fail(fmt::format("expected {} to {} sizes, found {}", fewest, most, items.size()));
-    }
-    std::vector<Expression> axes;
-    axes.reserve(items.size());
-    for (const Json* item : items) axes.push_back(expression(*item, Type::integer));
-    return axes;
-  }
-
-  Launch read_launch(const Json& json, Section section) {
-    const auto axes = [&](std::string_view key, std::size_t most) {
-      const Json* given = json.find(key);
-      return given ? read_axes(*given, 1, most) : std::vector<Expression>();
-    };
-    const auto single = [&](std::string_view key, Type type) {
-      const Json* given = json.find(key);
-      return given ? std::optional(expression(*given, type)) : std::nullopt;
-    };
-    if (section == Section::ascend) {
-      return {.grid = axes("blocks", 1),
-              .shared_bytes = single("ubuf", Type::integer),
-              .passes = single("passes", Type::integer)};
-    }
-    if (json.find("grid") && !json.find("block")) json.fail("\"grid\" needs \"block\" too");
-    return {axes("grid", 3),
-            axes("block", 3),
-            axes("cluster", 3),
-            single("smem", Type::integer),
-            single("cooperative", Type::boolean),
-            single("dependent", Type::boolean),
-            single("passes", Type::integer)};
   }
 
   // The slot that a member names, which must be among the first `count`.
@@ -504,13 +209,15 @@ class DefinitionReader {
 
   void read_example() {
     for (const Json* member : root_.members_of("example")) {
+      if (!symbols_.find(member->key()) && result_.is_foreign(member->key())) continue;
       const std::size_t slot = slot_named(*member, symbols_.size(), "name");
       assign(result_.example, slot, allowed_value(symbols_[slot], *member));
     }
   }
 
   void read_fallback() {
-    for (const Json* member : root_.members_of("fallback")) {
+    for (const Json* member : gather(&Json::members_of, "fallback")) {
+      if (result_.is_foreign(member->key())) continue;
       const std::size_t slot = slot_named(*member, result_.param_count, "param");
       Variable unlimited = symbols_[slot];
       unlimited.min = unlimited.max = std::nullopt;
@@ -528,23 +235,67 @@ class DefinitionReader {
     }
   }
 
-  const Json& root_;
-  Template::Definition& result_;
-  Symbols& symbols_;
-  Vocabulary vocabulary_;
-  std::vector<std::pair<std::size_t, const Json*>> defaults_;
-  std::uint64_t used_ = 0;  // The slots that expressions name.
+  Reading& reading_;
+  const Json& root_ = reading_.root;
+  Template::Definition& result_ = reading_.result;
+  Symbols& symbols_ = result_.symbols;
 };
+
+bool needs_own_definition(const Json* section) {
+  return section != nullptr && (section->find("params") || section->find("require") ||
+                                section->find("fallback") || section->find("steps"));
+}
 
 }  // namespace
 
-Template::Definition Template::Definition::read(const fs::path& manifest) {
+Expression Reading::expression(const Json& json, Type type) {
+  return note(read_expression(json, vocabulary, type));
+}
+
+Expression Reading::note(Expression expression) {
+  used |= expression.uses();
+  return expression;
+}
+
+std::vector<Expression> Reading::axes(const Json& json, std::size_t fewest, std::size_t most) {
+  const auto items = json.items();
+  if (items.size() < fewest || items.size() > most) {
+    json.fail(fmt::format("expected {} to {} sizes, found {}", fewest, most, items.size()));
+  }
+  std::vector<Expression> sizes;
+  sizes.reserve(items.size());
+  for (const Json* item : items) sizes.push_back(expression(*item, Type::integer));
+  return sizes;
+}
+
+std::size_t Reading::declare(Variable variable, const Json& place, const Json* preset) {
+  const std::size_t slot = result.symbols.declare(std::move(variable), place.place());
+  if (preset != nullptr) defaults.emplace_back(slot, preset);
+  return slot;
+}
+
+Template::Definitions Template::Definition::read(const fs::path& manifest) {
   const JsonDocument document(read_template_file(manifest, limits::kTemplateBytes), manifest);
-  Definition definition;
-  definition.manifest = manifest;
-  definition.directory = manifest.parent_path();
-  DefinitionReader(document.root(), definition).read();
-  return definition;
+  const Json& root = document.root();
+  check_format(root);
+  root.allow_keys({"format", "name", "description", "params", "dims", "require", "args", "example",
+                   "fallback", "layers", "cuda", "ascend"});
+  const Json* const cuda = root.find("cuda");
+  const Json* const ascend = root.find("ascend");
+  if (!cuda && !ascend) root.fail("a template needs a \"cuda\" or an \"ascend\" section");
+
+  const auto read_for = [&](const Json* first, const Json* second) {
+    auto definition = std::make_shared<Definition>();
+    definition->manifest = manifest;
+    definition->directory = manifest.parent_path();
+    Reading reading{root, *definition, {first, second}};
+    DefinitionReader(reading).read();
+    return definition;
+  };
+  if (cuda && ascend && (needs_own_definition(cuda) || needs_own_definition(ascend)))
+    return {read_for(cuda, nullptr), read_for(nullptr, ascend)};
+  const auto shared = read_for(cuda, ascend);
+  return {cuda ? shared : nullptr, ascend ? shared : nullptr};
 }
 
 }  // namespace stoker::templates

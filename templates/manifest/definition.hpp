@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +22,9 @@ namespace stoker::templates {
 
 inline constexpr std::array<std::string_view, 2> kSectionNames = {"cuda", "ascend"};
 
+// The name under which values choose one of `steps`, and listings show it.
+inline constexpr std::string_view kStepName = "step";
+
 // The slots of `index` and `random` in a `fill`.
 inline constexpr std::size_t kFillIndex = limits::kNames;
 inline constexpr std::size_t kFillRandom = limits::kNames + 1;
@@ -34,6 +38,9 @@ struct Requirement {
 struct ArgumentSpec {
   using Kind = ArgumentKind;
 
+  // What a workspace holds when a call starts.
+  enum class Content : std::uint8_t { undefined, zeroed, persistent };
+
   struct Map {
     std::vector<Expression> box;
     std::optional<Expression> swizzle;
@@ -46,6 +53,7 @@ struct ArgumentSpec {
   std::optional<Expression> condition;           // Of a tensor that only some calls pass.
   std::optional<Expression> fill;                // Names kFillIndex and kFillRandom.
   Access access = Access::in;
+  Content content = Content::undefined;
   std::size_t slot = 0;     // Of a scalar.
   bool is_implied = false;  // A scalar that is named like a param or dim, which no call passes.
   std::uint32_t size = 0;   // Of a struct.
@@ -53,6 +61,9 @@ struct ArgumentSpec {
   bool has_any_rank = false;  // The first of `shape` counts any number of leading dimensions.
   std::optional<std::vector<Expression>> strides;  // Without it, the tensor is dense.
   std::optional<Map> map;                          // Of a tensor that is passed as a tensor map.
+
+  // Stoker owns its memory, so no call passes it.
+  bool is_persistent() const { return content == Content::persistent; }
 };
 
 // Two of `args` that may share no memory, since the kernel writes the first.
@@ -84,14 +95,27 @@ struct Launch {
   std::optional<Expression> passes;
 };
 
-struct SectionSpec {
+// One parameter of a kernel: one of `args`, or else a number that the template works out.
+struct ParameterSpec {
+  std::optional<std::size_t> argument;
+  std::optional<ArgumentSpec::Map> map;
+  std::optional<Expression> dtype;
+  std::optional<Expression> value;
+};
+
+// One kernel of a call. A section without `steps` is one step, which has no name.
+struct Step {
   Code code;
+  std::string name;
+  std::optional<Expression> condition;
   Launch launch;
+  std::vector<ParameterSpec> parameters;
 };
 
 struct Template::Definition {
-  // Reads and checks a template.json and its sources. Throws InputError.
-  static Definition read(const std::filesystem::path& manifest);
+  // Reads and checks a template.json and its sources, for each section. Both share one definition,
+  // unless a section has params, requirements or steps of its own. Throws InputError.
+  static Definitions read(const std::filesystem::path& manifest);
 
   std::string name;
   std::string description;
@@ -111,7 +135,9 @@ struct Template::Definition {
   std::optional<std::vector<ArgumentSpec>> args;
   std::vector<DisjointPair> disjoint_pairs;
   std::optional<std::size_t> pass_slot;  // Of the dim `pass`, which `passes` declares.
-  std::array<std::optional<SectionSpec>, kSectionNames.size()> sections;
+  std::array<std::vector<Step>, kSectionNames.size()> sections;  // Empty for one that it lacks.
+  std::optional<Section> stepped;                                // The section that has `steps`.
+  std::vector<std::string> foreign_params;  // Those that only the other section has.
 
   Scope example;
   Scope fallback;
@@ -122,12 +148,14 @@ struct Template::Definition {
 
   // All of these throw InputError.
   [[noreturn]] void fail(std::string_view message) const;
-  const SectionSpec& section(Section which) const;
-  // Returns nullopt for a fact that the template does not use.
+  // The scope's step, or the first for a whole call.
+  const Step& step(const Scope& scope, Section section) const;
+  // Returns nullopt for a fact that the template does not use, and for another section's param.
   std::optional<std::size_t> slot_of(Name variable) const;
   // What the slot holds for `value`, which must be of its type and within its limits.
   std::int64_t accept(std::size_t slot, const Value& value) const;
   void bind(Scope& scope, std::size_t slot, const Value& value) const;
+  bool is_foreign(std::string_view param) const;
 };
 
 }  // namespace stoker::templates

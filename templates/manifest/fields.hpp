@@ -13,6 +13,22 @@
 
 namespace stoker::templates {
 
+// An object whose keys replace those of another, as a step's replace its section's.
+struct Overlay {
+  const Json& own;
+  const Json* base = nullptr;
+
+  // The object to read `key` from.
+  const Json& holder(std::string_view key) const {
+    return base != nullptr && !own.find(key) && base->find(key) ? *base : own;
+  }
+  const Json* find(std::string_view key) const { return holder(key).find(key); }
+  const Json& at(std::string_view key) const { return holder(key).at(key); }
+  std::vector<const Json*> items_of(std::string_view key) const {
+    return holder(key).items_of(key);
+  }
+};
+
 // Refuses a template or plan of a later format. Call it first: such a file has unknown keys too.
 void check_format(const Json& object);
 

@@ -131,7 +131,7 @@ Plan::Axis evaluate(const LayerUse::Axis& axis, const Symbols& variables, const 
 
 }  // namespace
 
-LayerUse LayerUse::read(const Json& json, const Symbols& variables) {
+LayerUse LayerUse::read(const Json& json, const Template::Definition& definition) {
   json.allow_keys({"kind", "if", "with", "description"});
   const LayerKind& kind = read_kind(json.at("kind"));
   LayerUse use{kind.name};
@@ -142,7 +142,8 @@ LayerUse LayerUse::read(const Json& json, const Symbols& variables) {
     use.condition = read_expression(*condition, vocabulary, Type::boolean);
   }
   for (const Json* axis : json.members_of("with")) {
-    use.with.push_back(read_axis(*axis, variables, vocabulary));
+    if (!definition.symbols.find(axis->key()) && definition.is_foreign(axis->key())) continue;
+    use.with.push_back(read_axis(*axis, definition.symbols, vocabulary));
   }
   return use;
 }

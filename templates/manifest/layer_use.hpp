@@ -19,8 +19,8 @@ struct LayerUse {
     std::vector<std::vector<Expression>> values;
   };
 
-  // `variables` are the template's. Throws InputError.
-  static LayerUse read(const Json& json, const Symbols& variables);
+  // Throws InputError.
+  static LayerUse read(const Json& json, const Template::Definition& definition);
 
   std::string_view kind;
   Symbols symbols;  // The facts that its expressions may name.

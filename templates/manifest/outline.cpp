@@ -1,4 +1,4 @@
-// The steps of a Template that describe a specialization to tools.
+// The parts of a Template that describe a specialization to tools.
 
 #include <algorithm>
 
@@ -17,10 +17,23 @@ std::optional<std::int64_t> value_of(const Expression& expression, const Scope& 
   return expression.value(scope, symbols);
 }
 
-KernelOutline::Arg outline_arg(const Definition& definition, const ArgumentSpec& spec,
+KernelOutline::Arg outline_number(const Symbols& symbols, const ParameterSpec& number,
+                                  const Scope& scope, std::uint64_t fixed) {
+  KernelOutline::Arg arg{.name = number.value->text(), .kind = ArgumentKind::scalar};
+  if (const auto dtype = value_of(*number.dtype, scope, symbols))
+    arg.dtype = static_cast<DType>(*dtype);
+  if ((number.value->uses() & ~fixed) == 0 && number.value->type() != Type::real)
+    arg.value = value_of(*number.value, scope, symbols);
+  return arg;
+}
+
+KernelOutline::Arg outline_arg(const Definition& definition, const ParameterSpec& parameter,
                                const Scope& scope, std::uint64_t fixed) {
+  if (!parameter.argument) return outline_number(definition.symbols, parameter, scope, fixed);
+  const ArgumentSpec& spec = (*definition.args)[*parameter.argument];
   // The outline is of what the kernel receives.
-  if (spec.map) return {.name = spec.name, .kind = ArgumentKind::bytes, .size = sizeof(TensorMap)};
+  if (parameter.map)
+    return {.name = spec.name, .kind = ArgumentKind::bytes, .size = sizeof(TensorMap)};
   KernelOutline::Arg arg{
       .name = spec.name, .kind = spec.kind, .access = spec.access, .size = spec.size};
   if (const auto dtype =
@@ -61,18 +74,22 @@ KernelOutline Template::outline(const Scope& specialized, const Scope& given, Se
                                 bool is_fallback) const {
   const Definition& definition = *definition_;
   const Symbols& symbols = definition.symbols;
-  KernelOutline outline{.manifest = definition.manifest};
+  const Step& step = definition.step(specialized, section);
+  KernelOutline outline{.manifest = definition.manifest, .step = step.name};
   const std::uint64_t fixed = given.bound | (bit_of(definition.compiled_count) - 1);
   if (definition.args) {
     outline.args.emplace();
     // A fallback kernel serves every value of the params that it replaces.
-    for (const ArgumentSpec& spec : *definition.args)
-      outline.args->push_back(outline_arg(definition, spec, specialized, is_fallback ? 0 : fixed));
+    for (const ParameterSpec& parameter : step.parameters)
+      outline.args->push_back(
+          outline_arg(definition, parameter, specialized, is_fallback ? 0 : fixed));
   }
 
-  const Launch& launch = definition.section(section).launch;
+  const Launch& launch = step.launch;
   if (launch.grid.empty()) return outline;
   Scope scope = is_fallback ? fallback(specialized) : specialized;
+  // A step's launch shape need not make sense for a call that skips the step.
+  if (step.condition && value_of(*step.condition, scope, symbols) == 0) return outline;
   const bool counted = launch.passes && value_of(*launch.passes, scope, symbols);
   const std::uint64_t pass_bit = definition.pass_slot ? bit_of(*definition.pass_slot) : 0;
   for (int pass = 0; pass < std::max(1, counted ? passes(scope, section) : 1); ++pass) {

@@ -62,24 +62,37 @@ void check(const Definition& definition, const Requirement& requirement, const S
   }
 }
 
+std::size_t step_named(const Definition& definition, std::string_view name) {
+  const std::vector<Step>& steps = definition.sections[static_cast<int>(*definition.stepped)];
+  const auto step = std::ranges::find(steps, name, &Step::name);
+  if (step != steps.end()) return step - steps.begin() + 1;
+  std::vector<std::string> known;
+  std::ranges::transform(steps, std::back_inserter(known), &Step::name);
+  definition.fail(unknown_name("step", name, known));
+}
+
 }  // namespace
 
 void Definition::fail(std::string_view message) const {
   throw InputError(fmt::format("{}: {}", name, message));
 }
 
-const SectionSpec& Definition::section(Section which) const {
-  const auto index = static_cast<std::size_t>(which);
-  if (!sections[index]) {
+const Step& Definition::step(const Scope& scope, Section section) const {
+  const auto index = static_cast<std::size_t>(section);
+  if (sections[index].empty()) {
     fail(fmt::format("the template has no \"{}\" section, which this target needs; it has \"{}\"",
                      kSectionNames[index], kSectionNames[1 - index]));
   }
-  return *sections[index];
+  return sections[index][std::max<std::size_t>(scope.step, 1) - 1];
+}
+
+bool Definition::is_foreign(std::string_view param) const {
+  return std::ranges::count(foreign_params, param) > 0;
 }
 
 std::optional<std::size_t> Definition::slot_of(Name variable) const {
   const auto slot = symbols.find(variable);
-  if (!slot && !is_fact_name(variable.text())) {
+  if (!slot && !is_fact_name(variable.text()) && !is_foreign(variable.text())) {
     fail(unknown_name("param, dim or scalar", variable.text(), symbols.names()));
   }
   return slot;
@@ -102,12 +115,11 @@ void Definition::bind(Scope& scope, std::size_t slot, const Value& value) const 
   assign(scope, slot, held);
 }
 
-Template::Template(std::shared_ptr<const Definition> definition)
-    : definition_(std::move(definition)) {}
+Template::Template(Definitions by_section)
+    : by_section_(std::move(by_section)), definition_(by_section_[by_section_[0] ? 0 : 1]) {}
 
 Template Template::find(std::string_view name, std::span<const std::filesystem::path> search_path) {
-  return Template(
-      std::make_shared<const Definition>(Definition::read(locate_template(name, search_path))));
+  return Template(Definition::read(locate_template(name, search_path)));
 }
 
 std::vector<std::string> Template::names(std::span<const std::filesystem::path> search_path) {
@@ -122,7 +134,13 @@ std::string Template::location() const {
 }
 
 bool Template::has_section(Section section) const {
-  return definition_->sections[static_cast<std::size_t>(section)].has_value();
+  return by_section_[static_cast<std::size_t>(section)] != nullptr;
+}
+
+Template Template::on(Section section) const {
+  Template result = *this;
+  if (has_section(section)) result.definition_ = by_section_[static_cast<std::size_t>(section)];
+  return result;
 }
 
 Scope Template::scope(const Facts& facts) const {
@@ -137,7 +155,16 @@ Scope Template::scope(const Facts& facts) const {
 
 void Template::bind(Scope& scope, Values values) const {
   for (const auto& [name, value] : values) {
-    if (const auto slot = definition_->slot_of(name)) definition_->bind(scope, *slot, value);
+    if (definition_->stepped && name.hash() == Name(kStepName).hash()) {
+      const std::size_t step = step_named(*definition_, value.text());
+      if (scope.step != 0 && scope.step != step) {
+        definition_->fail(fmt::format("the step cannot be {}, because it is already {}",
+                                      value.text(), step_name(scope)));
+      }
+      scope.step = step;
+    } else if (const auto slot = definition_->slot_of(name)) {
+      definition_->bind(scope, *slot, value);
+    }
   }
 }
 
@@ -181,6 +208,7 @@ Scope Template::with_params(const Scope& base, const Scope& specialized) const {
   Scope scope = base;
   std::ranges::copy(params(specialized), scope.slots.begin());
   scope.bound = (base.bound & ~compiled) | (specialized.bound & compiled);
+  scope.step = specialized.step;
   return scope;
 }
 
@@ -210,7 +238,7 @@ TextValues Template::param_texts(const Scope& scope) const {
 }
 
 Source Template::render(const Scope& scope, const Dialect& dialect) const {
-  const Code& code = definition_->section(dialect.section).code;
+  const Code& code = definition_->step(steps(scope).front(), dialect.section).code;
   const auto text_of = [&](const TextTemplate& text) {
     return text.render(scope, definition_->symbols, dialect);
   };

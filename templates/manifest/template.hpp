@@ -42,19 +42,13 @@ struct Scope {
   std::array<std::int64_t, kSlots> slots{};
   std::uint64_t bound = 0;      // One bit a slot.
   std::uint64_t defaulted = 0;  // The slots that specialize() filled.
+  // One of the template's `steps`, from 1. With 0 it stands for the whole call.
+  std::size_t step = 0;
 };
 
-// A kernel's arguments as a driver takes them. It borrows the call's structs.
+// A call's arguments, checked and in the order of `args`. It borrows the call's structs.
 struct PackedArguments {
   static constexpr std::size_t kCapacity = 64;
-  static constexpr std::size_t kMostMaps = 16;
-
-  // A tensor that the kernel takes as a tensor map.
-  struct Map {
-    TensorMap encoded;  // Left for a driver to fill.
-    TensorMapShape shape;
-    std::size_t parameter;
-  };
 
   std::size_t count = 0;
   std::array<const void*, kCapacity> pointers;
@@ -65,15 +59,29 @@ struct PackedArguments {
   std::array<std::int8_t, kCapacity> places;
   // For a tensor, the bytes that the kernel may touch. `storage` has its address.
   std::array<std::uint64_t, kCapacity> extents;
-  std::size_t map_count = 0;
-  std::array<Map, kMostMaps> maps;
+  // One bit for each tensor that is only read, and for each workspace of these two kinds that the
+  // call needs. A persistent one has no address yet.
+  std::uint64_t inputs = 0;
+  std::uint64_t zeroed = 0;
+  std::uint64_t persistent = 0;
+};
+
+// What one launch passes for one parameter of its kernel.
+struct KernelParameter {
+  enum class Kind : std::uint8_t { number, address, bytes, map };
+
+  Kind kind;
+  std::uint32_t size;
+  std::size_t argument = 0;  // Among `args`, for all but a number.
+  std::uint64_t number = 0;
+  TensorMapShape map{};
 };
 
 struct Layer;
 class Winners;
 
 // A parsed template.json with its sources. Immutable and cheap to copy. Calls throw InputError.
-// The steps of a launch, from bind() to pack(), allocate nothing and compare names by hash.
+// All that a call does, from bind() to parameter(), allocates nothing and compares names by hash.
 class Template {
  public:
   // A path to a directory or to its template.json, or a bare name: a directory in `search_path`,
@@ -87,11 +95,14 @@ class Template {
   std::string location() const;
   TemplateInfo info() const;
   bool has_section(Section section) const;
+  // The template with that section's own params and `require`. Scopes of one section mean nothing
+  // to another. find() gives the first section's.
+  Template on(Section section) const;
 
   // A scope with only the facts bound that the template uses. Copy it for each request.
   Scope scope(const Facts& facts) const;
-  // Sets params, dims, scalars and facts, and checks their limits. A value that is bound already
-  // must agree, a fact aside.
+  // Sets params, dims, scalars, facts and the step, and checks their limits. A value that is bound
+  // already must agree, a fact aside.
   void bind(Scope& scope, Values values) const;
   // Binds what the arguments' dtypes and shapes name. `arguments` follow `args`, without the
   // scalars that are named like a param or dim; a scalar that no other follows directly may be
@@ -111,7 +122,16 @@ class Template {
   // that one fallback kernel serves, dims and scalars aside.
   Scope fallback(const Scope& specialized) const;
 
-  // How many times a call launches the kernel, and which of those launches `scope` is for.
+  // The kernels to compile for a specialization: one scope for each step that a call may run. For a
+  // template without `steps`, or a scope that is of one step already, that is `specialized` itself.
+  std::vector<Scope> steps(const Scope& specialized) const;
+  // These two are 0 and empty for a template without `steps`.
+  std::size_t step_count() const;
+  std::string_view step_name(const Scope& scope) const;
+  // Whether a call runs the scope's step.
+  bool runs(const Scope& scope, Section section) const;
+
+  // How many times a call launches the step's kernel, and which of those launches `scope` is for.
   int passes(const Scope& scope, Section section) const;
   void set_pass(Scope& scope, int pass) const;
   // Sets grid, block, shared_bytes and cluster, and the launch modes that the template asks for.
@@ -122,16 +142,20 @@ class Template {
   // it. The three lists are PackedArguments' `storage`, `extents` and `places`.
   void check_overlaps(const std::uint64_t* addresses, const std::uint64_t* extents,
                       const std::int8_t* places, std::span<const Argument> arguments) const;
-  // After pack(), puts a map in place of the address of each tensor that has one.
-  void shape_maps(const Scope& scope, std::span<const Argument> arguments,
-                  PackedArguments& packed) const;
+  // The parameters of a step's kernel, after pack(). `shaping` has the step, and is the scope that
+  // the kernel was compiled from: `scope`, or its fallback.
+  std::size_t parameter_count(const Scope& shaping, Section section) const;
+  KernelParameter parameter(std::size_t index, const Scope& scope, const Scope& shaping,
+                            Section section, std::span<const Argument> arguments,
+                            const PackedArguments& packed) const;
 
-  // The minimum size of each workspace among `args`, or 0 for one that the call leaves out.
+  // The minimum size of each workspace that a caller passes, or 0 for one that this call leaves
+  // out.
   std::vector<std::size_t> workspace_bytes(const Scope& scope) const;
 
   TextValues param_texts(const Scope& scope) const;
   // The text is the source file's own. The include directories are the template's, then
-  // `include_dirs`.
+  // `include_dirs`. For a whole call of several steps, it is the first step's.
   Source render(const Scope& scope, const Dialect& dialect) const;
 
   // Fills what `values` and `tensors` leave open from the template's `example`.
@@ -141,7 +165,7 @@ class Template {
   std::uint64_t bind_leading(Scope& scope) const;
   // Sets what `scope` leaves open and the template's `example` has.
   void bind_example(Scope& scope) const;
-  // The arguments and launches of a specialization, or of its fallback kernel. Of the dims and
+  // The arguments and launches of one of steps(), or of its fallback kernel. Of the dims and
   // scalars, only those of `given` count as fixed.
   KernelOutline outline(const Scope& specialized, const Scope& given, Section section,
                         bool is_fallback) const;
@@ -173,10 +197,13 @@ class Template {
   const Definition& definition() const { return *definition_; }
 
  private:
-  explicit Template(std::shared_ptr<const Definition> definition);
+  using Definitions = std::array<std::shared_ptr<const Definition>, 2>;
+
+  explicit Template(Definitions by_section);
 
   void apply_defaults(Scope& scope) const;
 
+  Definitions by_section_;  // Null for a section that the template lacks.
   std::shared_ptr<const Definition> definition_;
   std::shared_ptr<const Winners> winners_;
 };

@@ -1,10 +1,11 @@
-// Template::shape_maps(). The driver says only "invalid argument", so its rules are checked here.
+// The shape of a tensor map. The driver says only "invalid argument", so its rules are checked
+// here.
 
 #include "templates/manifest/tensor_map.hpp"
 
 #include <fmt/core.h>
 
-#include "templates/manifest/definition.hpp"
+#include "templates/manifest/arguments.hpp"
 #include "templates/manifest/strides.hpp"
 
 namespace stoker::templates {
@@ -15,21 +16,24 @@ static_assert(std::has_unique_object_representations_v<TensorMapShape>);
 constexpr std::int64_t kMostBoxSize = 256;
 constexpr std::uint64_t kMapAlignment = 16;
 
-TensorMapShape map_shape(const Template::Definition& definition, const Scope& scope,
-                         const ArgumentSpec& spec, const Tensor& given) {
+}  // namespace
+
+TensorMapShape map_shape(const Definition& definition, const Scope& scope, std::string_view name,
+                         const ArgumentSpec::Map& map, const Tensor& given) {
   const auto refuse = [&](const std::string& problem) {
-    definition.fail(fmt::format("cannot make a tensor map of '{}': {}", spec.name, problem));
+    definition.fail(fmt::format("cannot make a tensor map of '{}': {}", name, problem));
   };
-  const std::size_t rank = spec.map->box.size();
+  const std::size_t rank = map.box.size();
   const std::optional<Tensor> tensor =
       given.shape().size() + 1 >= rank ? with_rank(given, rank) : std::nullopt;
   if (!tensor) refuse(fmt::format("it cannot be viewed with {} dimensions", rank));
+  if (reinterpret_cast<std::uintptr_t>(given.data()) % kMapAlignment != 0)
+    refuse(fmt::format("it must start at a multiple of {} bytes", kMapAlignment));
   if (bits_of(given.dtype()) < 8) refuse("maps of 4-bit elements are not supported");
   if (tensor->stride(rank - 1) != 1) refuse("its last dimension is not contiguous");
 
   const std::uint64_t element_bytes = bits_of(given.dtype()) / 8;
-  const std::int64_t swizzle =
-      spec.map->swizzle ? spec.map->swizzle->value(scope, definition.symbols) : 0;
+  const std::int64_t swizzle = map.swizzle ? map.swizzle->value(scope, definition.symbols) : 0;
   if (swizzle != 0 && swizzle != 32 && swizzle != 64 && swizzle != 128)
     refuse(fmt::format("its swizzle is {}; expected 0, 32, 64 or 128", swizzle));
   TensorMapShape shape{.rank = static_cast<std::uint32_t>(rank),
@@ -37,9 +41,9 @@ TensorMapShape map_shape(const Template::Definition& definition, const Scope& sc
                        .swizzle_bytes = static_cast<std::uint32_t>(swizzle)};
   for (std::size_t inner = 0; inner < rank; ++inner) {
     const std::size_t axis = rank - 1 - inner;
-    const std::int64_t box = spec.map->box[axis].value(scope, definition.symbols);
+    const std::int64_t box = map.box[axis].value(scope, definition.symbols);
     if (box < 1 || box > kMostBoxSize) {
-      refuse(fmt::format("'{}' in its box is {}; expected 1 to {}", spec.map->box[axis].text(), box,
+      refuse(fmt::format("'{}' in its box is {}; expected 1 to {}", map.box[axis].text(), box,
                          kMostBoxSize));
     }
     shape.box[inner] = box;
@@ -56,24 +60,6 @@ TensorMapShape map_shape(const Template::Definition& definition, const Scope& sc
                        kMapAlignment, swizzle != 0 ? ", and no more than its swizzle" : ""));
   }
   return shape;
-}
-
-}  // namespace
-
-void Template::shape_maps(const Scope& scope, std::span<const Argument> arguments,
-                          PackedArguments& packed) const {
-  packed.map_count = 0;
-  for (std::size_t i = 0; i < packed.count; ++i) {
-    const ArgumentSpec& spec = (*definition_->args)[i];
-    if (!spec.map) continue;
-    PackedArguments::Map& map = packed.maps[packed.map_count++];
-    map.parameter = i;
-    map.shape = packed.extents[i] == 0 ? TensorMapShape{}
-                                       : map_shape(*definition_, scope, spec,
-                                                   std::get<Tensor>(arguments[packed.places[i]]));
-    packed.pointers[i] = &map.encoded;
-    packed.sizes[i] = sizeof(TensorMap);
-  }
 }
 
 }  // namespace stoker::templates

@@ -93,6 +93,8 @@ TuningSpace::TuningSpace(const Template& untuned, const Facts& facts, Values val
   const Definition& definition = untuned_.definition();
   const std::uint64_t steered = steered_slots(definition);
   untuned_.bind(usual_, values);
+  if (usual_.step != 0)
+    definition.fail("the steps of a call are tuned together, so leave out 'step'");
   for (std::uint64_t slots = definition.example.bound & ~usual_.bound & ~steered; slots != 0;
        slots &= slots - 1) {
     const int slot = std::countr_zero(slots);
@@ -170,15 +172,21 @@ Scope TuningSpace::with(const TextValues& candidate) const {
 std::string TuningSpace::launch_text(const Scope& call, Section section) const {
   const Definition& definition = untuned_.definition();
   std::string text;
-  Scope scope = call;
-  untuned_.bind_leading(scope);
-  for (int pass = 0; pass < untuned_.passes(call, section); ++pass) {
-    untuned_.set_pass(scope, pass);
-    LaunchConfig config;
-    untuned_.shape_launch(scope, section, config);
-    text += fmt::format("{} {} {} {} {} {};", extent_text(config.grid), extent_text(config.block),
-                        extent_text(config.cluster), config.shared_bytes, config.cooperative,
-                        config.dependent);
+  for (Scope& scope : untuned_.steps(call)) {
+    untuned_.bind_leading(scope);
+    if (!untuned_.runs(scope, section)) continue;
+    text += untuned_.step_name(scope);
+    for (int pass = 0; pass < untuned_.passes(scope, section); ++pass) {
+      untuned_.set_pass(scope, pass);
+      LaunchConfig config;
+      untuned_.shape_launch(scope, section, config);
+      text += fmt::format("{} {} {} {} {} {};", extent_text(config.grid), extent_text(config.block),
+                          extent_text(config.cluster), config.shared_bytes, config.cooperative,
+                          config.dependent);
+      for (const ParameterSpec& parameter : definition.step(scope, section).parameters) {
+        if (parameter.value) text += fmt::format("{};", parameter.value->evaluate(scope).value);
+      }
+    }
   }
   if (!definition.args) return text;
   for (const ArgumentSpec& spec : *definition.args) {

@@ -33,16 +33,18 @@ std::uint64_t slots_beside(const Definition& definition, std::uint64_t slots) {
   return beside;
 }
 
-// The params that do not affect the compiled source, not even through another param's default.
+// The params that do not affect what is compiled, not even through another param's default.
 std::uint64_t unrendered_params(const Definition& definition) {
   std::uint64_t rendered = 0;
   for (const auto& section : definition.sections) {
-    if (!section) continue;
-    const Code& code = section->code;
-    rendered |= code.text.uses() | code.entry.uses();
-    for (const TextTemplate& flag : code.flags) rendered |= flag.uses();
-    for (const TextTemplate& flag : code.link_flags) rendered |= flag.uses();
-    for (const auto& define : code.defines) rendered |= define.second.uses();
+    for (const Step& step : section) {
+      const Code& code = step.code;
+      rendered |= code.text.uses() | code.entry.uses();
+      if (step.condition) rendered |= step.condition->uses();
+      for (const TextTemplate& flag : code.flags) rendered |= flag.uses();
+      for (const TextTemplate& flag : code.link_flags) rendered |= flag.uses();
+      for (const auto& define : code.defines) rendered |= define.second.uses();
+    }
   }
   const std::vector<std::size_t>& order = definition.default_order;
   for (auto slot = order.rbegin(); slot != order.rend(); ++slot) {

@@ -207,6 +207,29 @@ TEST_CASE_FIXTURE(Fixture,
   CHECK(later.counters().compiled == 0);
 }
 
+TEST_CASE_FIXTURE(Fixture, "steps run in order, on a zeroed and a persistent workspace") {
+  const Buffer<int> x(device, Ints(3 * kLineWords, 1));
+  const Buffer<int> y = lines(3);
+  const Buffer<int> sums(device, Ints(3 * kLineWords, -1));
+  const auto tensor = [](const Buffer<int>& buffer) {
+    return Tensor(buffer.data(), DType::i32, {3, kLineWords});
+  };
+  void* const stream = subject.make_stream();
+  for (int calls = 0; calls < 3; ++calls) {
+    device.call(kKernels + "/two_steps", {tensor(x), tensor(y), tensor(sums)}, {.stream = stream});
+    if (subject.runs_code()) {
+      CHECK(heads(y, stream) == Ints(3, (subject.speaks_ascend_c() ? 201 : 101) + calls));
+      continue;
+    }
+    CHECK(heads(sums, stream) == Ints(3));
+    const std::vector<doubles::Launch> launches = subject.take_launches();
+    REQUIRE(launches.size() == 2);
+    CHECK(launches[0].arguments == std::vector{bytes_of(x.data()), bytes_of(sums.data())});
+    CHECK(launches[1].arguments.at(2) == bytes_of(y.data()));
+    CHECK(launches[1].stream == stream);
+  }
+}
+
 TEST_CASE_FIXTURE(Fixture, "rmsnorm agrees with its formula") {
   constexpr int kRows = 5;
   constexpr int kCols = 1000;

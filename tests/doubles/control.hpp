@@ -56,8 +56,9 @@ class Control {
   virtual void reset(const Machine& machine) = 0;
   // The launches since the last call.
   virtual std::vector<Launch> take_launches() = 0;
-  // How often a function was called. Besides, "create context" counts the contexts made, and
-  // "load at launch" the kernels that were not on their device until they were launched.
+  // How often a function was called. Besides, "create context" counts the contexts made,
+  // "captured copy or memset" those that went into a graph, and "load at launch" the kernels that
+  // were not on their device until they were launched.
   virtual int calls(const std::string& function) = 0;
   virtual void fail_next(const std::string& function, int status) = 0;
   // The next launch is accepted, and the device reports `status` when it is waited for.

@@ -77,7 +77,7 @@ class FakeBackend : public backends::Backend {
 
     void launch(const LaunchConfig& config, const void* const* pointers,
                 std::span<const std::uint32_t> /*sizes*/,
-                std::span<const Argument> /*call*/) const override {
+                const backends::CallMemory* /*call*/) const override {
       hooks.on_launch(entry, config, pointers);
     }
 
@@ -123,7 +123,7 @@ class FakeBackend : public backends::Backend {
     void copy_within(int /*device*/, void* to, const void* from, std::size_t bytes) override {
       std::memcpy(to, from, bytes);
     }
-    void clear(int /*device*/, void* memory, std::size_t bytes) override {
+    void clear(int /*device*/, void* memory, std::size_t bytes, void* /*stream*/) override {
       std::memset(memory, 0, bytes);
     }
     std::unique_ptr<backends::Event> make_event(int /*device*/) override {

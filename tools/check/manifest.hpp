@@ -19,7 +19,7 @@ class Manifest {
  public:
   explicit Manifest(const KernelOutline& kernel);
 
-  // Of `key` in the kernel's section, or else of the section.
+  // Of `key` in the kernel's step or section, or else of the step.
   Place field(std::string_view key) const;
   bool has(std::string_view key) const;
   Place args() const;
@@ -28,12 +28,14 @@ class Manifest {
   std::optional<std::int64_t> limit(std::string_view name, std::string_view which) const;
 
  private:
+  const Json* find(std::string_view key) const;
   Place place_of(const Json& json, std::string_view word) const;
 
   std::string file_;
   std::string text_;
   std::unique_ptr<JsonDocument> document_;
   const Json* section_ = nullptr;
+  const Json* step_ = nullptr;  // The section itself, if it has no steps.
 };
 
 }  // namespace stoker::check

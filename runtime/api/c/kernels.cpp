@@ -104,6 +104,15 @@ stoker_status stoker_kernel_describe(const stoker_kernel* kernel, stoker_kernel_
   });
 }
 
+stoker_status stoker_kernel_launch_values(const stoker_kernel* kernel,
+                                          const stoker_launch_config* config,
+                                          const stoker_value* arguments, size_t count) {
+  return guarded([&] {
+    kernel_of(kernel).launch_arguments(config_of(config),
+                                       ArgumentList(arguments, count, "arguments").list());
+  });
+}
+
 stoker_status stoker_kernel_launch(const stoker_kernel* kernel, const stoker_launch_config* config,
                                    const void* const* pointers, const uint32_t* sizes,
                                    size_t count) {

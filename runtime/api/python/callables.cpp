@@ -115,9 +115,7 @@ void launch_kernel(KernelObject& self, const Given& given) {
   const RawLaunch launch(info, *self.types, given, self.home.session->host_memory());
   const DeviceInfo& device = self.home.device.info();
   Session::check_reach(device, launch.tensors);
-  run(device, [&] {
-    self.kernel.launch_packed(launch.config, launch.pointers.items().data(), launch.sizes.items());
-  });
+  run(device, [&] { self.kernel.launch_arguments(launch.config, launch.arguments.items()); });
   launch.tensors.mark_written();
 }
 

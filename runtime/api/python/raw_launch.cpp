@@ -2,12 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <bit>
-#include <cmath>
 #include <optional>
-
-#include "templates/expression/scalar.hpp"
 
 namespace stoker::python {
 namespace {
@@ -36,53 +32,19 @@ Dim3 read_extent(nb::handle object, std::string_view name) {
   return {axis(0), axis(1), axis(2)};
 }
 
-bool is_address(ParameterType type) {
-  return type == ParameterType::pointer || type == ParameterType::const_pointer;
-}
-
-bool is_floating(ParameterType type) {
-  return type == ParameterType::real || type == ParameterType::f16 || type == ParameterType::bf16;
-}
-
-std::string type_text(ParameterType type, std::uint32_t size) {
-  using enum ParameterType;
-  if (is_address(type)) return "a pointer";
-  if (type == boolean) return "a bool";
-  if (type == bf16) return "a bf16";
-  return fmt::format("{}{}",
-                     is_floating(type)        ? "an f"
-                     : type == signed_integer ? "an i"
-                                              : "a u",
-                     8 * size);
-}
-
-// These two give std::nullopt for a number that the type cannot hold.
-
-std::optional<std::uint64_t> integer_bits(nb::handle number, ParameterType type,
-                                          std::uint32_t size) {
-  if (nb::isinstance<nb::float_>(number)) {
-    const auto real = nb::cast<double>(number);
-    if (is_address(type) || !std::isfinite(real) || std::trunc(real) != real) return std::nullopt;
-    return integer_bits(nb::int_(number), type, size);
+// A Value has no room for Python's largest integers, and takes a negative one for any 64 bits.
+std::optional<std::uint64_t> bits_of_number(nb::handle number, ParameterType type,
+                                            std::uint32_t size) {
+  if (nb::isinstance<nb::float_>(number) || is_floating(type)) {
+    double real = 0;
+    return nb::try_cast(number, real) ? number_bits(real, type, size) : std::nullopt;
   }
-  const int unused = type == ParameterType::boolean ? 63 : 64 - 8 * static_cast<int>(size);
   if (type == ParameterType::signed_integer) {
     std::int64_t value = 0;
-    if (nb::try_cast(number, value) && value << unused >> unused == value) return value;
-  } else {
-    std::uint64_t value = 0;
-    if (nb::try_cast(number, value) && value << unused >> unused == value) return value;
+    return nb::try_cast(number, value) ? number_bits(value, type, size) : std::nullopt;
   }
-  return std::nullopt;
-}
-
-std::optional<std::uint64_t> real_bits(nb::handle number, ParameterType type, std::uint32_t size) {
-  double value = 0;
-  if (!nb::try_cast(number, value)) return std::nullopt;
-  if (size == 8) return std::bit_cast<std::uint64_t>(value);
-  return templates::encode_real(value, type == ParameterType::real  ? DType::f32
-                                       : type == ParameterType::f16 ? DType::f16
-                                                                    : DType::bf16);
+  std::uint64_t value = 0;
+  return nb::try_cast(number, value) ? number_bits(value, type, size) : std::nullopt;
 }
 
 // `number` is an int or a float. `size` is 0 where the binary does not say.
@@ -94,9 +56,7 @@ std::uint64_t convert(nb::handle number, ParameterType type, std::uint32_t size,
         "that parameter's type",
         size == 0 ? "size" : "type"));
   }
-  const auto bits =
-      is_floating(type) ? real_bits(number, type, size) : integer_bits(number, type, size);
-  if (bits) return *bits;
+  if (const auto bits = bits_of_number(number, type, size)) return *bits;
   slot.refuse(fmt::format("is {}, which does not fit its parameter, {}", nb::repr(number).c_str(),
                           type_text(type, size)));
 }
@@ -152,9 +112,8 @@ void RawLaunch::add(PyObject* object, ParameterType type, std::uint32_t size, co
       slot.refuse(fmt::format("is {}, but its parameter is no pointer; pass a number",
                               object == Py_None ? "None" : "a tensor"));
     }
-    const void* const address =
-        object == Py_None ? nullptr : tensors.read_address(object, route, slot);
-    return add_word(std::bit_cast<std::uintptr_t>(address), sizeof(void*));
+    arguments.add(object == Py_None ? Tensor() : tensors.read_memory(object, route, slot));
+    return;
   }
   // Where the parameter's type is not known, a NumPy or ctypes scalar's own type is trusted.
   if (PyLong_Check(object) || (type != ParameterType::unknown && size != 0)) {
@@ -168,14 +127,11 @@ void RawLaunch::add(PyObject* object, ParameterType type, std::uint32_t size, co
       return add_word(convert(number, type, size, slot), size);
     }
   }
-  const Bytes bytes = tensors.read_bytes(object, slot);
-  pointers.add(bytes.data);
-  sizes.add(static_cast<std::uint32_t>(std::min<std::size_t>(bytes.size, UINT32_MAX)));
+  arguments.add(tensors.read_bytes(object, slot));
 }
 
 void RawLaunch::add_word(std::uint64_t word, std::uint32_t size) {
-  pointers.add(&words_.add(word));
-  sizes.add(size);
+  arguments.add(Bytes{&words_.add(word), size});
 }
 
 }  // namespace stoker::python

@@ -17,8 +17,7 @@ class RawLaunch {
 
   TensorReader tensors;
   LaunchConfig config;
-  ShortList<const void*> pointers;
-  ShortList<std::uint32_t> sizes;
+  ShortList<Argument> arguments;  // Numbers have become bytes.
 
  private:
   void configure(const Given& given);

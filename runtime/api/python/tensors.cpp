@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <functional>
+#include <numeric>
 #include <span>
 
 namespace stoker::python {
@@ -247,16 +249,20 @@ Tensor TensorReader::read(PyObject* object, Route route, const Slot& slot) {
 }
 
 // A raw launch passes no strides.
-const void* TensorReader::read_address(PyObject* object, Route route, const Slot& slot) {
+Tensor TensorReader::read_memory(PyObject* object, Route route, const Slot& slot) {
   if (route.kind == Route::Kind::numpy) {
     const numpy::Array& array = view_array(object, slot);
     if ((array.flags & numpy::Array::kContiguous) == 0)
       refuse_strides(slot, array.rank, array.shape, array.strides, "bytes");
-    return array.data;
+    const auto bytes = nb::cast<std::int64_t>(nb::handle(object).attr("nbytes"));
+    return {array.data, DType::u8, {bytes}};
   }
   const dlpack::Tensor tensor = view(object, route, slot);
   require_dense(tensor, slot);
-  return tensor.data;
+  const std::int64_t bits =
+      std::reduce(tensor.shape, tensor.shape + tensor.rank,
+                  std::int64_t{tensor.bits} * tensor.lanes, std::multiplies());
+  return {tensor.data, DType::u8, {(bits + 7) / 8}};
 }
 
 Bytes TensorReader::read_bytes(PyObject* object, const Slot& slot) {

@@ -54,8 +54,8 @@ class TensorReader {
   void use_stream(nb::handle stream);
 
   Tensor read(PyObject* object, Route route, const Slot& slot);
-  // For a raw launch, which takes any dtype and rank.
-  const void* read_address(PyObject* object, Route route, const Slot& slot);
+  // For a raw launch, which takes any dtype and rank: the tensor's memory as bytes.
+  Tensor read_memory(PyObject* object, Route route, const Slot& slot);
   Bytes read_bytes(PyObject* object, const Slot& slot);
 
   // Tells autograd that the outputs change. Call it once the launch has been accepted.

@@ -140,9 +140,17 @@ class AclDriver final : public Driver {
                "copy within a device");
   }
 
-  void clear(int device, void* memory, std::size_t bytes) override {
+  void clear(int device, void* memory, std::size_t bytes, void* stream) override {
     const Visit visit(npu(device));
-    api_.check(api_.aclrtMemsetAsync(memory, bytes, 0, bytes, nullptr), "clear device memory");
+    api_.check(api_.aclrtMemsetAsync(memory, bytes, 0, bytes, stream), "clear device memory");
+  }
+
+  // A plain copy belongs to no stream, so no capture sees it.
+  void clear_now(int device, void* memory, std::size_t bytes) override {
+    const std::vector<char> zeros(bytes);
+    const Visit visit(npu(device));
+    api_.check(api_.aclrtMemcpy(memory, bytes, zeros.data(), bytes, CopyKind::to_device),
+               "clear device memory");
   }
 
   std::unique_ptr<Event> make_event(int device) override {

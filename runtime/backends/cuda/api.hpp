@@ -61,6 +61,8 @@ enum class MapElement : int {
 // The size of a tensor map's fetches into L2, as DeepGEMM has it.
 inline constexpr int kMapPromotes256Bytes = 3;
 
+inline constexpr unsigned kNonBlockingStream = 1;
+
 enum class CaptureMode : int { relaxed = 2 };
 enum class CaptureStatus : int { none = 0 };
 
@@ -126,6 +128,8 @@ inline constexpr std::uint64_t kLegacyStreamFunctions = 1;
   X(cuEventRecord, 2000, Handle, Handle)                                                          \
   X(cuEventElapsedTime, 2000, float*, Handle, Handle)                                             \
   X(cuEventDestroy, 4000, Handle)                                                                 \
+  X(cuStreamCreate, 2000, Handle*, unsigned)                                                      \
+  X(cuStreamDestroy, 4000, Handle)                                                                \
   X(cuStreamIsCapturing, 10000, Handle, CaptureStatus*)                                           \
   X(cuStreamSynchronize, 2000, Handle)
 

@@ -160,9 +160,19 @@ class CudaDriver final : public Driver {
                "copy within a device");
   }
 
-  void clear(int device, void* memory, std::size_t bytes) override {
+  void clear(int device, void* memory, std::size_t bytes, void* stream) override {
+    const Gpu::Scope scope(gpu(device));
+    api_.check(api_.cuMemsetD8Async(address_of(memory), 0, bytes, stream), "clear device memory");
+  }
+
+  // The default stream waits for other streams, and that would spoil a capture on one of them.
+  void clear_now(int device, void* memory, std::size_t bytes) override {
     const Visit visit(gpu(device));
-    api_.check(api_.cuMemsetD8Async(address_of(memory), 0, bytes, nullptr), "clear device memory");
+    Handle created = nullptr;
+    api_.check(api_.cuStreamCreate(&created, kNonBlockingStream), "create a stream");
+    const std::unique_ptr<void, Status (*)(Handle)> stream(created, api_.cuStreamDestroy);
+    clear(device, memory, bytes, stream.get());
+    synchronize(device, stream.get());
   }
 
   std::unique_ptr<Event> make_event(int device) override {

@@ -72,8 +72,7 @@ class CudaFunction final : public Function {
   }
 
   void launch(const LaunchConfig& config, const void* const* pointers,
-              std::span<const std::uint32_t> /*sizes*/,
-              std::span<const Argument> /*call*/) const override {
+              std::span<const std::uint32_t> /*sizes*/, const CallMemory* /*call*/) const override {
     std::array<LaunchAttribute, 3> attributes;
     std::uint32_t count = 0;
     if (config.cluster != Dim3{}) {

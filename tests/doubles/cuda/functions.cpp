@@ -235,6 +235,13 @@ int cuStreamIsCapturing(void* handle, int* status) {
   });
 }
 
+int cuStreamDestroy(void* handle) {
+  return guarded(__func__, [&](State& s) -> int {
+    const auto is_it = [&](const Stream& stream) { return &stream == handle; };
+    return s.streams.remove_if(is_it) != 0 ? kSuccess : kInvalidHandle;
+  });
+}
+
 int cuStreamSynchronize(void* stream) {
   return guarded(__func__, [&](State& s) { return wait_for(s, stream); });
 }
@@ -259,6 +266,11 @@ template <typename Work>
 int enqueue(State& s, void* stream, const Work& work) {
   Context* context = nullptr;
   if (const int status = s.enter_stream(stream, context)) return status;
+  // Captured work becomes a node of the graph, and does not run now.
+  if (const Stream* own = find_handle(s.streams, stream); own != nullptr && own->capture) {
+    s.note("captured copy or memset");
+    return kSuccess;
+  }
   s.clock += State::kUsualSeconds;
   return work() ? kSuccess : kInvalidValue;
 }
@@ -433,6 +445,7 @@ STAND_IN_EXPORT int cuCtxSetCurrent(void* handle) {
 STAND_IN_EXPORT int cuStreamCreate(void** stream, unsigned flags) {
   return guarded(__func__, [&](State& s) -> int {
     if (s.current() == nullptr) return kInvalidContext;
+    if (flags > 1) return kInvalidValue;
     return give(stream, &s.streams.emplace_back(Stream{s.current(), (flags & 1) == 0}));
   });
 }
@@ -508,6 +521,8 @@ STAND_IN_EXPORT int cuGetProcAddress_v2(const char* name, void** address, int ve
       ENTRY(cuEventRecord, 2000),
       ENTRY(cuEventElapsedTime, 2000),
       ENTRY(cuEventDestroy, 4000),
+      ENTRY(cuStreamCreate, 2000),
+      ENTRY(cuStreamDestroy, 4000),
       ENTRY(cuStreamIsCapturing, 10000),
       ENTRY(cuStreamSynchronize, 2000),
   };

@@ -10,7 +10,7 @@ namespace {
 
 using namespace templates;
 
-void use(const Template& kernel) {
+void use(const Template& kernel, Section section) {
   const Facts facts = {{"device.sm_count", 132}, {"target.arch", 90}};
   const CallLayout layout = kernel.layout(facts, {}, {});
   Scope scope = kernel.scope(facts);
@@ -20,14 +20,12 @@ void use(const Template& kernel) {
   for (const CallLayout::TensorSpec& tensor : layout.tensors) {
     if (tensor.fill) accepts<InputError>([&] { tensor.fill(7, 0x7fffffff); });
   }
-  for (const Section section : {Section::cuda, Section::ascend}) {
-    accepts<InputError>([&] {
-      const Dialect dialect{section, [](DType dtype) { return name_of(dtype); }};
-      kernel.render(kernel.fallback(scope), dialect);
-      const TuningSpace space(kernel, facts, {});
-      space.launch_text(space.with(space.candidates().back()), section);
-    });
-  }
+  accepts<InputError>([&] {
+    const Dialect dialect{section, [](DType dtype) { return name_of(dtype); }};
+    kernel.render(kernel.fallback(scope), dialect);
+    const TuningSpace space(kernel, facts, {});
+    space.launch_text(space.with(space.candidates().back()), section);
+  });
 }
 
 bool run(std::string_view input) {
@@ -36,7 +34,7 @@ bool run(std::string_view input) {
   return accepts<InputError>([&] {
     const Template kernel = Template::find(directory.native(), {});
     kernel.info();
-    use(kernel);
+    for (const Section section : {Section::cuda, Section::ascend}) use(kernel.on(section), section);
   });
 }
 
@@ -63,7 +61,10 @@ Target template_target() {
   "cuda": {"source": "k.cu.in", "entry": "k<{{dtype}}, {{act}}, {{tile}}>", "passes": 2,
            "flags": ["{% if biased %}-g{% endif %}"], "defines": {"N": "{{cols}}"},
            "grid": ["rows + pass", 2], "block": "tile", "smem": "cols * sizeof(dtype)"},
-  "ascend": {"source": "k.cu.in", "blocks": "min(rows, 8)"}})json"},
+  "ascend": {"source": "k.cu.in", "blocks": "min(rows, 8)",
+             "params": {"tile": {"default": 16}}, "require": {"that": "tile > 0"},
+             "steps": [{"name": "a", "args": ["x", {"scalar": "u32", "value": "rows"}]},
+                       {"name": "b", "if": "rows > 1", "entry": "b"}]}})json"},
           run};
 }
 

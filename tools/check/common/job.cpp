@@ -22,7 +22,7 @@ FIELDS(Source, text, entry, flags, include_dirs)
 FIELDS(KernelOutline::Arg, name, kind, access, dtype, size, value)
 FIELDS(KernelOutline::Size, value, varies)
 FIELDS(KernelOutline::Launch, grid, block, cluster, shared_bytes)
-FIELDS(KernelOutline, name, target, section, facts, source, manifest, args, launches)
+FIELDS(KernelOutline, name, target, section, facts, source, manifest, step, args, launches)
 
 namespace check {
 
@@ -45,7 +45,7 @@ FIELDS(Job, kernels, headers, file, arguments, lists_kernels)
 namespace {
 
 // Raise the last number when a field above changes.
-constexpr std::string_view kFormat = "stoker-check " STOKER_VERSION " 2";
+constexpr std::string_view kFormat = "stoker-check " STOKER_VERSION " 3";
 
 // CBOR rather than JSON text, because a path or a line of a header need not be UTF-8.
 std::string write(const nlohmann::json& item) {

@@ -38,18 +38,20 @@ std::string describe_access(Range access, bool writes, Range whole, const std::s
                      whole.end - whole.begin);
 }
 
-std::string tensor_named(std::size_t argument) {
-  return fmt::format("argument {}, a tensor", argument + 1);
+std::string tensor_named(std::optional<std::size_t> argument) {
+  return argument ? fmt::format("argument {}, a tensor", *argument + 1) : "a persistent workspace";
 }
 
 }  // namespace
 
-Bounds::Bounds(std::span<const Argument> call, const Allocations& allocations, SharedObject& object)
-    : object(object), call_(call), allocations_(allocations) {
-  for (std::size_t i = 0; i < call.size(); ++i) {
-    const auto* tensor = std::get_if<Tensor>(&call[i]);
+Bounds::Bounds(const CallMemory& call, const Allocations& allocations, SharedObject& object)
+    : object(object), call_(call.arguments), allocations_(allocations) {
+  for (std::size_t i = 0; i < call_.size(); ++i) {
+    const auto* tensor = std::get_if<Tensor>(&call_[i]);
     if (tensor != nullptr && !tensor->is_absent()) tensors_.push_back({range_of(*tensor), i});
   }
+  for (const Bytes& bytes : call.workspaces)
+    tensors_.push_back({Range::of(bytes.data, bytes.size)});
 }
 
 Bounds::Verdict Bounds::judge_write(Range access) const {

@@ -16,11 +16,12 @@
 #include <host/abi.h>
 #include "runtime/backends/cpu/common/allocations.hpp"
 #include "runtime/backends/cpu/common/shared_object.hpp"
+#include "runtime/backends/driver.hpp"
 
 namespace stoker::backends::cpu {
 
-// The memory that one launch may write. A template's call knows the size of each tensor. A raw
-// launch has only pointers, so it is held to the ends of the driver's own allocations. Thread-safe.
+// The memory that one launch may write. A call knows the size of each tensor. A launch
+// with bare pointers is held to the ends of the driver's own allocations. Thread-safe.
 class Bounds {
  public:
   // A range that holds the access, or else why it is out of bounds.
@@ -29,8 +30,7 @@ class Bounds {
     std::string problem;
   };
 
-  // `call` is empty for a raw launch.
-  Bounds(std::span<const Argument> call, const Allocations& allocations, SharedObject& object);
+  Bounds(const CallMemory& call, const Allocations& allocations, SharedObject& object);
 
   Verdict judge_write(Range access) const;
   // For an access through a pointer that started at `origin`. Empty unless that is in a tensor or
@@ -42,7 +42,7 @@ class Bounds {
  private:
   struct TensorRange {
     Range range;
-    std::size_t argument;
+    std::optional<std::size_t> argument;  // Unset for a persistent workspace.
   };
 
   Verdict judge_by_allocations(Range access) const;

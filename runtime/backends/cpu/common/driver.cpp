@@ -60,8 +60,7 @@ class CpuFunction final : public Function {
       : machine_(std::move(machine)), object_(std::move(object)), kernel_(std::move(kernel)) {}
 
   void launch(const LaunchConfig& requested, const void* const* pointers,
-              std::span<const std::uint32_t> /*sizes*/,
-              std::span<const Argument> call) const override {
+              std::span<const std::uint32_t> /*sizes*/, const CallMemory* call) const override {
     const auto& descriptor =
         *static_cast<stoker_host::Descriptor*>(object_->at(kernel_.descriptor));
     const LaunchConfig config =
@@ -76,7 +75,7 @@ class CpuFunction final : public Function {
             ? blocks
             : std::min<std::uint64_t>(blocks / config.cluster.volume(), machine_->cores);
 
-    const Bounds bounds(call, machine_->allocations, *object_);
+    const Bounds bounds(call != nullptr ? *call : CallMemory{}, machine_->allocations, *object_);
     Grid grid(descriptor, object_->at(kernel_.function), pointers, bounds, config, workers,
               machine_->time_limit);
     if (!machine_->flavour.run(machine_->target, grid)) {
@@ -179,7 +178,7 @@ class CpuDriver final : public Driver {
   void copy_within(int device, void* to, const void* from, std::size_t bytes) override {
     copy_in(device, to, from, bytes);
   }
-  void clear(int /*device*/, void* memory, std::size_t bytes) override {
+  void clear(int /*device*/, void* memory, std::size_t bytes, void* /*stream*/) override {
     std::memset(memory, 0, bytes);
   }
   std::unique_ptr<Event> make_event(int /*device*/) override {
