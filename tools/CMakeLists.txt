@@ -1,4 +1,5 @@
 add_subdirectory(common)
+add_subdirectory(virtual_gpu)
 add_subdirectory(check)
 add_subdirectory(cli)
 add_subdirectory(wrappers)

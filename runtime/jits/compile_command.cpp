@@ -116,6 +116,10 @@ const Argument& check_is_one_compile(const Arguments& arguments, const Arguments
   if (operands == 0) throw PassOn("a question", other);
   if (sources.empty() && (!has_phase || first_with(arguments, Role::link) != nullptr))
     throw PassOn("a link", other);
+  for (const Argument& argument : arguments) {
+    if (argument.joined() == "-march=native")
+      throw PassOn("the option -march=native", compile_for_this_cpu);
+  }
   if (!has_phase) throw PassOn("a compile and a link in one call");
   if (sources.empty()) throw PassOn("an input that is not C, C++ or CUDA source");
   if (operands > 1) throw PassOn("several sources in one call");

@@ -378,6 +378,8 @@ class Tuner {
 }  // namespace tune
 
 TuneReport Runtime::tune(Name template_name, Values values, const TuneOptions& options) {
+  if (!state_->compiler.settings.variable("STOKER_VIRTUAL_GPU").empty())
+    throw DriverError("the virtual GPU runs no kernel, so it cannot time one; tune on a real GPU");
   core::DeviceState& device =
       options.device ? state_->device(*options.device) : state_->current_device();
   // What is measured has to be what the files hold now.

@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from servers import DEPS, OFFLINE
 
 HERE = Path(__file__).parent
-DEPS = HERE.parents[1] / ".deps"
 DEEPGEMM = Path(os.environ.get("STOKER_DEEPGEMM_INCLUDE", DEPS / "deepgemm/deep_gemm/include"))
 
 # For each: its function in use_jits.py, its name in reports, its packages, and what it compiles.
@@ -23,7 +23,6 @@ JITS = {
     "triton": ("triton", "Triton", DEPS / "triton", 1),
     "tvm-ffi": ("tvm_ffi", "tvm-ffi", DEPS / "triton", 2),
 }
-OFFLINE = {"DO_NOT_TRACK": "1", "FLASHINFER_NO_DOWNLOAD": "1", "HF_HUB_OFFLINE": "1"}
 
 
 class Machine:
@@ -35,10 +34,10 @@ class Machine:
         self.variables = {"HOME": self.home, "TMPDIR": self.home / "tmp", **OFFLINE, **variables}
         self.variables["XDG_CACHE_HOME"] = self.home / ".cache"
 
-    def run(self, *command):
+    def run(self, *command, under=("exec",)):
         usual, report = self.stoker.env, self.home / "report.json"
         self.stoker.env = usual | {name: str(value) for name, value in self.variables.items()}
-        self.stoker("exec", "--report", report, "--", *command)
+        self.stoker(*under, "--report", report, "--", *command)
         self.stoker.env = usual
         return json.loads(report.read_text())
 

@@ -20,15 +20,12 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
-#include "tests/hardware/profile.hpp"
 #include "tests/hardware/run_case.hpp"
 
 namespace stoker::hardware {
 namespace {
 
-constexpr const char* kUsage =
-    "usage: device_test CASES.json [TEMPLATE...] [--trial] [--tune]\n"
-    "       device_test --save-profile FILE\n";
+constexpr const char* kUsage = "usage: device_test CASES.json [TEMPLATE...] [--trial] [--tune]\n";
 constexpr std::array kVerdicts = {"passed", "slow", "without a peer", "not for this target",
                                   "FAILED"};
 
@@ -96,10 +93,6 @@ std::string title_of(const Case& one) {
 }
 
 int run(const std::vector<std::string>& words) {
-  if (words.size() == 2 && words[0] == "--save-profile") {
-    write_file(words[1], read_profile());
-    return 0;
-  }
   Options options;
   std::vector<std::string> names;
   for (const std::string& word : words) {

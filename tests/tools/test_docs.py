@@ -33,7 +33,8 @@ ONLY_PARSED = [
     r"^(compile|run) .*--target dav-",  # Needs CANN.
     r"^prewarm .*(--model|deepgemm/|/dev/stdin)(?!.*--emit-plan)",  # Hundreds of kernels.
     r"^tune .*(cols=7168|\.\.\.)",  # Sized for a device.
-    r"^exec ",  # Needs an engine.
+    r"^(exec|prewarm --gpu) ",  # Needs an engine.
+    r"--save-profile",  # Needs a GPU.
     r"(oci|s3|https)://",  # Needs a server.
     r"\$store",  # Needs a shell. test_fleet.py runs that script.
     r"/opt/",  # Outside the test's directory.

@@ -282,8 +282,21 @@ def test_it_finds_its_parts_where_a_wheel_puts_them(stoker):
     for name in ("stoker-nvcc", "stoker-c++"):
         (stoker.directory / "venv/bin" / name).symlink_to(stoker.program.with_name(name))
     stoker.program = shutil.copy(stoker.program, package / "bin")
-    script = "readlink $CXX ${PYTHONPATH##*:}/stoker-package/stoker"
+    script = "readlink $CXX ${PYTHONPATH%%:*}/stoker-package/stoker"
     assert shell(stoker, script).stdout.split() == [
         f"{stoker.directory}/venv/bin/stoker-c++",
         str(package),
     ]
+
+
+def test_code_for_this_cpu_is_compiled_whatever_the_policy(stoker):
+    """Inductor builds such probes at each cold start, and no bundle can hold them."""
+    stoker.write("probe.cc", "int main() {}")
+    script = "$CXX probe.cc -march=native -o probe; ./probe"
+    assert shell(stoker, script, STOKER_JIT_ON_MISS="error").counts == (0, 0, 1, 0)
+
+
+def test_the_users_sitecustomize_still_runs_and_only_once(stoker):
+    mine = stoker.write("mine/sitecustomize.py", "print('mine')").parent
+    script = f"{stoker.program} exec -- {sys.executable} -Bc pass"
+    assert shell(stoker, script, PYTHONPATH=mine).stdout == "mine\n"

@@ -7,7 +7,7 @@ add_library(stoker_cli_cold OBJECT ${cold})
 target_compile_options(stoker_cli_cold PRIVATE -O1)
 target_include_directories(stoker_cli_cold PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(stoker_cli_cold
-  PUBLIC stoker stoker_tools_common stoker_check_common fmt::fmt
+  PUBLIC stoker stoker_tools_common stoker_virtual_gpu stoker_check_common fmt::fmt
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -15,6 +15,7 @@
 #include "tools/cli/run.hpp"
 #include "tools/cli/tune.hpp"
 #include "tools/common/signals.hpp"
+#include "tools/virtual_gpu/profile.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -140,6 +141,13 @@ Outcome doctor(Runtime& runtime) {
   return {std::move(diagnosis), failure};
 }
 
+void save_profile(const fs::path& file) {
+  check_writable(file);
+  OutputFiles files;
+  files.add(file, virtual_gpu::profile_of_this_machine(Settings(RuntimeOptions())));
+  files.commit();
+}
+
 Outcome verify(const Store& store) {
   const VerifyReport report = store.verify();
   if (report.problems.empty()) return {report};
@@ -226,6 +234,7 @@ Outcome execute(const Request& request, Console& console) {
     case Command::env:
       return {runtime.settings()};
     case Command::doctor:
+      if (!request.file.empty()) save_profile(request.file);
       return doctor(runtime);
     case Command::cache_ls:
       return {runtime.store().list()};

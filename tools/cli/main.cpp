@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/exec/exec.hpp"
+#include "tools/cli/exec/virtual_start.hpp"
 #include "tools/common/signals.hpp"
 
 namespace stoker::cli {
@@ -46,6 +47,7 @@ int answer(std::span<char* const> words) {
   try {
     parse(words, request);
     if (request.command == Command::exec) return exec::run(request, console);
+    if (!request.gpu.empty()) return exec::prewarm_on_virtual_gpu(request, console);
     end_on_signals();
     outcome = execute(request, console);
   } catch (const std::exception&) {

@@ -12,6 +12,7 @@
 #include <stoker/runtime.hpp>
 
 #include "base/text.hpp"
+#include "tools/virtual_gpu/card.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -60,8 +61,11 @@ class Grammar {
         .add_option("TEMPLATE", request_.template_name, "A built-in's name or a directory");
     command(app_, "env", Command::env, "Show each setting, its value and where that came from",
             "STOKER_JIT_JOBS=4 stoker env");
-    command(app_, "doctor", Command::doctor,
-            "Check the compilers, drivers, devices, store and remote tier", "stoker doctor");
+    add_text(
+        command(app_, "doctor", Command::doctor,
+                "Check the compilers, drivers, devices, store and remote tier", "stoker doctor"),
+        "--save-profile", "FILE", request_.file,
+        "Also save what the first GPU's driver says, for 'prewarm --gpu FILE'");
     add_text(command(app_, "keygen", Command::keygen, "Make a key pair for signing kernels",
                      "stoker keygen fleet.key"),
              "FILE", "", request_.file,
@@ -72,6 +76,7 @@ class Grammar {
     try {
       app_.parse(std::vector<std::string>(words.rbegin(), words.rend()));
       if (ids_[&chosen()] == Command::exec) check_exec();
+      if (ids_[&chosen()] == Command::prewarm) check_virtual_gpu();
       refuse_leftovers();
       finish();
     } catch (const CLI::CallForHelp&) {
@@ -208,7 +213,9 @@ class Grammar {
 
   void add_prewarm_command() {
     CLI::App& prewarm = command(app_, "prewarm", Command::prewarm,
-                                "Compile all that a plan, a model or a history needs",
+                                "Compile all that an engine, a plan, a model or a history needs",
+                                "stoker prewarm --gpu h100 --gpus 8 -- vllm serve MODEL "
+                                "--tensor-parallel-size 8 --load-format dummy\n  "
                                 "stoker prewarm plan.json --target sm_90a -j 8\n"
                                 "  stoker prewarm plan.json --target sm_90a --check\n"
                                 "  stoker prewarm --model config.json --tp 8 --target sm_90a "
@@ -239,6 +246,46 @@ class Grammar {
     add_device_model(prewarm);
     add_text(prewarm, "-j,--jobs", "N", jobs_,
              "Compilers at once; by default from cores and memory");
+    add_virtual_gpu(prewarm);
+  }
+
+  void add_virtual_gpu(CLI::App& app) {
+    CLI::Option* gpu = add_text(app, "--gpu", "NAME", request_.gpu,
+                                "Run the command after -- on a virtual a100, h100, h200, h20 or "
+                                "b200, or on a saved profile")
+                           ->excludes("--model", "--history", "--emit-plan", "--target",
+                                      "--include", "--device-model", "--device");
+    const auto keep_count = [this](const std::string& text) {
+      const std::int64_t count = read_count("--gpus", text);
+      if (count > virtual_gpu::kMostGpus)
+        throw UsageError(fmt::format("--gpus takes at most {}", virtual_gpu::kMostGpus));
+      request_.gpus = static_cast<int>(count);
+    };
+    app.add_option_function<std::string>("--gpus", keep_count, "How many of them; by default 1")
+        ->type_name("N")
+        ->needs(gpu);
+    app.add_flag("--sweep", request_.sweep,
+                 "Once the server is ready, send it many prompt lengths and batch sizes")
+        ->needs(gpu);
+    app.add_option_function<std::string>(
+           "--idle",
+           [this](const std::string& text) {
+             request_.idle = std::min<std::int64_t>(read_count("--idle", text), 1 << 30);
+           },
+           "Stop the command once no JIT has asked for this long; by default when it is ready")
+        ->type_name("SECONDS")
+        ->needs(gpu)
+        ->excludes("--sweep");
+    add_text(app, "--report", "FILE", request_.report, "Also write the summary as JSON")
+        ->needs(gpu);
+  }
+
+  void check_virtual_gpu() const {
+    if (request_.gpu.empty()) return;
+    if (!request_.plan.empty() || request_.program.empty())
+      throw UsageError("--gpu takes no plan, and expects a command after --");
+    if (request_.json)
+      throw UsageError("standard output belongs to the command; use --report FILE for JSON");
   }
 
   void add_tune_command() {
@@ -441,8 +488,8 @@ class Grammar {
       request_.facts["device." + fact] = *value;
     }
     if (request_.command == Command::prewarm && request_.plan.empty() &&
-        request_.model.config.empty() && !request_.history) {
-      throw UsageError("expected a PLAN, --model or --history");
+        request_.model.config.empty() && !request_.history && request_.gpu.empty()) {
+      throw UsageError("expected a PLAN, --model or --history, or --gpu NAME -- COMMAND");
     }
   }
 
@@ -475,10 +522,13 @@ class Grammar {
 }  // namespace
 
 void parse(std::span<char* const> words, Request& request) {
-  // The words of the command that `exec` runs are none of the grammar's business.
+  // The words of the command that `exec` or `prewarm --gpu` runs are none of the grammar's
+  // business.
   const auto divider = std::ranges::find(words, std::string_view("--"));
-  if (divider != words.end() &&
-      std::find(words.begin(), divider, std::string_view("exec")) != divider) {
+  const auto runs_command = [](std::string_view word) {
+    return word == "exec" || word.starts_with("--gpu");
+  };
+  if (divider != words.end() && std::any_of(words.begin(), divider, runs_command)) {
     request.program.assign(divider + 1, words.end());
     words = {words.begin(), divider};
   }

@@ -80,11 +80,17 @@ struct Request {
   bool list = false;
   bool forget = false;
 
-  // Of `exec`.
+  // Of `exec`, and the first two also of `prewarm --gpu`.
   std::vector<std::string> program;  // The words after "--".
   std::string report;
   bool print_env = false;
   std::string hooks_dir;
+
+  // Of `prewarm --gpu`.
+  std::string gpu;
+  int gpus = 1;
+  bool sweep = false;
+  std::int64_t idle = 0;  // In seconds.
 
   TextValues inputs;  // Tensors' names with their files.
   TextValues outputs;

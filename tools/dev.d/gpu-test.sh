@@ -61,8 +61,7 @@ pytest_file() {
 
 part_device() {
   note nvidia-smi
-  check stoker doctor
-  check device_test --save-profile "$out/gpu-profile.json"
+  check stoker doctor --save-profile "$out/gpu-profile.json"
   check_conformance cuda
 }
 part_builtins() { check pytest_file builtins; }

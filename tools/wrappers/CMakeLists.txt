@@ -1,6 +1,6 @@
 add_library(stoker_wrapper STATIC wrapper.cpp)
 target_include_directories(stoker_wrapper PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(stoker_wrapper PUBLIC stoker fmt::fmt)
+target_link_libraries(stoker_wrapper PUBLIC stoker stoker_deferral fmt::fmt)
 
 add_executable(stoker-nvcc nvcc.cpp)
 target_link_libraries(stoker-nvcc PRIVATE stoker_wrapper)

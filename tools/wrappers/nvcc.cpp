@@ -81,7 +81,8 @@ int compile_with_nvcc(Wrapper& wrapper, const Tool& nvcc, const Words& arguments
   };
   if (!call->needs_its_directory && jits::names_one_kernel(*call)) {
     try {
-      if (!serve_stored_kernel()) deliver(wrapper.compile_kernel(*call));
+      if (!serve_stored_kernel() && !wrapper.defer_kernel(nvcc, *call))
+        deliver(wrapper.compile_kernel(*call));
       return 0;
     } catch (const InputError&) {  // Flags that only the real nvcc can judge.
       return wrapper.compile(nvcc, arguments);
@@ -96,7 +97,8 @@ int compile_with_nvcc(Wrapper& wrapper, const Tool& nvcc, const Words& arguments
   }
   return wrapper.compile(nvcc, arguments, [&] {
     try {
-      return serve_stored_kernel();
+      return serve_stored_kernel() ||
+             (!call->needs_its_directory && wrapper.defer_kernel(nvcc, *call));
     } catch (const InputError&) {
       return false;
     }

@@ -17,6 +17,7 @@
 #include "runtime/compile/toolchain/programs.hpp"
 #include "runtime/jits/caller.hpp"
 #include "runtime/jits/saved_call.hpp"
+#include "tools/virtual_gpu/deferral.hpp"
 
 namespace stoker::wrappers {
 namespace {
@@ -237,14 +238,38 @@ void Wrapper::log_hit(const CompilerCall& call) {
   log_event({.outcome = Outcome::hit, .name = request.name(), .seconds_saved = seconds});
 }
 
+bool Wrapper::defer_kernel(const Tool& tool, const CompilerCall& call) {
+  if (!virtual_gpu::may_hold_placeholder(call.output, settings_)) return false;
+  compile::Request request = request_for(call);
+  // Every source of such a JIT has the same name, so messages and listings show its kernel.
+  request.recipe.name =
+      virtual_gpu::kernel_named_in(call.source.text).value_or(request.recipe.name);
+  try {
+    check_may_compile(request);
+    const fs::path program = real_program(tool);
+    if (program.empty()) return false;
+    if (!virtual_gpu::defer(request, program, settings_)) log_hit(call);
+  } catch (const MissError&) {  // NOLINT(bugprone-empty-catch)
+    // The refusal is in the report. The engine goes on, so that the report can name every miss.
+  }
+  action::write_output(absolute_path(call.output), virtual_gpu::placeholder_for(call.source.text));
+  return true;
+}
+
+void Wrapper::add_to_history(const compile::Request& request) {
+  const cache::Record record = compile::history_record(request);
+  compiler().store.put({&record, 1});
+}
+
+void Wrapper::check_may_compile(const compile::Request& request) {
+  check_may_compile(with_target(request.name(), request.recipe.target), miss_reason_,
+                    [&] { add_to_history(request); });
+}
+
 compile::Artifact Wrapper::compile_kernel(const CompilerCall& call) {
   core::KernelCompiler& core = compiler();
   const compile::Request request = request_for(call);
-  const auto add_to_history = [&] {
-    const cache::Record record = compile::history_record(request);
-    core.store.put({&record, 1});
-  };
-  check_may_compile(with_target(request.name(), call.target), miss_reason_, add_to_history);
+  check_may_compile(request);
   cancel_on_signals(core);
 
   compile::Artifact artifact;
@@ -264,7 +289,7 @@ compile::Artifact Wrapper::compile_kernel(const CompilerCall& call) {
     }
     artifact = compile::artifact_of(std::move(outcome));
   } catch (const ToolchainError&) {
-    add_to_history();
+    add_to_history(request);
     throw;
   }
   if (artifact.was_compiled) {
@@ -292,7 +317,7 @@ void Wrapper::pass_on(const Tool& tool, const Words& arguments, const PassOn& re
     const auto source = std::ranges::find_if(arguments, jits::is_source_file);
     const std::string name =
         source != arguments.end() ? fs::path(*source).filename().string() : tool.name;
-    const bool is_refused = settings_.on_miss == OnMiss::error;
+    const bool is_refused = settings_.on_miss == OnMiss::error && !reason.is_for_this_cpu();
     log_event({.outcome = is_refused ? Outcome::refused : Outcome::passed_on,
                .name = name,
                .reason = reason.what()});

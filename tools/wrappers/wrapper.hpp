@@ -51,6 +51,9 @@ class Wrapper {
   std::optional<compile::Artifact> find_kernel(const CompilerCall& call);
   // Compiles one that missed. Throws SourceRefused, ToolchainError, and MissError under ON_MISS.
   compile::Artifact compile_kernel(const CompilerCall& call);
+  // On the virtual GPU, leaves one that missed to be compiled later, and writes a placeholder.
+  // Returns false, and does nothing, if the call needs the real kernel.
+  bool defer_kernel(const Tool& tool, const CompilerCall& call);
   // Tells the report of a kernel that find_kernel() has found.
   void log_hit(const CompilerCall& call);
 
@@ -70,6 +73,8 @@ class Wrapper {
   // Applies ON_MISS to a compile that is about to start.
   void check_may_compile(const std::string& name, const std::string& reason,
                          const std::function<void()>& add_to_history);
+  void check_may_compile(const compile::Request& request);
+  void add_to_history(const compile::Request& request);
   void log_event(action::Event event) const;
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

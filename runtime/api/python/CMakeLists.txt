@@ -37,8 +37,9 @@ endforeach()
 if(SKBUILD)
   install(TARGETS stoker_python LIBRARY DESTINATION stoker)
   install(TARGETS stoker_cli RUNTIME DESTINATION stoker/bin)
-  # `stoker exec` puts a copy on PYTHONPATH. This one serves an engine that replaces PYTHONPATH.
-  install(FILES ${PROJECT_SOURCE_DIR}/tools/cli/exec/python/stoker_triton.py DESTINATION .)
+  # `stoker exec` puts copies on PYTHONPATH. These serve an engine that replaces PYTHONPATH.
+  set(hooks ${PROJECT_SOURCE_DIR}/tools/cli/exec/python)
+  install(FILES ${hooks}/stoker_import.py ${hooks}/stoker_triton.py DESTINATION .)
   # An engine starts these for every kernel, so they do not wait for the package to be imported.
   install(TARGETS stoker-nvcc stoker-c++ stoker-bisheng RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()

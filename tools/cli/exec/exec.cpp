@@ -68,12 +68,6 @@ struct Start {
   TextMap variables;
 };
 
-void write_report(const fs::path& file, const Report& report) {
-  OutputFiles files;
-  files.add(file, to_json(report));
-  files.commit();
-}
-
 }  // namespace
 
 int run(const Request& request, Console& console) {

@@ -31,6 +31,7 @@ struct OwnCache {
 };
 
 constexpr OwnCache kOwnCaches[] = {
+    {"CUTE_DSL_CACHE_DIR", "cute_dsl"},
     {"DG_JIT_CACHE_DIR", "deep_gemm"},
     {"SGLANG_DG_CACHE_DIR", "deep_gemm"},  // SGLang overwrites DG_JIT_CACHE_DIR with it.
     {"DJ_JIT_CACHE_DIR", "deep_jit"},
@@ -89,6 +90,7 @@ class HookWriter {
     hook_cxx();
     hook_flashinfer();
     hook_triton();
+    write_python_modules();
     return std::move(variables_);
   }
 
@@ -266,10 +268,17 @@ class HookWriter {
           chosen));
       return;
     }
+    variables_["TRITON_CACHE_MANAGER"] = kTritonManager;
+  }
+
+  // The modules come first in PYTHONPATH, since one of them has to hide any other sitecustomize.
+  void write_python_modules() {
     const fs::path modules = places_.hooks / "python";
-    const std::string_view module = "exec/python/stoker_triton.py";
-    write_file(modules / fs::path(module).filename(),
-               std::ranges::find(embedded_files(), module, &EmbeddedFile::path)->bytes);
+    for (const EmbeddedFile& file : embedded_files()) {
+      if (file.path.starts_with("exec/python/"))
+        write_file(modules / fs::path(file.path).filename(), file.bytes);
+    }
+    write_file(modules / ".stoker-modules", "");
     // For an engine whose interpreter lacks the package: this wheel's, or this build tree's.
     for (const fs::path& package :
          {own_directory().parent_path(), own_directory().parent_path() / "python/stoker"}) {
@@ -279,8 +288,7 @@ class HookWriter {
       break;
     }
     const std::string others = settings_.variable("PYTHONPATH");
-    variables_["PYTHONPATH"] = others.empty() ? modules.string() : others + ":" + modules.string();
-    variables_["TRITON_CACHE_MANAGER"] = kTritonManager;
+    variables_["PYTHONPATH"] = others.empty() ? modules.string() : modules.string() + ":" + others;
   }
 
   const Places& places_;

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/cli/format.hpp"
+#include "tools/cli/output_files.hpp"
 
 namespace stoker::cli::exec {
 namespace {
@@ -67,6 +68,21 @@ void add_counts(nlohmann::ordered_json& object, const Tally& tally) {
   object["seconds_saved"] = to_milliseconds(tally.seconds_saved);
 }
 
+std::string list_text(std::string_view heading, const std::vector<std::string>& items) {
+  std::string text = items.empty() ? "" : fmt::format("stoker: {}\n", heading);
+  for (const std::string& item : items) text += "  " + one_line(item) + "\n";
+  return text;
+}
+
+std::string findings_text(const std::optional<VirtualFindings>& findings) {
+  if (!findings) return "";
+  return list_text("gaps in the virtual GPU, which can make an engine choose other kernels",
+                   findings->gaps) +
+         list_text("the command's own warnings; check that a real start gives them too",
+                   findings->warnings) +
+         list_text("not in the store", findings->missing);
+}
+
 }  // namespace
 
 Report summarize(const std::vector<action::Event>& events, int exit_status) {
@@ -80,7 +96,8 @@ Report summarize(const std::vector<action::Event>& events, int exit_status) {
 }
 
 std::string to_text(const Report& report) {
-  if (report.jits.empty()) return "stoker: no JIT asked for a compile\n";
+  const std::string findings = findings_text(report.findings);
+  if (report.jits.empty()) return "stoker: no JIT asked for a compile\n" + findings;
   Rows rows = {{"JIT", "hits", "compiled", "passed on", "refused", "spent", "saved"}};
   std::string reasons;
   for (const auto& [jit, tally] : report.jits) {
@@ -88,10 +105,10 @@ std::string to_text(const Report& report) {
     reasons += reasons_text(jit, tally);
   }
   if (report.jits.size() > 1) rows.push_back(row_of("total", report.total));
-  return "stoker: what the JITs asked for\n" + table_text(rows, "  ") + reasons;
+  return "stoker: what the JITs asked for\n" + table_text(rows, "  ") + reasons + findings;
 }
 
-std::string to_json(const Report& report) {
+void write_report(const fs::path& file, const Report& report) {
   nlohmann::ordered_json result;
   add_counts(result, report.total);
   result["exit_status"] = report.exit_status;
@@ -109,7 +126,14 @@ std::string to_json(const Report& report) {
     }
     result["jits"].push_back(std::move(item));
   }
-  return result.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  if (report.findings) {
+    result["gaps"] = report.findings->gaps;
+    result["warnings"] = report.findings->warnings;
+    result["missing"] = report.findings->missing;
+  }
+  OutputFiles files;
+  files.add(file, result.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  files.commit();
 }
 
 }  // namespace stoker::cli::exec

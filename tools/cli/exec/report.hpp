@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,16 +27,25 @@ struct Tally {
   std::map<std::pair<action::Outcome, std::string>, Reason> reasons;
 };
 
+// What may set a start on the virtual GPU apart from a real one, and what its store lacked.
+struct VirtualFindings {
+  std::vector<std::string> gaps;
+  std::vector<std::string> warnings;  // The engine's own.
+  std::vector<std::string> missing;
+};
+
 // What an engine's JITs asked for during one run.
 struct Report {
   int exit_status = 0;
   Tally total;
   std::map<std::string, Tally> jits;
+  std::optional<VirtualFindings> findings;
 };
 
 Report summarize(const std::vector<action::Event>& events, int exit_status);
 
 std::string to_text(const Report& report);
-std::string to_json(const Report& report);
+// As JSON. Throws StoreError.
+void write_report(const fs::path& file, const Report& report);
 
 }  // namespace stoker::cli::exec

@@ -57,10 +57,10 @@ void remove_contents(const fs::path& directory) {
 
 }  // namespace
 
-Workspace::Workspace(const Settings& settings) {
+Workspace::Workspace(const Settings& settings, const std::string& kind) {
   const fs::path root = private_root(settings);
   for (int number = 0; !lock_; ++number) {
-    path_ = root / std::to_string(number);
+    path_ = root / (kind + std::to_string(number));
     fs::create_directory(path_);
     lock_ = lock_directory(path_);
   }

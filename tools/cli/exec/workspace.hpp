@@ -12,8 +12,8 @@ namespace stoker::cli::exec {
 // keys of caches that Stoker leaves alone: vLLM keys its compiled graphs on CUDA_HOME.
 class Workspace {
  public:
-  // Throws StoreError, or a file system's error.
-  explicit Workspace(const Settings& settings);
+  // Only runs of one `kind` ever use the same path. Throws StoreError, or a file system's error.
+  explicit Workspace(const Settings& settings, const std::string& kind = {});
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
   // Removes it, unless a process that the command left behind may still need it.

@@ -86,6 +86,7 @@ run_programs() {
   [[ " ${names[*]} " != *" shipping "* ]] || { need_peers && need_servers; }
   [[ " ${names[*]} " != *" wrapper "* ]] || { need_engines && need_peers; }
   [[ " ${names[*]} " != *" ranks "* ]] || { need_wheels engines && need_wheels triton; }
+  [[ " ${names[*]} " != *" prewarm "* ]] || need_whole_engine vllm
   [[ " ${names[*]} " != *" triton "* ]] || need_wheels triton
   build release "${names[@]/%/_$kind}"
   for word in "${names[@]}"; do

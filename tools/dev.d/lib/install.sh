@@ -50,6 +50,8 @@ need_venv() {
   PATH=/usr/bin:$PATH python3 -m venv --clear "$deps/venv"
 }
 
+venv_version() { "$deps/venv/bin/python" -c 'import sys; print("%d.%d" % sys.version_info[:2])'; }
+
 # need_python NAME [ENVIRONMENT]: the packages of tools/requirements/NAME.txt, by default in
 # .deps/venv.
 need_python() {
@@ -120,7 +122,7 @@ need_torch() {
   cmp -s "$wanted" "$directory/installed-$version.txt" && return
   need_venv
   rm -rf "$directory"
-  python=$("$deps/venv/bin/python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+  python=$(venv_version)
   say "Installing PyTorch $version in ${directory#"$PWD/"}"
   if ! { command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix "$directory" \
     --channel conda-forge "python=$python" "pytorch=$version=cpu_generic*" pip >&2; }; then
@@ -174,6 +176,22 @@ need_engines() {
   need_wheels tilelang
   need_wheels triton
   need_wheels vllm
+}
+
+# need_whole_engine NAME: makes .deps/serve-NAME, a whole engine with the packages of
+# tools/requirements/serve-NAME.txt. Each takes about 9 GB, much of it shared through hard links.
+need_whole_engine() {
+  local directory=$deps/serve-$1 wanted=tools/requirements/serve-$1.txt
+  cmp -s "$wanted" "$directory/installed.txt" && return
+  command -v micromamba >/dev/null || fail "the engines' Python comes from conda-forge; install micromamba"
+  need_wheels uv
+  say "Installing the whole of $1 in .deps/serve-$1"
+  # It has to load the build's Python module. vLLM needs a newer libstdc++ than Debian 12's.
+  [[ -x $directory/bin/python ]] ||
+    micromamba create --quiet --yes --prefix "$directory" --channel conda-forge "python=$(venv_version)" libstdcxx >&2
+  "$deps/uv/bin/uv" pip sync --quiet --system-certs --cache-dir "$deps/uv-cache" --link-mode hardlink \
+    --python "$directory/bin/python" "$wanted" >&2
+  cp "$wanted" "$directory/installed.txt"
 }
 
 # An OCI registry and an S3 server in .deps/servers/bin, and the tools that the tests of shipping
