@@ -1,6 +1,6 @@
 """Makes the calls that stdin lists through DeepGEMM's own Python package. See absent_gpu.cc.
 
-A call is [layout, m, n, k, groups], or an object of what the engine sets before its calls.
+A call is [layout, m, n, k, groups].
 """
 
 import ctypes
@@ -66,10 +66,10 @@ def weight(*shape):
     return empty(*shape, dtype=torch.float8_e4m3fn), scales
 
 
-def call(deep_gemm, layout, m, n, k, groups, **dense_options):
+def call(deep_gemm, layout, m, n, k, groups):
     if layout == "Normal":
         result = empty(m, n, dtype=torch.bfloat16)
-        deep_gemm.fp8_gemm_nt(rows(m, k), weight(n, k), result, **dense_options)
+        deep_gemm.fp8_gemm_nt(rows(m, k), weight(n, k), result)
     elif layout == "MGroupedContiguous":
         operands = rows(m, k), weight(groups, n, k), empty(m, n, dtype=torch.bfloat16)
         deep_gemm.m_grouped_fp8_gemm_nt_contiguous(*operands, empty(m, dtype=torch.int32))
@@ -84,17 +84,8 @@ def run(calls):
     operators = torch.library.Library("aten", "IMPL")
     operators.impl("as_strided", view, "CUDA")
     deep_gemm = load_deepgemm()
-    dense_options = {}
     for item in calls:
-        if isinstance(item, list):
-            call(deep_gemm, *item, **dense_options)
-            continue
-        if "sms" in item:
-            deep_gemm.set_num_sms(item["sms"])
-        if "alignment" in item:
-            deep_gemm.set_mk_alignment_for_contiguous_layout(item["alignment"])
-        if "compiled_dims" in item:
-            dense_options["compiled_dims"] = item["compiled_dims"]
+        call(deep_gemm, *item)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
-"""examples/deepgemm: its selector and its templates. tests/engines has the real DeepGEMM."""
+"""examples/deepgemm: its templates. tests/engines has the real DeepGEMM."""
 
 import json
 import os
-import sys
 
 import pytest
 from test_wrappers import DEEPGEMM, DEEPJIT, NO_COMPILING, machine_code, run
@@ -68,11 +67,6 @@ static void __instantiate_kernel() {{
 """
 
 
-def select(stoker, plan, *options, **expected):
-    script = stoker.root / "examples/deepgemm/tiles.py"
-    return run(stoker, sys.executable, script, plan, *options, **expected)
-
-
 def parameter_size(arg):
     if "map" in arg:
         return 128
@@ -80,13 +74,18 @@ def parameter_size(arg):
 
 
 @pytest.mark.parametrize("target", CASES)
-def test_after_the_selectors_prewarm_deepgemms_calls_hit(stoker, nvcc, target):
+def test_where_the_tiles_agree_deepgemms_calls_hit_a_plans_kernels(stoker, nvcc, target):
     headers = os.environ["STOKER_DEEPGEMM_INCLUDE"]
     sms, name = GPUS[target]
-    kernels = [{"template": template, "with": shape} for template, shape, _ in CASES[target]]
-    plan = stoker.write("shapes.json", {"targets": [target], "kernels": kernels})
-    stoker.write("plan.jsonl", select(stoker, plan, f"--sms={sms}", "--compiled-dims=nk"))
-    report = stoker.json("prewarm", "plan.jsonl", "-I", headers, "-j1")
+    kernels = [
+        {
+            "template": str(stoker.root / "examples/deepgemm" / template),
+            "with": shape | {"sms": sms},
+        }
+        for template, shape, _ in CASES[target]
+    ]
+    plan = stoker.write("plan.json", {"targets": [target], "kernels": kernels})
+    report = stoker.json("prewarm", plan, "-I", headers, "-j1")
     assert (report["compiled"], report["batches"], report["alone"]) == (2, 1, 0)
 
     for (template, shape, arguments), line in zip(CASES[target], (DEEPGEMM, DEEPJIT), strict=True):
@@ -110,25 +109,10 @@ def test_after_the_selectors_prewarm_deepgemms_calls_hit(stoker, nvcc, target):
     assert machine_code("kernel.cubin") == batched and len(batched) == 1
 
 
-def test_the_selector_names_what_it_lacks(stoker):
-    plan = stoker.root / "examples/deepgemm/plan-experts.json"
-    assert "MGroupedMasked" in select(stoker, plan)
-    assert "sm_90a or sm_100f" in select(stoker, plan, "--target=sm_80", status=1)
-    plan = stoker.write("plan.json", {"targets": "sm_90a", "kernels": [{"template": "rmsnorm"}]})
-    assert "--sms" in select(stoker, plan, status=1)
-    assert "rmsnorm is not one of" in select(stoker, plan, "--sms=132", status=1)
-
-
 @pytest.mark.parametrize("target", GPUS)
-def test_a_models_layers_reach_the_templates_and_the_selector(stoker, target):
+def test_a_models_layers_reach_the_templates(stoker, target):
     model = ["--model", stoker.root / "examples/models/deepseek-v3.json", "--max-tokens=64"]
     model += ["--tp=8", "--ep=8", "--template", stoker.root / "examples/deepgemm"]
     model += ["--target", target, f"--device=sm_count={GPUS[target][0]}"]
     report = stoker.json("prewarm", *model, "--check", status=1)
     assert len(report["missing"]) == report["distinct"] > 0
-
-    plan = stoker.write("plan.json", stoker("prewarm", *model, "--emit-plan").stdout)
-    kernels = select(stoker, plan)
-    for layout in ("Normal", "MGroupedContiguous", "MGroupedMasked"):
-        assert f"GemmType::{layout}," in kernels
-    assert ", 0, 4096, 7168, " in kernels
