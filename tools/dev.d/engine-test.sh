@@ -1,14 +1,18 @@
-# [--light] [PYTEST_ARGUMENT...]: runs tests/engines/, in which real JITs and engines use Stoker; --light only Triton
+# [--light] [PYTEST_ARGUMENT...]: runs tests/engines/, in which real JITs and engines use Stoker; --light only Triton and a few Ascend kernels
 need_python test
 tests=tests/engines
+ascend=()
 if [[ ${1-} == --light ]]; then
   shift
   need_wheels triton
   tests=tests/engines/test_triton.py
+  ascend=(-k "test_tilelang or test_topk_gate or test_cast_back")
 else
   need_engines
   need_whole_engine vllm
   need_whole_engine sglang
 fi
 build release stoker_cli stoker-nvcc stoker-c++ stoker_python
-.deps/venv/bin/python -B -m pytest -rs -p no:cacheprovider "$tests" "$@"
+.deps/venv/bin/python -B -m pytest -rs -p no:cacheprovider --ignore tests/engines/ascend "$tests" "$@"
+# These run in another Python, so they cannot share the arguments.
+(($#)) || tools/dev tilelang-test "${ascend[@]}"
