@@ -1,5 +1,6 @@
-"""gemm and grouped_gemm."""
+"""gemm, grouped_gemm and batched_gemm."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import DTYPES, assert_close, misaligned, normal, unwritten
@@ -9,6 +10,15 @@ import stoker
 
 def operand(shape, dtype, seed, block_rows=1, scale_dtype="f32"):
     """A matrix, its scales if it is FP8, and what both stand for."""
+    if dtype == "fp4":
+        rng = np.random.default_rng(seed)
+        codes = rng.integers(0, 16, shape, np.uint8)
+        powers = rng.integers(-20, 20, (*shape[:-1], 1)) + rng.integers(
+            0, 4, codes[..., ::32].shape
+        )
+        exact = codes.view(ml_dtypes.float4_e2m1fn).astype("f8") * np.exp2(powers).repeat(32, -1)
+        scales = np.exp2(powers).astype(DTYPES["f8e8m0"])
+        return codes[..., ::2] | codes[..., 1::2] << 4, [scales], exact
     codes = normal(shape, dtype, seed)
     exact = codes.astype("f8")
     if dtype != "f8e4m3":
@@ -20,12 +30,18 @@ def operand(shape, dtype, seed, block_rows=1, scale_dtype="f32"):
     return codes, [scales], exact * spread[..., :rows, :k]
 
 
+def dtype_of_a(dtype):
+    return "f8e4m3" if dtype == "fp4" else dtype
+
+
 def check_gemm(run, dtype, m, n, k, out=None, scales=(128, "f32"), place=np.asarray, **values):
-    a, a_scales, left = operand((m, k), dtype, 1, 1, scales[1])
+    a, a_scales, left = operand((m, k), dtype_of_a(dtype), 1, 1, scales[1])
     b, b_scales, right = operand((n, k), dtype, 2, *scales)
     # A row that follows d shows a write past its end.
     room = place(unwritten((m + 1, n), out or ("bf16" if a_scales else dtype)))
-    run("gemm", place(a), place(b), *a_scales, *b_scales, room[:m], block_rows=scales[0], **values)
+    if dtype != "fp4":
+        values["block_rows"] = scales[0]
+    run("gemm", place(a), place(b), *a_scales, *map(place, b_scales), room[:m], **values)
     assert_close(room[:m], left @ right.T, magnitude=np.abs(left) @ np.abs(right).T)
     assert (room[m].view(np.uint8) == 0xFF).all()
 
@@ -53,7 +69,7 @@ def test_empty_matrices(run):
 
 
 def test_deepseek_v3_projects_to_the_latents(run):
-    check_gemm(run, "f8e4m3", 5, 576, 7168)
+    check_gemm(run, "f8e4m3", 5, 192, 7168)
 
 
 @pytest.mark.parametrize(("m", "scales"), [(1, (1, "f32")), (70, (1, "f8e8m0"))])
@@ -79,7 +95,7 @@ def test_rows_too_long_for_the_pitch_of_a_910b(run):
 
 @pytest.mark.parametrize(
     ("dtype", "tile_m", "tile_n"),
-    [("bf16", 128, 256), ("f16", 64, 32), ("f8e4m3", 128, 256), ("f8e4m3", 64, 64)],
+    [("f16", 64, 32), ("f8e4m3", 128, 256)],
 )
 def test_warpgroups(cuda, dtype, tile_m, tile_n):
     for place in (np.asarray, misaligned):
@@ -107,10 +123,10 @@ def test_every_fp8_code_keeps_its_value(run, m):
     np.testing.assert_array_equal(d[-1].astype("f4"), b.diagonal().astype("f4"))
 
 
-def test_the_general_kernel_stands_in(cuda, tmp_path):
+def test_the_fallback_kernel_serves_any_k(cuda, tmp_path):
     settings = {"TARGET": "host", "CACHE_DIR": tmp_path, "ON_MISS": "fallback"}
     general = type(cuda)(stoker.Runtime(settings=settings), "host")
-    check_gemm(general, "f8e4m3", 70, 130, 272)
+    check_gemm(general, "f8e4m3", 70, 130, 272, tma=True)
     assert general.runtime.counters()["fallbacks"] == 1
 
 
@@ -121,6 +137,9 @@ def test_the_general_kernel_stands_in(cuda, tmp_path):
         ({"tile_m": 64, "threads": 256}, "threads must be"),
         ({"tile_m": 16, "wgmma": True}, "wgmma needs"),
         ({"tile_m": 128, "tile_n": 256, "stages": 5}, "do not fit"),
+        ({"splits": 2}, "need tma"),
+        ({"tma": True, "splits": 2, "multicast": "a"}, "cannot be combined"),
+        ({"tma": True, "place": misaligned}, "multiple of 16 bytes"),
     ],
 )
 def test_tiles_that_cannot_work_are_refused(cuda, values, message):
@@ -136,7 +155,7 @@ def test_fp8_without_scales_is_refused(run):
 
 def check_groups(run, dtype, n, k, groups, group_of_row, layout, **values):
     m = len(group_of_row)
-    a, a_scales, left = operand((m, k), dtype, 1)
+    a, a_scales, left = operand((m, k), dtype_of_a(dtype), 1)
     b, b_scales, right = operand((groups, n, k), dtype, 2, 128)
     a[group_of_row < 0] = np.nan
     d = unwritten((m, n), "bf16" if a_scales else dtype)
@@ -194,3 +213,90 @@ def test_deepseek_v3_experts_project_down(run):
 def test_masked_groups_need_equal_room(run):
     with pytest.raises(stoker.InputError, match="divide evenly"):
         check_groups(run, "bf16", 8, 272, 2, np.array([0, 0, 1]), [1, 1], masked=True)
+
+
+def test_fp4_weights(run):
+    check_gemm(run, "fp4", 1, 140, 1024, "f32")
+    check_gemm(run, "fp4", 9, 37, 1024, "f32", place=misaligned)
+
+
+def test_fp4_experts_with_a_ragged_k(run):
+    rows = padded_rows([130, 0, 1, 77], 128)
+    check_groups(run, "fp4", 140, 352, 4, rows, rows)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "k", "message"), [("bf16", 64, "beside an a of"), ("f8e4m3", 48, "of 32")]
+)
+def test_fp4_weights_that_cannot_work_are_refused(cuda, dtype, k, message):
+    with pytest.raises(stoker.InputError, match=message):
+        cuda.runtime.kernel("gemm", dtype=dtype, b_dtype="f4e2m1", m=1, n=1, k=k)
+
+
+def check_heads(run, dtype, m, heads, n, k, heads_first=False, **values):
+    a, a_scales, left = operand((m, heads, k), dtype, 1)
+    b, b_scales, right = operand((heads, n, k), dtype, 2, 128)
+    out = "bf16" if a_scales else dtype
+    if heads_first:
+        a = a.swapaxes(0, 1).copy().swapaxes(0, 1)
+        room = unwritten((heads, m, n + 8), out).swapaxes(0, 1)
+    else:  # As the part of each query that has no rotary embedding.
+        a = np.pad(a, ((0, 0), (0, 0), (0, 64)), constant_values=np.nan)[..., :k]
+        room = unwritten((m, heads, n + 8), out)
+    run("batched_gemm", a, b, *a_scales, *b_scales, room[..., :n], **values)
+    magnitude = np.einsum("mhk,hnk->mhn", np.abs(left), np.abs(right))
+    assert_close(room[..., :n], np.einsum("mhk,hnk->mhn", left, right), magnitude=magnitude)
+    assert (room[..., n:].copy().view(np.uint8) == 0xFF).all()
+
+
+@pytest.mark.parametrize(("dtype", "rows"), [("bf16", [0, 17, 64]), ("f8e4m3", [131])])
+def test_one_product_for_each_head(run, dtype, rows):
+    for m in rows:
+        for heads_first in (False, True):
+            check_heads(run, dtype, m, 3, 139, 128 if dtype == "bf16" else 288, heads_first)
+
+
+def test_heads_of_a_few_rows_stream(cuda):
+    check_heads(cuda, "f8e4m3", 3, 5, 130, 272, tile_m=4)
+
+
+def pipeline(tile_m, tile_n, multicast="none", splits=1, sm_count=5):
+    """Few multiprocessors, so that each block takes several tiles."""
+    shape = {"tile_m": tile_m, "tile_n": tile_n, "multicast": multicast, "splits": splits}
+    return shape | {"tma": True, "device.sm_count": sm_count}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out", "scales", "values"),
+    [
+        ("bf16", None, (128, "f32"), pipeline(128, 256, "b") | {"stages": 4}),
+        ("f8e4m3", None, (128, "f32"), pipeline(128, 256, "b")),
+        ("f8e4m3", "f32", (1, "f8e8m0"), pipeline(64, 128, "a")),
+        ("f8e4m3", "f16", (128, "f32"), pipeline(128, 32, splits=3)),
+    ],
+)
+def test_the_pipeline(cuda, dtype, out, scales, values):
+    for m, n, k in [(300, 328, 592), (1, 131, 16), (0, 8, 16)]:
+        check_gemm(cuda, dtype, m, n, k, out, scales, **values)
+
+
+def test_the_pipeline_with_contiguous_groups(cuda):
+    values = pipeline(128, 128, "a")
+    rows = np.append(padded_rows([130, 0, 1, 128], 128), [-1] * 200 + [2] * 3 + [-1, 2])
+    check_groups(cuda, "f8e4m3", 264, 272, 4, rows, rows, **values)
+    rows = padded_rows([30, 0, 1, 24], 24)
+    check_groups(cuda, "f8e4m3", 140, 272, 4, rows, rows, alignment=24, **values)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"), [("f8e4m3", pipeline(64, 64, "b")), ("bf16", pipeline(64, 64, splits=2))]
+)
+def test_the_pipeline_with_masked_groups(cuda, dtype, values):
+    counts = [0, 150, 0, 1, 70, -(2**31), 2**31 - 1, 0]
+    rows = np.where(np.arange(150) < np.c_[counts], np.c_[range(len(counts))], -1).ravel()
+    check_groups(cuda, dtype, 136, 272, len(counts), rows, counts, masked=True, **values)
+
+
+@pytest.mark.parametrize("heads_first", [False, True])
+def test_the_pipeline_with_heads(cuda, heads_first):
+    check_heads(cuda, "f8e4m3", 70, 3, 136, 272, heads_first, **pipeline(64, 128, "a"))

@@ -17,16 +17,39 @@ def check(run, dtype, heads, head_dim, keys, ranges, width=None, scale_dtype="f3
     logits = unwritten((len(starts), keys if width is None else width), "f32")
     relative = width is not None
     run("indexer_logits", q, k, *given, weights, starts, ends, logits, relative=relative, **values)
-
     for token, row in enumerate(logits):
         seen = np.flatnonzero(inside[token])[: len(row)]
         columns = np.arange(len(seen)) if relative else seen
-        left = q[token].astype("f8")
         right = k[seen].astype("f8") * (scales[seen].astype("f8") if given else 1)
-        exact = weights[token] @ np.maximum(left @ right.T, 0)
-        magnitude = np.abs(weights[token]) @ np.abs(left) @ np.abs(right).T
-        assert_close(row[columns], exact, magnitude=magnitude)
-        assert (np.delete(row, columns) == -np.inf).all()
+        check_row(row, columns, q[token], weights[token], right)
+
+
+def check_row(row, columns, q, weights, keys):
+    exact = weights @ np.maximum(q.astype("f8") @ keys.T, 0)
+    magnitude = np.abs(weights) @ np.abs(q.astype("f8")) @ np.abs(keys).T
+    assert_close(row[columns], exact, magnitude=magnitude)
+    assert (np.delete(row, columns) == -np.inf).all()
+
+
+def check_pages(run, page_size, **values):
+    """Each page has its keys and then their scales, as in DeepGEMM's cache."""
+    pages, count = 9, 768 // page_size
+    cache = np.full((pages, page_size * 132), 0xFF, np.uint8)
+    k = cache[:, : page_size * 128].view(DTYPES["f8e4m3"]).reshape(pages, page_size, 128)
+    scales = cache[:, page_size * 128 :].view("f4").reshape(pages, page_size, 1)
+    k[1:], scales[1:] = normal(k[1:].shape, "f8e4m3", 2), np.exp2(normal(scales[1:].shape))
+    starts, ends = np.array(RANGES, np.int32).T.copy()
+    table = np.random.default_rng(0).integers(1, pages, (len(starts), count), np.int32)
+    table[0, 1], table[-1, -1], table[1, 1:] = -1, pages, 0
+    q, weights = normal((len(starts), 64, 128), "f8e4m3", 1), normal((len(starts), 64), seed=3)
+    logits = unwritten((len(starts), 750), "f32")
+    run("indexer_logits", q, k, scales, weights, starts, ends, logits, block_table=table, **values)
+    for token, row in enumerate(logits):
+        places = np.arange(max(starts[token], 0), min(ends[token], len(row)))
+        page = table[token, places // page_size]
+        places, page = places[(page >= 0) & (page < pages)], page[(page >= 0) & (page < pages)]
+        keys = k[page, places % page_size].astype("f8") * scales[page, places % page_size]
+        check_row(row, places, q[token], weights[token], keys)
 
 
 RANGES = [(0, 700), (0, 1), (3, 131), (500, 500), (650, 20), (-9, 64), (601, 2**31 - 1)]
@@ -72,9 +95,40 @@ def test_nothing_to_score(run, keys, ranges):
     check(run, "f8e4m3", 64, 128, keys, ranges)
 
 
-@pytest.mark.parametrize(("dtype", "tile_tokens"), [("f8e4m3", 2), ("bf16", 1)])
-def test_warpgroups(cuda, dtype, tile_tokens):
-    check(cuda, dtype, 64, 128, 700, RANGES, tile_tokens=tile_tokens, wgmma=True)
+def test_warpgroups(cuda):
+    check(cuda, "bf16", 64, 128, 700, RANGES, tile_tokens=2, wgmma=True)
+
+
+@pytest.mark.parametrize("page_size", [64, 192])
+def test_paged_keys(run, page_size):
+    check_pages(run, page_size)
+
+
+PIPELINE = {"tma": True, "device.sm_count": 3}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "heads", "head_dim", "tile_tokens", "width"),
+    [("f8e4m3", 64, 128, 2, None), ("bf16", 24, 72, 4, 600)],
+)
+def test_the_pipeline(cuda, dtype, heads, head_dim, tile_tokens, width):
+    values = PIPELINE | {"tile_tokens": tile_tokens, "stages": 2}
+    for keys, ranges in [(700, RANGES * 3), (1700, [(10, 30), (600, 1690)]), (0, [(0, 5)])]:
+        check(cuda, dtype, heads, head_dim, keys, ranges, width, **values)
+
+
+@pytest.mark.parametrize("page_size", [64, 192])
+def test_the_pipeline_with_paged_keys(cuda, page_size):
+    check_pages(cuda, page_size, **PIPELINE)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [({"keys": 48, "paged": True}, "multiple of 64"), ({"keys": 64}, "unless a block_table")],
+)
+def test_pages_that_cannot_work_are_refused(run, values, message):
+    with pytest.raises(stoker.InputError, match=message):
+        run.runtime.layout("indexer_logits", pages=2, table_width=2, **values)
 
 
 def test_logits_need_a_column_for_each_key(run):

@@ -9,7 +9,7 @@ from support import CUDA_TARGETS, NAMES
 
 import stoker
 
-NEED_SM_80 = ("gemm", "grouped_gemm", "indexer_logits", "sparse_attention")
+NEED_SM_80 = ("gemm", "batched_gemm", "grouped_gemm", "indexer_logits", "sparse_attention")
 V3_GATE = {"experts": 256, "top_k": 8, "has_bias": True, "groups": 8, "top_groups": 4}
 LARGEST_GATE = V3_GATE | {"experts": 1024, "top_k": 32, "groups": 32, "top_groups": 8}
 ROW_KERNELS = [
@@ -33,6 +33,7 @@ OTHER_KERNELS = [
     *[("gemm", DENSE | {"dtype": "f8e4m3", "m": m}) for m in (1, 16, 64, 4096)],
     *[("gemm", DENSE | {"dtype": "bf16", "m": m}) for m in (4, 4096)],
     ("gemm", DENSE | {"dtype": "f32", "m": 4096}),
+    ("gemm", DENSE | {"dtype": "f8e4m3", "b_dtype": "f4e2m1", "m": 4096}),
     ("grouped_gemm", {"dtype": "f8e4m3", "groups": 32, "m": 32768, "n": 7168, "k": 2048}),
     ("indexer_logits", {"dtype": "f8e4m3", "heads": 64, "head_dim": 128, "tokens": 4096}),
     ("sparse_attention", DECODE | {"record": 576}),

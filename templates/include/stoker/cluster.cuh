@@ -36,12 +36,18 @@ __device__ __forceinline__ int cluster_rank() {
 
 // Waits for all threads of the cluster, which may call it from different places, and makes their
 // writes visible. Call it before the first access to another block, and after the last, since a
-// block's memory exists only while it runs.
+// block's memory exists only while it runs. Without kPublishes, it makes only Mbarrier::init()
+// visible, which saves a fence.
+template <bool kPublishes = true>
 __device__ __forceinline__ void sync_cluster(STOKER_CALLER("sync_cluster()")) {
 #ifdef __STOKER_HOST__
   stoker_host::sync_cluster(site);
 #else
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  if constexpr (kPublishes) {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  } else {
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+  }
 #endif
 }
 

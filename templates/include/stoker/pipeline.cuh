@@ -96,7 +96,7 @@ __device__ __forceinline__ void run_warpgroups(Setup setup, Produce produce, Con
   static_assert(kConsumers == 1 || kConsumers == 2);
   const int warp = uniform_warp();
   if (warp == 0 && elect_one()) setup();
-  kBlocks > 1 ? sync_cluster() : __syncthreads();
+  kBlocks > 1 ? sync_cluster<false>() : __syncthreads();
   follow_predecessor();
   // Three warpgroups start with 168 registers a thread. Two have 255 and need no exchange.
   [[maybe_unused]] constexpr int kConsumerRegisters = (3 * 168 - kProducerRegisters) / 16 * 8;

@@ -16,28 +16,24 @@ inline constexpr int kRowBytes = 128;
 __device__ __forceinline__ float scale_value(float scale) { return scale; }
 __device__ __forceinline__ float scale_value(__nv_fp8_e8m0 scale) { return decode_e8m0(scale.__x); }
 
-// Whether rows of k elements at these addresses can move 16 bytes at a time.
-template <typename T>
-__device__ __forceinline__ bool has_aligned_rows(const T* a, const T* b, int k) {
-  return k * sizeof(T) % 16 == 0 && aligned_for<uint4>(a, b);
-}
-
 // Starts to fill a tile from the elements `first` and up of `rows` rows of k, with zeros past them.
-template <int kRows, int kThreads, typename T>
-__device__ __forceinline__ void copy_tile(char* tile, const T* from, int rows, int k, int first,
-                                          bool aligned) {
+// Only the first kChunks of a row's eight are filled. `aligned` says that all rows start and end at
+// multiples of 16 bytes.
+template <int kRows, int kThreads, int kChunks = 8, typename T>
+__device__ __forceinline__ void copy_tile(char* tile, const T* from, int64_t pitch, int rows, int k,
+                                          int first, bool aligned) {
   constexpr int kChunk = 16 / sizeof(T);
   constexpr int kStride = kThreads / 8;  // A multiple of 8 rows, so the swizzle stays the same.
   const int own_row = threadIdx.x / 8;
   const int column = first + threadIdx.x % 8 * kChunk;
-  if (kRows < kStride && own_row >= kRows) return;
+  if ((kRows < kStride && own_row >= kRows) || threadIdx.x % 8 >= kChunks) return;
   tile += swizzled(own_row, threadIdx.x % 8);
-  from += static_cast<size_t>(own_row) * k + column;
+  from += own_row * pitch + column;
   rows = column < k ? rows - own_row : 0;
   if (aligned) {
 #pragma unroll
     for (int row = 0; row < kRows; row += kStride) {
-      copy_async(tile + row * kRowBytes, from + static_cast<size_t>(row) * k, row < rows);
+      copy_async(tile + row * kRowBytes, from + row * pitch, row < rows);
     }
     return;
   }
@@ -46,7 +42,7 @@ __device__ __forceinline__ void copy_tile(char* tile, const T* from, int rows, i
     const int row = i / kChunk * kStride;
     const bool inside = row < rows && column + i % kChunk < k;
     reinterpret_cast<T*>(tile + row * kRowBytes)[i % kChunk] =
-        inside ? from[static_cast<size_t>(row) * k + i % kChunk] : T{};
+        inside ? from[row * pitch + i % kChunk] : T{};
   }
 }
 
@@ -112,10 +108,7 @@ struct BlockProduct {
       wait_for_wgmma<kLag>(d[0]);
     } else {
       meanwhile();
-      if (!accumulate) {
-#pragma unroll
-        for (int i = 0; i < kM * kSome * 4; ++i) d[i / 4 / kSome][i / 4 % kSome][i % 4] = 0;
-      }
+      if (!accumulate) clear(d);
       a += warp_row * kRowBytes;
       b += warp_column * kRowBytes;
       if constexpr (kSame<T, float>) {
@@ -128,12 +121,67 @@ struct BlockProduct {
     }
   }
 
+  // d = a * b^T for an a of e4m3, and a b of e2m1 that fills half of each row. `scales` has a row's
+  // four e8m0 in each word. Both become bf16, which holds an e2m1 times its scale exactly.
+  //
+  // Any order of k will do that a and b share. Here a lane takes eight neighbours of each 32, and
+  // pairs the ith with the (i + 4)th, since those two e2m1 lie 16 bits apart.
+  template <int kSome>
+  __device__ __forceinline__ void multiply_fp4(float (&d)[kM][kSome][4], const char* a,
+                                               const char* b, const uint8_t (*scales)[4]) const {
+    const int group = threadIdx.x % 32 / 4;
+    const int own = threadIdx.x % 4;
+    clear(d);
+#pragma unroll
+    for (int turn = 0; turn < kSlices; ++turn) {
+      const int slice = kSlices * part_of_k + turn;
+      uint32_t left[2][kM][4], right[2][kSome][2];
+#pragma unroll
+      for (int i = 0; i < 2 * kM; ++i) {
+        const char* at = a + swizzled(warp_row + 8 * i + group, 2 * slice + own / 2) + own % 2 * 8;
+        const Pack<float, 8> values =
+            decode<E4M3>(load_pack<8>(reinterpret_cast<const uint8_t*>(at)));
+#pragma unroll
+        for (int e = 0; e < 4; ++e) {
+          left[e / 2][i / 2][e % 2 * 2 + i % 2] =
+              pack_pair<__nv_bfloat16>(values.values[e], values.values[e + 4]);
+        }
+      }
+#pragma unroll
+      for (int j = 0; j < kSome; ++j) {
+        const int row = warp_column + 8 * j + group;
+        const uint32_t codes = reinterpret_cast<const uint32_t*>(b + swizzled(row, slice))[own];
+        const __nv_bfloat162 scale = __float2bfloat162_rn(decode_e8m0(scales[row][slice]));
+#pragma unroll
+        for (int e = 0; e < 4; ++e) right[e / 2][j][e % 2] = widen_e2m1(codes >> 4 * e, scale);
+      }
+      mma<__nv_bfloat16>(d, left[0], right[0]);
+      mma<__nv_bfloat16>(d, left[1], right[1]);
+    }
+  }
+
   __device__ __forceinline__ void finish(float (&d)[kM][kN][4]) const {
     if constexpr (kByWarpgroups) wait_for_wgmma(d[0]);
   }
 
  private:
   static constexpr int kSlices = kRowBytes / 32 / kWarpsK;  // Of 32 bytes, for each warp.
+
+  template <int kSome>
+  __device__ __forceinline__ static void clear(float (&d)[kM][kSome][4]) {
+#pragma unroll
+    for (int i = 0; i < kM * kSome * 4; ++i) d[i / 4 / kSome][i / 4 % kSome][i % 4] = 0;
+  }
+
+  // The lowest e2m1 of each half of `codes`, times `scale`. A code whose fields are moved into
+  // those of a bf16 gives its value divided by 2^126.
+  __device__ __forceinline__ static uint32_t widen_e2m1(uint32_t codes, __nv_bfloat162 scale) {
+    const uint32_t bits = (codes & 0x70007) << 6 | (codes & 0x80008) << 12;
+    const __nv_bfloat162_raw small{static_cast<uint16_t>(bits), static_cast<uint16_t>(bits >> 16)};
+    const __nv_bfloat162_raw pair =
+        __hmul2(__hmul2(__nv_bfloat162(small), __float2bfloat162_rn(0x1p126F)), scale);
+    return static_cast<uint32_t>(pair.y) << 16 | pair.x;
+  }
 
   // Two chunks of 16 bytes.
   template <int kSome>

@@ -1,7 +1,7 @@
 #pragma once
 
-// What passes between a cube core and its two vector cores in a mix kernel: sums one way, and on
-// the 910B, which cannot multiply e4m3, widened operands the other.
+// What passes between a cube core and its two vector cores in a mix kernel: sums one way, and
+// widened operands the other. Those are FP4, and e4m3 on the 910B, which cannot multiply it.
 //
 // Each channel has an end for either kind of core. All three cores make the same calls in the same
 // order, whether or not a vector core has rows to work on.
@@ -60,15 +60,22 @@ struct ChannelMemory {
   // Of the workspace, for each block. The templates repeat this number.
   static constexpr uint32_t kFloats = kSumSlots * kSquare + kOperandSlots * kSquare / 2;
 
+  // `all` may be null on the 950 if no operand is widened.
   __aicore__ inline ChannelMemory(AscendC::TPipe& pipe, __gm__ float* all)
-      : workspace(all, kFloats),
-        sums{mix::Sums(pipe, workspace, kSide, kSide), mix::Sums(pipe, workspace, kSide, kSide)} {
-    if constexpr (!cube::kHasDirectPaths) operands = workspace.take<half>(kOperandSlots * kSquare);
+      : all(all),
+        workspace(all, kFloats),
+        sums{mix::Sums(pipe, workspace, kSide, kSide), mix::Sums(pipe, workspace, kSide, kSide)} {}
+
+  // The operands' slots follow those of the sums, and hold 16-bit elements.
+  template <typename Wide>
+  __aicore__ inline AscendC::GlobalTensor<Wide> operand_slot(uint32_t slot) const {
+    __gm__ float* first = all + get_block_idx() * kFloats + kSumSlots * kSquare;
+    return global_tensor(reinterpret_cast<__gm__ Wide*>(first) + slot * kSquare, kSquare);
   }
 
+  __gm__ float* all;
   mix::Workspace workspace;
   mix::Sums sums[kSumSlots];
-  AscendC::GlobalTensor<half> operands;
 };
 
 // Multiplies matrices in L1 and sends the sums: straight to UB on the 950, else by way of GM.
@@ -161,18 +168,18 @@ struct Block {
 };
 
 // Brings a block to L1: from where it is, or as the vector cores have widened it.
-template <typename T>
+template <typename T, typename Wide = Operand<T>>
 class OperandReceiver {
  public:
   __aicore__ inline explicit OperandReceiver(const ChannelMemory& memory) : memory_(memory) {}
 
-  __aicore__ inline void stage(const cube::Matrix<Operand<T>>& to, const Block<T>& block) {
-    if constexpr (kIsWidened<T>) {
+  __aicore__ inline void stage(const cube::Matrix<Wide>& to, const Block<T>& block) {
+    if constexpr (sizeof(Wide) > sizeof(T)) {
       const uint32_t slot = slots_.template wait_for_filled<PIPE_MTE2>();
-      cube::stage(to, memory_.operands[slot * kSquare], block.rows, block.columns, kSide);
+      cube::stage(to, memory_.template operand_slot<Wide>(slot), block.rows, block.columns, kSide);
       slots_.template mark_emptied<PIPE_MTE2>();
     } else {
-      cube::stage(to, block.template tensor<Operand<T>>(), block.rows, block.columns, block.pitch);
+      cube::stage(to, block.template tensor<Wide>(), block.rows, block.columns, block.pitch);
     }
   }
 
@@ -207,7 +214,7 @@ class OperandSender {
         const AscendC::LocalTensor<half> wide = out_.template AllocTensor<half>();
         decode<E4M3>(wide, codes, spare_, rows * kSide);
         in_.FreeTensor(codes);
-        send(out_, memory_.operands[slot * kSquare + row * kSide], wide, rows * kSide);
+        send(out_, memory_.template operand_slot<half>(slot)[row * kSide], wide, rows * kSide);
       }
       slots_.template mark_filled<PIPE_MTE3>();
     }

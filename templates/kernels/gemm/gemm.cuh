@@ -1,13 +1,23 @@
 #pragma once
 
+#include <stoker/dependent_launch.cuh>
+
 #include "streamed.cuh"
 #include "tiled.cuh"
 
 namespace stoker {
 
-template <int kTileM, int kTileN, int kThreads, int kStages, bool kWgmma, typename O>
-__device__ __forceinline__ void multiply_tile(const Tile<O>& tile) {
+// The body of a kernel with a block for each tile of d.
+template <int kTileM, int kTileN, int kThreads, int kStages, bool kWgmma, typename O,
+          Groups kGroups>
+__device__ __forceinline__ void multiply_tile(const O& all, const Segments<kGroups>& segments) {
   extern __shared__ __align__(1024) char gemm_shared[];
+  follow_predecessor();
+  const unsigned across = (all.n + kTileN - 1) / kTileN;
+  const uint2 own = banded(blockIdx.x, gridDim.x / across, across);
+  const Tile<O> tile =
+      segments.template tile<kTileN>(all, segments.template place<kTileM>(own.x, own.y * kTileN));
+  if (kGroups != Groups::none && tile.rows <= 0) return;
   if constexpr (kTileM < 16) {
     multiply_streamed<kTileM, kTileN, kThreads>(tile, gemm_shared);
   } else {
@@ -17,17 +27,15 @@ __device__ __forceinline__ void multiply_tile(const Tile<O>& tile) {
 
 }  // namespace stoker
 
-// d[m][n] = a[m][k] * b[n][k]^T, with a block for each tile of d. A kK of 0 gives the general
-// kernel, which goes by `k`.
-template <typename T, typename Out, typename Scale, int kScaleRows, int kK, int kTileM, int kTileN,
-          int kThreads, int kStages, bool kWgmma>
+// d[m][n] = a[m][k] * b[n][k]^T. A kK of 0 gives the fallback kernel, which goes by `k`.
+template <typename T, typename Out, typename Scale, int kScaleRows, bool kFp4, int kK, int kTileM,
+          int kTileN, int kThreads, int kStages, bool kWgmma>
 __global__ void __launch_bounds__(kThreads, 1)
-    gemm(const T* __restrict__ a, const T* __restrict__ b, const Scale* __restrict__ a_scales,
-         const Scale* __restrict__ b_scales, Out* __restrict__ d, void* /*workspace*/, unsigned m,
-         unsigned n, unsigned k) {
+    gemm(const T* a, const void* b, const Scale* a_scales, const void* b_scales, Out* d,
+         void* /*workspace*/, unsigned m, unsigned n, unsigned k) {
   using namespace stoker;
-  const Operands<T, Out, Scale, kScaleRows> all{
-      a, b, a_scales, b_scales, d, static_cast<int>(n), kK != 0 ? kK : static_cast<int>(k)};
-  multiply_tile<kTileM, kTileN, kThreads, kStages, kWgmma>(
-      find_tile<Groups::none, kTileM, kTileN>(all, m, nullptr, 1, m));
+  const auto all = Operands<T, Out, Scale, kScaleRows, kFp4>::dense(a, b, a_scales, b_scales, d, n,
+                                                                    kK != 0 ? kK : k);
+  const int rows = m;
+  multiply_tile<kTileM, kTileN, kThreads, kStages, kWgmma>(all, Segments<Groups::none>{rows, rows});
 }

@@ -11,12 +11,12 @@ namespace stoker {
 template <typename O, typename Schedule>
 __aicore__ inline void send_products(AscendC::TPipe& pipe, const ChannelMemory& memory,
                                      const O& all, Schedule& tiles) {
-  using T = Operand<uint8_t>;
+  using T = typename AscendC::Conditional<O::kFp4, bfloat16_t, Operand<uint8_t>>::type;
   // MTE2 is fastest with rows of 512 bytes.
-  constexpr uint32_t kDepth = kIsWidened<uint8_t> ? kSide : 4 * kSide;
+  constexpr uint32_t kDepth = sizeof(T) > 1 ? kSide : 4 * kSide;
   AscendC::TQue<AscendC::TPosition::A1, 1> l1;
   pipe.InitBuffer(l1, 2, 2 * kSide * kDepth * sizeof(T));
-  OperandReceiver<uint8_t> operands(memory);
+  OperandReceiver<uint8_t, T> operands(memory);
   SumSender sender(pipe, memory);
 
   for (Tile tile; tiles.next(tile);) {
@@ -80,8 +80,9 @@ class ScaledSums {
       if (own.rows > 0) convert(result, totals, own.rows * kSide);
     }
     if (own.rows == 0) return out_.FreeTensor(result);
-    send(out_, all_.result(tile).tensor()[uint64_t{own.first} * all_.shape.n], result,
-         Rectangle{own.rows, tile.columns, all_.shape.n, kSide});
+    const Block<Out> to = all_.result(tile);
+    send(out_, to.tensor()[uint64_t{own.first} * to.pitch], result,
+         Rectangle{own.rows, tile.columns, to.pitch, kSide});
   }
 
   __aicore__ inline void close() { operands_.close(); }
@@ -89,31 +90,45 @@ class ScaledSums {
  private:
   using Out = typename O::Out;
   static constexpr bool kIsFloat = sizeof(Out) == sizeof(float);
-  static constexpr bool kByColumn = O::kScaleRows == 1;
+  static constexpr bool kByColumn = O::kScaleRows == 1 && !O::kFp4;
   static constexpr uint32_t kHeld = 32;  // Scales of a row that are in UB at a time.
 
   __aicore__ inline void widen(const Tile& tile, uint32_t block) {
-    operands_.send_widened(all_.left(tile, block * kSide, kSide));
-    operands_.send_widened(all_.right(tile, block * kSide, kSide));
+    const uint32_t first = block * kSide;
+    if constexpr (O::kFp4) {
+      operands_.template send_widened<E4M3>(all_.left(tile, first, kSide));
+      operands_.template send_widened<E2M1>(
+          all_.template part_of_b<2>(all_.b, tile, first, kSide),
+          all_.template part_of_b<kFp4ScaleBlock>(all_.b_scales, tile, first, kSide));
+    } else {
+      operands_.send_widened(all_.left(tile, first, kSide));
+      operands_.send_widened(all_.right(tile, first, kSide));
+    }
   }
 
   // Leaves each row's factor in spread_, and with kByColumn each column's in of_b_.
   __aicore__ inline void pick_scales(const Tile& tile, const mix::Half& own, uint32_t block) {
     if (block % kHeld == 0) {
       const uint32_t count = at_most(kHeld, blocks_ - block);
-      const uint64_t a_row = tile.row + own.first;
-      const uint64_t b_row = uint64_t{tile.group} * divide_up(all_.shape.n, O::kScaleRows) +
-                             tile.column / O::kScaleRows;
-      a_scales_.read({all_.a_scales + a_row * blocks_ + block, own.rows, count, blocks_}, kHeld);
-      b_scales_.read(
-          {all_.b_scales + b_row * blocks_ + block, kByColumn ? tile.columns : 1, count, blocks_},
-          kHeld);
+      const uint32_t heads = all_.shape.heads;
+      const uint64_t a_row = uint64_t{tile.row + own.first} * heads + tile.group % heads;
+      a_scales_.read({all_.a_scales + a_row * blocks_ + block, own.rows, count, heads * blocks_},
+                     kHeld);
+      if constexpr (!O::kFp4) {
+        const uint64_t b_row = uint64_t{tile.group} * divide_up(all_.shape.n, O::kScaleRows) +
+                               tile.column / O::kScaleRows;
+        b_scales_.read(
+            {all_.b_scales + b_row * blocks_ + block, kByColumn ? tile.columns : 1, count, blocks_},
+            kHeld);
+      }
     }
     const uint32_t base = block % kHeld * sizeof(float);
     AscendC::Gather(of_a_, a_scales_.values(), down_, base, own.rows);
-    AscendC::Gather(of_b_, b_scales_.values(), in_b_, base, kByColumn ? tile.columns : own.rows);
+    if constexpr (!O::kFp4) {  // Fp4Sender has applied the scales of FP4.
+      AscendC::Gather(of_b_, b_scales_.values(), in_b_, base, kByColumn ? tile.columns : own.rows);
+    }
     vector_barrier();
-    if constexpr (!kByColumn) {
+    if constexpr (O::kScaleRows > 1) {
       AscendC::Mul(of_a_, of_a_, of_b_, own.rows);
       vector_barrier();
     }
@@ -136,7 +151,7 @@ class ScaledSums {
 
   O all_;
   uint32_t blocks_;
-  OperandSender<uint8_t> operands_;
+  typename AscendC::Conditional<O::kFp4, Fp4Sender, OperandSender<uint8_t>>::type operands_;
   SumReceiver receiver_;
   ScaleTable<typename O::Scale, kSide / 2 * kHeld> a_scales_;
   ScaleTable<typename O::Scale, (kByColumn ? kSide : 1) * kHeld> b_scales_;

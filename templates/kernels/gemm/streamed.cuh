@@ -8,7 +8,7 @@
 #include "block_product.cuh"
 #include "tile.cuh"
 
-// The CPU's compiler keeps sums in registers only if it is told to unroll in its own words.
+// g++ ignores `#pragma unroll`, and keeps the sums in registers only if the loops are unrolled.
 #ifdef __STOKER_HOST__
 #define STOKER_UNROLL _Pragma("GCC unroll 16")
 #else
@@ -32,7 +32,7 @@ __device__ __forceinline__ Pack<float, kSize> to_floats(const Pack<T, kSize>& pa
 template <int kThreads, int kSize, int kTileM, int kTileN, typename O>
 __device__ __forceinline__ void stream_rows(const Tile<O>& tile, float (&sums)[kTileM][kTileN]) {
   using T = typename O::T;
-  // A thread that is alone is a CPU's, which adds four neighbours at once.
+  // Blocks of one thread are for the CPU, whose vector unit adds four neighbours at once.
   constexpr int kChains = kThreads == 1 && kSize >= 4 && !O::kScaled ? 4 : 1;
   constexpr int kUnrolled = kSize == 1 || kTileM > 1 ? 1 : 4;
   // Past the edge, the last row is read again.
@@ -48,7 +48,7 @@ __device__ __forceinline__ void stream_rows(const Tile<O>& tile, float (&sums)[k
     for (int j = 0; j < kTileN; ++j) b[j] = load_pack<kSize>(tile.b + column(j) * tile.k + at);
     STOKER_UNROLL
     for (int i = 0; i < kTileM; ++i) {
-      left[i] = to_floats(load_pack<kSize>(tile.a + row(i) * tile.k + at));
+      left[i] = to_floats(load_pack<kSize>(tile.a + row(i) * tile.of_a.row + at));
     }
     STOKER_UNROLL
     for (int j = 0; j < kTileN; ++j) {
@@ -56,14 +56,14 @@ __device__ __forceinline__ void stream_rows(const Tile<O>& tile, float (&sums)[k
       STOKER_UNROLL
       for (int i = 0; i < kTileM; ++i) {
         if constexpr (O::kScaled) {
-          const auto scale = [&](const auto* scales, size_t number) {
-            return scale_value(scales[number * tile.k_blocks() + at / kScaleBlock]);
+          const auto scale = [&](const auto* scales) {
+            return scale_value(scales[at / kScaleBlock]);
           };
           float sum = 0;
 #pragma unroll
           for (int e = 0; e < kSize; ++e) sum += left[i].values[e] * right.values[e];
-          chains[i][j][0] += sum * (scale(tile.a_scales, row(i)) *
-                                    scale(tile.b_scales, O::kScaleRows == 1 ? column(j) : 0));
+          chains[i][j][0] += sum * (scale(tile.a_scale_row(row(i))) *
+                                    scale(tile.b_scale_row(O::kScaleRows == 1 ? column(j) : 0)));
         } else {
           STOKER_UNROLL
           for (int e = 0; e < kSize; ++e) {
@@ -87,7 +87,7 @@ __device__ __forceinline__ void multiply_streamed(const Tile<O>& tile, char* sha
   constexpr int kCount = kTileM * kTileN;
   constexpr int kWarps = (kThreads + kWarpSize - 1) / kWarpSize;
   float sums[kTileM][kTileN];
-  if (has_aligned_rows(tile.a, tile.b, tile.k)) {
+  if (tile.has_aligned_rows()) {
     stream_rows<kThreads, 16 / sizeof(typename O::T)>(tile, sums);
   } else {
     stream_rows<kThreads, 1>(tile, sums);
@@ -104,9 +104,8 @@ __device__ __forceinline__ void multiply_streamed(const Tile<O>& tile, char* sha
     float sum = of_warps[i];
 #pragma unroll
     for (int warp = 1; warp < kWarps; ++warp) sum += of_warps[warp * kCount + i];
-    if (i / kTileN < tile.rows && i % kTileN < tile.columns && tile.stores(i / kTileN)) {
-      tile.d[static_cast<size_t>(i / kTileN) * tile.n + i % kTileN] =
-          static_cast<typename O::Out>(sum);
+    if (i % kTileN < tile.columns && tile.stores(i / kTileN)) {
+      tile.d[i / kTileN * tile.of_d.row + i % kTileN] = static_cast<typename O::Out>(sum);
     }
   }
 }
