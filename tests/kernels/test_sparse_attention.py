@@ -183,3 +183,19 @@ def test_it_reads_what_topk_and_kv_quant_write(run):
 def test_an_extra_cache_beside_bf16_is_refused(run):
     with pytest.raises(stoker.InputError, match="needs a quantized main cache"):
         attend(run, queries(1, 4), keys_of(512, 1, 8), keys_of(FP4, 1, 8))
+
+
+@pytest.mark.parametrize(("record", "extra_record", "splits"), [(576, None, 1), (FP8, FP4, 2)])
+def test_the_pipeline(cuda, record, extra_record, splits):
+    main = keys_of(record, 4, 210, pages=40)
+    main.indices[main.indices == 0] = 1
+    main.indices[0, ::3] = np.resize([-1, 40 * 37, 2**31 - 1, -(2**31)], 70)
+    main.indices[2, :140] = -1
+    main.lengths = np.array([1 << 30, 0, 150, 20], np.int32)
+    main.spoil_unused_slots()
+    extra = extra_record and keys_of(extra_record, 4, 40, seed=2)
+    if extra:
+        extra.lengths = np.array([33, 0, 0, 17], np.int32)
+        extra.spoil_unused_slots()
+    q, values = queries(4, 70, 576 if record == 576 else 512), {"device.sm_count": 3}
+    check(cuda, q, main, extra, sinks=normal(70), splits=splits, tma=True, **values)

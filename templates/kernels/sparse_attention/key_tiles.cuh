@@ -40,6 +40,42 @@ struct KeyShare {
     const int tiles = main.tiles() + extra.tiles();
     return {main, extra, main.tiles(), tiles * split / splits, tiles * (split + 1) / splits};
   }
+
+  __device__ __forceinline__ KeyList list_of(int tile) const {
+    return tile < main_tiles ? main : extra;
+  }
+  // Of this lane's key, or -1 past the share.
+  __device__ __forceinline__ int index(int tile) const {
+    return tile < end ? list_of(tile).index(tile < main_tiles ? tile : tile - main_tiles) : -1;
+  }
+};
+
+// The `part`th eight elements of a quantized record, in whole registers.
+template <typename Record>
+struct EightCodes {
+  using Format = typename Record::Format;
+  static constexpr int kBytes = Format::kBits;
+
+  __device__ __forceinline__ static EightCodes from(const uint8_t* record, int part) {
+    return {Loaded<uint8_t, kBytes>::from(record + part * kBytes),
+            record[Record::kCodeBytes + part * 8 / Record::kGroup]};
+  }
+
+  // Writes them as bf16, which holds a code times its scale exactly.
+  __device__ __forceinline__ void expand_to(uint8_t* to) const {
+    const float factor = Format::kBits == 8 ? decode_e8m0(scale) : decode<E4M3>(scale);
+    const Pack<float, 8> pack = decode<Format>(codes.unpack());
+    Pack<uint32_t, 4> pairs;
+#pragma unroll
+    for (int j = 0; j < 8; j += 2) {
+      pairs.values[j / 2] =
+          pack_pair<__nv_bfloat16>(pack.values[j] * factor, pack.values[j + 1] * factor);
+    }
+    store_pack(reinterpret_cast<uint32_t*>(to), pairs);
+  }
+
+  Loaded<uint8_t, kBytes> codes;
+  unsigned scale;
 };
 
 // A tile is copied while the one before it is used: bf16 records into a second tile, and quantized
@@ -52,7 +88,7 @@ class KeyTiles {
   static constexpr int kTileBytes = kTileKeys * kPitch;
 
   __device__ __forceinline__ KeyTiles(uint8_t* shared, const KeyShare& share)
-      : shared_(shared), share_(share), tile_(share.first), index_(index_in(tile_)) {
+      : shared_(shared), share_(share), tile_(share.first), index_(share.index(tile_)) {
     start_copies();
   }
 
@@ -88,11 +124,6 @@ class KeyTiles {
     return !Main::kQuantized || tile < share_.main_tiles;
   }
 
-  __device__ __forceinline__ int index_in(int tile) const {
-    const bool in_main = is_main(tile);
-    return (in_main ? share_.main : share_.extra).index(in_main ? tile : tile - share_.main_tiles);
-  }
-
   __device__ __forceinline__ uint8_t* landing() const {
     return shared_ + (Main::kQuantized ? 1 : tile_ % 2) * kTileBytes;
   }
@@ -105,7 +136,7 @@ class KeyTiles {
       copy<Extra>(share_.extra);
     }
     commit_copies();
-    index_ = index_in(tile_ + 1);
+    index_ = share_.index(tile_ + 1);
   }
 
   template <typename Record>
@@ -127,34 +158,21 @@ class KeyTiles {
     }
   }
 
-  // A code times its scale is exact in bf16.
   template <typename Record>
   __device__ __forceinline__ void expand() const {
-    using Format = typename Record::Format;
-    constexpr int kSize = 8;
-    constexpr int kBytes = kSize * Format::kBits / 8;
 #pragma unroll 2
     for (int i = 0; i < 2 * kRows; ++i) {
       const int row = first_row() + i / 2;
       const int part = i % 2 * kWarpSize + threadIdx.x % kWarpSize;
-      const uint8_t* record = landing() + row * kLandingPitch;
-      const unsigned code = record[Record::kCodeBytes + part * kSize / Record::kGroup];
-      const float scale = Format::kBits == 8 ? decode_e8m0(code) : decode<E4M3>(code);
-      const Pack<float, kSize> pack = decode<Format>(load_pack<kBytes>(record + part * kBytes));
-      Pack<uint32_t, kSize / 2> pairs;
-#pragma unroll
-      for (int j = 0; j < kSize; j += 2) {
-        pairs.values[j / 2] =
-            pack_pair<__nv_bfloat16>(pack.values[j] * scale, pack.values[j + 1] * scale);
-      }
-      store_pack(reinterpret_cast<uint32_t*>(shared_ + row * kPitch + part * sizeof(pairs)), pairs);
+      EightCodes<Record>::from(landing() + row * kLandingPitch, part)
+          .expand_to(shared_ + row * kPitch + part * 16);
     }
   }
 
   uint8_t* shared_;
   const KeyShare& share_;
   int tile_;   // The one that is being copied.
-  int index_;  // In the tile after it, and not looked at before then, so that no warp waits for it.
+  int index_;  // Of this lane's key in the next tile. It is loaded early, to hide the latency.
   unsigned valid_ = 0;
 };
 

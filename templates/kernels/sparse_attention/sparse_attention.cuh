@@ -2,6 +2,7 @@
 
 #include <cuda_bf16.h>
 
+#include <stoker/dependent_launch.cuh>
 #include <stoker/kv_record.hpp>
 #include <stoker/mma.cuh>
 #include <stoker/pack.cuh>
@@ -80,20 +81,62 @@ __device__ __forceinline__ void merge_splits(const AttentionResults& results,
   if (column == 0) results.write_statistics(row, maximum, total);
 }
 
-__device__ __forceinline__ KeyList key_list(const void* cache, const int* indices,
-                                            const int* lengths, int width, unsigned slots,
-                                            size_t token) {
-  return {static_cast<const uint8_t*>(cache), indices + token * width,
-          lengths != nullptr ? min(max(lengths[token], 0), width) : width, slots};
-}
+// One cache and all tokens' indices into it.
+struct IndexedCache {
+  const void* records;
+  const int* indices;
+  const int* lengths;
+  unsigned width, slots;
 
-// What a block works on. It is kept in shared memory, because the registers are full.
+  __device__ __forceinline__ KeyList of(size_t token) const {
+    const int most = width;
+    return {static_cast<const uint8_t*>(records), indices + token * width,
+            lengths != nullptr ? min(max(lengths[token], 0), most) : most, slots};
+  }
+};
+
+// Some heads of one token, and one split of its keys.
 struct AttentionTask {
   KeyShare keys;
   unsigned token;
   int first_head;
   int split;
+
+  // Tasks that read the same keys are neighbours, so that they meet in L2.
+  template <int kTileHeads>
+  __device__ __forceinline__ static AttentionTask of(unsigned number, int heads, unsigned splits,
+                                                     const IndexedCache& main,
+                                                     const IndexedCache& extra) {
+    const unsigned head_tiles = (heads + kTileHeads - 1) / kTileHeads;
+    const unsigned token = number / head_tiles / splits;
+    const int split = number / head_tiles % splits;
+    return {KeyShare::of(main.of(token), extra.of(token), split, splits), token,
+            static_cast<int>(number % head_tiles * kTileHeads), split};
+  }
 };
+
+// Writes this lane's part of one head's result, or of its split's. for_pairs(visit) calls
+// visit(column, first, second) for the lane's sums. One lane of those that have the head `leads`.
+template <typename ForPairs>
+__device__ __forceinline__ void write_head(const AttentionResults& results,
+                                           const PartialResults& partial, const AttentionTask& task,
+                                           int heads, int splits, int head, float maximum,
+                                           float total, bool leads, ForPairs for_pairs) {
+  const size_t row = static_cast<size_t>(task.token) * heads + head;
+  if (splits == 1) {
+    const float factor = results.factor(head, maximum, total);
+    for_pairs([&](int column, float first, float second) {
+      results.write_pair(row, column, first * factor, second * factor);
+    });
+    if (leads) results.write_statistics(row, maximum, total);
+  } else {
+    const size_t place = row * splits + task.split;
+    for_pairs([&](int column, float first, float second) {
+      store_pack(partial.sums + place * kLatentDim + column, Pack<float, 2>{first, second});
+    });
+    if (leads) partial.maxima[place] = maximum, partial.totals[place] = total;
+  }
+}
 
 }  // namespace stoker
 
@@ -101,15 +144,12 @@ struct AttentionTask {
 // splits, pass 1 merges them.
 template <int kTileHeads, int kWidth, int kExtraWidth>
 __global__ void __launch_bounds__(kTileHeads == 16 ? 128 : 256)
-    sparse_attention(const __nv_bfloat16* __restrict__ q, const void* __restrict__ cache,
-                     const int* __restrict__ indices, __nv_bfloat16* __restrict__ out,
-                     float* __restrict__ lse, float* __restrict__ workspace,
-                     const float* __restrict__ sinks, const int* __restrict__ lengths,
-                     const void* __restrict__ extra_cache, const int* __restrict__ extra_indices,
-                     const int* __restrict__ extra_lengths, float* __restrict__ max_logits,
-                     float scale, unsigned tokens, unsigned head_count, unsigned top_k,
-                     unsigned slots, unsigned extra_top_k, unsigned extra_slots, unsigned splits,
-                     unsigned pass) {
+    sparse_attention(const __nv_bfloat16* q, const void* cache, const int* indices,
+                     __nv_bfloat16* out, float* lse, float* workspace, const float* sinks,
+                     const int* lengths, const void* extra_cache, const int* extra_indices,
+                     const int* extra_lengths, float* max_logits, float scale, unsigned tokens,
+                     unsigned head_count, unsigned top_k, unsigned slots, unsigned extra_top_k,
+                     unsigned extra_slots, unsigned splits, unsigned pass) {
   using namespace stoker;
   const int heads = head_count;
   constexpr int kParts = kTileHeads == 64 ? 2 : 4;
@@ -117,22 +157,17 @@ __global__ void __launch_bounds__(kTileHeads == 16 ? 128 : 256)
   constexpr int kWarps = kTileHeads / Group::kHeads * kParts;
   using Tiles = KeyTiles<KvRecord<kWidth>, KvRecord<kExtraWidth>, kWarps>;
   extern __shared__ float4 attention_shared[];
-  __shared__ AttentionTask task;
+  __shared__ AttentionTask task;  // The registers are full.
 
   const size_t rows = static_cast<size_t>(tokens) * heads;
   const AttentionResults results{out, lse, max_logits, sinks};
+  follow_predecessor();
   if (pass == 1) return merge_splits(results, {workspace, rows * splits}, rows, heads, splits);
 
   if (threadIdx.x == 0) {
-    // Blocks that read the same keys are neighbours, so that they meet in L2.
-    const unsigned head_blocks = (heads + kTileHeads - 1) / kTileHeads;
-    task.first_head = blockIdx.x % head_blocks * kTileHeads;
-    task.split = blockIdx.x / head_blocks % splits;
-    task.token = blockIdx.x / head_blocks / splits;
-    task.keys = KeyShare::of(
-        key_list(cache, indices, lengths, top_k, slots, task.token),
-        key_list(extra_cache, extra_indices, extra_lengths, extra_top_k, extra_slots, task.token),
-        task.split, splits);
+    task = AttentionTask::of<kTileHeads>(
+        blockIdx.x, heads, splits, {cache, indices, lengths, top_k, slots},
+        {extra_cache, extra_indices, extra_lengths, extra_top_k, extra_slots});
   }
   __syncthreads();
   const auto first_head = [&]() -> int {
@@ -154,23 +189,7 @@ __global__ void __launch_bounds__(kTileHeads == 16 ? 128 : 256)
   for (int half = 0; half < 2; ++half) {
     const int head = first_head() + threadIdx.x % kWarpSize / 4 + half * 8;
     if (head >= heads) continue;
-    const size_t row = row_of(head);
-    if (splits == 1) {
-      const float factor = results.factor(head, group.maximum(half), totals[half]);
-      group.for_pairs(half, [&](int column, float first, float second) {
-        results.write_pair(row, column, first * factor, second * factor);
-      });
-      if (Group::leads()) results.write_statistics(row, group.maximum(half), totals[half]);
-    } else {
-      const PartialResults partial(workspace, rows * splits);
-      const size_t place = row * splits + task.split;
-      group.for_pairs(half, [&](int column, float first, float second) {
-        store_pack(partial.sums + place * kLatentDim + column, Pack<float, 2>{first, second});
-      });
-      if (Group::leads()) {
-        partial.maxima[place] = group.maximum(half);
-        partial.totals[place] = totals[half];
-      }
-    }
+    write_head(results, {workspace, rows * splits}, task, heads, splits, head, group.maximum(half),
+               totals[half], Group::leads(), [&](auto visit) { group.for_pairs(half, visit); });
   }
 }
