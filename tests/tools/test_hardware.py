@@ -37,9 +37,11 @@ def test_every_case_fits_its_template(stoker):
         for each in case.get("each", [{}])
         for check in ({}, case["check"])
     ]
-    plan = {"targets": ["sm_80", "sm_90a"], "device": {"sm_count": 132}, "kernels": kernels}
+    for kernel in kernels:
+        kernel["targets"] = ["sm_90a"] if kernel["with"].get("tma") else ["sm_80", "sm_90a"]
+    plan = {"device": {"sm_count": 132}, "kernels": kernels}
     report = stoker.json("prewarm", stoker.write("plan.json", plan), "--check", status=1)
-    assert report["requested"] == 2 * len(kernels), report["error"]
+    assert report["requested"] == sum(len(kernel["targets"]) for kernel in kernels), report["error"]
 
 
 def test_a_packed_tree_runs_elsewhere_with_no_build_tools(stoker, nvcc):

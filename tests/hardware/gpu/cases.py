@@ -30,12 +30,14 @@ def read_cases(small):
     """Each is a template's name and values."""
     text = (machine.ROOT / "tests/hardware/cases.json").read_text()
     wanted = os.environ.get("GPU_TEST_TEMPLATES", "").split()
-    return [
+    has_pipeline = machine.REHEARSAL or torch.cuda.get_device_capability() == (9, 0)
+    found = [
         (case["template"], case.get("with", {}) | each | (case["check"] if small else {}))
         for case in json.loads(re.sub("//.*", "", text))
         for each in case.get("each", [{}])
         if not wanted or case["template"] in wanted
     ]
+    return [case for case in found if has_pipeline or not case[1].get("tma")]
 
 
 def title(case):
@@ -71,7 +73,8 @@ def indices(spec, v):
     rules = {
         "layout": lambda: group_layout(v),
         "starts": lambda: integers(0, 100, v.tokens),
-        "ends": lambda: integers(v.keys // 2, v.keys + 1, v.tokens),
+        "ends": lambda: integers(v.width // 2, v.width + 1, v.tokens),
+        "b": lambda: integers(0, 256, *spec.shape),
         "ids": lambda: integers(-1, v.vocab, v.tokens),
         "expert_ids": lambda: integers(-1, v.experts, *spec.shape),
         "slot_rows": lambda: integers(-1, v.rows, *spec.shape),

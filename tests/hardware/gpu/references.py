@@ -33,11 +33,11 @@ def spread(scales, shape, block_rows, block_cols):
     return wide.repeat_interleave(block_rows, 0)[: shape[0]]
 
 
-def product(a, b, a_scales=None, b_scales=None, block_rows=128):
-    a, b = a.float(), b.float()
+def product(v, a, b, a_scales=None, b_scales=None):
+    a, b = a.float(), decode(b, "f4e2m1") if v.fp4 else b.float()
     if a_scales is not None:
         a = a * spread(numbers(a_scales), a.shape, 1, 128)
-        b = b * spread(numbers(b_scales), b.shape, block_rows, 128)
+        b = b * spread(numbers(b_scales), b.shape, v.block_rows, 32 if v.fp4 else 128)
     return a @ b.T
 
 
@@ -47,7 +47,7 @@ def noise_of(v):
 
 def gemm(v, t, before):
     scales = (t.a_scales, t.b_scales) if v.dtype == "f8e4m3" else ()
-    assert_near(t.d, product(t.a, t.b, *scales), noise_of(v))
+    assert_near(t.d, product(v, t.a, t.b, *scales), noise_of(v))
 
 
 def grouped_gemm(v, t, before):
@@ -58,15 +58,23 @@ def grouped_gemm(v, t, before):
     for group in range(v.groups):
         rows = groups == group
         scales = (numbers(t.a_scales)[rows], t.b_scales[group]) if v.dtype == "f8e4m3" else ()
-        assert_near(t.d[rows], product(t.a.float()[rows], t.b[group], *scales), noise_of(v))
+        assert_near(t.d[rows], product(v, t.a.float()[rows], t.b[group], *scales), noise_of(v))
     assert t.d[groups < 0].isnan().all(), "rows of no group were written"
 
 
+def batched_gemm(v, t, before):
+    for head in range(v.heads):
+        scales = (t.a_scales[:, head], t.b_scales[head]) if v.dtype == "f8e4m3" else ()
+        assert_near(t.d[:, head], product(v, t.a[:, head], t.b[head], *scales), noise_of(v))
+
+
 def indexer_logits(v, t, before):
-    keys, columns = t.k.float() * numbers(t.k_scales), torch.arange(v.keys, device=DEVICE)
-    for first in range(0, v.tokens, 256):
-        part = slice(first, first + 256)
-        logits = torch.einsum("thj,th->tj", (t.q[part].float() @ keys.T).relu(), t.weights[part])
+    keys, columns = t.k.float() * numbers(t.k_scales), torch.arange(v.width, device=DEVICE)
+    step = 1 if v.paged else 256
+    for first in range(0, v.tokens, step):
+        part = slice(first, first + step)
+        own = keys[t.block_table[first].long()].flatten(0, 1) if v.paged else keys
+        logits = torch.einsum("thj,th->tj", (t.q[part].float() @ own.T).relu(), t.weights[part])
         seen = (columns >= t.starts[part, None]) & (columns < t.ends[part, None])
         assert_near(t.logits[part], logits.masked_fill(~seen, -torch.inf), NARROW)
 

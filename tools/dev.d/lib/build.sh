@@ -35,6 +35,7 @@ build() {
 # run_tests PRESET [CTEST_ARGUMENT...]: builds the targets in the array `targets`, or else all.
 run_tests() {
   need_python test
+  need_wheels nvdisasm
   need_deepgemm
   need_ascend_wheels
   need_packages redis-tools # It has the server. redis-server would add a system service.

@@ -1,0 +1,52 @@
+"""The machine code of the kernels on Hopper's pipeline, at the sizes of DeepSeek's models."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from kv_records import FP8
+
+import stoker
+
+NVDISASM = Path(__file__).parents[2] / ".deps/nvdisasm/nvidia/cu13/bin/nvdisasm"
+PIPELINE = {"tma": True, "device.sm_count": 132}
+LARGE = {"m": 4096, "n": 7168, "k": 7168}
+EXPERTS = {"dtype": "f8e4m3", "groups": 32, "m": 32768, "n": 7168, "k": 2048}
+INDEXER = {"dtype": "f8e4m3", "heads": 64, "head_dim": 128}
+DECODE = {"heads": 128, "splits": 1}
+TILES = ["MULTICAST", "USETMAXREG", "STSM", "UBLKCP"]
+ATTENTION = ["HGMMA.64x64x16", "HGMMA.64x256x16", "tnspB", "USETMAXREG"]
+KERNELS = [
+    ("gemm", LARGE | {"dtype": "bf16"}, ["HGMMA.64x256x16", "DEPBAR.LE gsb0, 0x1", *TILES]),
+    ("gemm", LARGE | {"dtype": "f8e4m3", "m": 64, "n": 2112}, ["QGMMA.64x64x32", "UCGABAR_WAIT"]),
+    ("grouped_gemm", EXPERTS, ["QGMMA.64x128x32", *TILES]),
+    ("indexer_logits", INDEXER | {"tokens": 4096}, ["QGMMA.64x128x32", "USETMAXREG"]),
+    ("sparse_attention", DECODE | {"record": FP8, "has_extra_cache": True}, ATTENTION),
+]
+
+
+@pytest.fixture(scope="module")
+def runtime(shared_store):
+    runtime = stoker.Runtime(settings={"CACHE_DIR": shared_store})
+    plan = [{"template": name, "with": values | PIPELINE} for name, values, _ in KERNELS]
+    assert not runtime.prewarm(plan, targets=["sm_90a"]).failures
+    return runtime
+
+
+@pytest.mark.parametrize(("name", "values", "wanted"), KERNELS)
+def test_it_has_the_intended_instructions(runtime, tmp_path, name, values, wanted):
+    binary = runtime.compile(name, target="sm_90a", **values, **PIPELINE)
+    (tmp_path / "kernel.cubin").write_bytes(binary.data)
+    code = subprocess.check_output([NVDISASM, "-c", tmp_path / "kernel.cubin"], text=True)
+
+    # A tile load, a wait at an mbarrier, and both halves of a dependent launch.
+    for instruction in ["UTMALDG", "SYNCS.PHASECHK", "ACQBULK", "PREEXIT", *wanted]:
+        assert instruction in code
+    assert not re.search(r"\b(LDL|STL|HMMA|LDG\S*CONSTANT)\b", code)
+    # Only the last product of a group signals its end. Serialized ones would each do so.
+    products = re.findall(r"[HQ]GMMA.*", code)
+    assert 0 < 4 * sum("gsb0" in product for product in products) <= len(products)
+    # setmaxnreg waits for ever unless the block starts with all the registers that it hands out.
+    assert "USETMAXREG" not in code or binary.kernels[0].registers == 168
+    assert not re.search("serialized|injected|setmaxnreg", binary.log)
