@@ -204,8 +204,8 @@ void execute(Core& core, const Site& site, const CopyCall& call) {
 void execute(Core& core, const Site& site, const BurstCall& call) {
   const Path* path = core.path(Mover::copy_pad, call.dst, call.src);
   if (path == nullptr) return;
-  const char* length = core.uses_c_api ? "len_burst" : "blockLen";
-  check_range(core.uses_c_api ? "n_burst" : "blockCount", call.count, 0, kMaxPieces);
+  const char* length = core.setup.uses_c_api ? "len_burst" : "blockLen";
+  check_range(core.setup.uses_c_api ? "n_burst" : "blockCount", call.count, 0, kMaxPieces);
   check_range(length, call.length, 0, kMaxPieceBytes);
   check_multiple(length, call.length, size_of(call.src.type));
   if (call.length == 0) return;

@@ -44,6 +44,7 @@ struct Setup {
   unsigned traits;
   std::int64_t blocks;
   const backends::cpu::Bounds& bounds;
+  bool uses_c_api = bounds.object.find("stoker_uses_c_api") != nullptr;
   History gm = {};
 };
 
@@ -111,7 +112,6 @@ class Core {
   CopyRegisters copy_registers;
 
   std::optional<Site> vector_function;  // The one that is running.
-  bool uses_c_api = false;              // Messages then name its calls.
 
   // For spotting a loop that waits for GM to change.
   std::uint64_t polled_address = 0;

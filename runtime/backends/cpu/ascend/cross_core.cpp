@@ -31,14 +31,19 @@ void check_room(std::size_t pending, unsigned id) {
 
 void CrossCoreFlags::set(Core& core, const Site& site, unsigned mode, Pipe pipe, unsigned id) {
   if (!core.issues(pipe)) return;
-  check_mode(core, mode, id);
   const bool on_cube = core.unit() == Unit::cube;
+  // DeepGEMM's second vector core gives the id by which the cube core knows the flag.
+  if (mode == kDirect && !on_cube && core.sub_block == 1 && id / kSecondVector == 1)
+    id -= kSecondVector;
+  check_mode(core, mode, id);
   if (mode == kVectorPair && on_cube) refuse("mode 1 is for vector cores");
   if (mode >= kCubeAndVectors && !setup_.is_mix()) {
     refuse("mode {} needs both kinds of core; __mix__(1, 2) gives them", mode);
   }
 
   Signal signal{signal_from(core, pipe), site, core.id};
+  // DeepGEMM's kernels, which run on the chip, end with such flags set.
+  signal.taken = mode == kDirect && setup_.uses_c_api;
   const Cores cube = cores_of(Unit::cube, core.block, core.block + 1);
   const Cores vectors = cores_of(Unit::vector, core.block, core.block + 1);
   if (mode == kAllOfAKind) {
@@ -132,7 +137,7 @@ auto CrossCoreFlags::all_cores_of(Unit unit) const -> Cores {
 
 void CrossCoreFlags::send(Signal signal, unsigned mode, unsigned id, const Cores& senders,
                           const Cores& receivers) {
-  const auto whole = std::make_shared<Signal>(Signal{{}, signal.site, signal.from});
+  const auto whole = std::make_shared<Signal>(Signal{{}, signal.site, signal.from, signal.taken});
   auto& own = partial_[{mode, id, signal.from}];
   check_room(own.size(), id);
   own.push_back(std::move(signal));

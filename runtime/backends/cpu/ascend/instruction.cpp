@@ -118,7 +118,7 @@ void Instruction::refuse_race(const Access& earlier, Memory memory, bool writes)
   const char* their_pipe = name_of(earlier.stamp.pipe);
   const char* our_pipe = name_of(stamp_.pipe);
   std::string where;
-  const bool c_api = core_.uses_c_api;
+  const bool c_api = core_.setup.uses_c_api;
   std::string cure = c_api
                          ? fmt::format("asc_sync_notify and asc_sync_wait from PIPE_{} to PIPE_{}",
                                        their_pipe, our_pipe)

@@ -254,7 +254,6 @@ class Scheduler final : public RawMachine {
     return guarded(site, [&] { return core().ub_array(declaration, bytes, shared_bytes); });
   }
   Span span_at(const Site& site, Memory memory, const void* pointer) override {
-    core().uses_c_api = true;
     return guarded(site, [&] { return core().span_at(memory, pointer); });
   }
 
@@ -361,7 +360,6 @@ class Scheduler final : public RawMachine {
   template <typename Action>
   STOKER_FIBER_FRAME void access(const Site& site, const void* address, const Action& action) {
     guarded(site, [&] {
-      core().uses_c_api = true;
       const bool in_ub = core().is_near_ub(address);
       if (!in_ub && reinterpret_cast<std::uintptr_t>(address) < kOffsetLimit) {
         refuse(

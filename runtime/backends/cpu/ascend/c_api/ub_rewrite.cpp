@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "base/text.hpp"
@@ -23,6 +25,9 @@ class UbRewriter {
 
   std::string run() {
     for (std::size_t i = 0; i < tokens_.size(); ++i) {
+      if (tokens_[i] == "template") i = drop_repeated_specialization(i);
+      if (tokens_[i] == "{") scopes_.push_back(i);
+      if (tokens_[i] == "}" && scopes_.size() > 1) scopes_.pop_back();
       if (tokens_[i] == "__simd_vf__") mark_vector_function(i);
       if (tokens_[i] != "__ubuf__") continue;
       std::size_t before = i - 1;
@@ -36,12 +41,13 @@ class UbRewriter {
       }
     }
     std::string result;
-    const char* copied = text_.data();
+    std::size_t copied = 0;
     for (const auto& [i, replacement] : edits_) {
-      result.append(copied, tokens_[i].data()).append(replacement);
-      copied = tokens_[i].data() + tokens_[i].size();
+      const std::size_t start = tokens_[i].begin() - text_.begin();
+      result.append(text_, copied, start - copied).append(replacement);
+      copied = start + tokens_[i].size();
     }
-    return result.append(copied, text_.data() + text_.size());
+    return result.append(text_, copied);
   }
 
  private:
@@ -68,6 +74,22 @@ class UbRewriter {
     return std::ranges::any_of(bodies_, [&](std::string_view body) {
       return body.data() < tokens_[i].data() && tokens_[i].data() < body.data() + body.size();
     });
+  }
+
+  // Returns the last token that was dropped, or `keyword`.
+  std::size_t drop_repeated_specialization(std::size_t keyword) {
+    if (at(keyword + 1) != "<") return keyword;
+    const std::size_t kind = find(keyword + 2, ">", "(<", ")>") + 1;
+    if ((at(kind) != "struct" && at(kind) != "class") || at(kind + 2) != "<") return keyword;
+    const std::size_t end = find(kind, ";", "{", "}");
+    if (end == tokens_.size()) return keyword;
+    std::string text;
+    for (std::size_t i = keyword; i < end; ++i) {
+      if (tokens_[i] != "__ubuf__") text.append(tokens_[i]).push_back(' ');
+    }
+    if (specializations_.emplace(scopes_.back(), std::move(text)).second) return keyword;
+    for (std::size_t i = keyword; i <= end; ++i) edits_[i] = "";
+    return end;
   }
 
   void mark_vector_function(std::size_t keyword) {
@@ -111,6 +133,8 @@ class UbRewriter {
   std::string_view text_;
   std::vector<std::string_view> tokens_;
   std::vector<std::string_view> bodies_;
+  std::vector<std::size_t> scopes_ = {0};                          // The braces that are open.
+  std::set<std::pair<std::size_t, std::string>> specializations_;  // Each with its scope.
   std::map<std::size_t, std::string> edits_;  // What stands in place of a token.
 };
 

@@ -16,6 +16,9 @@ bool uses_c_api(std::string_view preprocessed);
 //   reinterpret_cast<__ubuf__ T*>(x)  The same.
 //   __ubuf__ T name[n];               In a function, a reference to memory in UB. Also if extern.
 //   __simd_vf__ void f() {            The body runs on the vector pipe.
+//
+// Address spaces are no part of a type here, so specializations that differ only in them are the
+// same. All but the first are dropped.
 std::string rewrite_ub_pointers(std::string_view preprocessed);
 
 }  // namespace stoker::ascend

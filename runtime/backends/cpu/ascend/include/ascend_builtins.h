@@ -46,7 +46,8 @@
 
 namespace stoker_host {
 
-static void* enter(Block* entered) {
+// Its write is not checked, since no core is running yet.
+STOKER_HOST_HOOK static void* enter(Block* entered) {
   block = entered;
   return nullptr;
 }

@@ -9,7 +9,8 @@ namespace {
 Kernel c_api_kernel(std::string_view name) { return kernel_of(k950, "c_api.asc", name); }
 
 TEST_CASE("registers, masks and threads agree with scalar code") {
-  for (const char* name : {"masks", "arithmetic", "casts", "transfers", "threads"}) {
+  for (const char* name :
+       {"masks", "arithmetic", "casts", "transfers", "threads", "address_spaces"}) {
     CAPTURE(name);
     CHECK(error_of<DriverError>([&] { c_api_kernel(name).launch({}); }) == "<no error>");
   }
@@ -106,6 +107,15 @@ TEST_CASE("mistakes through raw pointers") {
     CHECK_CONTAINS(message, seeded.message);
     CHECK(outcome(false) == "<no error>");
   }
+}
+
+TEST_CASE("clang checks a kernel's own accesses too") {
+  Runtime runtime = new_runtime(k950, {{"HOST_COMPILER", "clang++"}});
+  const Kernel kernel = runtime.kernel(source_of("c_api.asc"), "scalar_too_early");
+  std::vector<float> data(1024);
+  kernel.launch({}, data.data(), false);
+  CHECK_CONTAINS(error_of<DriverError>([&] { kernel.launch({}, data.data(), true); }),
+                 "pipe S reads bytes of UB");
 }
 
 TEST_CASE("the C API does not compile for the 910") {

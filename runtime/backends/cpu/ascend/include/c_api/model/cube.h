@@ -7,8 +7,27 @@
 enum class asc_dual_dst_mode : uint8_t { DUAL_DST_DISABLE, DUAL_DST_SPLIT_M, DUAL_DST_SPLIT_N };
 enum class asc_unit_flag_mode : uint8_t { DISABLE, ENABLE_KEEP = 2, ENABLE_UPDATE };
 enum class asc_relu_pre_mode : uint8_t { NONE, NORMAL };
-// With the chip's numbers, since TileLang casts from those.
-enum class asc_quant_mode : uint8_t { NoQuant, F322F16, F322BF16 = 16 };
+// The first three have the chip's numbers, since TileLang casts from those. The others scale, which
+// a launch refuses. They are here since DeepGEMM names them in code that it discards.
+enum class asc_quant_mode : uint8_t {
+  NoQuant,
+  F322F16,
+  F322BF16 = 16,
+  DEQF16 = 128,
+  VDEQF16,
+  REQ8,
+  VREQ8,
+  REQ4,
+  VREQ4,
+  QF322B8_PRE,
+  VQF322B8_PRE,
+  QF322S4_PRE,
+  VQF322S4_PRE,
+  QF322FP8_PRE,
+  VQF322FP8_PRE,
+  QF322HIF8_PRE,
+  VQF322HIF8_PRE
+};
 
 namespace stoker::ascend {
 

@@ -23,6 +23,8 @@
 #define __simd_callee__
 #define __simt_callee__
 
+#define __CCE__ 1
+
 #define ASC_IS_AIC ASCEND_IS_AIC
 #define ASC_IS_AIV ASCEND_IS_AIV
 
@@ -35,6 +37,7 @@ using float8_e8m0_t = fp8_e8m0_t;
 using float4_e2m1x2_t = fp4x2_e2m1_t;
 using fp4x2_e1m2_t = stoker::ascend::Opaque<stoker::ascend::Type::other>;
 using float4_e1m2x2_t = fp4x2_e1m2_t;
+struct int4x2_t : stoker::ascend::Opaque<stoker::ascend::Type::other> {};
 
 namespace stoker::ascend {
 
@@ -120,6 +123,9 @@ using namespace __asc_aicore;
 
 // host/writes.h reports the writes. The compiler calls these for the reads.
 extern "C" {
+
+// Tells the model that the binary uses the C API.
+__attribute__((visibility("default"))) bool stoker_uses_c_api = true;
 
 STOKER_HOST_HOOK void stoker_observe(const void* address, __SIZE_TYPE__ bytes, bool writes) {
   if (stoker_host::block != nullptr) stoker::ascend::raw().observe(address, bytes, writes);
