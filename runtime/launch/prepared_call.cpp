@@ -93,7 +93,9 @@ void PreparedCall::add_launch(const LoadedKernel& kernel, const templates::Scope
     sizes[i] = parameter.size;
     if (!starts) continue;
     if (parameter.kind == Kind::number) {
-      pointers[i] = &(make<std::uint64_t>(1).front() = parameter.number);
+      const std::span words = make<std::uint64_t>((parameter.size + 7) / 8);
+      std::ranges::fill(words, parameter.number);
+      pointers[i] = words.data();
     } else if (parameter.kind == Kind::address) {
       pointers[i] = &addresses_[parameter.argument];
     } else if (parameter.kind == Kind::bytes) {

@@ -95,12 +95,13 @@ struct Launch {
   std::optional<Expression> passes;
 };
 
-// One parameter of a kernel: one of `args`, or else a number that the template works out.
+// One parameter of a kernel: one of `args`, a number that the template works out, or zeros.
 struct ParameterSpec {
   std::optional<std::size_t> argument;
   std::optional<ArgumentSpec::Map> map;
   std::optional<Expression> dtype;
   std::optional<Expression> value;
+  std::uint32_t zero_bytes = 0;
 };
 
 // One kernel of a call. A section without `steps` is one step, which has no name.

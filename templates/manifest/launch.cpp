@@ -124,6 +124,8 @@ KernelParameter Template::parameter(std::size_t index, const Scope& scope, const
   using Kind = KernelParameter::Kind;
   const Definition& definition = *definition_;
   const ParameterSpec& parameter = definition.step(shaping, section).parameters[index];
+  // To a launch, a struct of zeros is a wide number.
+  if (parameter.zero_bytes != 0) return {Kind::number, parameter.zero_bytes};
   if (!parameter.argument) return number_parameter(definition, scope, parameter);
   const std::size_t i = *parameter.argument;
   const ArgumentSpec& spec = args_of(definition)[i];

@@ -29,6 +29,8 @@ KernelOutline::Arg outline_number(const Symbols& symbols, const ParameterSpec& n
 
 KernelOutline::Arg outline_arg(const Definition& definition, const ParameterSpec& parameter,
                                const Scope& scope, std::uint64_t fixed) {
+  if (parameter.zero_bytes != 0)
+    return {.name = "zeros", .kind = ArgumentKind::bytes, .size = parameter.zero_bytes};
   if (!parameter.argument) return outline_number(definition.symbols, parameter, scope, fixed);
   const ArgumentSpec& spec = (*definition.args)[*parameter.argument];
   // The outline is of what the kernel receives.

@@ -198,12 +198,8 @@ class ArgsReader {
   static void read_struct(const Json& json, ArgumentSpec& spec) {
     json.allow_keys({"name", "bytes", "align", "description"});
     spec.kind = ArgumentSpec::Kind::bytes;
-    const std::int64_t size = json.at("bytes").integer();
-    if (size < 1 || size > limits::kStructBytes) {
-      json.at("bytes").fail(fmt::format("expected 1 to {}, found {}", limits::kStructBytes, size));
-    }
-    spec.size = size;
-    spec.align = read_align(json, size);
+    spec.size = read_struct_size(json.at("bytes"));
+    spec.align = read_align(json, spec.size);
   }
 
   // 0 if there is none.
@@ -234,6 +230,13 @@ ArgumentSpec::Map read_map(Reading& reading, const Json& json) {
   if (const Json* swizzle = json.find("swizzle"))
     map.swizzle = reading.expression(*swizzle, Type::integer);
   return map;
+}
+
+std::uint32_t read_struct_size(const Json& json) {
+  const std::int64_t size = json.integer();
+  if (size < 1 || size > limits::kStructBytes)
+    json.fail(fmt::format("expected 1 to {}, found {}", limits::kStructBytes, size));
+  return size;
 }
 
 Variable scalar_variable(const Symbols& symbols, std::string name, const Expression& dtype,

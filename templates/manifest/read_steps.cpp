@@ -114,6 +114,10 @@ ParameterSpec read_parameter(Reading& reading, const Json& json) {
     number.value = reading.expression(json.at("value"), type);
     return number;
   }
+  if (const Json* size = json.find("bytes")) {
+    json.allow_keys({"bytes", "description"});
+    return {.zero_bytes = read_struct_size(*size)};
+  }
   json.allow_keys({"name", "map", "description"});
   ParameterSpec parameter{argument_named(args, json.at("name"))};
   if (const Json* map = json.find("map")) {

@@ -32,6 +32,7 @@ struct Reading {
 
 void read_args(Reading& reading, const Json& list);
 ArgumentSpec::Map read_map(Reading& reading, const Json& json);
+std::uint32_t read_struct_size(const Json& json);
 // What a scalar of `dtype` is held as: a real, if the dtype may be a floating one.
 Variable scalar_variable(const Symbols& symbols, std::string name, const Expression& dtype,
                          const Json* preset);

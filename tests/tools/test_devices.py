@@ -1,5 +1,7 @@
 """The command line on the stand-in CUDA driver and the stand-in CANN."""
 
+import os
+
 import pytest
 
 
@@ -60,6 +62,22 @@ def test_a_gpu_is_used_without_being_asked_for(stoker, nvcc):
     assert "compiled for sm_100f" in output
     assert len(lines) == 1
     assert " blocks=100 " in lines[0]
+
+
+@pytest.mark.parametrize(
+    ("device", "template", "fixed"),
+    [("h100", "fp8_gemm", ["block_n=128"]), ("b200", "fp8_gemm_sm100", [])],
+)
+def test_deepgemm_runs_with_plain_tensors_and_can_be_tuned(stoker, nvcc, device, template, fixed):
+    stoker.env["LD_LIBRARY_PATH"] = str(stoker.build / "tests/doubles/cuda")
+    stoker.env["STAND_IN_CUDA_DEVICES"] = device
+    stoker.env["STOKER_JIT_INCLUDE_PATH"] = os.environ["STOKER_DEEPGEMM_INCLUDE"]
+    words = [stoker.root / "examples/deepgemm" / template, "m=130", "n=256", "k=512", "block_m=128"]
+    report = stoker.json("tune", *words, *fixed)
+    assert [bool(one["problem"]) for one in report["tunings"][0]["candidates"]] == [False, False]
+    output, lines = launches(stoker, "run", *words, *fixed)
+    assert "cached" in output
+    assert len(lines) == 1
 
 
 def test_the_default_target_is_one_that_nvcc_knows(stoker, nvcc):

@@ -250,8 +250,10 @@ def test_a_bad_request_is_refused_before_compiling(stoker, words, message):
 
 
 def test_a_struct_argument_is_refused_before_compiling(stoker):
-    error = stoker.error("run", stoker.root / "examples/deepgemm/fp8_gemm_sm100", "sms=4")
-    assert "takes 'epilogue' (struct of 48 bytes" in error
+    stoker.write("takes/k.cuh", "not compiled")
+    args = [{"name": "epilogue", "bytes": 48}]
+    stoker.write("takes/template.json", {"args": args, "cuda": {"source": "k.cuh"}})
+    assert "takes 'epilogue' (struct of 48 bytes" in stoker.error("run", "./takes")
 
 
 def test_a_failed_compile_keeps_the_old_output(stoker, fill):

@@ -48,9 +48,8 @@ Place Manifest::args() const {
 Place Manifest::arg(std::size_t index) const {
   const Json& item =
       *(has("args") ? *find("args") : document_->root().at("args")).items().at(index);
-  const Json& name =
-      item.kind() != Json::Kind::object ? item : item.at(item.find("name") ? "name" : "value");
-  return place_of(name, name.text());
+  const Json* name = item.kind() == Json::Kind::object ? item.find("name") : &item;
+  return name ? place_of(*name, name->text()) : place_of(item, {});
 }
 
 std::optional<std::int64_t> Manifest::limit(std::string_view name, std::string_view which) const {
