@@ -7,6 +7,7 @@
 
 #include "base/encoding.hpp"
 #include "runtime/launch/runtime_state.hpp"
+#include "runtime/plan/expansion.hpp"
 
 namespace stoker {
 namespace {
@@ -100,12 +101,11 @@ std::vector<KernelOutline> Runtime::outline(const Plan& plan, std::string_view t
       outlines.add(std::get<Source>(item));
       continue;
     }
-    Facts facts = item.facts;
-    facts.insert(here.facts.begin(), here.facts.end());
+    const core::ItemFacts own(here.facts, item.facts);
     const templates::Template definition =
         state_->compiler.find_template(sweep->template_name, outlines.destination.target);
-    const templates::Scope given = definition.scope(facts);
-    definition.enumerate(*sweep, facts, [&](const templates::Scope& scope) {
+    const templates::Scope given = definition.scope(here.facts);
+    definition.enumerate(*sweep, here.facts, [&](const templates::Scope& scope) {
       outlines.add(definition, scope, given);
     });
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <variant>
 
 #include "base/text.hpp"
@@ -36,10 +37,8 @@ Strings targets_of(const Plan::Item& item, const Plan& plan, const Strings& aske
   return own;
 }
 
-Destination as_planned(Destination destination, const Plan::Item& item, const Plan& plan) {
-  for (const Facts* facts : {&plan.facts, &item.facts}) {
-    for (const auto& [fact, value] : *facts) destination.facts[fact] = value;
-  }
+Destination as_planned(Destination destination, const Plan& plan) {
+  for (const auto& [fact, value] : plan.facts) destination.facts[fact] = value;
   if (!plan.device_model.empty()) destination.model = plan.device_model;
   return destination;
 }
@@ -65,8 +64,8 @@ void warn_of_misspelt_facts(const Plan& plan, const action::Log& log) {
 // Visits the kernels of one item for each of its targets.
 class Walk {
  public:
-  // Where an item goes, given one of its targets.
-  using Locate = std::function<Destination(const std::string& target)>;
+  // Where an item goes, given one of its targets. The answer lasts until the next question.
+  using Locate = std::function<const Destination&(const std::string& target)>;
 
   Walk(KernelCompiler& compiler, const std::stop_token& stop, ExpandedPlan& expanded,
        std::function<void(PlannedKernel)> on_kernel, bool with_remote = false)
@@ -97,7 +96,7 @@ class Walk {
   void visit_all(const Plan::Model& model, const Strings& targets, const Locate& locate) {
     const ModelPlan plan(model, compiler_);
     for (const std::string& target : targets) {
-      const Destination destination = locate(target);
+      const Destination& destination = locate(target);
       for (const Plan::Sweep& sweep : plan.sweeps(destination, expanded_.skipped)) {
         visit_sweep(sweep, destination);
       }
@@ -191,7 +190,8 @@ std::vector<Plan::Item> sweeps_of(const Plan::Item& item, const Plan& plan, cons
   std::vector<Plan::Item> items;
   std::vector<PrewarmReport::Failure> unserved;
   for (const std::string& target : targets) {
-    const Destination destination = as_planned(runtime.destination(target), item, plan);
+    Destination destination = as_planned(runtime.destination(target), plan);
+    const ItemFacts own(destination.facts, item.facts);
     for (Plan::Sweep& sweep : model.sweeps(destination, unserved)) {
       const auto known = std::ranges::find_if(items, [&](const Plan::Item& other) {
         const auto& held = std::get<Plan::Sweep>(other);
@@ -206,6 +206,24 @@ std::vector<Plan::Item> sweeps_of(const Plan::Item& item, const Plan& plan, cons
 }
 
 }  // namespace
+
+ItemFacts::ItemFacts(Facts& plan, const Facts& item) : plan_(plan) {
+  for (const auto& [name, value] : item) {
+    const auto [fact, is_new] = plan.try_emplace(name);
+    earlier_.emplace_back(fact, is_new ? std::nullopt : std::optional(fact->second));
+    fact->second = value;
+  }
+}
+
+ItemFacts::~ItemFacts() {
+  for (const auto& [fact, value] : earlier_) {
+    if (value) {
+      fact->second = *value;
+    } else {
+      plan_.erase(fact);
+    }
+  }
+}
 
 std::size_t ExpandedPlan::add(compile::Request request) {
   const auto [place, is_new] = places.emplace(request.local_key(), requests.size());
@@ -231,12 +249,19 @@ ExpandedPlan expand(const Plan& plan, const Strings& targets, RuntimeState& runt
   Walk walk(
       runtime.compiler, stop, expanded,
       [&](PlannedKernel kernel) { expanded.add(std::move(kernel.request)); }, with_remote);
+  std::map<std::string, Destination> destinations;
   Strings unserved = plan.items.empty() ? Strings() : canonical(targets, runtime);
   for (const Plan::Item& item : plan.items) {
     const Strings own = targets_of(item, plan, targets, runtime);
     for (const std::string& target : own) std::erase(unserved, target);
-    walk.visit(item, own, [&](const std::string& target) {
-      return as_planned(target.empty() && here ? *here : runtime.destination(target), item, plan);
+    std::optional<ItemFacts> facts;
+    walk.visit(item, own, [&](const std::string& target) -> const Destination& {
+      const auto [known, is_new] = destinations.try_emplace(target);
+      if (is_new)
+        known->second =
+            as_planned(target.empty() && here ? *here : runtime.destination(target), plan);
+      facts.emplace(known->second.facts, item.facts);
+      return known->second;
     });
   }
   // A check of nothing would pass.
@@ -250,10 +275,10 @@ void expand_for_device(const Plan& plan, const DeviceInfo& device, RuntimeState&
                        const std::stop_token& stop, ExpandedPlan& expanded,
                        const std::function<void(PlannedKernel)>& on_kernel) {
   Walk walk(runtime.compiler, stop, expanded, on_kernel);
+  const Destination destination{device.target, device.facts, device.name};
   for (const Plan::Item& item : plan.items) {
-    walk.visit(item, targets_of(item, plan, {device.target}, runtime), [&](const std::string&) {
-      return Destination{device.target, device.facts, device.name};
-    });
+    walk.visit(item, targets_of(item, plan, {device.target}, runtime),
+               [&](const std::string&) -> const Destination& { return destination; });
   }
 }
 

@@ -37,6 +37,20 @@ struct ExpandedPlan {
   std::set<std::array<std::string, 3>> tuned;
 };
 
+// Lays an item's facts over a plan's while it lives. A copy of the plan's for each item would take
+// time in proportion to their product.
+class ItemFacts {
+ public:
+  ItemFacts(Facts& plan, const Facts& item);
+  ItemFacts(const ItemFacts&) = delete;
+  ItemFacts& operator=(const ItemFacts&) = delete;
+  ~ItemFacts();
+
+ private:
+  Facts& plan_;
+  std::vector<std::pair<Facts::iterator, std::optional<std::int64_t>>> earlier_;
+};
+
 // Where the items without a target go, if there are any. That may be the calling thread's device.
 std::optional<Destination> own_destination(const Plan& plan,
                                            const std::vector<std::string>& targets,

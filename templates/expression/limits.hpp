@@ -23,6 +23,9 @@ inline constexpr std::int64_t kPasses = 64;          // Launches of one step.
 inline constexpr std::int64_t kStructBytes = 32764;  // All that a CUDA kernel's parameters hold.
 inline constexpr std::size_t kCandidates = 4096;     // For tuning one call.
 
+// That the items of a plan hold together. Each object of `with` has a copy of its item's.
+inline constexpr std::size_t kItemFacts = 1'000'000;
+
 // Of one item of a plan.
 inline constexpr std::uint64_t kCombinations = 1'000'000'000;
 inline constexpr std::size_t kSpecializations = 100'000;

@@ -145,9 +145,11 @@ Template Template::on(Section section) const {
 
 Scope Template::scope(const Facts& facts) const {
   Scope scope;
-  for (const auto& [name, value] : facts) {
-    const auto slot = definition_->symbols.find(name);
-    if (slot && is_fact_name(name)) assign(scope, *slot, value);
+  const Symbols& symbols = definition_->symbols;
+  for (std::size_t slot = 0; slot < symbols.size(); ++slot) {
+    if (symbols[slot].role != Variable::Role::fact) continue;
+    if (const auto fact = facts.find(symbols[slot].name); fact != facts.end())
+      assign(scope, slot, fact->second);
   }
   if (definition_->pass_slot) assign(scope, *definition_->pass_slot, 0);
   return scope;

@@ -136,6 +136,11 @@ class PlanReader {
       read_targets(json, item.targets);
       remove_repeats(item.targets);
       read_facts(json, item.facts);
+      if ((item_facts_ += item.facts.size()) > limits::kItemFacts) {
+        json.fail(fmt::format(
+            "over the limit of {} facts in all items; move them to the plan's own \"device\"",
+            limits::kItemFacts));
+      }
     }
   }
 
@@ -222,6 +227,7 @@ class PlanReader {
 
   fs::path directory_;
   Plan plan_;
+  std::size_t item_facts_ = 0;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "templates/expression/limits.hpp"
 #include "tools/cli/format.hpp"
 #include "tools/common/signals.hpp"
 
@@ -58,6 +59,12 @@ Plan plan_of(const Request& request) {
   if (!request.model.config.empty()) plan.items.emplace_back(request.model);
   if (request.history) {
     // A history has its own targets and facts, so move the plan file's onto the file's own items.
+    if (plan.facts.size() * plan.items.size() > templates::limits::kItemFacts) {
+      throw InputError(
+          fmt::format("with --history, each item gets the plan's facts, which is over the limit of "
+                      "{} in all; prewarm the two separately",
+                      templates::limits::kItemFacts));
+    }
     for (Plan::Item& item : plan.items) {
       if (item.targets.empty() && request.targets.empty()) item.targets = plan.targets;
       item.facts.insert(plan.facts.begin(), plan.facts.end());
@@ -66,10 +73,9 @@ Plan plan_of(const Request& request) {
     plan.facts.clear();
     plan.items.emplace_back(*request.history);
   }
-  for (const auto& [name, value] : request.facts) {
-    plan.facts[name] = value;
-    for (Plan::Item& item : plan.items) item.facts.erase(name);
-  }
+  for (const auto& [name, value] : request.facts) plan.facts[name] = value;
+  for (Plan::Item& item : plan.items)
+    std::erase_if(item.facts, [&](const auto& fact) { return request.facts.contains(fact.first); });
   return plan;
 }
 
