@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <utility>
 
 #include "templates/manifest/strides.hpp"
@@ -20,6 +21,25 @@ constexpr std::uintptr_t kNearBytes = 4096;
 
 Range range_of(const Tensor& tensor) {
   return Range::of(tensor.data(), templates::extent_of(tensor).value_or(0));
+}
+
+// The contiguous elements of a tensor that hold an address of its range, or that end before it.
+Range run_around(const Tensor& tensor, std::uintptr_t address) {
+  const Range whole = range_of(tensor);
+  if (tensor.is_dense() || templates::repeats_elements(tensor)) return whole;
+  // Strides in bits, with their sizes.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> axes;
+  std::uint64_t run = bits_of(tensor.dtype());
+  for (std::size_t axis = 0; axis < tensor.shape().size(); ++axis) {
+    if (tensor.shape()[axis] > 1)
+      axes.emplace_back(tensor.stride(axis) * run, tensor.shape()[axis]);
+  }
+  std::ranges::sort(axes, std::greater());
+  for (; !axes.empty() && axes.back().first == run; axes.pop_back()) run *= axes.back().second;
+  std::uint64_t start = 0;
+  for (const auto& [stride, size] : axes)
+    start += std::min((8 * (address - whole.begin) - start) / stride, size - 1) * stride;
+  return {whole.begin + start / 8, whole.begin + (start + run + 7) / 8};
 }
 
 bool is_mapped(std::uintptr_t address) {
@@ -42,22 +62,47 @@ std::string tensor_named(std::optional<std::size_t> argument) {
   return argument ? fmt::format("argument {}, a tensor", *argument + 1) : "a persistent workspace";
 }
 
+std::string describe_write_to_input(std::optional<std::size_t> argument) {
+  return fmt::format(
+      "out of bounds: it writes into {} that its template declares as an input. If that is meant, "
+      "mark it \"out\" or \"inout\"",
+      tensor_named(argument));
+}
+
 }  // namespace
 
 Bounds::Bounds(const CallMemory& call, const Allocations& allocations, SharedObject& object)
     : object(object), call_(call.arguments), allocations_(allocations) {
   for (std::size_t i = 0; i < call_.size(); ++i) {
     const auto* tensor = std::get_if<Tensor>(&call_[i]);
-    if (tensor != nullptr && !tensor->is_absent()) tensors_.push_back({range_of(*tensor), i});
+    if (tensor != nullptr && !tensor->is_absent())
+      tensors_.push_back({range_of(*tensor), i, i < 64 && (call.inputs >> i & 1) != 0});
   }
   for (const Bytes& bytes : call.workspaces)
     tensors_.push_back({Range::of(bytes.data, bytes.size)});
 }
 
-Bounds::Verdict Bounds::judge_write(Range access) const {
+// Tensors may overlap, and any output that has the memory allows the write.
+std::optional<Bounds::Verdict> Bounds::judge_within_tensors(Range access) const {
+  const TensorRange* input = nullptr;
+  const TensorRange* strided = nullptr;
   for (const TensorRange& tensor : tensors_) {
-    if (tensor.range.holds(access)) return {tensor.range};
+    if (!tensor.range.holds(access)) continue;
+    const Range run = tensor.argument
+                          ? run_around(std::get<Tensor>(call_[*tensor.argument]), access.begin)
+                          : tensor.range;
+    if (run.holds(access) && !tensor.is_input) return Verdict{run};
+    (run.holds(access) ? input : strided) = &tensor;
   }
+  if (input != nullptr) return Verdict{{}, describe_write_to_input(input->argument)};
+  if (strided == nullptr) return std::nullopt;
+  return Verdict{{},
+                 describe_access(access, true, strided->range, tensor_named(strided->argument)) +
+                     ", which its strides skip"};
+}
+
+Bounds::Verdict Bounds::judge_write(Range access) const {
+  if (std::optional<Verdict> verdict = judge_within_tensors(access)) return std::move(*verdict);
   if (const auto own = object.memory_at(access.begin); own && own->holds(access)) return {*own};
   const TensorRange* tensor = nearest_tensor(access.begin);
   if (tensor == nullptr) return judge_by_allocations(access);
@@ -84,11 +129,18 @@ Bounds::Verdict Bounds::judge_by_allocations(Range access) const {
 std::string Bounds::leaves(std::uintptr_t origin, Range access, bool writes) const {
   // Tensors may overlap, or one may start where another ends.
   const TensorRange* left = nullptr;
+  const TensorRange* input = nullptr;
   for (const TensorRange& tensor : tensors_) {
     if (tensor.range.distance(origin) != 0) continue;
-    if (tensor.range.holds(access)) return {};
-    if (left == nullptr || origin != tensor.range.end) left = &tensor;
+    if (!tensor.range.holds(access)) {
+      if (left == nullptr || origin != tensor.range.end) left = &tensor;
+    } else if (writes && tensor.is_input && access.begin != access.end) {
+      input = &tensor;
+    } else {
+      return {};
+    }
   }
+  if (input != nullptr) return describe_write_to_input(input->argument);
   // The very end of a tensor may also be the start of memory that a table points to.
   if (left != nullptr && (origin != left->range.end || other_pointers().empty())) {
     return describe_access(access, writes, left->range, tensor_named(left->argument));

@@ -43,8 +43,10 @@ class Bounds {
   struct TensorRange {
     Range range;
     std::optional<std::size_t> argument;  // Unset for a persistent workspace.
+    bool is_input = false;
   };
 
+  std::optional<Verdict> judge_within_tensors(Range access) const;
   Verdict judge_by_allocations(Range access) const;
   const TensorRange* nearest_tensor(std::uintptr_t address) const;
   const std::vector<std::uintptr_t>& other_pointers() const;

@@ -149,6 +149,15 @@ TEST_CASE("a kernel from text is launched with its own parameters") {
   REQUIRE_OK(stoker_device_synchronize(runtime.device(), nullptr));
   CHECK((y == std::array{105, 115}));
 
+  const int64_t shape[] = {2};
+  std::array values = {stoker_tensor(y.data(), STOKER_I32, shape, 1), stoker_real(5)};
+  y = {};
+  REQUIRE_OK(stoker_kernel_launch_values(kernel, &config, values.data(), 2));
+  CHECK((y == std::array{106, 116}));
+  values[1] = stoker_real(0.5);
+  CHECK_REFUSED(stoker_kernel_launch_values(kernel, &config, values.data(), 2), "does not fit");
+  CHECK_REFUSED(stoker_kernel_launch_values(kernel, &config, values.data(), 1), "takes 2");
+
   CHECK_REFUSED(stoker_kernel_launch(kernel, &config, pointers, sizes, 1), "add");
   config.block[1] = 0;
   CHECK_REFUSED(stoker_kernel_launch(kernel, &config, pointers, sizes, 2), "axis of 0");

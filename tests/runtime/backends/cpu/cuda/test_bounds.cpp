@@ -56,6 +56,52 @@ TEST_CASE_FIXTURE(Writer, "an atomic past a tensor is a fault even if it would c
   CHECK_CONTAINS(write(kAtomic, 30), "a tensor of 120 bytes");
 }
 
+TEST_CASE_FIXTURE(Writer, "a write into an input, or between an output's rows, is a fault") {
+  write_file(directory / "rows/template.json", R"({"dims": {"pitch": {}}, "args": [
+      {"name": "y", "tensor": "f32", "shape": [3, 4], "strides": ["pitch", 1], "out": true},
+      {"name": "x", "tensor": "f32", "shape": [3, 2], "strides": ["pitch", 1]},
+      {"name": "at", "scalar": "i32"}],
+    "cuda": {"source": "../bounds.cu", "entry": "writes", "grid": [1], "block": [1],
+             "args": ["y", {"bytes": 8}, {"bytes": 8}, {"scalar": "i32", "value": 0}, "at"]}})");
+  const std::string name = directory / "rows";
+  const auto write_at = [&](int at) {
+    return error_of<DriverError>([&] {
+      cpu().runtime.call(name, {Tensor(y, DType::f32, {3, 4}, {8, 1}),
+                                Tensor(y + 4, DType::f32, {3, 2}, {8, 1}), Value(at)});
+    });
+  };
+  for (const int at : {4, 13, 21})
+    CHECK_CONTAINS(write_at(at), "argument 2, a tensor that its template declares as an input");
+  for (const int at : {6, 15}) CHECK_CONTAINS(write_at(at), "which its strides skip");
+  CHECK(written() == 0);
+  for (const int at : {0, 3, 8, 19}) CHECK(write_at(at) == "<no error>");
+}
+
+TEST_CASE_FIXTURE(Writer, "a raw launch with tensors is held to them, and converts its numbers") {
+  const Kernel kernel = cpu().kernel("bounds.cu", "writes");
+  const auto write_at = [&](const Argument& at) {
+    return error_of<Error>([&] {
+      kernel.launch_arguments(
+          {}, {Tensor(y, DType::f32, {30}), Tensor(), by_value(indirect), Value(0), at});
+    });
+  };
+  CHECK(write_at(Value(29.0)) == "<no error>");
+  CHECK(y[29] == 1);
+  CHECK_CONTAINS(write_at(Value(30)), "of argument 1, a tensor of 120 bytes");
+  for (const Value& wrong : {Value(0.5), Value(1LL << 31), Value("text")})
+    CHECK_CONTAINS(write_at(wrong), "does not fit its parameter, an i32");
+  CHECK_CONTAINS(write_at(Tensor()), "is a tensor, but its parameter is no pointer");
+}
+
+TEST_CASE("the source of an extern \"C\" kernel gives launch() its types") {
+  const Kernel kernel = cpu().runtime.kernel(
+      Source{.text = R"(extern "C" __global__ void set(float* y, float x) { *y = x; })"});
+  float y = 0;
+  CHECK_CONTAINS(error_of<InputError>([&] { kernel.launch({}, &y, 2); }), "cast it to that type");
+  kernel.launch_arguments({}, {Tensor(&y, DType::f32, {}), Value(2)});
+  CHECK(y == 2);
+}
+
 TEST_CASE_FIXTURE(Writer, "a kernel may write its own variables and its heap") {
   CHECK(write(kOwnMemory, 3) == "<no error>");
   CHECK(*y == 5);
