@@ -107,6 +107,15 @@ def test_the_dispatch_keys_are_found_in_this_version():
     assert keys == torch._C._dispatch_keys(tensor).raw_repr()
 
 
+def test_a_write_raises_the_version_without_a_call_into_pytorch(rmsnorm):
+    """Without the offsets all still works, but a warm call takes twice as long."""
+    with torch.inference_mode():
+        assert all(stoker._torch.autograd_offsets())
+    x, w, y = tensors()
+    rmsnorm(x[1:], w, y[1:])
+    assert (x._version, w._version, y._version) == (0, 0, 1)
+
+
 @pytest.fixture(scope="module")
 def copy(tmp_path_factory):
     settings = {"BACKEND": "host", "CACHE_DIR": tmp_path_factory.mktemp("store")}

@@ -126,10 +126,10 @@ need_torch() {
   say "Installing PyTorch $version in ${directory#"$PWD/"}"
   if ! { command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix "$directory" \
     --channel conda-forge "python=$python" "pytorch=$version=cpu_generic*" pip >&2; }; then
-    say "Using PyPI's build, which brings gigabytes of CUDA libraries. micromamba would spare them."
+    say "micromamba is missing, or has no such build. PyPI's brings gigabytes of CUDA libraries."
     rm -rf "$directory"
     "$deps/venv/bin/python" -m venv "$directory"
-    "$directory/bin/python" -m pip --quiet install "torch==$version" >&2
+    "$directory/bin/python" -m pip --quiet install --no-compile "torch==$version" >&2
   fi
   "$directory/bin/python" -m pip --quiet install --requirement "$wanted" >&2
   cp "$wanted" "$directory/installed-$version.txt"
