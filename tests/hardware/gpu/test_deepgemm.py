@@ -35,9 +35,31 @@ if machine.REHEARSAL:
 @pytest.fixture(scope="module")
 def cuda():
     runtime = machine.cuda_runtime()
-    machine.require_hopper(runtime)
-    runtime.prewarm([{"template": TEMPLATES / name, "with": values} for name, values in CASES])
+    if runtime.target() not in ("sm_90a", "sm_100f"):
+        pytest.skip("this needs an sm_90 or sm_100 GPU")
+    runtime.prewarm(
+        [{"template": path_of(runtime, name), "with": values} for name, values in CASES]
+    )
     return runtime
+
+
+def is_blackwell(runtime):
+    return runtime.target() == "sm_100f"
+
+
+def path_of(runtime, name):
+    return TEMPLATES / (name + "_sm100" * is_blackwell(runtime))
+
+
+def by_columns(scales):
+    """As DeepGEMM reads them: transposed, and each row starts at a multiple of 16 bytes."""
+    return torch.nn.functional.pad(scales.mT, (0, -scales.shape[-2] % 4)).contiguous()
+
+
+def packed(scales):
+    """For Blackwell: the exponents of four powers of two in each word."""
+    exponents = (scales.view(torch.int32) >> 23).to(torch.uint8)
+    return torch.nn.functional.pad(exponents, (0, -scales.shape[-1] % 4)).view(torch.int32)
 
 
 @pytest.mark.parametrize(("name", "values"), CASES, ids=str)
@@ -51,19 +73,22 @@ def test_agrees_with_pytorch(cuda, name, values):
     b_scales = torch.rand(groups, -(-n // 128), k // 128, device=DEVICE) + 0.25
     d = machine.unwritten(slabs * m, n, dtype=torch.bfloat16)
 
-    # DeepGEMM reads a's scales by columns, each of which starts at a multiple of 16 bytes.
-    columns = torch.zeros(slabs, k // 128, -(-m // 4) * 4, device=DEVICE)
-    columns[:, :, :m] = a_scales.unflatten(0, (slabs, m)).mT
+    if is_blackwell(cuda):
+        a_scales, b_scales = (scales.log2().round().exp2() for scales in (a_scales, b_scales))
+        columns = by_columns(packed(a_scales).unflatten(0, (slabs, m)))
+        b_given = by_columns(packed(b_scales.repeat_interleave(128, 1)[:, :n].contiguous()))
+    else:
+        columns, b_given = by_columns(a_scales.unflatten(0, (slabs, m))), b_scales
     rows = torch.arange(slabs * m, device=DEVICE, dtype=torch.int32)
     row_groups = rows // (slabs * m // groups)
-    tensors = {"a": a, "b": b[0], "d": d, "a_scales": columns[0], "b_scales": b_scales[0]}
+    tensors = {"a": a, "b": b[0], "d": d, "a_scales": columns[0], "b_scales": b_given[0]}
     if masked:
         counts = torch.randint(1, m + 1, (groups,), device=DEVICE, dtype=torch.int32)
         row_groups = torch.where(rows % m < counts[row_groups], row_groups, -1)
     if name == "fp8_grouped_gemm":
         tensors = {"a": a.view(slabs, m, k), "b": b, "d": d.view(slabs, m, n), "a_scales": columns}
-        tensors |= {"b_scales": b_scales, "grouped_layout": counts if masked else row_groups}
-    template = cuda.template(TEMPLATES / name)
+        tensors |= {"b_scales": b_given, "grouped_layout": counts if masked else row_groups}
+    template = cuda.template(path_of(cuda, name))
 
     def call():
         template(**tensors, **values)
@@ -78,3 +103,17 @@ def test_agrees_with_pytorch(cuda, name, values):
     rate = 2 * int((row_groups >= 0).sum()) * n * k / seconds / 1e12
     sizes = " ".join(f"{size}={value}" for size, value in values.items())
     machine.report(f"{name} {sizes}: {1e6 * seconds:.1f} us, {rate:.0f} TFLOP/s")
+
+
+@pytest.mark.slow
+def test_it_can_be_tuned(cuda):
+    """Each candidate has other tensor maps, and has to agree with the default."""
+    fixed = {"block_m": 128, "block_n": 128} if machine.REHEARSAL else {}
+    if is_blackwell(cuda):
+        fixed.pop("block_n", None)
+    result = cuda.tune(path_of(cuda, "fp8_gemm"), m=1024, n=2048, k=1024, **fixed)
+    problems = [one.problem for one in result.candidates if one.problem]
+    assert all(problem.startswith("refused") for problem in problems), problems
+    assert len(result.candidates) > len(problems) + 1
+    gain = result.tuning.default_seconds / result.tuning.seconds
+    machine.report(f"tuned at m=1024 n=2048 k=1024: {gain:.2f} times the default's speed")

@@ -1,4 +1,4 @@
-"""What an engine does while it serves: graphs, misses, NVRTC, dependent launches and bundles."""
+"""What an engine does as it serves: graphs, steps, misses, NVRTC, dependent launches, bundles."""
 
 import os
 import time
@@ -51,6 +51,35 @@ def test_a_graph_holds_a_loaded_kernel_a_stored_one_and_a_new_one(tmp_path, poli
         replay()
         for tensors in calls[:2] if policy == "error" else calls:
             assert_normalized(*tensors)
+
+
+def two_steps(runtime):
+    """A call, and what it adds to x: 100, and 1 for each earlier call on its stream."""
+    template = runtime.template(machine.ROOT / "tests/conformance/kernels/two_steps")
+    x = torch.randint(1000, (3, 32), dtype=torch.int32, device=machine.DEVICE)
+    y, dirty = (machine.unwritten(3, 32, dtype=torch.int32) for _ in range(2))
+    return lambda: template(x, y, dirty), lambda: (y - x)[:, 0].tolist()
+
+
+def test_a_graph_holds_all_steps_and_their_workspaces():
+    """The first call of all is captured, so the persistent workspace is made during the capture."""
+    call, added = two_steps(machine.runtime())
+    replay = captured(call)
+    for earlier in range(3):
+        replay()
+        assert added() == [100 + earlier + machine.REHEARSAL] * 3
+
+
+@machine.needs_gpu
+def test_each_stream_has_its_own_persistent_workspace():
+    call, added = two_steps(machine.runtime())
+    streams = [torch.cuda.Stream() for _ in range(2)]
+    for earlier in range(3):
+        for stream in streams:
+            torch.cuda.synchronize()
+            with torch.cuda.stream(stream):
+                call()
+                assert added() == [100 + earlier] * 3
 
 
 def test_the_exact_kernel_replaces_the_fallback_under_traffic(tmp_path):
