@@ -45,7 +45,7 @@ Output compile(Job& job) {
   std::vector<const char*> options;
   options.reserve(input.options.size());
   for (const std::string& option : input.options) options.push_back(option.c_str());
-  note_file_calls_in(&output.seen);
+  note_file_calls_in(&output.seen, &input.environment);
   output.status = api.compile(program, static_cast<int>(options.size()), options.data());
   note_file_calls_in(nullptr);
 

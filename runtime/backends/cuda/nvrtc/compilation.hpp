@@ -14,6 +14,7 @@ struct Input {
   std::string name;
   std::string entry;  // May be empty.
   std::vector<std::string> options;
+  TextMap environment;
 };
 
 struct Output {

@@ -27,23 +27,31 @@ struct Import {
   bool opens;
 };
 
-constexpr std::array<Import, 9> kImports = {{{"fopen", 0, true},
-                                             {"fopen64", 0, true},
-                                             {"open", 0, true},
-                                             {"open64", 0, true},
-                                             {"access", 0, false},
-                                             {"stat", 0, false},
-                                             {"stat64", 0, false},
-                                             {"__xstat", 1, false},
-                                             {"__xstat64", 1, false}}};
+constexpr std::size_t kGetenv = 0;
+constexpr std::array<Import, 10> kImports = {{{"getenv", 0, false},
+                                              {"fopen", 0, true},
+                                              {"fopen64", 0, true},
+                                              {"open", 0, true},
+                                              {"open64", 0, true},
+                                              {"access", 0, false},
+                                              {"stat", 0, false},
+                                              {"stat64", 0, false},
+                                              {"__xstat", 1, false},
+                                              {"__xstat64", 1, false}}};
 
 std::array<std::atomic<FileCall>, kImports.size()> originals;
 thread_local action::Observation* observation = nullptr;
+thread_local const TextMap* variables = nullptr;
 
 template <std::size_t kIndex>
 void* noted_call(void* first, void* second, void* third) noexcept {
   const auto* path = static_cast<const char*>(kImports[kIndex].path_argument == 0 ? first : second);
   if (observation != nullptr && path != nullptr) {
+    if (kIndex == kGetenv) {
+      observation->variables.emplace(path);
+      const auto found = variables->find(path);
+      return found != variables->end() ? const_cast<char*>(found->second.c_str()) : nullptr;
+    }
     const int error = errno;
     observation->add_read(path, kImports[kIndex].opens);
     errno = error;
@@ -112,7 +120,10 @@ void watch_file_calls(void* library) {
   }
 }
 
-void note_file_calls_in(action::Observation* seen) { observation = seen; }
+void note_file_calls_in(action::Observation* seen, const TextMap* environment) {
+  observation = seen;
+  variables = environment;
+}
 
 }  // namespace stoker::backends::cuda::nvrtc
 

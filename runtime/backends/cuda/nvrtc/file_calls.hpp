@@ -11,7 +11,8 @@ namespace stoker::backends::cuda::nvrtc {
 // Call it once for a handle from dlopen().
 void watch_file_calls(void* library);
 
-// Adds NVRTC's file calls on this thread to `seen`, until it is called with null.
-void note_file_calls_in(action::Observation* seen);
+// Adds NVRTC's file calls on this thread to `seen`, until it is called with null. Its getenv() is
+// added too, and is answered from `environment`, as a program's would be.
+void note_file_calls_in(action::Observation* seen, const TextMap* environment = nullptr);
 
 }  // namespace stoker::backends::cuda::nvrtc

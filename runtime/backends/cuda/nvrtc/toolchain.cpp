@@ -9,6 +9,7 @@
 #include "runtime/backends/cuda/listing.hpp"
 #include "runtime/backends/cuda/nvrtc/compilation.hpp"
 #include "runtime/backends/cuda/nvrtc/options.hpp"
+#include "runtime/compile/toolchain/places.hpp"
 
 namespace stoker::backends::cuda::nvrtc {
 namespace {
@@ -115,7 +116,8 @@ class Nvrtc final : public compile::Toolchain {
 
   Output run(const Recipe& recipe, const std::string& entry, bool precompile,
              CompileDir& dir) const {
-    Input input{main_text(recipe, dir), dir.directory() / kMainFile, entry, options_of(recipe)};
+    Input input{main_text(recipe, dir), dir.directory() / kMainFile, entry, options_of(recipe),
+                compile::environment_of(recipe, settings_)};
     Words& options = input.options;
     for (const std::string& directory : include_dirs(recipe)) {
       options.push_back("-I" + dir.safe_directory(directory));

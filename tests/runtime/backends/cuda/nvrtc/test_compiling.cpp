@@ -111,6 +111,14 @@ TEST_CASE_FIXTURE(NvrtcBox, "flags and settings reach NVRTC") {
   CHECK_CONTAINS(log(), "running nvrtc -arch=sm_90a");
 }
 
+TEST_CASE_FIXTURE(NvrtcBox, "a variable that NVRTC reads is an input") {
+  CHECK(compile().was_compiled);
+  environment["RANK"] = "1";
+  CHECK_FALSE(compile().was_compiled);
+  environment["NVRTC_DISABLE_PCH"] = "1";
+  CHECK(compile().was_compiled);
+}
+
 TEST_CASE_FIXTURE(NvrtcBox, "NVRTC's errors name the target, the flag or the line") {
   CHECK_CONTAINS(error_of<InputError>([&] { compile({{"TARGET", "sm_91"}}); }),
                  "does not know the target sm_91");
