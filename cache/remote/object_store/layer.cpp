@@ -1,6 +1,7 @@
 #include "cache/remote/object_store/layer.hpp"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -99,7 +100,12 @@ bool extract_bundle(const fs::path& layer, const fs::path& destination) {
     }
     for (std::uint64_t done = 0; done < size;) {
       const std::string_view bytes = read(std::min<std::uint64_t>(size - done, 1 << 20));
-      if (bundle) bundle->overwrite(static_cast<std::int64_t>(done), bytes);
+      if (bundle) {
+        bundle->overwrite(static_cast<std::int64_t>(done), bytes);
+        // The disk starts now on what the caller will wait for.
+        ::sync_file_range(bundle->database(), static_cast<off_t>(done),
+                          static_cast<off_t>(bytes.size()), SYNC_FILE_RANGE_WRITE);
+      }
       done += bytes.size();
     }
     if (bundle) return true;

@@ -64,7 +64,7 @@ class Download {
 
  private:
   void take(std::uint64_t offset, std::string_view bytes) {
-    if (offset == 0) hash_ = {};
+    if (offset == 0) hash_ = Sha256();
     bytes_ = offset + bytes.size();
     if (bytes_ > most_bytes_) throw RemoteError("it sends more than it announced");
     hash_.add(bytes);
