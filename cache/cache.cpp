@@ -16,6 +16,8 @@ namespace {
 
 using Trouble = Warnings::Kind;
 
+constexpr std::int64_t kHour = 3600;
+
 template <typename Step>
 std::string try_reading(Warnings& warnings, const Step& step) {
   return warnings.attempt(Trouble::unreadable, "this counts as a miss", step);
@@ -71,13 +73,20 @@ Lookup Cache::find(const Digest& key) {
 
 std::optional<std::string> Cache::read(const Digest& blob) {
   std::optional<std::string> bytes;
+  Reader::Unpack finish;
+  const ReadTier::Visitor start = [&](Reader& reader) {
+    return (finish = reader.start_reading(blob)) != nullptr;
+  };
   const ReadTier::Visitor fetch = [&](Reader& reader) {
     return (bytes = reader.read(blob)).has_value();
   };
   try_reading(state_->warnings, [&] {
     const auto stores = state_->stores(Intent::read);
     for (const auto& tier : stores->tiers) {
-      if (state_->search(*stores, *tier, fetch).found) break;
+      // Unpacking is most of the work, and threads do it side by side, outside the tier's lock.
+      if (!state_->search(*stores, *tier, start).found) continue;
+      bytes = finish();
+      if (bytes || state_->search(*stores, *tier, fetch).found) break;
     }
   });
   return bytes;
@@ -89,7 +98,6 @@ void Cache::touch(const Entry& entry) {
     if (stores->shared) state_->queue_for_publishing({&entry, 1}, State::Occasion::used);
     state_->deferred.note_use({Table::entries, row_id(entry)});
     // A server may end by being killed, and its kernels would then look unused for ever.
-    constexpr std::int64_t kHour = 3600;
     const bool far_off = now_in_microseconds() / kMicrosecondsPerSecond - entry.used > kHour;
     if (far_off && stores->store && state_->deferred.is_due()) stores->store->flush();
   });
@@ -167,14 +175,17 @@ bool Cache::is_in_place(const Digest& key) {
 
 std::optional<std::string> Cache::recall(const Digest& key) {
   std::optional<std::string> value;
+  std::int64_t used = 0;
   const ReadTier::Visitor fetch = [&](Reader& reader) {
-    return reader.kind() == FileKind::store && (value = reader.recall(key));
+    return reader.kind() == FileKind::store && (value = reader.recall(key, &used));
   };
   try_reading(state_->warnings, [&] {
     value = state_->deferred.recall(key);
     if (value) return;
     const auto stores = state_->stores(Intent::read);
-    if (stores->store && state_->search(*stores, *stores->store_tier, fetch).found) {
+    // Nobody sees these use times, so a write an hour keeps them exact enough.
+    if (stores->store && state_->search(*stores, *stores->store_tier, fetch).found &&
+        now_in_microseconds() - used > kHour * kMicrosecondsPerSecond) {
       state_->deferred.note_use({Table::aux, row_id(key)});
     }
   });

@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <limits>
 #include <new>
 
 #include <stoker/error.hpp>
@@ -12,19 +13,47 @@
 
 namespace stoker::cache {
 
-std::string pack(std::string_view bytes) {
+namespace {
+
+// zstd's working memory takes longer to set up than a kernel takes to unpack.
+template <auto make, auto free>
+auto* context_of_this_thread() {
+  using Context = std::remove_pointer_t<decltype(make())>;
+  thread_local std::unique_ptr<Context, decltype(free)> context(nullptr, free);
+  if (!context) context.reset(make());
+  if (!context) throw std::bad_alloc();
+  return context.get();
+}
+
+// Returns the frame's size, or zstd's code for an error.
+std::size_t compress(std::string& packed, std::string_view bytes, std::string_view dictionary,
+                     int level) {
+  packed.resize(ZSTD_compressBound(bytes.size()));
+  return ZSTD_compress_usingDict(context_of_this_thread<ZSTD_createCCtx, ZSTD_freeCCtx>(),
+                                 packed.data(), packed.size(), bytes.data(), bytes.size(),
+                                 dictionary.data(), dictionary.size(), level);
+}
+
+}  // namespace
+
+std::string pack(std::string_view bytes, std::string_view dictionary) {
   if (bytes.size() > kMaxBlobBytes) {
     throw StoreError(fmt::format("{} bytes are over the store's limit of {} for one item",
                                  bytes.size(), kMaxBlobBytes));
   }
   constexpr int kLevel = 6;  // Costs milliseconds beside a compile's seconds.
-  std::string packed(ZSTD_compressBound(bytes.size()), '\0');
-  const std::size_t size =
-      ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), kLevel);
+  std::string packed;
+  const std::size_t size = compress(packed, bytes, dictionary, kLevel);
   if (ZSTD_isError(size)) {
     throw StoreError(fmt::format("cannot compress: {}", ZSTD_getErrorName(size)));
   }
   return packed.substr(0, size);
+}
+
+std::size_t estimate_packed(std::string_view bytes, std::string_view dictionary) {
+  std::string packed;
+  const std::size_t size = compress(packed, bytes, dictionary, 2);
+  return ZSTD_isError(size) ? std::numeric_limits<std::size_t>::max() : size;
 }
 
 std::uint64_t unpacked_size(std::string_view packed) {
@@ -48,21 +77,26 @@ std::string_view take_field(std::string_view& rest) {
   return field;
 }
 
-void Unpacker::Free::operator()(ZSTD_DCtx_s* context) const { ZSTD_freeDCtx(context); }
-
-std::optional<std::string> Unpacker::unpack(std::string_view packed, std::size_t size,
-                                            std::string_view dictionary) {
-  if (size > kMaxBlobBytes || unpacked_size(packed) != size) {
-    return std::nullopt;
-  }
-  if (!context_) context_.reset(ZSTD_createDCtx());
-  if (!context_) throw std::bad_alloc();
+std::optional<std::string> unpack(std::string_view packed, std::size_t size,
+                                  std::string_view dictionary) {
+  if (size > kMaxBlobBytes || unpacked_size(packed) != size) return std::nullopt;
   std::string bytes(size, '\0');
-  if (ZSTD_decompress_usingDict(context_.get(), bytes.data(), size, packed.data(), packed.size(),
-                                dictionary.data(), dictionary.size()) != size) {
+  if (ZSTD_decompress_usingDict(context_of_this_thread<ZSTD_createDCtx, ZSTD_freeDCtx>(),
+                                bytes.data(), size, packed.data(), packed.size(), dictionary.data(),
+                                dictionary.size()) != size) {
     return std::nullopt;
   }
   return bytes;
+}
+
+std::optional<std::string> PackedBlob::unpack() const {
+  auto bytes = cache::unpack(data, size, dictionary ? *dictionary : std::string_view());
+  if (bytes && digest_of(*bytes) != digest) bytes.reset();
+  return bytes;
+}
+
+PackedBlob PackedBlob::self_contained() && {
+  return dictionary ? PackedBlob{digest, size, pack(unpack().value_or(""))} : std::move(*this);
 }
 
 }  // namespace stoker::cache

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-struct ZSTD_DCtx_s;
+#include "base/digest.hpp"
 
 namespace stoker::cache {
 
@@ -16,7 +16,29 @@ namespace stoker::cache {
 inline constexpr std::size_t kMaxBlobBytes = std::size_t{512} << 20;
 
 // One zstd frame that states its content's size. Throws StoreError beyond kMaxBlobBytes.
-std::string pack(std::string_view bytes);
+std::string pack(std::string_view bytes, std::string_view dictionary = {});
+// What a quick compression gives, to compare dictionaries by. The largest size_t if it fails.
+std::size_t estimate_packed(std::string_view bytes, std::string_view dictionary);
+
+// Fails unless `packed` is a frame of exactly `size` bytes.
+std::optional<std::string> unpack(std::string_view packed, std::size_t size,
+                                  std::string_view dictionary = {});
+
+using Dictionary = std::shared_ptr<const std::string>;
+
+// A blob as it is stored and copied: one zstd frame.
+struct PackedBlob {
+  Digest digest;
+  std::int64_t size = 0;
+  std::string data;
+  Digest dictionary_digest;
+  Dictionary dictionary;  // Null if the frame needs none.
+
+  // Nothing unless the content has the digest.
+  std::optional<std::string> unpack() const;
+  // The same blob in a frame that needs no dictionary. It must be sound.
+  PackedBlob self_contained() &&;
+};
 
 // The size that a frame states. Over kMaxBlobBytes if it states none.
 std::uint64_t unpacked_size(std::string_view packed);
@@ -26,19 +48,5 @@ std::string join_fields(std::initializer_list<std::string_view> fields);
 // Removes the first of such fields from `rest`. Any text gives some result, so the caller checks
 // it.
 std::string_view take_field(std::string_view& rest);
-
-// Keeps zstd's working memory between calls. Not thread-safe.
-class Unpacker {
- public:
-  // Fails unless `packed` is a frame of exactly `size` bytes.
-  std::optional<std::string> unpack(std::string_view packed, std::size_t size,
-                                    std::string_view dictionary = {});
-
- private:
-  struct Free {
-    void operator()(ZSTD_DCtx_s* context) const;
-  };
-  std::unique_ptr<ZSTD_DCtx_s, Free> context_;
-};
 
 }  // namespace stoker::cache

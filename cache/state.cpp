@@ -135,10 +135,9 @@ ReadTier::Result Cache::State::search(OpenStores& stores, ReadTier& tier,
 std::vector<Entry> Cache::State::signed_copies(std::span<const Entry> entries,
                                                const BlobSource& source) const {
   std::vector<Entry> copies(entries.begin(), entries.end());
-  Unpacker unpacker;
   const Trust::Blobs contents = [&](const Digest& digest) {
     const std::optional<PackedBlob> blob = source(digest);
-    return blob ? unpacker.unpack(blob->data, blob->size) : std::nullopt;
+    return blob ? blob->unpack() : std::nullopt;
   };
   for (Entry& entry : copies) {
     if (!entry.imported) trust.sign(entry, contents);

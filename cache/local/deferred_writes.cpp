@@ -40,7 +40,7 @@ std::optional<std::string> DeferredWrites::recall(const Digest& key) {
   const Lock lock(mutex_);
   const auto kept = waiting_.aux.find(key);
   if (kept == waiting_.aux.end()) return std::nullopt;
-  return Unpacker().unpack(kept->second->data, kept->second->size);
+  return unpack(kept->second->data, kept->second->size);
 }
 
 DeferredWrites::Batch DeferredWrites::waiting() {

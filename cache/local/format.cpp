@@ -17,7 +17,8 @@ constexpr std::string_view kVersion1TuningSymbol = "(note)";
 
 // The indexes tell whether a blob is still needed.
 constexpr std::string_view kTables = R"(
-CREATE TABLE blobs(id INTEGER PRIMARY KEY, digest BLOB, size INTEGER, data BLOB, dictionary BLOB);
+CREATE TABLE blobs(id INTEGER PRIMARY KEY, digest BLOB, size INTEGER, data BLOB, dictionary BLOB,
+  family INTEGER);
 CREATE TABLE entries(id INTEGER PRIMARY KEY, key BLOB, toolchain BLOB, headers BLOB, binary BLOB,
   metadata BLOB, symbol TEXT, name TEXT, target TEXT, binary_bytes INTEGER, created INTEGER,
   used INTEGER, checksum BLOB, signature BLOB, imported INTEGER, kind INTEGER, jit TEXT,
@@ -28,6 +29,7 @@ CREATE INDEX by_headers ON entries(headers);
 CREATE INDEX by_binary ON entries(binary);
 CREATE INDEX by_metadata ON entries(metadata);
 CREATE INDEX by_dictionary ON blobs(dictionary) WHERE dictionary IS NOT NULL;
+CREATE INDEX by_family ON blobs(family) WHERE family IS NOT NULL;
 )";
 
 constexpr std::uint64_t kVariantBits = 0xffff'ffff;

@@ -7,10 +7,11 @@
 // each half big-endian. `data` is one zstd frame of `size` bytes. `used` is microseconds since
 // 1970.
 //
-//   blobs    id, digest, size, data, dictionary
+//   blobs    id, digest, size, data, dictionary, family
 //            `digest` is that of the content, and `id` its low half. `dictionary` is NULL, or the
 //            digest of the blob that is the frame's zstd dictionary. That blob is in the same file,
-//            and has no dictionary itself.
+//            and has no dictionary itself. `family` is NULL, or a number that a writer gives to
+//            blobs that may serve as dictionaries for alike ones.
 //   entries  id, key, toolchain, headers, binary, metadata, symbol, name, target, binary_bytes,
 //            created, used, checksum, signature, imported, kind, jit, compile_time
 //            `headers`, `binary` and `metadata` name blobs. `created` is in seconds, and
@@ -27,7 +28,7 @@
 // Rows are found by `id`, so a look-up walks one tree and no index. The full digest is compared
 // afterwards: two rows that share an id can only push each other out.
 //
-// Version 1 is read as it is, and never written. It lacks `dictionary`, `kind`, `jit` and
+// Version 1 is read as it is, and never written. It lacks `dictionary`, `family`, `kind`, `jit` and
 // `compile_time`, and calls `metadata` `details`. An entry is a kernel there, or a tuning record if
 // its symbol is "(note)". Its auxiliary cache is ignored.
 //

@@ -15,7 +15,8 @@
 namespace stoker::cache {
 namespace {
 
-constexpr std::string_view kAuxById = "SELECT id, key, checksum, size, data FROM aux WHERE id = ?";
+constexpr std::string_view kAuxById =
+    "SELECT id, key, checksum, size, data, used FROM aux WHERE id = ?";
 // In the order of Table.
 constexpr std::string_view kIdsFrom[] = {"SELECT id FROM blobs WHERE id >= ? ORDER BY id",
                                          "SELECT id FROM entries WHERE id >= ? ORDER BY id",
@@ -150,9 +151,26 @@ Query Reader::blob_at(std::int64_t id) {
 }
 
 // It has a statement of its own, since the blob that needs it is still being read.
-std::optional<std::string> Reader::dictionary(const Digest& digest) {
-  Query row = connection_.query("SELECT size, data FROM blobs WHERE id = ?", row_id(digest));
-  return row.step() ? unpacker_.unpack(row.bytes(1), row.integer(0)) : std::nullopt;
+Dictionary Reader::dictionary(const Digest& digest) {
+  constexpr std::size_t kMostBytesKept = 8 << 20;
+  if (const auto kept = dictionaries_.find(digest); kept != dictionaries_.end())
+    return kept->second;
+  Query row = connection_.query("SELECT size, data FROM blobs WHERE id = ? AND dictionary IS NULL",
+                                row_id(digest));
+  if (!row.step()) return nullptr;
+  auto bytes = PackedBlob{digest, row.integer(0), std::string(row.bytes(1))}.unpack();
+  if (!bytes) return nullptr;
+  if ((dictionary_bytes_ += bytes->size()) > kMostBytesKept) {
+    dictionaries_.clear();
+    dictionary_bytes_ = bytes->size();
+  }
+  return dictionaries_[digest] = std::make_shared<const std::string>(std::move(*bytes));
+}
+
+// Without its dictionary, or with a damaged one, the blob fails its own check.
+PackedBlob Reader::packed_blob(const Query& row) {
+  return {row.digest(1), row.integer(2), std::string(row.bytes(3)), row.digest(4),
+          row.bytes(4).empty() ? nullptr : dictionary(row.digest(4))};
 }
 
 std::optional<Entry> Reader::checked_entry(const Query& row) {
@@ -180,18 +198,15 @@ std::optional<Entry> Reader::checked_entry(const Query& row) {
 }
 
 std::optional<std::string> Reader::checked_blob(const Query& row) {
-  const Digest digest = row.digest(1);
-  // Without its dictionary, or with a damaged one, the blob fails its own check.
-  const std::string shared = row.bytes(4).empty() ? "" : dictionary(row.digest(4)).value_or("");
-  std::optional<std::string> bytes = unpacker_.unpack(row.bytes(3), row.integer(2), shared);
-  if (bytes && digest_of(*bytes) == digest && row.integer(0) == row_id(digest)) return bytes;
+  std::optional<std::string> bytes = packed_blob(row).unpack();
+  if (bytes && row.integer(0) == row_id(row.digest(1))) return bytes;
   corrupt_rows_.push_back({Table::blobs, row.integer(0)});
   return std::nullopt;
 }
 
 std::optional<std::string> Reader::checked_aux(const Query& row) {
   const Digest key = row.digest(1);
-  std::optional<std::string> value = unpacker_.unpack(row.bytes(4), row.integer(3));
+  std::optional<std::string> value = unpack(row.bytes(4), row.integer(3));
   if (value && checksum_of_aux(key, *value) == row.digest(2) && row.integer(0) == row_id(key)) {
     return value;
   }
@@ -223,25 +238,35 @@ std::optional<std::string> Reader::read(const Digest& blob) {
   return bytes;
 }
 
+Reader::Unpack Reader::start_reading(const Digest& blob) {
+  Query row = blob_at(row_id(blob));
+  if (!row.step()) return nullptr;
+  return [packed = packed_blob(row), blob, trust = trust_, origin = origin_] {
+    std::optional<std::string> bytes = packed.digest == blob ? packed.unpack() : std::nullopt;
+    if (bytes && trust != nullptr && !trust->admits(blob, *bytes, origin)) bytes.reset();
+    return bytes;
+  };
+}
+
 std::optional<PackedBlob> Reader::read_packed(const Digest& blob) {
   try {
     Query row = blob_at(row_id(blob));
     const auto bytes = row.step() ? checked_blob(row) : std::nullopt;
     if (!bytes || row.digest(1) != blob || !admits(blob, *bytes)) return std::nullopt;
-    return PackedBlob{blob, row.integer(2),
-                      row.bytes(4).empty() ? std::string(row.bytes(3)) : pack(*bytes)};
+    return packed_blob(row);
   } catch (const Corruption&) {
     if (!salvaging_) throw;
     return std::nullopt;
   }
 }
 
-std::optional<std::string> Reader::recall(const Digest& key) {
+std::optional<std::string> Reader::recall(const Digest& key, std::int64_t* used) {
   if (version() == 1 || !origin_.exposure.empty()) return std::nullopt;
   Query row = connection_.query(kAuxById, row_id(key));
   if (!row.step()) return std::nullopt;
   std::optional<std::string> value = checked_aux(row);
   if (row.digest(1) != key) return std::nullopt;
+  if (used != nullptr) *used = row.integer(5);
   return value;
 }
 
@@ -306,6 +331,7 @@ std::vector<Entry> Reader::entries() {
 }
 
 std::uint64_t Reader::verify() {
+  dictionaries_.clear();
   // While this query is open, the others see the file as it was when it began.
   Query structure = connection_.query("PRAGMA integrity_check(1)");
   if (structure.step() && structure.bytes(0) != "ok") {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -22,13 +23,6 @@ struct Row {
   Table table;
   std::int64_t id;
   friend auto operator<=>(const Row&, const Row&) = default;
-};
-
-// A blob as it is copied: one zstd frame that needs no dictionary.
-struct PackedBlob {
-  Digest digest;
-  std::int64_t size = 0;
-  std::string data;
 };
 
 // How to open a store. A bundle is always read without locks.
@@ -64,7 +58,11 @@ class Reader {
   std::vector<Entry> find(const Digest& key);
   std::optional<std::string> read(const Digest& blob);
   std::optional<PackedBlob> read_packed(const Digest& blob);
-  std::optional<std::string> recall(const Digest& key);
+  // read() in two halves, of which the second needs neither the reader nor its lock. If that one
+  // gives nothing, read() finds out why.
+  using Unpack = std::function<std::optional<std::string>()>;
+  Unpack start_reading(const Digest& blob);
+  std::optional<std::string> recall(const Digest& key, std::int64_t* used = nullptr);
   std::vector<Entry> entries();
   std::vector<Row> take_corrupt_rows() { return std::exchange(corrupt_rows_, {}); }
 
@@ -89,12 +87,15 @@ class Reader {
   Connection& connection() { return connection_; }
   std::optional<Entry> entry_at(std::int64_t id);
   bool is_corrupt(const Row& row);
+  // Null unless the blob is here, is sound, and has no dictionary itself.
+  Dictionary dictionary(const Digest& digest);
+  void forget_dictionary(const Digest& digest) { dictionaries_.erase(digest); }
 
  private:
   DatabaseFiles open(const fs::path& file, Access access);
   Query entries_between(std::int64_t first, std::int64_t last);
   Query blob_at(std::int64_t id);
-  std::optional<std::string> dictionary(const Digest& digest);
+  PackedBlob packed_blob(const Query& row);
   std::vector<std::int64_t> ids_in(Table table);
   bool admits(Entry& entry);
   bool admits(const Digest& blob, std::string_view bytes) const;
@@ -110,7 +111,8 @@ class Reader {
   Trust* trust_ = nullptr;
   Origin origin_;
   std::uint64_t refusals_ = 0;
-  Unpacker unpacker_;
+  std::unordered_map<Digest, Dictionary> dictionaries_;
+  std::size_t dictionary_bytes_ = 0;
   std::vector<Row> corrupt_rows_;
 };
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "cache/local/dictionaries.hpp"
+
 namespace stoker::cache {
 namespace {
 
@@ -72,14 +74,22 @@ void Writer::transact(const std::function<void()>& body) {
 
 TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& source,
                            IfPresent if_present, std::optional<std::int64_t> used) {
+  std::unordered_map<Digest, const Entry*> owners;
+  for (const Entry& entry : entries) {
+    for (const Digest& blob : blobs_of(entry)) owners.emplace(blob, &entry);
+  }
   std::unordered_map<Digest, bool> secured;
-  const auto secure = [&](const Digest& digest) {
-    const auto [known, is_new] = secured.emplace(digest, true);
-    if (!is_new || read(digest)) return known->second;
-    const std::optional<PackedBlob> blob = source(digest);
-    if (!blob) return known->second = false;
-    connection().run("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?, NULL)", row_id(digest),
-                     digest, blob->size, Bytes{blob->data});
+  const std::function<bool(const Digest&)> secure = [&](const Digest& digest) {
+    if (!secured.emplace(digest, true).second || read(digest)) return secured[digest];
+    std::optional<PackedBlob> blob = source(digest);
+    if (!blob) return secured[digest] = false;
+    // A copy keeps its dictionary only if that is wanted here too, or it would carry along a kernel
+    // that was left out.
+    if (blob->dictionary && owners.contains(blob->dictionary_digest))
+      secure(blob->dictionary_digest);
+    const auto owner = owners.find(digest);
+    const std::int64_t family = owner != owners.end() ? family_of(*owner->second, *blob) : 0;
+    add(std::move(*blob), family, if_present == IfPresent::replace);
     return true;
   };
 
@@ -116,6 +126,32 @@ TransferReport Writer::add(std::span<const Entry> entries, const BlobSource& sou
   for (const Digest& blob : maybe_unused) release(blob);
   take_corrupt_rows();  // They have been written over.
   return report;
+}
+
+void Writer::add(PackedBlob blob, std::int64_t family, bool is_new) {
+  // One that others need is being mended, and must be a dictionary again.
+  const bool is_needed =
+      connection().integer("SELECT 1 FROM blobs WHERE dictionary = ?", blob.digest) != 0;
+  if (blob.dictionary && (is_needed || !dictionary(blob.dictionary_digest)))
+    blob = std::move(blob).self_contained();
+  if (is_new && family != 0 && !is_needed) {
+    std::vector<Sibling> siblings;
+    for (Query row = connection().query("SELECT digest FROM blobs WHERE family = ? LIMIT ?", family,
+                                        kDictionariesPerFamily);
+         row.step();) {
+      if (row.digest(0) == blob.digest) continue;
+      if (auto content = dictionary(row.digest(0))) siblings.push_back({row.digest(0), content});
+    }
+    blob = with_best_dictionary(std::move(blob), siblings);
+  }
+  if (blob.dictionary) {
+    connection().run("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?, ?, NULL)",
+                     row_id(blob.digest), blob.digest, blob.size, Bytes{blob.data},
+                     blob.dictionary_digest);
+  } else {
+    connection().run("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?, NULL, nullif(?, 0))",
+                     row_id(blob.digest), blob.digest, blob.size, Bytes{blob.data}, family);
+  }
 }
 
 void Writer::add(const AuxValue& value, std::int64_t used) {
@@ -164,6 +200,16 @@ void Writer::remove_entry(std::int64_t id) {
 }
 
 void Writer::release(const Digest& blob) {
+  Digest its_dictionary;
+  if (Query row = connection().query("SELECT dictionary FROM blobs WHERE id = ?", row_id(blob));
+      row.step())
+    its_dictionary = row.digest(0);
+  remove_if_unused(blob);
+  if (its_dictionary != Digest()) remove_if_unused(its_dictionary);
+}
+
+void Writer::remove_if_unused(const Digest& blob) {
+  forget_dictionary(blob);
   connection().run(
       "DELETE FROM blobs WHERE id = ?1 AND digest = ?2 AND NOT EXISTS "
       "(SELECT 1 FROM entries WHERE headers = ?2 OR binary = ?2 OR metadata = ?2) "

@@ -72,8 +72,12 @@ class Writer : public Reader {
  private:
   Writer(DatabaseFiles files, FileKind kind) : Reader(std::move(files), kind) {}
 
+  // Looks for a dictionary only if the blob `is_new`. A copy has had that chance.
+  void add(PackedBlob blob, std::int64_t family, bool is_new);
   void remove_entry(std::int64_t id);
+  // Removes the blob and its dictionary, unless something else needs them.
   void release(const Digest& blob);
+  void remove_if_unused(const Digest& blob);
   std::uint64_t bytes_in_use();
   void give_space_back();
 };

@@ -151,7 +151,6 @@ void Remote::read(std::span<const Digest> digests, std::uint64_t expected_bytes,
   }
   auto frames = server_->get_blobs(wanted, expected_bytes);
   const Origin source = origin();
-  Unpacker unpacker;
   // A few bytes of garbage can unpack to any size.
   std::uint64_t room = expected_bytes + (std::uint64_t{256} << 20);
   for (std::size_t i = 0; frames && i < wanted.size(); ++i) {
@@ -161,7 +160,7 @@ void Remote::read(std::span<const Digest> digests, std::uint64_t expected_bytes,
     std::optional<std::string> bytes;
     if (size <= room) {
       room -= size;
-      bytes = unpacker.unpack(*frame, size);
+      bytes = unpack(*frame, size);
     }
     if (!bytes || digest_of(*bytes) != wanted[i]) {
       server_->complain(kDamagedData);
@@ -209,7 +208,8 @@ std::size_t Remote::write(std::span<const Entry> entries, const BlobSource& sour
   for (const Entry& entry : entries) {
     for (const Digest& digest : blobs_of(entry)) {
       if (!is_there.emplace(digest, false).second) continue;
-      if (std::optional<PackedBlob> blob = source(digest)) blobs.push_back(std::move(*blob));
+      if (std::optional<PackedBlob> blob = source(digest))
+        blobs.push_back(std::move(*blob).self_contained());
     }
   }
   const auto blobs_taken = server_->put_blobs(blobs);

@@ -157,14 +157,13 @@ TEST_CASE_FIXTURE(CacheFixture, "a cache carries on after its directory is delet
 
 TEST_CASE("a frame is unpacked only to the size that its row states") {
   const std::string packed = pack(std::string(1000, 'x'));
-  Unpacker unpacker;
-  CHECK(unpacker.unpack(packed, 1000) == std::string(1000, 'x'));
-  CHECK_FALSE(unpacker.unpack(packed, 999));
-  CHECK_FALSE(unpacker.unpack(packed.substr(0, packed.size() - 1), 1000));
-  CHECK_FALSE(unpacker.unpack("", 0));
+  CHECK(unpack(packed, 1000) == std::string(1000, 'x'));
+  CHECK_FALSE(unpack(packed, 999));
+  CHECK_FALSE(unpack(packed.substr(0, packed.size() - 1), 1000));
+  CHECK_FALSE(unpack("", 0));
   // A frame header that promises a terabyte.
   const std::string huge("\x28\xb5\x2f\xfd\xe0\0\0\0\0\0\x01\0\0\x01\0\0", 16);
-  CHECK_FALSE(unpacker.unpack(huge, std::size_t{1} << 40));
+  CHECK_FALSE(unpack(huge, std::size_t{1} << 40));
 }
 
 }  // namespace

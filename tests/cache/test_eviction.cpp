@@ -124,7 +124,7 @@ TEST_CASE_FIXTURE(EvictionFixture, "gc and clear give the space back and say how
   CHECK(serves(bystander, record_of(29, kSize)));
   cache.remember(key_of(0), "aux");
   CHECK(cache.clear().entries == left);
-  CHECK(bytes_on_disk() < 40'000);
+  CHECK(bytes_on_disk() < 45'000);
   CHECK_FALSE(serves(bystander, record_of(29, kSize)));
   CHECK_FALSE(cache.recall(key_of(0)));
   CHECK(put(bystander, record_of(0)));

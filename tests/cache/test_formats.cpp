@@ -1,5 +1,3 @@
-#include <zstd.h>
-
 #include <cerrno>
 
 #include "cache/local/format.hpp"
@@ -147,40 +145,6 @@ TEST_CASE_FIXTURE(FormatFixture, "entries of all kinds are counted by JIT, and s
   other.import_bundle(root / "all.bundle");
   CHECK(count_served(other, 0, 6) == 6);
   CHECK((serves(other, tuning) && serves(other, history)));
-}
-
-TEST_CASE_FIXTURE(FormatFixture, "a blob may be packed with another as its dictionary") {
-  const Record dictionary = record_of(0);
-  Record record = record_of(1);
-  record.binary = dictionary.binary + "and a little more";
-  Cache(config()).put(std::vector{dictionary, record});
-  std::string frame(1000, '\0');
-  ZSTD_CCtx* context = ZSTD_createCCtx();
-  frame.resize(ZSTD_compress_usingDict(context, frame.data(), frame.size(), record.binary.data(),
-                                       record.binary.size(), dictionary.binary.data(),
-                                       dictionary.binary.size(), 6));
-  ZSTD_freeCCtx(context);
-  std::string hex;
-  for (const unsigned char byte : frame) {
-    hex += {"0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
-  }
-  run_sql(store_file, "DELETE FROM entries WHERE name = 'kernel_0'; UPDATE blobs SET data = X'" +
-                          hex + "', dictionary = X'" + digest_of(dictionary.binary).hex() +
-                          "' WHERE digest = X'" + digest_of(record.binary).hex() + "'");
-  {
-    Cache cache(config());
-    cache.collect_garbage(1 << 30);
-    CHECK(serves(cache, record));
-    cache.export_bundle(root / "a.bundle", cache.list());
-    Cache shipped(config({root / "a.bundle"}));
-    CHECK(serves(shipped, record));
-    CHECK(warnings.empty());
-  }
-  flip_within(store_file, piece_of(dictionary));
-  Cache cache(config());
-  CHECK_FALSE(serves(cache, record));
-  put(cache, record);
-  CHECK(serves(cache, record));
 }
 
 }  // namespace
