@@ -38,4 +38,10 @@ class TaskPool {
   std::exception_ptr error_;
 };
 
+// Calls `prepare(i)` for each i below `count` on up to `threads` threads, and `use(i)` after it, in
+// order, on the calling thread. Only a few items are prepared ahead. Throws what either throws.
+void prepare_ahead(std::size_t count, std::size_t threads,
+                   const std::function<void(std::size_t)>& prepare,
+                   const std::function<void(std::size_t)>& use);
+
 }  // namespace stoker

@@ -4,15 +4,27 @@
 
 #include <algorithm>
 #include <set>
+#include <thread>
 #include <tuple>
 #include <unordered_set>
 
 #include "base/fork.hpp"
+#include "base/task_pool.hpp"
 #include "base/text.hpp"
 #include "runtime/compile/dumps.hpp"
 #include "runtime/compile/explain.hpp"
 
 namespace stoker::compile {
+namespace {
+
+// The caller's thread loads what the others unpack, and cannot keep up with more than a few.
+std::size_t threads_to_unpack(std::size_t kernels) {
+  constexpr std::size_t kKernelsWorthAThread = 16;
+  if (kernels < kKernelsWorthAThread) return 1;
+  return std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, 4);
+}
+
+}  // namespace
 
 std::vector<BinaryLookup::Missed> BinaryLookup::search(std::span<const Request> requests,
                                                        bool with_log, const OnHit& on_hit) {
@@ -20,18 +32,24 @@ std::vector<BinaryLookup::Missed> BinaryLookup::search(std::span<const Request> 
   const action::Span span(metrics_.trace, "look up", name_of(requests.front(), requests.size()));
   std::vector<Missed> misses(requests.size());
   for (std::size_t i = 0; i < misses.size(); ++i) misses[i].index = i;
-  const auto is_hit = [&](Missed& miss) {
-    if (env_.cancelled()) throw Cancelled();
-    auto result = find(requests[miss.index], with_log);
-    if (const auto* reason = std::get_if<MissReason>(&result)) {
-      miss.reason = *reason;
-      return false;
-    }
-    log_lookup(requests[miss.index], true);
-    on_hit(miss.index, std::get<Artifact>(std::move(result)));
-    return true;
+  const auto remove_hits = [&] {
+    std::vector<std::variant<Artifact, MissReason>> results(misses.size());
+    std::vector<Missed> rest;
+    const auto look = [&](std::size_t i) {
+      if (env_.cancelled()) throw Cancelled();
+      results[i] = find(requests[misses[i].index], with_log);
+    };
+    const auto hand_over = [&](std::size_t i) {
+      const std::size_t index = misses[i].index;
+      if (const auto* reason = std::get_if<MissReason>(&results[i]))
+        return rest.push_back({index, *reason});
+      log_lookup(requests[index], true);
+      on_hit(index, std::get<Artifact>(std::move(results[i])));
+    };
+    prepare_ahead(misses.size(), threads_to_unpack(misses.size()), look, hand_over);
+    misses = std::move(rest);
   };
-  std::erase_if(misses, is_hit);
+  remove_hits();
   if (misses.empty()) return misses;
 
   // What was seen earlier may be out of date: a bundle published since, a header put back since.
@@ -39,7 +57,7 @@ std::vector<BinaryLookup::Missed> BinaryLookup::search(std::span<const Request> 
   if (std::ranges::any_of(
           misses, [](const Missed& miss) { return miss.reason != MissReason::unknown_key; }))
     look_again();
-  std::erase_if(misses, is_hit);
+  remove_hits();
   misses = fetch(requests, std::move(misses), with_log, [&](std::size_t index, Artifact artifact) {
     log_lookup(requests[index], true);
     on_hit(index, std::move(artifact));
