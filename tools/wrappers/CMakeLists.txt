@@ -1,5 +1,21 @@
 add_library(stoker_wrapper STATIC wrapper.cpp)
 target_include_directories(stoker_wrapper PUBLIC ${PROJECT_SOURCE_DIR})
+
+# Loading nine shared libraries would take a third of a hit's time. So the wrappers hold their own
+# copy of each that is installed as an archive too. They keep the C library shared, for dlopen().
+if(NOT STOKER_SANITIZE)
+  # Named as files, these come before the archives, and the archives before the shared libraries.
+  target_link_libraries(stoker_wrapper INTERFACE $<TARGET_FILE:stoker_deferral> $<TARGET_FILE:stoker>)
+  foreach(name IN ITEMS sqlite3 xxhash zstd sodium hiredis)
+    find_library(STOKER_ARCHIVE_${name} NAMES lib${name}.a ${name} REQUIRED)
+    target_link_libraries(stoker_wrapper INTERFACE ${STOKER_ARCHIVE_${name}})
+  endforeach()
+  add_library(stoker_wrapper_fmt OBJECT fmt_library.cpp)
+  target_link_libraries(stoker_wrapper_fmt PRIVATE fmt::fmt-header-only)
+  target_compile_options(stoker_wrapper_fmt PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fkeep-inline-functions>)
+  target_link_libraries(stoker_wrapper INTERFACE stoker_wrapper_fmt $<TARGET_OBJECTS:stoker_wrapper_fmt>)
+  target_link_options(stoker_wrapper INTERFACE -static-libstdc++ -static-libgcc -no-pie LINKER:--as-needed)
+endif()
 target_link_libraries(stoker_wrapper PUBLIC stoker stoker_deferral fmt::fmt)
 
 add_executable(stoker-nvcc nvcc.cpp)
