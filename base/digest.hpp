@@ -21,6 +21,8 @@ struct Digest {
 };
 
 Digest digest_of(std::string_view bytes);
+// Reads in pieces, since a compiler's programs have up to a hundred megabytes. Throws InputError.
+Digest digest_of_file(const std::string& path);
 
 // Hashes labelled, length-prefixed fields, so that no two lists of fields run together.
 class KeyBuilder {

@@ -1,6 +1,7 @@
 #include "runtime/action/facts.hpp"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/files.hpp"
@@ -29,10 +30,29 @@ Inputs::Fact fact_at(const std::string& path, Inputs::Fact::State wanted, FileVi
   return {.state = wanted, .digest = digest_of(join(*names, "/"))};
 }
 
-Inputs::Fact variable_fact(const std::string& name, const Places& places) {
+bool is_incidental_variable(std::string_view name) {
+  constexpr std::array<std::string_view, 20> kNames = {
+      "PATH",       "HOME",      "PWD",          "OLDPWD",       "TMPDIR",
+      "TMP",        "TEMP",      "TEMPDIR",      "USER",         "LOGNAME",
+      "SHELL",      "COLUMNS",   "LINES",        "NO_COLOR",     "GCC_URLS",
+      "GCC_COLORS", "MAKEFLAGS", "LIBRARY_PATH", "ASAN_OPTIONS", "GLIBC_TUNABLES"};
+  return std::ranges::count(kNames, name) != 0 ||
+         !is_identifier(name.substr(name.starts_with(kAnyWith))) ||
+         starts_with_any(name, {"LANG", "LC_", "LD_", "TERM", "COLORTERM", "XDG_", "CCACHE_",
+                                "MALLOC_", "NOCOLOR", "STOKER_OBSERVER", "STOKER_COMPILERS"});
+}
+
+Inputs::Fact variable_fact(std::string_view name, const Places& places) {
+  if (name.starts_with(kAnyWith)) {
+    KeyBuilder all("variables/1");
+    for (const auto& [other, value] : places.environment) {
+      if (contains(other, name.substr(1)) && !is_incidental_variable(other)) all.add(other, value);
+    }
+    return {.state = Inputs::Fact::State::file, .digest = all.finish()};
+  }
   const auto found = places.environment.find(name);
-  if (found == places.environment.end()) return {name};
-  return {name, Inputs::Fact::State::file, digest_of(found->second)};
+  if (found == places.environment.end()) return {};
+  return {.state = Inputs::Fact::State::file, .digest = digest_of(found->second)};
 }
 
 std::vector<Places::IncludeDirectory> searched_directories(const Places& places, FileView& view) {

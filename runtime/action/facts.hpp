@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,10 +13,13 @@
 namespace stoker::action {
 
 // `name` below `root`, or the root itself for no name. With no root, the name is absolute.
+inline std::string& append_name(std::string& root, std::string_view name) {
+  if (!root.empty() && !name.empty() && !root.ends_with('/')) root += '/';
+  return root.append(name);
+}
 inline std::string below(std::string_view root, std::string_view name) {
   std::string path(root);
-  if (!root.empty() && !name.empty() && !root.ends_with('/')) path += '/';
-  return path.append(name);
+  return std::move(append_name(path, name));
 }
 
 inline bool is_of_toolchain(Inputs::Group::Kind kind) {
@@ -31,7 +35,15 @@ inline bool is_listing(Inputs::Fact::State state) {
 // name.
 Inputs::Fact fact_at(const std::string& path, Inputs::Fact::State wanted, FileView& view);
 
-Inputs::Fact variable_fact(const std::string& name, const Places& places);
+inline bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> starts) {
+  return std::ranges::any_of(starts, [&](auto start) { return text.starts_with(start); });
+}
+
+// Variables that say where things are, which shows in the files that were found, or how to print.
+bool is_incidental_variable(std::string_view name);
+// After this character, the name stands for all variables that have it in theirs.
+inline constexpr char kAnyWith = '*';
+Inputs::Fact variable_fact(std::string_view name, const Places& places);
 
 // The include directories that a preprocessor searches: it drops those that are missing, and takes
 // one that is named twice where it is first named, or as a system directory if it is one.

@@ -21,7 +21,7 @@ std::optional<Fact> parse_fact(std::string_view line) {
   const std::size_t space = line.find(' ');
   if (space == std::string_view::npos || space == 0) return std::nullopt;
   std::string_view outcome = line.substr(0, space);
-  Fact fact{.name = std::string(line.substr(space + 1)), .state = Fact::State::file};
+  Fact fact{.name = line.substr(space + 1), .state = Fact::State::file};
   if (outcome.size() == 1 && contains("-d?", outcome)) {
     fact.state = static_cast<Fact::State>(outcome[0]);
     return fact;
@@ -69,6 +69,7 @@ class Comparison {
         }
       }
     }
+    view_.close_directory();
     return std::move(result_);
   }
 
@@ -77,6 +78,11 @@ class Comparison {
     auto& all = result_.differences;
     if (all.size() < limit_ && std::ranges::find(all, difference) == all.end())
       all.push_back(std::move(difference));
+  }
+
+  // As below(), without an allocation for each of thousands of facts. Valid until the next call.
+  const std::string& path_of(std::string_view root, const Fact& fact) {
+    return append_name(path_.assign(root), fact.name);
   }
 
   bool holds(const Fact& fact, const std::string& path) {
@@ -90,7 +96,8 @@ class Comparison {
   }
 
   std::string sentence(const Fact& fact, std::string_view noun, const std::string& path) {
-    const std::string subject = fmt::format("{}{}", noun, noun.empty() ? path : fact.name);
+    const std::string subject =
+        fmt::format("{}{}", noun, noun.empty() ? std::string_view(path) : fact.name);
     const std::string where = noun.empty() ? "" : fmt::format(" ({})", path);
     if (fact.state == Fact::State::absent) {
       return fmt::format("{} was absent, and is now {}", subject,
@@ -104,8 +111,7 @@ class Comparison {
   void compare_below(const Group& group, const std::string& root, std::string_view noun) {
     for (const Fact& fact : group.facts) {
       if (result_.differences.size() >= limit_) return;
-      const std::string path = below(root, fact.name);
-      if (!holds(fact, path)) add(sentence(fact, noun, path));
+      if (!holds(fact, path_of(root, fact))) add(sentence(fact, noun, below(root, fact.name)));
     }
   }
 
@@ -201,7 +207,7 @@ class Comparison {
   bool corresponds(std::size_t was, std::size_t is) {
     return before_[was]->label == std::string(1, today_[is].kind) &&
            std::ranges::all_of(before_[was]->facts, [&](const Fact& fact) {
-             return holds(fact, below(today_[is].path, fact.name));
+             return holds(fact, path_of(today_[is].path, fact));
            });
   }
 
@@ -216,7 +222,7 @@ class Comparison {
     for (std::size_t i = std::min(was, before_.size() - 1); i < before_.size(); ++i) {
       for (const Fact& fact : before_[i]->facts) {
         if ((i >= was || fact.state == Fact::State::absent) && has_file(fact.name))
-          return fact.name;
+          return std::string(fact.name);
       }
     }
     // Which part of a path outside these directories was searched for is not known, so each counts.
@@ -284,6 +290,7 @@ class Comparison {
   std::vector<const Group*> before_;
   std::set<std::pair<std::size_t, std::size_t>> tried_;
   std::set<Digest> contents_;
+  std::string path_;
   Inputs::Check result_;
 };
 
@@ -302,19 +309,26 @@ std::string Inputs::serialize() const {
   return text;
 }
 
-std::optional<Inputs> Inputs::parse(std::string_view text) {
+std::optional<Inputs> Inputs::parse(std::string text) {
   if (!text.starts_with(kHeading) || !text.ends_with('\n')) return std::nullopt;
-  auto lines = split(text.substr(kHeading.size()), '\n');
-  lines.pop_back();
-  Inputs inputs;
-  for (const std::string_view line : lines) {
-    if (line.size() > 1 && line[0] == '[' && contains("inwatspv", line.substr(1, 1))) {
-      inputs.groups.push_back({static_cast<Group::Kind>(line[1]), std::string(line.substr(2))});
-      continue;
+  Inputs inputs{std::make_shared<const std::string>(std::move(text))};
+  std::string_view rest = std::string_view(*inputs.text).substr(kHeading.size());
+  const auto take_line = [&] {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    return line;
+  };
+  while (!rest.empty()) {
+    const std::string_view heading = take_line();
+    if (heading.size() < 2 || heading[0] != '[' || !contains("inwatspv", heading.substr(1, 1)))
+      return std::nullopt;
+    Group& group = inputs.groups.emplace_back(
+        Group{static_cast<Group::Kind>(heading[1]), std::string(heading.substr(2))});
+    while (!rest.empty() && rest[0] != '[') {
+      const auto fact = parse_fact(take_line());
+      if (!fact) return std::nullopt;
+      group.facts.push_back(*fact);
     }
-    auto fact = parse_fact(line);
-    if (!fact || inputs.groups.empty()) return std::nullopt;
-    inputs.groups.back().facts.push_back(std::move(*fact));
   }
   return inputs;
 }
@@ -330,25 +344,19 @@ Inputs::Check Inputs::check(const Places& places, FileView& view, std::size_t li
 
 std::vector<std::string> Inputs::differences(const Places& places, StampCache& stamps,
                                              std::size_t limit) const {
-  const Digest group = stamp_group(*this, places);
-  stamps.load(group);
+  load_stamps(places, stamps);
   FileView view(stamps);
   Check result = check(places, view, limit);
-  if (result.differences.empty()) stamps.save(group, result.stamps);
+  stamps.save();
   return std::move(result.differences);
 }
 
-Digest stamp_group(const Inputs& inputs, const Places& places) {
-  KeyBuilder key("input stamps/1");
-  for (const auto& directory : places.includes) key.add("include", directory.path);
-  for (const auto& [label, path] : places.toolchain) key.add(label, path);
-  std::string names;
-  for (const Group& group : inputs.groups) {
-    for (const Fact& fact : group.facts) {
-      if (fact.state == Fact::State::file) names += fact.name;
-    }
+void load_stamps(const Places& places, StampCache& stamps) {
+  stamps.load("");
+  for (const auto& directory : places.includes) stamps.load(directory.path);
+  for (const TextValues* roots : {&places.named, &places.toolchain}) {
+    for (const auto& [label, path] : *roots) stamps.load(path);
   }
-  return key.add("names", names).finish();
 }
 
 Digest key_of(const Places& places) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -56,7 +57,7 @@ struct Inputs {
       modules = 'm',  // A listing of what Python could import.
     };
 
-    std::string name;
+    std::string_view name;
     State state = State::absent;
     Digest digest;
   };
@@ -83,12 +84,14 @@ struct Inputs {
     std::vector<Stamp> stamps;             // Of the files that were compared.
   };
 
+  std::shared_ptr<const std::string> text;  // What the facts' names point into.
   std::vector<Group> groups;
 
   std::string serialize() const;
-  static std::optional<Inputs> parse(std::string_view text);
+  static std::optional<Inputs> parse(std::string text);
 
-  // Compares with the files as `view` has them. Stops after `limit` differences.
+  // Compares with the files as `view` has them. Stops after `limit` differences. It uses no store,
+  // so the caller runs load_stamps() before it and StampCache::save() after it.
   Check check(const Places& places, FileView& view, std::size_t limit = 1) const;
   // The same with the files as they are now. Files' hashes are kept in the store between processes.
   std::vector<std::string> differences(const Places& places, StampCache& stamps,
@@ -98,8 +101,8 @@ struct Inputs {
 // The stored inputs of two steps as one. At most one of them may have had include directories.
 std::string joined_inputs(std::string first, std::string_view second);
 
-// The StampCache group in which differences() keeps the hashes of these files.
-Digest stamp_group(const Inputs& inputs, const Places& places);
+// Loads what earlier processes have hashed in these places.
+void load_stamps(const Places& places, StampCache& stamps);
 
 // Equal for places that give equal answers while no file changes. Variables are not in it.
 Digest key_of(const Places& places);

@@ -32,10 +32,6 @@ std::optional<std::string_view> name_below(std::string_view root, std::string_vi
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 std::string_view parent_of(std::string_view path) { return path.substr(0, path.rfind('/')); }
 
-bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> starts) {
-  return std::ranges::any_of(starts, [&](auto start) { return text.starts_with(start); });
-}
-
 // What differs between machines that compile alike, and decides nothing about the code: the
 // kernel's files, the language of messages, the shell that joins a compiler's steps, and the C and
 // C++ runtimes and compressors that its programs are linked with.
@@ -55,16 +51,8 @@ bool is_incidental(const std::string& path, const Access& access) {
                                  "libz.so", "libzstd.so", "liblzma.so", "libtinfo.so"}));
 }
 
-// Variables that say where things are, which shows in the files that were found, or how to print.
-bool is_incidental_variable(std::string_view name) {
-  constexpr std::array<std::string_view, 20> kNames = {
-      "PATH",       "HOME",      "PWD",          "OLDPWD",       "TMPDIR",
-      "TMP",        "TEMP",      "TEMPDIR",      "USER",         "LOGNAME",
-      "SHELL",      "COLUMNS",   "LINES",        "NO_COLOR",     "GCC_URLS",
-      "GCC_COLORS", "MAKEFLAGS", "LIBRARY_PATH", "ASAN_OPTIONS", "GLIBC_TUNABLES"};
-  return std::ranges::count(kNames, name) != 0 || !is_identifier(name) ||
-         starts_with_any(name, {"LANG", "LC_", "LD_", "TERM", "COLORTERM", "XDG_", "CCACHE_",
-                                "MALLOC_", "NOCOLOR", "STOKER_OBSERVER", "STOKER_COMPILERS"});
+bool has_lower_case(std::string_view name) {
+  return std::ranges::any_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
 }
 
 // A shell reads a variable without a call that could be watched, and so does Python. But a script
@@ -75,8 +63,18 @@ void add_variables_named_in(std::string_view script, std::set<std::string>& name
     if (!is_quote && script.substr(at).starts_with('{')) ++at;
     const std::string_view rest = script.substr(at);
     const std::string name(rest.begin(), std::ranges::find_if_not(rest, is_identifier_char));
-    const bool is_upper = std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
-    if (name != "_" && (!is_quote || is_upper)) names.insert(name);
+    if (name != "_" && (!is_quote || !has_lower_case(name))) names.insert(name);
+  }
+  // A script that builds a name, as in FLAGS_$ARCH, may read any variable with that part in it.
+  const auto uses = [&](std::string_view word) { return contains(script, word); };
+  if (std::ranges::none_of(std::array{"${!", "eval ", "printenv", "environ", "getenv"}, uses))
+    return;
+  for (auto at = script.begin(); at != script.end();) {
+    const auto start = std::find_if(at, script.end(), is_identifier_char);
+    at = std::find_if_not(start, script.end(), is_identifier_char);
+    const std::string part(start, at);
+    if (part.size() > 2 && (part.front() == '_') != (part.back() == '_') && !has_lower_case(part))
+      names.insert(kAnyWith + part);
   }
 }
 
@@ -145,9 +143,11 @@ class Recorder {
       for (auto& [name, fact] : root.facts) {
         if (contains(name, "\n")) result.problem = "an input has a line break in its name";
         fact.name = name;
-        group.facts.push_back(std::move(fact));
+        group.facts.push_back(fact);
       }
     }
+    // This gives the names a text of their own.
+    result.inputs = Inputs::parse(result.inputs.serialize()).value_or(Inputs());
     return result;
   }
 
@@ -380,21 +380,9 @@ class Recorder {
 
 Recording record(const Observation& seen, const Places& places, StampCache& stamps,
                  const std::vector<std::string>& ignored, std::string_view fixed_text) {
-  // The last command that ran the same programs has left their hashes, and most of its headers'.
-  KeyBuilder programs("recorded stamps/1");
-  for (const auto& [path, access] : seen.files) {
-    if (access.ran) programs.add("program", path);
-  }
-  stamps.load(programs.finish());
+  load_stamps(places, stamps);
   Recording result = Recorder(seen, places, stamps, ignored, fixed_text).run();
-  if (!result.problem.empty()) return result;
-
-  std::vector<Stamp> files;
-  for (const auto& [path, access] : seen.files) {
-    if (access.stamp && !access.written) files.push_back(*access.stamp);
-  }
-  stamps.save(programs.finish(), files);
-  stamps.save(stamp_group(result.inputs, places), files);
+  stamps.save();
   return result;
 }
 

@@ -26,7 +26,8 @@ class Turn {
  public:
   explicit Turn(std::atomic<int>& flag) : flag_(flag) {
     const int self = ::getpid();
-    while (flag_.exchange(self) == self) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    while (flag_.exchange(self) == self)
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
@@ -100,16 +101,15 @@ std::vector<std::string> FreshnessChecker::input_differences(const Recipe& recip
                              .finish();
   if (const Lock lock(mutex_); verdicts_.contains(verdict)) return verdicts_[verdict];
 
-  const std::string stored = text.empty() ? store_.read(blob).value_or("") : std::string(text);
-  const auto inputs = action::Inputs::parse(stored);
-  const auto list = inputs ? std::nullopt : HeaderList::parse(stored);
+  std::string stored = text.empty() ? store_.read(blob).value_or("") : std::string(text);
+  const auto list = HeaderList::parse(stored);
+  const auto inputs = action::Inputs::parse(std::move(stored));
   if (!inputs && !list) return {kDamagedList};
   if (list && compiler != nullptr) return {kNotObserved};
 
   const action::Places places =
       places_of(recipe, compiler ? &compiler->probe : nullptr, env_.settings);
-  const Digest group = inputs ? action::stamp_group(*inputs, places) : verdict;
-  stamps_.load(group);
+  action::load_stamps(places, stamps_);
   action::Inputs::Check result;
   {
     const Lock lock(mutex_);
@@ -117,7 +117,7 @@ std::vector<std::string> FreshnessChecker::input_differences(const Recipe& recip
     result = inputs ? inputs->check(places, view_, limit) : list->check(places, view_, limit);
     verdicts_[verdict] = result.differences;
   }
-  if (result.differences.empty()) stamps_.save(group, result.stamps);
+  stamps_.save();
   return result.differences;
 }
 

@@ -138,7 +138,7 @@ TextValues headers_named_in(std::string_view text) {
   for (const Lookup& lookup : list.lookups) {
     if (lookup.outcome == read) headers.emplace_back(lookup.name, lookup.digest.hex());
   }
-  const action::Inputs inputs = action::Inputs::parse(text).value_or(action::Inputs());
+  const action::Inputs inputs = action::Inputs::parse(std::string(text)).value_or(action::Inputs());
   for (const action::Inputs::Group& group : inputs.groups) {
     if (action::is_of_toolchain(group.kind) && !group.label.starts_with("headers")) continue;
     for (const action::Inputs::Fact& fact : group.facts) {
@@ -184,6 +184,7 @@ action::Inputs::Check HeaderList::check(const action::Places& places, action::Fi
   if (names && result.differences.size() < limit && digest_of_header_names(directories) != names)
     result.differences.emplace_back(
         "headers were added to or removed from the include directories");
+  view.close_directory();
   return result;
 }
 

@@ -117,7 +117,7 @@ std::string obstacle_to(const Action& action, const Places& places, const cache:
                         std::string_view headers, StampCache& stamps) {
   if (places.has_toolchain && entry.toolchain != program_identity(action))
     return std::string(kOtherCompiler);
-  const auto conditions = from_fields<Conditions>(headers);
+  auto conditions = from_fields<Conditions>(headers);
   for (const auto& [index, path] : conditions.fixed_roots) {
     const auto i = static_cast<std::size_t>(parse_integer(index).value_or(-1));
     if (i >= action.roots.size() ||
@@ -125,7 +125,7 @@ std::string obstacle_to(const Action& action, const Places& places, const cache:
       return fmt::format("it was compiled in {}, and that path is part of its code", path);
     }
   }
-  const auto inputs = Inputs::parse(conditions.inputs);
+  const auto inputs = Inputs::parse(std::move(conditions.inputs));
   return inputs ? join(inputs->differences(places, stamps), "; ") : "its entry is damaged";
 }
 

@@ -73,8 +73,7 @@ CompilerIdentity identify(const Toolchain& toolchain, const Recipe& recipe, cons
   const std::vector<std::string> programs = toolchain.programs();
   KeyBuilder key("programs/1");
   for (const std::string& program : programs) key.add("program", program);
-  const Digest stamp_group = key.finish();
-  stamps.load(stamp_group);
+  stamps.load("");
 
   const Digest memo_key = key.add("stoker", version())
                               .add("options", identity_key_of(recipe))
@@ -107,9 +106,7 @@ CompilerIdentity identify(const Toolchain& toolchain, const Recipe& recipe, cons
       store.remember(memo_key, writer.text());
   }
 
-  std::vector<action::Stamp> seen;
-  for (const auto& stamp : identity->stamps) seen.push_back(stamp.value_or(action::Stamp()));
-  stamps.save(stamp_group, seen);
+  stamps.save();
   return std::move(*identity);
 }
 

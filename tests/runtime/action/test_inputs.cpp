@@ -264,6 +264,16 @@ TEST_CASE("what a Python script imports is an input, and the other files beside 
   CHECK(box.changes() != "");
 }
 
+TEST_CASE("a variable whose name a script builds is an input") {
+  Watched box;
+  box.write("work/script", "arch=90\neval flags=\\$FLAGS_$arch\n");
+  REQUIRE(box.run({"/bin/sh", "script"}) == "");
+  box.places.environment["RANK"] = "1";
+  CHECK(box.changes() == "");
+  box.places.environment["FLAGS_90"] = "-O1";
+  CHECK(box.changes() == "the variable *FLAGS_ has changed");
+}
+
 TEST_CASE("a damaged list of inputs is refused") {
   CHECK(Inputs::parse("stoker-inputs 1\n[s\n- /x\n"));
   for (const char* text : {"", "stoker-inputs 1\n- /x\n", "stoker-inputs 1\n[s\nzz /x\n",
