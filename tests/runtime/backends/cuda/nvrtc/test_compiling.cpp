@@ -115,7 +115,7 @@ TEST_CASE_FIXTURE(NvrtcBox, "a variable that NVRTC reads is an input") {
   CHECK(compile().was_compiled);
   environment["RANK"] = "1";
   CHECK_FALSE(compile().was_compiled);
-  environment["NVRTC_DISABLE_PCH"] = "1";
+  environment["NVRTC_APPEND_FLAGS"] = "-DOTHER";
   CHECK(compile().was_compiled);
 }
 
