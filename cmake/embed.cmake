@@ -21,6 +21,7 @@ endmacro()
 
 stoker_embed(templates/kernels kernels)
 stoker_embed(templates/include include)
+stoker_embed(base/numeric/include include/host)
 stoker_embed(runtime/backends/cpu/common/include include/host)
 stoker_embed(runtime/backends/cpu/cuda/include include/host/cuda)
 stoker_embed(runtime/backends/cpu/ascend/include include/host/ascend)

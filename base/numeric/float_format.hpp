@@ -4,19 +4,12 @@
 
 #include <stoker/dtype.hpp>
 
+#include "base/numeric/include/float_codes.h"
+
 namespace stoker {
 
-// How a floating-point dtype lays out its bits.
-struct FloatFormat {
-  // What the codes above the largest finite number stand for.
-  enum class Top { infinity_and_nan, nan, nothing };
-
-  int exponent_bits;
-  int mantissa_bits;
-  Top top;
-  // e8m0 is powers of two alone: it has no sign, no zero and no subnormals.
-  bool is_signed = true;
-
+// How a floating-point dtype's numbers are stored, with the special cases as NumPy has them.
+struct FloatFormat : stoker_host::Format {
   double decode(std::uint64_t code) const;
   // Rounds to the nearest, ties to even. What is too large becomes infinity, else NaN, else the
   // largest number. Throws InputError for a NaN where the format has none.

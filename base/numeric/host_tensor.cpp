@@ -111,7 +111,7 @@ void HostTensor::fill(const CallLayout::TensorSpec& spec) {
       set_code(i, random() % (dtype_ == DType::boolean ? 2 : 8));
     } else {
       const double unit = static_cast<double>((random() >> 40) + 1) * 0x1p-24;
-      set_value(i, format->is_signed ? 1 - 2 * unit : unit);
+      set_value(i, format->fraction_bits != 0 ? 1 - 2 * unit : unit);
     }
   }
   if (count == size_) return;

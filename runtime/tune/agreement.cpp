@@ -52,8 +52,8 @@ Disagreement compare(const HostTensor& actual, const HostTensor& expected, doubl
 
   // A step of e8m0 is a factor of two, which is no rounding.
   const FloatFormat* format = float_format(expected.dtype());
-  const bool is_exact = format == nullptr || format->mantissa_bits == 0;
-  const double step = is_exact ? 0 : std::ldexp(1.0, -format->mantissa_bits);
+  const bool is_exact = format == nullptr || format->fraction_bits == 0;
+  const double step = is_exact ? 0 : std::ldexp(1.0, -format->fraction_bits);
   const double floor = is_exact ? 0 : format->decode(1) + noise * typical_size(expected);
   const auto is_near = [&](double a, double b) {
     if (!std::isfinite(a) || !std::isfinite(b)) return std::isnan(a) && std::isnan(b);

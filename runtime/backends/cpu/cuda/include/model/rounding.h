@@ -1,6 +1,8 @@
 #pragma once
 
-// Exact conversions to and from the floating-point formats of up to 32 bits.
+// CUDA's rounding modes, and arithmetic that is rounded exactly once in each of them.
+
+#include <host/float_codes.h>
 
 #include "language.h"
 
@@ -13,63 +15,8 @@ enum cudaRoundMode { cudaRoundNearest, cudaRoundZero, cudaRoundPosInf, cudaRound
 
 namespace stoker_host {
 
-struct Format {
-  int exponent_bits;
-  int fraction_bits;
-  unsigned largest;  // The code of the largest finite number. An overflow gives the next one.
-  unsigned nan;      // What a NaN becomes.
-  bool has_infinity;
-};
-
-inline constexpr Format kF32 = {8, 23, 0x7f7fffff, 0x7fffffff, true};
-inline constexpr Format kF16 = {5, 10, 0x7bff, 0x7fff, true};
-inline constexpr Format kBF16 = {8, 7, 0x7f7f, 0x7fff, true};
-inline constexpr Format kE5M2 = {5, 2, 0x7b, 0x7f, true};
-inline constexpr Format kE4M3 = {4, 3, 0x7e, 0x7f, false};
-inline constexpr Format kE2M1 = {2, 1, 0x7, 0x7, false};
-
-inline unsigned encode(Format format, double x, cudaRoundMode mode = cudaRoundNearest,
-                       bool saturate = false) {
-  using Bits = unsigned long long;
-  if (x != x) return format.nan;
-  const Bits bits = __builtin_bit_cast(Bits, x);
-  const bool negative = bits >> 63;
-  const int biased = bits >> 52 & 0x7ff;
-  const Bits significand = (bits & ((1ULL << 52) - 1)) | static_cast<Bits>(biased != 0) << 52;
-
-  // How far the exponent is above that of the format's smallest normal number.
-  const int above = biased - 1023 + (1 << (format.exponent_bits - 1)) - 2;
-  const int dropped = 52 - format.fraction_bits + (above < -24 ? 24 : above < 0 ? -above : 0);
-  const int shift = dropped < 60 ? dropped : 60;
-  const bool outwards = mode == (negative ? cudaRoundMinInf : cudaRoundPosInf);
-  const Bits carry = mode == cudaRoundNearest
-                         ? (1ULL << (shift - 1)) - 1 + (significand >> shift & 1)
-                     : outwards ? (1ULL << shift) - 1
-                                : 0;
-  const Bits kept = above < -24 ? outwards && significand != 0 : (significand + carry) >> shift;
-  Bits code = (static_cast<Bits>(above < 0 ? 0 : above) << format.fraction_bits) + kept;
-  if (code > format.largest) {
-    const bool overflows = mode == cudaRoundNearest || outwards || biased == 0x7ff;
-    code = format.largest + (overflows && !saturate);
-  }
-  return static_cast<unsigned>(negative) << (format.exponent_bits + format.fraction_bits) | code;
-}
-
-inline float decode(Format format, unsigned code) {
-  const int magnitude_bits = format.exponent_bits + format.fraction_bits;
-  if (format.exponent_bits == 8) return __builtin_bit_cast(float, code << (31 - magnitude_bits));
-  const unsigned magnitude = code & ((1U << magnitude_bits) - 1);
-  const unsigned bias_gap = 128 - (1U << (format.exponent_bits - 1));
-  unsigned bits = (magnitude << (23 - format.fraction_bits)) + (bias_gap << 23);
-  if (magnitude >> format.fraction_bits == 0) {
-    const float unit = __builtin_bit_cast(float, (bias_gap + 1 - format.fraction_bits) << 23);
-    bits = __builtin_bit_cast(unsigned, static_cast<int>(magnitude) * unit);
-  } else if (magnitude > format.largest) {
-    if (!format.has_infinity || magnitude > format.largest + 1)
-      return __builtin_bit_cast(float, kF32.nan);
-    bits = kF32.largest + 1;
-  }
-  return __builtin_bit_cast(float, code >> magnitude_bits << 31 | bits);
+inline unsigned encode(Format format, double x, cudaRoundMode mode, bool saturate = false) {
+  return encode(format, x, static_cast<Round>(mode), saturate);
 }
 
 // The next three are rounded to odd: a result that is not exact has its last bit set. Rounding such
