@@ -42,6 +42,11 @@ function(stand_in_toolkit release)
   foreach(header kernel_operator.h stand_in_keywords.h)
     configure_file(ascend/include/${header} ${root}/${host_directory}/asc/include/${header} COPYONLY)
   endforeach()
+  foreach(header acl/acl.h c_api/asc_simd.h simt_api/asc_bf16.h simt_api/asc_fp16.h
+                 simt_api/asc_fp8.h simt_api/asc_simt.h)
+    file(CONFIGURE OUTPUT ${root}/${host_directory}/asc/include/${header}
+         CONTENT "#include <kernel_operator.h>\n#include <host/ascend/${header}>\n")
+  endforeach()
   add_custom_command(
     OUTPUT ${root}/bin/bisheng ${root}/bin/ld.lld
     COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:stand_in_cann_tool> ${root}/bin/bisheng

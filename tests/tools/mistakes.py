@@ -74,6 +74,16 @@ __aicore__ inline MmadParams square() { return {16, 16, 16, 0, false, true}; }
 __aicore__ inline FixpipeParamsV220 tile() { return {16, 16, 16, 16, false}; }
 constexpr FixpipeConfig kToUb = {CO2Layout::ROW_MAJOR, true};
 """
+C_API_HEADER = """#include <c_api/asc_simd.h>
+#include <simt_api/asc_simt.h>
+
+template <typename T>
+using UbPointer = __ubuf__ T*;
+#define AT_L1(T, address) ((__cbuf__ T*)(address))
+
+__simd_vf__ inline void on_registers(__ubuf__ half* values) { asc_create_mask_b16(PAT_ALL); }
+__simt_vf__ inline void on_threads(__ubuf__ half* values) { values[threadIdx.x] = 0; }
+"""
 CUDA_HEADER = "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n"
 
 MISTAKES = []
@@ -85,6 +95,10 @@ def ascend(name, rule, message, body, on="vector", chip=2201, before="", **more)
     code += f"TPipe pipe;\n{body}\n}}"
     args = "x tensor f16, y tensor f16 out, n scalar u32"
     MISTAKES.append(Mistake(name, rule, message, code, f"dav-{chip}", args, **more))
+
+
+def c_api(name, rule, message, body, on="vector", **more):
+    ascend(name, rule, message, body, on, chip=3510, **more)
 
 
 def signature(name, rule, message, code, args="y tensor f32 out", target="sm_90a", **more):
@@ -485,3 +499,73 @@ ascend("certain_trap", "trap", "whatever the arguments are", """
 Trap(); //!""")
 ascend("short_buffer", "tensor", "takes 1,024 bytes of the destination, which has room for 512", """
 DataCopy(local<VECIN, {half => float}>().ReinterpretCast<half>(), global(x), 512); //!""")
+
+# The C API, with raw pointers
+
+c_api("pointer_into_l1", "data-path", "takes a pointer to UB here, and this one points to L1", """
+auto* from = {AT_L1(uint8_t, 0) => (__ubuf__ uint8_t*)0};
+asc_copy_ub2gm_align(y, from + 64, 32); //!""")
+c_api("swapped_factors", "data-path", "pointer to L0A here, and this one points to L0B", """
+auto* left = reinterpret_cast<__ca__ half*>(0);
+auto* right = reinterpret_cast<__cb__ half*>(512);
+asc_mmad((__cc__ float*)0, {right => left}, right, 16, 16, 16, 0, 1, 0, 1); //!""", "cube")
+c_api("vector_function_on_l0c", "data-path", "on_registers gets a pointer to L0C", """
+on_registers(({__cc__ => __ubuf__} half*)0); //!""")
+c_api("past_ub", "capacity", "UB overflows by 1,024 bytes", """
+auto floats = (UbPointer<float>)1024;
+for (int stage = 0; stage < {4 => 3}; ++stage)
+  asc_copy_gm2ub_align((__ubuf__ uint8_t*)&floats[stage * 15872], x, 63488); //!""")
+c_api("rows_past_ub", "capacity", "asc_copy_ub2gm_align ends at byte 254,976", """
+asc_set_ub2gm_loop_size({2 => 1}, 1);
+asc_set_ub2gm_loop1_stride(131072, 0);
+asc_copy_ub2gm_align(y, (__ubuf__ uint8_t*)0, 61, 1024, 0, 1024, 2048); //!""")
+c_api("past_ub_if_reached", "capacity", "UB overflows by 32 bytes", """
+if (n < 3)
+  asc_copy_gm2ub_align((__ubuf__ uint8_t*)253952 - {32 => 64}, x, 64); //!""")
+c_api("past_ub_beside_threads", "capacity", "SIMT code leaves 221,184", """
+asc_copy_gm2ub_align((__ubuf__ uint8_t*)0, x, {217 => 216} * 1024); //!
+asc_vf_call<on_threads>(dim3(32), (__ubuf__ half*)0);""")
+c_api("past_l1", "capacity", "L1 overflows by 4,096 bytes", """
+asc_set_gm2l1_nz_para(1, 1, 64, 0);
+asc_copy_gm2l1_nd2nz(AT_L1(half, 508 << 10), (__gm__ half*)x, 128, 0, 64, {64 => 32}, 0, 0); //!""",
+      "cube")
+c_api("past_l0a", "capacity", "L0A overflows by 8,192 bytes", """
+auto* to = (__ca__ half*)0 + {32768 => 28672};
+asc_copy_l12l0a(to, AT_L1(half, 0), 0, 0, 4, 4, 4, 4); //!""", "cube")
+c_api("past_l0c", "capacity", "L0C overflows by 16,384 bytes", """
+auto* sums = (__cc__ float*)0;
+asc_mmad(sums, (__ca__ half*)0, (__cb__ half*)0, 256, 16, {272 => 256}, 0, 1, 0, 1); //!""", "cube")
+c_api("misaligned_pointer", "tensor", "its address in UB is not a multiple of 32 bytes", """
+asc_copy_gm2ub_align((__ubuf__ half*)0 + {8 => 16}, (__gm__ half*)x, 64); //!""")
+c_api("misaligned_rows", "tensor", "the rows of asc_copy_gm2ub_align are misaligned", """
+asc_copy_gm2ub_align((__ubuf__ uint8_t*)0, x, 4, 40, 0, 0, false, 0, 40, {48 => 64}); //!""")
+c_api("scaled_halves", "dtype", "multiplies two FP8 or two FP4 matrices, not half", """
+using T = {half => fp8_e4m3fn_t};
+asc_mmad_mx((__cc__ float*)0, (__ca__ T*)0, (__cb__ T*)0, 16, 64, 16, 0, 1, 0, 1); //!""", "cube")
+c_api("vector_function_on_cube", "core-kind", "on_registers is vector work", """
+if {ASC_IS_AIC => ASC_IS_AIV}
+  asc_vf_call<on_registers>((__ubuf__ half*)0); //!""", "mix")
+c_api("wait_for_another_id", "flags", "in block 0, flag MTE2_V with id 1 is awaited before", """
+if (block_idx < 3) {
+  asc_sync_notify(PIPE_MTE2, PIPE_V, EVENT_ID0);
+  asc_sync_wait(PIPE_MTE2, PIPE_V, {EVENT_ID1 => EVENT_ID0}); //!
+}""")
+c_api("notified_for_good", "flags", "is set and never awaited", """
+asc_sync_notify(PIPE_V, PIPE_MTE2, EVENT_ID0); //!
+{=> asc_sync_wait(PIPE_V, PIPE_MTE2, EVENT_ID0);}""", severity="warning")
+c_api("locked_twice", "flags", "lock 1 is taken again before asc_unlock", """
+asc_lock(PIPE_MTE1, 1);
+{=> asc_unlock(PIPE_MTE1, 1);}
+asc_lock(PIPE_M, 1); //!
+asc_unlock(PIPE_M, 1);""", "cube")
+c_api("never_unlocked", "flags", "lock 2 is still held when the kernel ends", """
+asc_lock(PIPE_MTE2, 2); //!
+{=> asc_unlock(PIPE_MTE2, 2);}""")
+c_api("never_arrives", "flags", "cross-core flag 3 is awaited on a vector core and never set", """
+{=> asc_sync_inter_arrive(PIPE_MTE3, 3);}
+asc_sync_inter_wait(PIPE_S, 3); //!""")
+c_api("one_vector_core_forgotten", "flags", "has 2 sets for 1 waits on a cube core", """
+if ASC_IS_AIV
+  asc_sync_intra_arrive(PIPE_MTE3, 2); //!
+if ASC_IS_AIC asc_sync_intra_wait(PIPE_FIX, 2);
+{=> if ASC_IS_AIC asc_sync_intra_wait(PIPE_FIX, 18);}""", "mix")

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from checking import SCALE, ascend_template, findings
 from conftest import ROOT, Stoker
-from mistakes import ASCEND_HEADER, CUDA_HEADER, MISTAKES
+from mistakes import ASCEND_HEADER, C_API_HEADER, CUDA_HEADER, MISTAKES
 
 BUILT_INS = sorted(path.parent.name for path in ROOT.glob("templates/kernels/*/template.json"))
 EXAMPLES = sorted(str(path.parent) for path in ROOT.glob("examples/*/template.json"))
@@ -26,6 +26,7 @@ def verdicts(tmp_path_factory):
         for wrong in (True, False):
             source = f"{target}_{wrong}.{'cuh' if is_cuda else 'asc'}"
             text = CUDA_HEADER if is_cuda else ASCEND_HEADER
+            text += C_API_HEADER if target == "dav-3510" else ""
             stoker.write(source, text + "".join(mistake.source(wrong) for mistake in mistakes))
             names = [f"{mistake.name}_{wrong}" for mistake in mistakes]
             for name, mistake in zip(names, mistakes, strict=True):

@@ -103,7 +103,7 @@ def test_code_that_is_not_followed_leaves_no_stale_value(stoker, change):
         "t.Novel();",
         "t = t + t;",
         "uint32_t count = 9; count = t.Novel(); DataCopy(t, global<T>(x), count);",
-        "asc_vf_call<square_all<T>>((__ubuf__ T*)t.GetPhyAddr());",
+        "asc_vf_call<square_all<T>>((__ubuf__ T*)t.GetPhyAddr()); Later(t);",
     ],
 )
 def test_a_call_that_the_headers_lack_hides_no_more_of_a_template(stoker, call):

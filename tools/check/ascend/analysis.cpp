@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 
+#include "base/text.hpp"
 #include "tools/check/ascend/buffers.hpp"
 #include "tools/check/ascend/flags.hpp"
 #include "tools/check/ascend/instructions.hpp"
@@ -49,13 +50,20 @@ class Observer final : public Machine {
         {"counts", [](Observer& o) { o.buffers_.counts(); }},
         {"find_event", [](Observer& o) { o.flags_.find_event(); }},
         {"release_event", [](Observer& o) { o.flags_.release_event(); }},
-        {"set_flag", [](Observer& o) { o.flags_.set_flag(); }},
+        {"set_flag", [](Observer& o) { o.flags_.set_flag(false); }},
+        {"notify", [](Observer& o) { o.flags_.set_flag(true); }},
+        {"lock", [](Observer& o) { o.flags_.lock(true); }},
+        {"unlock", [](Observer& o) { o.flags_.lock(false); }},
         {"wait_flag", [](Observer& o) { o.flags_.wait_flag(); }},
         {"set_cross_core", [](Observer& o) { o.cross_core_.set(o.core_); }},
         {"wait_cross_core", [](Observer& o) { o.cross_core_.wait(o.core_); }},
         {"set_atomic", [](Observer& o) { check_set_atomic(o.core_); }},
         {"element", [](Observer& o) { check_element(o.core_); }},
-        {"run", [](Observer& o) { check_run(o.core_); }},
+        {"run", [](Observer& o) { check_run(o.core_, o.buffers_); }},
+        {"pointer", [](Observer& o) { o.buffers_.pointer(); }},
+        {"span_at", [](Observer& o) { o.buffers_.span_at(); }},
+        {"run_registers", [](Observer& o) { o.buffers_.run_vector_function(false); }},
+        {"run_threads", [](Observer& o) { o.buffers_.run_vector_function(true); }},
     };
     core_.now = &call;
     if (const auto handler = handlers.find(call.method); handler != handlers.end())
@@ -84,6 +92,7 @@ class Observer final : public Machine {
     const unsigned cores = std::max(1U, core_.block.cores(core_.unit));
     core_.now->result["sub_blocks"].value() = Scalar::constant(cores);
     if (cores == 1) core_.now->result["sub_block"].value() = Scalar::constant(0);
+    if (core_.block.is_first) core_.now->result["block"].value() = Scalar::constant(0);
   }
 
   void tell_unit() const {
@@ -103,6 +112,8 @@ class Observer final : public Machine {
   void fail(const std::string& what, bool is_guard) {
     if (!core_.now->is_certain || (is_guard && core_.now->follows_return)) return;
     has_failed_ = true;
+    if (contains(what, "not modelled"))
+      return lose_track(core_.now->trace, "the rest, since " + what);
     core_.error_if_reached(Rule::trap, what + ", whatever the arguments are");
   }
 
@@ -149,6 +160,7 @@ void run_cores(Block& block, std::span<const Scalar> arguments, const CoreCode& 
     Observer observer(block, *code.program, unit, cross_core);
     observer.finish(interpret(*code.program, *code.entry, arguments, observer));
   }
+  if (block.is_first) return;  // The other blocks may make up for what this one leaves out.
   cross_core.finish(block);
   for (const auto& [place, skipped] : block.skipped) {
     if (block.issued.contains(place)) continue;
@@ -159,6 +171,32 @@ void run_cores(Block& block, std::span<const Scalar> arguments, const CoreCode& 
                     "under ASCEND_IS_{}",
                     skipped.trace.back()->callee, name_of(skipped.needed),
                     needs_cube ? "vector" : "cube", needs_cube ? "AIC" : "AIV"));
+  }
+}
+
+// Generated kernels put most of their work under conditions on the block's index, which leaves it
+// undecided. Every launch has a block 0, so what goes wrong there goes wrong for certain.
+void check_first_block(const Block& any, std::span<const Scalar> arguments, const CoreCode& vector,
+                       const CoreCode& cube, Findings& findings) {
+  const std::vector<Finding> general = any.findings.sorted();
+  const auto is_open = [](const Finding& finding) {
+    return finding.severity == Severity::unchecked;
+  };
+  if (any.has_lost_track || std::ranges::none_of(general, is_open) ||
+      general.front().severity == Severity::error) {
+    return;
+  }
+  Block first{any.chip, any.traits, any.signature, any.argument_names};
+  first.is_first = true;
+  run_cores(first, arguments, vector, cube);
+  for (Finding& finding : first.findings.sorted()) {
+    const auto is_same = [&](const Finding& other) {
+      return other.place == finding.place && other.message == finding.message;
+    };
+    if (is_open(finding) || finding.rule == Rule::trap || std::ranges::any_of(general, is_same))
+      continue;
+    finding.message = "in block 0, " + finding.message;
+    findings.add(std::move(finding));
   }
 }
 
@@ -186,6 +224,7 @@ DataFlow check_data_flow(const KernelOutline& kernel, const Signature& signature
                     "it has; declare it __vector__, __cube__ or __mix__(1, 2)");
     }
     for (Finding& finding : block.findings.sorted()) findings.add(std::move(finding));
+    check_first_block(block, arguments_of(kernel, signature), vector, cube, findings);
     return block.flow;
   }
 }

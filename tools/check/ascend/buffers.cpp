@@ -4,12 +4,15 @@
 
 #include <algorithm>
 
+#include "tools/check/ascend/instructions.hpp"
+
 namespace stoker::check {
 namespace {
 
 // The low bits of a queue's number are its memory, which stays known when two queues are merged.
 constexpr unsigned kMemoryBits = 3;
 constexpr std::size_t kListedBuffers = 16;
+constexpr std::uint64_t kSimtCacheBytes = std::uint64_t{32} << 10;  // Taken from the end of UB.
 
 std::int64_t round_up(std::int64_t bytes, std::int64_t unit) {
   return (bytes + unit - 1) / unit * unit;
@@ -241,6 +244,98 @@ void Buffers::counts() {
     core_.now->result["idle"].value() = Scalar::constant(*queue->buffers - busy.least);
 }
 
+void Buffers::pointer() const {
+  const SpanView tensor(core_.argument(1));
+  Scalar address = tensor.address();
+  if (address.kind == Scalar::Kind::number && tensor.memory())
+    address.space = static_cast<std::uint8_t>(*tensor.memory()) + 1;
+  core_.now->result.value() = address;
+}
+
+// bisheng refuses a pointer of another address space, so one that is not known is in the right one.
+void Buffers::span_at() {
+  const auto wanted = static_cast<Memory>(core_.argument(1).number().value());
+  Scalar address = core_.argument(2).value();
+  if (const Memory actual = memory_of(address).value_or(wanted); actual != wanted) {
+    core_.error(Rule::data_path,
+                fmt::format("{} takes a pointer to {} here, and this one points to {}",
+                            core_.callee(), name_of(wanted), name_of(actual)));
+    address = Scalar::constant(0);
+  }
+  SpanView(core_.now->result).set_raw(wanted, address);
+}
+
+void Buffers::reach(const SpanView& pointer, std::optional<std::int64_t> bytes) {
+  const Memory memory = *pointer.memory();
+  Budget& budget = budgets_[static_cast<int>(memory)];
+  const auto address = pointer.address().number();
+  if ((!address || !bytes) && budget.unknown_reach.empty()) budget.unknown_reach = core_.now->trace;
+  const bool is_first_turn = budget.raw_calls.insert(core_.now->trace).second;
+  if (!address) return;
+  const auto capacity = static_cast<std::int64_t>(budget.layout.capacity);
+  const std::int64_t end = std::min(*address, Range::kEndless) + bytes.value_or(0);
+  if (*address < 0) {
+    core_.error_if_reached(Rule::capacity,
+                           fmt::format("{} starts {} bytes before {}", core_.callee(),
+                                       with_commas(-pointer.address().bits), name_of(memory)));
+  } else if (end > capacity) {
+    if (budget.has_overrun) return;  // Each turn of a loop would say it again.
+    std::string message = fmt::format("{} overflows by {} bytes: {} ends at byte {}, and {} has {}",
+                                      name_of(memory), with_commas(end - capacity), core_.callee(),
+                                      with_commas(end), core_.chip.target, with_commas(capacity));
+    // A loop's later turns may lie behind a condition that never holds, but not its first.
+    budget.has_overrun = core_.now->is_certain || is_first_turn;
+    budget.has_overrun ? core_.error(Rule::capacity, std::move(message))
+                       : core_.error_if_reached(Rule::capacity, std::move(message));
+  } else if (std::cmp_greater(end, budget.reached)) {
+    budget.reached = end;
+    budget.farthest = core_.now->trace;
+    budget.is_farthest_certain = core_.now->is_certain;
+  }
+}
+
+void Buffers::run_vector_function(bool has_threads) {
+  if (!core_.issues(Unit::vector)) return;
+  note_work(core_.block.flow.vector_work, core_.callee());
+  if (has_threads && first_simt_call_.empty()) first_simt_call_ = core_.now->trace;
+  for (const Record& argument : core_.now->arguments) {
+    const auto memory = argument.shape == nullptr ? memory_of(argument.value()) : std::nullopt;
+    // An integer may carry a GM address anywhere, so only the on-chip memories are told apart.
+    if (!memory || memory == Memory::gm || memory == Memory::ub) continue;
+    core_.error(Rule::data_path,
+                fmt::format("{} gets a pointer to {}, which the vector unit cannot reach; {}",
+                            core_.callee(), name_of(*memory),
+                            route_between(core_.chip, *memory, Memory::ub)));
+  }
+}
+
+void Buffers::add_raw_accesses(Budget& budget) {
+  Fill& fill = budget.fullest;
+  if (budget.reached > fill.used) {
+    fill.buffers.push_back({"raw pointers", fill.used, 1, budget.reached - fill.used,
+                            budget.farthest.empty() ? Place{} : budget.farthest.back()->place});
+    fill.used = budget.reached;
+    fill.is_exact = false;  // Vector functions may reach further.
+  }
+  const std::uint64_t beside_threads = fill.capacity - kSimtCacheBytes;
+  if (fill.memory == Memory::ub && !first_simt_call_.empty() && budget.reached > beside_threads &&
+      budget.is_farthest_certain) {
+    core_.block.report(
+        Severity::error, Rule::capacity, budget.farthest,
+        fmt::format("UB overflows by {} bytes: this ends at byte {}, and SIMT code leaves {}",
+                    with_commas(budget.reached - beside_threads), with_commas(budget.reached),
+                    with_commas(beside_threads)),
+        {{first_simt_call_.back()->place,
+          "this function's threads take 32 KiB of UB as their cache"}});
+  } else if (!budget.unknown_reach.empty() && !budget.has_overrun) {
+    core_.block.report(
+        Severity::unchecked, Rule::capacity, budget.unknown_reach,
+        fmt::format("whether the raw pointers stay within {} depends on run-time values; the known "
+                    "accesses reach {} of its {} bytes",
+                    name_of(fill.memory), with_commas(budget.reached), with_commas(fill.capacity)));
+  }
+}
+
 void Buffers::add_arrays(Budget& budget) {
   Fill& fill = budget.fullest;
   for (const SharedArray& array : core_.block.signature.shared) {
@@ -286,6 +381,7 @@ void Buffers::finish(std::vector<Counts>& exits) {
     keep_fuller(budget.fullest, budget.layout);
     if (budget.fullest.memory == Memory::ub && core_.unit == Unit::vector) add_arrays(budget);
     report_budget(budget);
+    add_raw_accesses(budget);
     if (budget.fullest.memory == Memory::gm) continue;
     const auto known = std::ranges::find(fills, budget.fullest.memory, &Fill::memory);
     known == fills.end() ? fills.push_back(budget.fullest) : keep_fuller(*known, budget.fullest);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 #include <vector>
 
 #include "tools/check/ascend/core.hpp"
@@ -22,6 +23,13 @@ class Buffers {
   void dequeue();
   void release();
   void counts();
+  void pointer() const;
+  void span_at();
+
+  // The running call accesses at least `bytes` through a raw pointer.
+  void reach(const SpanView& pointer, std::optional<std::int64_t> bytes);
+  // The running call is one of a vector function, whose arguments may be raw pointers.
+  void run_vector_function(bool has_threads);
 
   void finish(std::vector<Counts>& exits);
 
@@ -32,6 +40,14 @@ class Buffers {
     Fill fullest;
     Trace overflow;  // The first buffer that does not fit.
     Trace doubt;     // The first that may not.
+    // Of the accesses through raw pointers: the end of the farthest, and the first whose end is
+    // not known.
+    std::uint64_t reached = 0;
+    Trace farthest;
+    Trace unknown_reach;
+    std::set<Trace> raw_calls;
+    bool is_farthest_certain = false;
+    bool has_overrun = false;
   };
 
   struct Queue {
@@ -62,12 +78,14 @@ class Buffers {
   void fault(Queue& queue, std::string message);
   // Adds the kernel's `__ubuf__` arrays to what is in UB.
   void add_arrays(Budget& budget);
+  void add_raw_accesses(Budget& budget);
   void report_budget(const Budget& budget);
 
   Core& core_;
   std::array<Budget, ascend::kMemories> budgets_;
   std::vector<Queue> queues_;
   CallSite first_array_over_;
+  Trace first_simt_call_;
   std::size_t buffers_;  // These two hold counts.
   std::array<std::size_t, std::size(ascend::kPositionMemory)> buffers_at_;
 };

@@ -6,6 +6,8 @@ namespace stoker::check {
 
 namespace trait = ascend::trait;
 
+static_assert(sizeof(ascend::CopyRegisters) / sizeof(std::int64_t) <= Program::kRegisterCells);
+
 unsigned Block::cores(Unit unit) const {
   if (unit == Unit::cube) return (traits & trait::kCubeCore) != 0 ? 1 : 0;
   return is_declared() ? traits & trait::kVectorCores : 1;
@@ -44,7 +46,7 @@ std::optional<ascend::Type> SpanView::type() const {
 
 std::optional<std::int64_t> SpanView::room() const {
   const auto end = span_["end"].number();
-  if (memory() == Memory::gm || !end || !address().number()) return std::nullopt;
+  if (memory() == Memory::gm || is_raw() || !end || !address().number()) return std::nullopt;
   return *end - *address().number();
 }
 
@@ -53,6 +55,16 @@ void SpanView::set(Memory memory, const Scalar& address, const Scalar& bytes) co
   span_["memory"].value() = Scalar::constant(static_cast<int>(memory));
   span_["address"].value() = span_["begin"].value() = address;
   span_["end"].value() = compute(Operator::add, address, bytes);
+}
+
+void SpanView::set_raw(Memory memory, const Scalar& address) const {
+  set(memory, address, {});
+  span_["end"].value() = Scalar::constant(kNoEnd);
+}
+
+std::optional<Memory> memory_of(const Scalar& pointer) {
+  if (pointer.kind == Scalar::Kind::argument) return Memory::gm;
+  return pointer.space != 0 ? std::optional(static_cast<Memory>(pointer.space - 1)) : std::nullopt;
 }
 
 bool Core::issues(Unit needed) {

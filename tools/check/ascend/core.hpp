@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include <host/ascend/model/calls.h>
+#include <host/ascend/model/raw_calls.h>
 
 #include "tools/check/findings.hpp"
 #include "tools/check/flow/machine.hpp"
@@ -45,6 +45,7 @@ struct Block {
   const Signature& signature;
   std::vector<std::string> argument_names;
   bool has_lost_track = false;
+  bool is_first = false;  // The run is that of block 0 alone.
   Findings findings;
   DataFlow flow;
   // A mix kernel passes over the instructions of the other kind of core.
@@ -62,14 +63,22 @@ class SpanView {
   std::optional<ascend::Type> type() const;
   const Scalar& address() const { return span_["address"].value(); }
   const Scalar& begin() const { return span_["begin"].value(); }
+  // Whether it is a raw pointer to on-chip memory, which only that memory's end bounds.
+  bool is_raw() const { return memory() != Memory::gm && span_["end"].number() == kNoEnd; }
   // The bytes from its address to its buffer's end.
   std::optional<std::int64_t> room() const;
 
   void set(Memory memory, const Scalar& address, const Scalar& bytes) const;
+  void set_raw(Memory memory, const Scalar& address) const;
 
  private:
+  static constexpr auto kNoEnd = static_cast<std::int64_t>(ascend::Span::kEndless);
+
   Record span_;
 };
+
+// Where a raw pointer points, if that is known.
+std::optional<Memory> memory_of(const Scalar& pointer);
 
 class Core {
  public:

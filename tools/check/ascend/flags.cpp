@@ -24,6 +24,12 @@ std::string cross_core_name(const Scalar& id) {
   return id.number() ? fmt::format("cross-core flag {}", *id.number()) : "this cross-core flag";
 }
 
+// The pipe of a call between cores. If it is not known, the scalar pipe, which every core has.
+Pipe pipe_in(const Core& core) {
+  const std::int64_t pipe = core.argument(2).number().value_or(-1);
+  return pipe >= 0 && pipe < ascend::kPipes ? static_cast<Pipe>(pipe) : Pipe::s;
+}
+
 Range hull(std::vector<Counts>& exits, std::size_t count) {
   if (exits.empty()) return {0, Range::kEndless};
   Range all = exits.front()[count];
@@ -77,9 +83,10 @@ void Flags::fault(Event& event, std::string message) {
   core_.error_if_reached(Rule::flags, std::move(message));
 }
 
-void Flags::set_flag() {
+void Flags::set_flag(bool may_stay_set) {
   Event* event = issued_event();
   if (event == nullptr) return;
+  event->may_stay_set |= may_stay_set;
   const Scalar& id = core_.argument(3).value();
   for (unsigned i = 0; i < kEventIds; ++i) {
     if (!id.may_equal(Scalar::constant(i))) continue;
@@ -133,15 +140,42 @@ void Flags::release_event() {
                                                         : Range::anything();
 }
 
+void Flags::lock(bool takes) {
+  const auto pipe = core_.argument(1).number();
+  if (are_locks_lost_ ||
+      (pipe && *pipe < ascend::kPipes && !core_.issues(static_cast<Pipe>(*pipe))))
+    return;
+  const auto id = core_.argument(2).number();
+  if (!id) {
+    are_locks_lost_ = true;
+    return core_.skip(Rule::flags,
+                      fmt::format("this lock's id is known only at run time; {}", kRunIt));
+  }
+  if (!locks_.contains(*id)) locks_[*id].is_held = core_.new_count();
+  Lock& lock = locks_[*id];
+  Range& is_held = core_.count(lock.is_held);
+  if (takes ? is_held.least > 0 : is_held.most == 0) {
+    are_locks_lost_ = core_.now->is_certain;
+    core_.error_if_reached(
+        Rule::flags,
+        takes ? fmt::format("lock {} is taken again before asc_unlock, which is a deadlock", *id)
+              : fmt::format("lock {} is released, and no asc_lock has taken it", *id));
+  }
+  is_held = Range::exactly(takes ? 1 : 0);
+  if (takes) lock.last_taken = core_.now->trace;
+}
+
 void Flags::check_end(const Event& event, Counts& counts) {
   Block& block = core_.block;
   const Range balance = counts[event.balance];
   const char* fate =
       event.last_wait.empty() ? "is set and never awaited" : "is still set when the kernel ends";
   const auto leftover = [&](const Trace& trace, const Scalar& id) {
-    block.error_unless_lost(
-        Rule::flags, trace,
-        fmt::format("{} {}, which can hang the next kernel", flag_name(event.name, id), fate));
+    std::string message =
+        fmt::format("{} {}, which can hang the next kernel", flag_name(event.name, id), fate);
+    if (event.may_stay_set && !block.has_lost_track)
+      return block.report(Severity::warning, Rule::flags, trace, std::move(message));
+    block.error_unless_lost(Rule::flags, trace, std::move(message));
   };
   for (unsigned id = 0; id < kEventIds; ++id) {
     if (counts[event.is_set[id]].least > 0)
@@ -167,6 +201,11 @@ void Flags::finish(std::vector<Counts>& exits) {
       if (!event.is_faulty) check_end(event, counts);
     }
   }
+  for (const auto& [id, lock] : locks_) {
+    if (are_locks_lost_ || hull(exits, lock.is_held).least == 0) continue;
+    core_.block.error_unless_lost(Rule::flags, lock.last_taken,
+                                  fmt::format("lock {} is still held when the kernel ends", id));
+  }
 }
 
 void CrossCoreFlags::begin(Core& core) {
@@ -188,10 +227,13 @@ void CrossCoreFlags::record(Core& core, Unit receiver, bool is_set) {
         Rule::flags,
         fmt::format("the flag's id is {}, outside the range from 0 to {}", *id.number(), ids - 1));
   }
+  // In the direct mode a cube core has a flag for each vector core, and one run stands for them
+  // all.
+  const unsigned calls = mode == kDirect ? core.block.cores(core.unit) : 1;
   for (unsigned i = 0; i < kCrossCoreIds; ++i) {
     if (!id.may_equal(Scalar::constant(i), kCrossCoreIdBits)) continue;
     const auto& counts = (is_set ? counts_.sets : counts_.waits)[static_cast<int>(receiver)];
-    core.count(counts[i]).add(id.number() && mode != kDirect ? 1 : 0, 1);
+    core.count(counts[i]).add(id.number() ? calls : 0, calls);
   }
   if (std::ranges::none_of(uses_, [&](const Use& use) {
         return use.receiver == receiver && use.id == id && use.trace == core.now->trace;
@@ -201,7 +243,7 @@ void CrossCoreFlags::record(Core& core, Unit receiver, bool is_set) {
 }
 
 void CrossCoreFlags::set(Core& core) {
-  if (!core.issues(static_cast<Pipe>(core.argument(2).number().value()))) return;
+  if (!core.issues(pipe_in(core))) return;
   const std::int64_t mode = core.argument(1).number().value();
   if (mode == kVectorPair && core.unit == Unit::cube)
     return core.error(Rule::core_kind, "cross-core mode 1 is for vector cores");
@@ -215,8 +257,8 @@ void CrossCoreFlags::set(Core& core) {
 }
 
 void CrossCoreFlags::wait(Core& core) {
-  const auto held = static_cast<Pipe>(core.argument(2).number().value());
-  if (!core.chip.cross_core_waits_by_pipe || core.issues(held)) record(core, core.unit, false);
+  if (!core.chip.cross_core_waits_by_pipe || core.issues(pipe_in(core)))
+    record(core, core.unit, false);
 }
 
 void CrossCoreFlags::end(std::vector<Counts>& exits) {

@@ -15,10 +15,12 @@ class Flags {
  public:
   explicit Flags(Core& core) : core_(core) {}
 
-  void set_flag();
+  // DeepGEMM ends its kernels with flags of the C API still set, so there that is only a warning.
+  void set_flag(bool may_stay_set);
   void wait_flag();
   void find_event();
   void release_event();
+  void lock(bool takes);
 
   void finish(std::vector<Counts>& exits);
 
@@ -33,6 +35,12 @@ class Flags {
     Trace last_set;
     Trace last_wait;
     bool is_faulty = false;
+    bool may_stay_set = false;
+  };
+
+  struct Lock {
+    std::size_t is_held;  // A count.
+    Trace last_taken;
   };
 
   Event* named_event();
@@ -43,6 +51,8 @@ class Flags {
 
   Core& core_;
   std::map<std::pair<Pipe, Pipe>, Event> events_;
+  std::map<std::int64_t, Lock> locks_;
+  bool are_locks_lost_ = false;  // After a lock whose id is not known, or a mistake with one.
 };
 
 // The flags between cores, over the runs of both kinds.

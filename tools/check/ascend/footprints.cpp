@@ -14,12 +14,13 @@ constexpr std::int64_t kSortRecordBytes = 8;
 
 class Measure {
  public:
-  Measure(const Record& call, std::string_view field, std::int64_t size)
-      : call_(call), field_(field), is_dst_(field == "dst"), size_(size) {}
+  Measure(const Record& call, std::string_view field, std::int64_t size, bool is_raw)
+      : call_(call), field_(field), is_dst_(field == "dst"), is_raw_(is_raw), size_(size) {}
 
   Footprint result() {
     const std::int64_t all = bytes();
-    return {is_known_ && !is_empty_ ? std::optional(all) : std::nullopt, alignment_};
+    if (!is_known_) return {std::nullopt, alignment_};
+    return {is_empty_ && !is_raw_ ? std::nullopt : std::optional(is_empty_ ? 0 : all), alignment_};
   }
 
  private:
@@ -53,13 +54,43 @@ class Measure {
     if (kind == "ShuffleCall") return shuffle();
     if (kind == "NzCopyCall" && is_dst_) return nz_copy();
     if (kind == "LoadCall") return load();
-    // Huawei's own samples pad a result past its tensor, so only the factors are measured.
+    if (kind == "BurstCall") return rows();
+    if (kind == "ScalesCall")
+      return (number("first") + last(count("rows"), number("src_stride")) + count("columns")) *
+             kBlock;
+    // Huawei's own samples pad a result past its tensor, but none can pass the end of its memory.
+    if (is_raw_ && kind == "MmadCall" && field_ == "c") return count("m") * count("n") * size_;
+    if (is_raw_ && kind == "FixpipeCall") return sums();
+    if (is_raw_ && kind == "FillCall")
+      return (last(count("count"), number("length") + number("gap")) + count("length")) * kBlock;
     if (kind == "MmadCall" && field_ != "c")
       return count(field_ == "a" ? "m" : "n") * count("k") * size_;
     if (kind == "SortCall" || kind == "ExtractCall")
       return count("repeats") * kSortRun *
              (is_dst_ || field_ == "records" ? kSortRecordBytes : size_);
     return 0;
+  }
+
+  std::int64_t rows() {
+    const char* stride = is_dst_ ? "dst_stride" : "src_stride";
+    std::int64_t end = last(count("count"), number(stride)) + count("length");
+    const Record loops = call_["loops"];
+    for (int level = 0; level < 2; ++level) {
+      const auto at = [&](const char* name) {
+        return number(Record{nullptr, loops[name].cells + level});
+      };
+      if (at("count") > 1) end += last(at("count"), at(stride));
+    }
+    return end;
+  }
+
+  // The copy out of L0C. It may split its rows or its columns between two vector cores.
+  std::int64_t sums() {
+    const std::int64_t dual = is_dst_ ? number("dual") : 0;
+    const std::int64_t rows = count("m") / (dual == 1 ? 2 : 1);
+    const std::int64_t columns = count("n") / (dual == 2 ? 2 : 1);
+    const bool has_rows = is_dst_ && is(call_["order"], ascend::FixpipeCall::Order::row_major);
+    return (has_rows ? last(rows, number("dst_stride")) + columns : rows * columns) * size_;
   }
 
   std::int64_t lanes(const Record& operand) {
@@ -139,6 +170,7 @@ class Measure {
   const Record call_;
   const std::string_view field_;
   const bool is_dst_;
+  const bool is_raw_;
   const std::int64_t size_;  // Of an element.
   bool is_known_ = true;
   bool is_empty_ = false;
@@ -149,9 +181,12 @@ class Measure {
 
 Footprint footprint_of(const Record& call, std::string_view field, const SpanView& tensor) {
   const ascend::Type type = tensor.type().value_or(ascend::Type::other);
+  // These calls count bytes or blocks, whatever the type.
+  const std::string& kind = call.shape->name;
+  if (kind == "BurstCall" || kind == "ScalesCall") return Measure(call, field, 1, true).result();
   if (type == ascend::Type::other || type == ascend::Type::fp4)
-    return {.alignment = call.shape->name == "ReduceCall" ? 1U : 0U};
-  return Measure(call, field, size_of(type)).result();
+    return {.alignment = kind == "ReduceCall" ? 1U : 0U};
+  return Measure(call, field, size_of(type), tensor.is_raw()).result();
 }
 
 }  // namespace stoker::check

@@ -28,20 +28,28 @@ std::optional<Enum> as(const Record& field) {
   return field.number() ? std::optional(static_cast<Enum>(*field.number())) : std::nullopt;
 }
 
-void add_once(std::vector<std::string>& names, const std::string& name) {
-  if (std::ranges::find(names, name) == names.end()) names.push_back(name);
-}
-
 // One call of Machine::run().
 class Instruction {
  public:
-  explicit Instruction(Core& core)
-      : core_(core), chip_(core.chip), call_(core.argument(1)), name_(core.callee()) {}
+  Instruction(Core& core, Buffers& buffers)
+      : core_(core),
+        buffers_(buffers),
+        chip_(core.chip),
+        is_scaled_(core.argument(1).shape->name == "ScaledMmadCall"),
+        call_(is_scaled_ ? core.argument(1)["product"] : core.argument(1)),
+        name_(core.callee()) {}
 
   void check() {
-    if (call_.find("mover")) return move();
-    if (call_.shape->name == "MmadCall") return multiply();
-    if (call_.shape->name == "FillCall") return fill();
+    const std::string& kind = call_.shape->name;
+    if (kind == "RegisterCall" || kind == "TransferCall") {
+      return core_.error(
+          Rule::core_kind,
+          fmt::format("{} works on registers, so it belongs in a __simd_vf__ function", name_));
+    }
+    if (call_.find("mover") || kind == "BurstCall") return move();
+    if (kind == "ScalesCall") return load_scales();
+    if (kind == "MmadCall") return multiply();
+    if (kind == "FillCall") return fill();
     compute();
   }
 
@@ -87,6 +95,7 @@ class Instruction {
   // A loop of constant length may have turns that a condition on run-time values never enters.
   void check_room(const SpanView& tensor, std::string_view role,
                   std::optional<std::int64_t> bytes) {
+    if (tensor.is_raw()) return buffers_.reach(tensor, bytes);
     if (!bytes || !tensor.room() || *bytes <= *tensor.room()) return;
     std::string message =
         fmt::format("{} takes {} bytes of {}, which has room for {}", name_, with_commas(*bytes),
@@ -159,7 +168,8 @@ class Instruction {
                                             is_emulated ? ", so Ascend C has to emulate one" : "",
                                             route_between(chip_, *from, *to)));
     }
-    if (const Mover mover = as<Mover>(call_["mover"]).value();
+    if (const Mover mover =
+            call_.find("mover") ? as<Mover>(call_["mover"]).value() : Mover::copy_pad;
         !path->movers[chip_.column].has(mover)) {
       core_.error(Rule::data_path,
                   fmt::format("{} cannot go {} on {}; use {}", name_of(mover), way, chip_.target,
@@ -174,8 +184,29 @@ class Instruction {
     check_footprint("dst", "the destination");
     check_footprint("src", "the source");
     if (call_.shape->name == "CopyCall") check_copy(dst, src);
+    if (call_.shape->name == "BurstCall")
+      check_rows(to == Memory::gm ? "src_stride" : "dst_stride");
     if (call_.shape->name == "LoadCall") check_load(src);
     if (call_.shape->name == "FixpipeCall") check_fixpipe(dst, src);
+  }
+
+  // `stride` is that of the side which is not in GM.
+  void check_rows(const char* stride) {
+    const Scalar& bytes = call_[stride].value();
+    const auto count = call_["count"].number();
+    if (count.value_or(0) < 2 || bytes.is_multiple_of(ascend::kBlockBytes) != false ||
+        bytes.may_equal(call_["length"].value())) {
+      return;
+    }
+    core_.error(Rule::tensor,
+                fmt::format("the rows of {} are misaligned: on the chip, their stride "
+                            "must be a multiple of 32 bytes or equal their length",
+                            name_));
+  }
+
+  void load_scales() {
+    if (!core_.issues(Unit::cube)) return;
+    check_footprint("src", "the source");
   }
 
   void check_copy(const SpanView& dst, const SpanView& src) {
@@ -194,7 +225,10 @@ class Instruction {
   void check_pieces(const SpanView& dst, const SpanView& src) {
     const auto count = call_["count"].number();
     const auto length = call_["length"].number();
-    if (!count || !length) return;
+    if (!count || !length) {
+      check_room(dst, "the destination", std::nullopt);
+      return check_room(src, "the source", std::nullopt);
+    }
     const bool is_in_bytes = as<Mover>(call_["mover"]) == Mover::copy_pad;
     const std::int64_t bytes = *count * *length * (is_in_bytes ? 1 : ascend::kBlockBytes);
     check_room(dst, "the destination", bytes);
@@ -260,7 +294,7 @@ class Instruction {
 
   void multiply() {
     if (!core_.issues(Unit::cube)) return;
-    add_once(core_.block.flow.cube_work, name_);
+    note_work(core_.block.flow.cube_work, name_);
     const SpanView c = tensor("c");
     const SpanView a = tensor("a");
     const SpanView b = tensor("b");
@@ -269,6 +303,7 @@ class Instruction {
     if (expect_in(Memory::l0a, a, "the left matrix")) check_footprint("a", "the left matrix");
     if (expect_in(Memory::l0b, b, "the right matrix")) check_footprint("b", "the right matrix");
     if (!tensor("bias").has_no_memory()) expect_in(Memory::bt, tensor("bias"), "the bias");
+    if (is_scaled_) return check_scaled(a.type(), b.type());
     if (skips_opaque(a.type()) || skips_opaque(b.type())) return;
     if (a.type() && b.type() && c.type() && !multiplies(chip_, *a.type(), *b.type(), *c.type())) {
       core_.error(Rule::dtype,
@@ -277,11 +312,21 @@ class Instruction {
     }
   }
 
+  void check_scaled(std::optional<Type> a, std::optional<Type> b) {
+    constexpr ascend::Types kBytes{Type::e4m3, Type::e5m2};
+    // FP4 with one exponent bit has no Type of its own.
+    if (!a || !b || a == Type::other || b == Type::other) return;
+    if ((kBytes.has(*a) && kBytes.has(*b)) || (a == Type::fp4 && b == Type::fp4)) return;
+    core_.error(Rule::dtype, fmt::format("{} multiplies two FP8 or two FP4 matrices, not {} by {}",
+                                         name_, name_of(*a), name_of(*b)));
+  }
+
   void fill() {
     const SpanView dst = tensor("dst");
     const auto memory = locate(dst, "the destination", Rule::data_path);
     if (!core_.issues(Unit::cube) || !memory) return;
     check_type("Fill", dst.type());
+    if (dst.is_raw()) check_footprint("dst", "the destination");
     // Chips without a path from GM to L0 lack this too.
     const ascend::Path* path = find_path(Memory::gm, *memory);
     if (path == nullptr || path->unit != Unit::cube || path->movers[chip_.column].empty()) {
@@ -332,7 +377,7 @@ class Instruction {
   // Any instruction of the vector unit.
   void compute() {
     if (!core_.issues(Unit::vector)) return;
-    add_once(core_.block.flow.vector_work, name_);
+    note_work(core_.block.flow.vector_work, name_);
     if (const auto kept = call_.find("kept")) core_.now->written.push_back(kept->value());
     if (const auto lists = call_.find("lists")) check_lists(*lists);
     const bool is_elementwise = call_.shape->name == "VectorCall";
@@ -369,14 +414,20 @@ class Instruction {
   }
 
   Core& core_;
+  Buffers& buffers_;
   const ascend::Chip& chip_;
+  const bool is_scaled_;  // An MX product.
   const Record call_;
   const std::string name_;
 };
 
 }  // namespace
 
-void check_run(Core& core) { Instruction(core).check(); }
+void note_work(std::vector<std::string>& names, const std::string& name) {
+  if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+}
+
+void check_run(Core& core, Buffers& buffers) { Instruction(core, buffers).check(); }
 
 void check_element(Core& core) {
   const SpanView tensor(core.argument(1));

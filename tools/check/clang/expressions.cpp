@@ -88,6 +88,25 @@ const Node* BodyLowering::convert(const Node* value, QualType type) {
   return node;
 }
 
+const Node* BodyLowering::locate(const Node* address, const CastExpr& cast) {
+  Node* node = make(Kind::locate, {address});
+  if (const auto* written = dyn_cast<ExplicitCastExpr>(&cast)) {
+    if (const auto memory = lowering_.sources.memory_of(*written))
+      node->value.space = static_cast<std::uint8_t>(*memory) + 1;
+  }
+  return node;
+}
+
+const Node* BodyLowering::advance(const Node* pointer, const Node* index, QualType element) {
+  Node* node = make(Kind::advance, {pointer, index}, cells_of(element));
+  const RecordDecl* record = ast_.getBaseElementType(element)->getAsRecordDecl();
+  if (!element->isIncompleteType() && element->isConstantSizeType() && !element->containsErrors() &&
+      (record == nullptr || !record->isInvalidDecl())) {
+    node->bytes = ast_.getTypeSizeInChars(element).getQuantity();
+  }
+  return node;
+}
+
 // What `pointer` points to, and the rest of its array, may be written behind the interpreter's
 // back. Gives the pointer if it is to GM.
 const Node* BodyLowering::forget(const Node* pointer, QualType pointee) {
@@ -111,10 +130,11 @@ const Node* BodyLowering::conversion(const CastExpr& cast) {
     case CK_IntegralToBoolean:
     case CK_PointerToBoolean:
     case CK_PointerToIntegral:
-    case CK_IntegralToPointer:
       return convert(expression(from), cast.getType());
+    case CK_IntegralToPointer:
+      return locate(convert(expression(from), cast.getType()), cast);
     case CK_NullToPointer:
-      return constant(0);
+      return locate(constant(0), cast);
     case CK_ArrayToPointerDecay:
       if (const auto* text = dyn_cast<StringLiteral>(from->IgnoreParens());
           text && text->isOrdinary())
@@ -158,7 +178,7 @@ const Node* BodyLowering::arithmetic(BinaryOperatorKind kind, const Node* a, con
   const auto integer = integer_type(type);
   if (!op || !integer) return sequence({a, b, unknown()});
   if (!type->isPointerType() || *op > Operator::subtract) return compute(*op, a, b, *integer);
-  return make(Kind::advance, {a, compute(*op, constant(0), b)}, cells_of(type->getPointeeType()));
+  return advance(a, compute(*op, constant(0), b), type->getPointeeType());
 }
 
 template <typename Change>
@@ -237,6 +257,12 @@ const Node* BodyLowering::expression(const Expr* node) {
   if (const auto* whole = dyn_cast<ExprWithCleanups>(node)) return with_cleanups(*whole, nullptr);
   if (node->isPRValue() && is_aggregate(node->getType())) return temporary(node);
   if (const Node* known = isa<ConstantExpr>(node) ? fold(*node) : nullptr) return known;
+  // Clang converts a literal 0 to the pointer first, which leaves the written cast nothing to do.
+  if (const auto* each = dyn_cast<ExplicitCastExpr>(node);
+      each && each->getCastKind() == CK_NoOp && each->getType()->isPointerType() &&
+      each->getSubExprAsWritten()->getType()->isIntegerType()) {
+    return locate(expression(each->getSubExpr()), *each);
+  }
   if (const Expr* inner = wrapped_by(*node)) return expression(inner);
 
   if (const auto* each = dyn_cast<CastExpr>(node)) return conversion(*each);
@@ -251,8 +277,8 @@ const Node* BodyLowering::expression(const Expr* node) {
                                expression(each->getFalseExpr())});
   }
   if (const auto* each = dyn_cast<ArraySubscriptExpr>(node)) {
-    return make(Kind::advance, {expression(each->getBase()), expression(each->getIdx())},
-                cells_of(each->getType()));
+    const Node* base = expression(each->getBase());
+    return advance(base, expression(each->getIdx()), each->getType());
   }
   if (const auto* each = dyn_cast<MaterializeTemporaryExpr>(node))
     return temporary(each->getSubExpr(), each->getExtendingDecl() != nullptr);

@@ -107,6 +107,9 @@ class BodyLowering {
   const Node* name(const clang::ValueDecl& declaration);
   const Node* access(const clang::MemberExpr& access);
   const Node* conversion(const clang::CastExpr& cast);
+  // An integer as the pointer that `cast` makes of it.
+  const Node* locate(const Node* address, const clang::CastExpr& cast);
+  const Node* advance(const Node* pointer, const Node* index, clang::QualType element);
   const Node* convert(const Node* value, clang::QualType type);
   const Node* unary(const clang::UnaryOperator& operation);
   const Node* binary(const clang::BinaryOperator& operation);
@@ -136,7 +139,9 @@ class BodyLowering {
   const Node* call(const clang::CallExpr& call, const Node* result);
   const Node* invoke(const clang::FunctionDecl& callee, const Node* object, const Node* result,
                      Nodes arguments, const CallSite* site);
-  const Node* call_machine(std::string method, const clang::CallExpr& call, const Node* result);
+  // Findings name `shown` as the callee, if it is given.
+  const Node* call_machine(std::string method, const clang::CallExpr& call, const Node* result,
+                           const clang::FunctionDecl* shown = nullptr);
   const Node* call_without_body(const clang::FunctionDecl& callee, const clang::CallExpr& call,
                                 const Node* result);
   const CallSite* site_of(const clang::CallExpr& call, const clang::FunctionDecl& callee);

@@ -21,6 +21,17 @@ bool is_named(const NamedDecl& declaration, llvm::StringRef name) {
   return declaration.getIdentifier() != nullptr && declaration.getName() == name;
 }
 
+// The vector function that a call runs, directly or through asc_vf_call. Else null.
+const FunctionDecl* vector_function_of(const FunctionDecl& callee) {
+  if (is_annotated(callee, "stoker.registers")) return &callee;
+  const TemplateArgumentList* arguments = callee.getTemplateSpecializationArgs();
+  if (!is_named(callee, "asc_vf_call") || arguments == nullptr ||
+      arguments->get(0).getKind() != TemplateArgument::Declaration) {
+    return nullptr;
+  }
+  return arguments->get(0).getAsDecl()->getAsFunction();
+}
+
 // Null unless it can be followed.
 const FunctionDecl* definition_of(const FunctionDecl& callee) {
   const FunctionDecl* definition = nullptr;
@@ -195,8 +206,8 @@ const Node* BodyLowering::invoke(const FunctionDecl& callee, const Node* object,
   return node;
 }
 
-const Node* BodyLowering::call_machine(std::string method, const CallExpr& call,
-                                       const Node* result) {
+const Node* BodyLowering::call_machine(std::string method, const CallExpr& call, const Node* result,
+                                       const FunctionDecl* shown) {
   Node* node = make(Kind::machine, {result ? result : unknown()});
   node->shapes = {result ? &lowering_.shape_of(call.getType()) : nullptr};
   for (const Expr* argument : call.arguments()) {
@@ -205,7 +216,7 @@ const Node* BodyLowering::call_machine(std::string method, const CallExpr& call,
     node->operands.push_back(argument->isGLValue() && !is_aggregate(type) ? load(value) : value);
     node->shapes.push_back(is_aggregate(type) ? &lowering_.shape_of(type) : nullptr);
   }
-  node->site = site(call.getExprLoc(), method);
+  node->site = site(call.getExprLoc(), shown != nullptr ? shown->getNameAsString() : method);
   node->text = std::move(method);
   return node;
 }
@@ -257,8 +268,15 @@ const Node* BodyLowering::call(const CallExpr& call, const Node* result) {
 
   const auto* method = dyn_cast<CXXMethodDecl>(callee);
   const Origin origin = lowering_.sources.origin_of(callee->getLocation());
-  if (origin == Origin::model && method && is_named(*method->getParent(), "Machine"))
+  if (origin == Origin::model && method &&
+      (is_named(*method->getParent(), "Machine") || is_named(*method->getParent(), "RawMachine"))) {
+    if (is_named(*callee, "copy_registers")) return constant(Scalar::address(0));
     return call_machine(callee->getNameAsString(), call, result);
+  }
+  if (const FunctionDecl* function = vector_function_of(*callee)) {
+    const bool has_threads = is_annotated(*function, "stoker.threads");
+    return call_machine(has_threads ? "run_threads" : "run_registers", call, nullptr, function);
+  }
   if (is_named(*callee, "__assert_fail") ||
       (origin == Origin::model && is_named(*callee, "fail") && call.getNumArgs() == 1)) {
     return sequence({call_machine(origin == Origin::model ? "fail" : "assert", call, nullptr),

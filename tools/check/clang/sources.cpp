@@ -78,4 +78,29 @@ bool Sources::follows(SourceLocation location, std::string_view word) const {
   return before && text_of(before->getLocation()) == word;
 }
 
+std::optional<ascend::Memory> Sources::memory_in(SourceLocation first, SourceLocation last) const {
+  using enum ascend::Memory;
+  constexpr std::pair<std::string_view, ascend::Memory> kKeywords[] = {
+      {"__gm__", gm},  {"__ubuf__", ub}, {"__cbuf__", l1}, {"__ca__", l0a},
+      {"__cb__", l0b}, {"__cc__", l0c},  {"__fbuf__", fb}};
+  const std::string text = text_of({manager_.getSpellingLoc(first), manager_.getSpellingLoc(last)});
+  std::optional<ascend::Memory> named;
+  for (const auto& [keyword, memory] : kKeywords) {
+    if (text.find(keyword) == std::string::npos) continue;
+    if (named) return std::nullopt;  // Such as a std::conditional_t of two.
+    named = memory;
+  }
+  return named;
+}
+
+std::optional<ascend::Memory> Sources::memory_of(const ExplicitCastExpr& cast) const {
+  const QualType type = cast.getTypeAsWritten();
+  const Decl* alias = nullptr;
+  if (const auto* plain = dyn_cast<TypedefType>(type)) alias = plain->getDecl();
+  if (const auto* generic = dyn_cast<TemplateSpecializationType>(type))
+    alias = generic->getTemplateName().getAsTemplateDecl();
+  if (alias != nullptr) return memory_in(alias->getBeginLoc(), alias->getEndLoc());
+  return memory_in(cast.getBeginLoc(), cast.getTypeInfoAsWritten()->getTypeLoc().getEndLoc());
+}
+
 }  // namespace stoker::check

@@ -9,6 +9,7 @@
 #include <clang/Basic/SourceManager.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -46,8 +47,12 @@ class Sources {
   std::string text_of(clang::SourceRange range) const;
   // Whether `word` is the token before, as written. The AST lacks keywords that expand to nothing.
   bool follows(clang::SourceLocation location, std::string_view word) const;
+  // The memory that a cast's pointer type names, as `(__ubuf__ half*)` does, or an alias of it.
+  std::optional<ascend::Memory> memory_of(const clang::ExplicitCastExpr& cast) const;
 
  private:
+  std::optional<ascend::Memory> memory_in(clang::SourceLocation first,
+                                          clang::SourceLocation last) const;
   Origin classify(clang::SourceLocation location) const;
 
   const Job& job_;

@@ -76,6 +76,7 @@ class Interpreter {
   Interpreter(const Program& program, Machine& machine) : program_(program), machine_(machine) {}
 
   std::vector<Counts> run(const Entry& entry, std::span<const Scalar> arguments) {
+    state_.cells.assign(Program::kRegisterCells, Scalar::constant(0));
     std::vector<Scalar> first(Routine::kFirstParameter);
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       first.push_back(entry.struct_cells[i] == 0 ? arguments[i]
@@ -107,7 +108,12 @@ class Interpreter {
         return part_of(operand(0), node);
       case Kind::advance: {
         const Scalar pointer = operand(0);
-        return advance(pointer, operand(1), node.size);
+        return advance(pointer, operand(1), node.size, node.bytes);
+      }
+      case Kind::locate: {
+        Scalar address = operand(0);
+        if (address.kind == Scalar::Kind::number) address.space = node.value.space;
+        return address;
       }
       case Kind::load:
         return load(operand(0), 0);
@@ -174,7 +180,7 @@ class Interpreter {
 
   static Scalar part_of(Scalar pointer, const Node& node) {
     if (pointer.kind != Scalar::Kind::pointer)
-      return pointer.kind == Scalar::Kind::argument ? pointer : Scalar{};
+      return pointer.kind == Scalar::Kind::argument ? pointer : Scalar{.space = pointer.space};
     pointer.may_be_null = false;
     pointer.count = std::max(1U, targets_of(pointer));
     if (node.kind == Kind::offset) {

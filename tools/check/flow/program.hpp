@@ -43,7 +43,8 @@ struct Node {
     local,     // The address of the frame's cell `size`.
     offset,    // operands[0] plus `size` cells, as a signed number.
     decay,     // operands[0], as a pointer into an array of `size` cells.
-    advance,   // operands[0] plus operands[1] elements of `size` cells.
+    advance,   // operands[0] plus operands[1] elements of `size` cells, or of `bytes`.
+    locate,    // operands[0], as an address in the memory that `value` is in.
     load,
     store,     // Puts operands[1] at operands[0], and gives that address.
     copy,      // The same for the `size` cells at operands[1].
@@ -70,6 +71,7 @@ struct Node {
   Operator op = Operator::add;
   IntegerType type;
   std::uint32_t size = 0;
+  std::uint32_t bytes = 0;
   Scalar value;
   std::vector<const Node*> operands;
   const Routine* function = nullptr;
@@ -89,6 +91,8 @@ struct Routine {
 };
 
 struct Program {
+  // A run's first cells start as 0, and hold the registers that a kernel sets for its copies.
+  static constexpr std::uint32_t kRegisterCells = 32;
   static constexpr std::uint64_t kFirstConstant = std::uint64_t{1} << 30;
 
   std::vector<Scalar> constants;  // The cells from kFirstConstant on.

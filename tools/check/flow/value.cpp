@@ -144,7 +144,9 @@ Scalar merge(const Scalar& a, const Scalar& b) {
   if (a.kind == Scalar::Kind::unset) return b;
   if (a.kind == Scalar::Kind::number && b.kind == Scalar::Kind::number) {
     const unsigned agreed = std::countr_zero(a.bits ^ b.bits);
-    return partly(a.bits, std::min<unsigned>({a.known, b.known, agreed}));
+    Scalar both = partly(a.bits, std::min<unsigned>({a.known, b.known, agreed}));
+    both.space = a.space == b.space ? a.space : 0;
+    return both;
   }
   if (a.kind == Scalar::Kind::pointer && b.kind == Scalar::Kind::pointer)
     return merge_pointers(a, b);
@@ -160,7 +162,7 @@ Scalar convert(const Scalar& value, IntegerType type) {
       (value.kind == Scalar::Kind::argument && type.bits == 64))
     return value;
   if (value.kind != Scalar::Kind::number) return {};
-  if (value.known < type.bits) return value;
+  if (value.known < type.bits || (value.space != 0 && type.bits == 64)) return value;
   const unsigned unused = 64 - type.bits;
   const std::uint64_t raised = value.bits << unused;
   return type.is_signed ? Scalar::constant(static_cast<std::int64_t>(raised) >> unused)
@@ -188,8 +190,15 @@ Scalar compute(Operator op, const Scalar& a, const Scalar& b, IntegerType type) 
   return convert(compute_numbers(op, as_number(a), as_number(b), type), type);
 }
 
-Scalar advance(const Scalar& pointer, const Scalar& index, std::uint32_t stride) {
+Scalar advance(const Scalar& pointer, const Scalar& index, std::uint32_t stride,
+               std::uint32_t bytes) {
   if (pointer.kind == Scalar::Kind::argument || index.number() == 0) return pointer;
+  if (pointer.space != 0) {
+    const Scalar size = bytes != 0 ? Scalar::constant(bytes) : Scalar{};
+    Scalar moved = compute(Operator::add, pointer, compute(Operator::multiply, index, size));
+    moved.space = pointer.space;
+    return moved;
+  }
   if (pointer.kind != Scalar::Kind::pointer) return {};
   if (!index.number()) return spread(pointer, stride);
   Scalar moved = pointer;

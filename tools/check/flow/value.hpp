@@ -65,6 +65,9 @@ struct Scalar {
 
   Kind kind = Kind::number;
   std::uint8_t known = 0;
+  // Of a number that is an address in one of the chip's memories: the machine's name for that
+  // memory, plus 1.
+  std::uint8_t space = 0;
   bool may_be_null = false;
   std::uint32_t count = 0;
   std::uint32_t step = 0;
@@ -80,7 +83,8 @@ Scalar merge(const Scalar& a, const Scalar& b);
 Scalar convert(const Scalar& value, IntegerType type);
 // Both operands have `type`, but for a shift's count.
 Scalar compute(Operator op, const Scalar& a, const Scalar& b, IntegerType type = {});
-// `pointer + index`, for elements of `stride` cells.
-Scalar advance(const Scalar& pointer, const Scalar& index, std::uint32_t stride);
+// `pointer + index`, for elements of `stride` cells, or of `bytes` in one of the chip's memories.
+Scalar advance(const Scalar& pointer, const Scalar& index, std::uint32_t stride,
+               std::uint32_t bytes);
 
 }  // namespace stoker::check

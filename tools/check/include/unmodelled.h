@@ -30,22 +30,22 @@ struct Unmodelled {
   STOKER_UNMODELLED_FORM(Name, typename, typename, auto, auto...) \
   }
 
-// Address spaces of raw pointers, which are not followed.
 #define __fbuf__
 #define __local_mem__
 #define __ssbuf__
 
-// These functions work on registers and move no tensor, so `stoker check` skips their bodies.
+// `stoker check` skips the bodies of vector functions, which issue no copies and no flags.
 #if __NPU_ARCH__ != 2201
 #define __simd_vf__ __attribute__((annotate("stoker.registers")))
 #define __simd_callee__ __simd_vf__
-#define __simt_vf__ __simd_vf__
+#define __simt_vf__ __simd_vf__ __attribute__((annotate("stoker.threads")))
 #define __simt_callee__ __simd_vf__
 // A SIMT function may limit its threads or registers.
 #define __launch_bounds__(...)
 #define __maxnreg__(...)
 #define LAUNCH_BOUND(...)
 
-template <auto Function, typename... Args>
-void asc_vf_call(Args...);
+// For a source that does not include the C API, whose own declarations match better.
+template <auto Function>
+void asc_vf_call(...);
 #endif

@@ -14,3 +14,4 @@
 #define __aicore__
 #define __gm__
 #define __ubuf__
+#define __simd_vf__
