@@ -27,7 +27,7 @@ struct Range {
   std::uintptr_t end = 0;
 };
 
-// Memory that has been handed out, so that an access past its end can be told. Thread-safe.
+// The ranges that have been allocated, for finding accesses past an allocation's end. Thread-safe.
 class Allocations {
  public:
   // The driver leaves this many bytes unused after each allocation.

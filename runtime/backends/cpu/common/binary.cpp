@@ -33,7 +33,8 @@ const elf::Symbol* find_function(const Symbols& symbols, std::string_view encodi
   return find_symbol(symbols, encoding);
 }
 
-// Of the kernel's own body. A reference to dynamic shared memory is told by its guard.
+// The size of the __shared__ variables in the kernel's own body. A variable with an initialization
+// guard is a reference to dynamic shared memory, and does not count.
 std::uint32_t static_shared_bytes(const Symbols& symbols, std::string_view encoding) {
   const std::string prefix = fmt::format("{}{}E", kLocalStatic, encoding);
   std::uint32_t bytes = 0;

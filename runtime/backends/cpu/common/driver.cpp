@@ -22,12 +22,12 @@
 namespace stoker::backends::cpu {
 namespace {
 
-constexpr std::align_val_t kAlignment{256};  // As a device's allocations.
+constexpr std::align_val_t kAlignment{256};  // The same as on a device.
 
 // Each block of a cooperative launch takes a thread of the operating system.
 constexpr std::uint64_t kMaxCooperativeBlocks = 1024;
 
-// What a driver's kernels share with it.
+// The state that a driver and its kernels share.
 struct Machine {
   Machine(std::string_view target, std::chrono::seconds time_limit)
       : target(target), flavour(flavour_for(target)), time_limit(time_limit) {}

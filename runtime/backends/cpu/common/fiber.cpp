@@ -23,7 +23,7 @@ extern "C" void stoker_fiber_start();
 
 #if defined(STOKER_FIBER_UCONTEXT)
 #elif defined(__x86_64__)
-// It leaves by a jump: the processor would predict a return to the fiber that has just stopped.
+// It ends with a jump, since the processor would mispredict a return into another fiber.
 asm(R"(
   .pushsection .text
   .p2align 5
@@ -100,7 +100,7 @@ namespace stoker::backends::cpu {
 namespace {
 
 // A guard page splits a mapping, and Linux allows a process 65,530 mappings by default. A full
-// block on each of many cores would use them up, so stacks past this many go without.
+// block on each of many cores would use them up, so only this many stacks get a guard page.
 constexpr int kMaxGuards = 8192;
 std::atomic<int> guards{0};
 
@@ -125,7 +125,7 @@ Fiber::Fiber(std::size_t number) {
 
 Fiber::~Fiber() {
   if (mapping_ == nullptr) return;
-  reset(nullptr, nullptr);  // Takes the sanitizer's marks off the addresses.
+  reset(nullptr, nullptr);  // Clears AddressSanitizer's marks on the stack.
   ::munmap(mapping_, kStackBytes);
   if (guarded_) --guards;
 }

@@ -20,19 +20,19 @@
 #endif
 #endif
 
-// For a function that a fiber may never return from. ThreadSanitizer would count its frame for
-// ever.
+// Marks a function that a fiber may never return from. ThreadSanitizer must not track it, or its
+// record of the call stack would keep growing.
 #define STOKER_FIBER_FRAME __attribute__((no_sanitize("thread")))
 
 extern "C" void stoker_fiber_switch(void** save, void* resume);
 
 namespace stoker::backends::cpu {
 
-// A place where execution can stop and go on, within one thread.
+// A stack whose execution can be suspended and resumed, all within one thread.
 class Fiber {
  public:
-  // What a device gives a thread, and room for the C library. An odd number of pages spreads the
-  // stacks over the processor's TLB.
+  // The stack that a device gives a thread, plus room for the C library. An odd number of pages
+  // spreads the stacks over the processor's TLB.
   static constexpr std::size_t kStackBytes = stoker_host::kMaxLocalBytes + 132 * 1024;
 
   // The calling thread's own stack.
@@ -48,11 +48,11 @@ class Fiber {
   // stack is dropped.
   void reset(void (*body)(void*), void* argument);
 
-  // Of a stack that this object made.
+  // These two are only for a fiber with a stack of its own.
   Range stack() const { return Range::of(mapping_, base_ - mapping_); }
   bool holds(const void* address) const { return stack().holds(Range::of(address, 1)); }
 
-  // Stops this fiber, which must be the running one.
+  // Suspends this fiber, which must be the running one, and resumes the other.
 #if defined(STOKER_FIBER_ASAN) || defined(STOKER_FIBER_UCONTEXT)
   void switch_to(Fiber& next);
 #else

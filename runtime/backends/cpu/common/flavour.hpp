@@ -23,8 +23,8 @@ struct Reading {
   bool succeeded = false;
   std::string text;
   std::string log;
-  std::string choice;         // What to tell the user if this one is compiled.
-  bool checks_reads = false;  // The source defines the hooks for them; see host/writes.h.
+  std::string choice;         // A notice for the user, shown if this text is the one compiled.
+  bool checks_reads = false;  // Reads are checked as well as writes; see host/writes.h.
 };
 
 // Preprocesses one source.
@@ -52,7 +52,7 @@ class Flavour {
   // The header that goes before the source, which must include host/kernel.h. If there are more,
   // each is tried when the source does not compile with the one before.
   virtual std::vector<std::string> preludes() const = 0;
-  // The same for the ways to preprocess the source.
+  // The source, preprocessed in one or more ways. The first that compiles is used.
   virtual std::vector<Reading> readings(const Preprocessor& preprocessor) const {
     return {preprocessor.run({})};
   }

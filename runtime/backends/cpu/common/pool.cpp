@@ -16,7 +16,8 @@
 namespace stoker::backends::cpu {
 namespace {
 
-// Launches come in quick runs, and waking a thread takes longer than a small kernel.
+// Idle threads spin for a while: launches come in bursts, and waking a thread takes longer than a
+// small kernel does.
 template <typename Condition>
 void spin_briefly(Condition done) {
   const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(50);
@@ -117,7 +118,7 @@ unsigned core_count() {
 
 Pool::Pool(unsigned threads)
     : threads_(threads), crew_(std::make_unique<Crew>()), hook_({.in_child = [this] {
-        // The child has none of the crew's threads, so it can neither use nor destroy the crew.
+        // A forked child has none of the threads, so it must neither use nor join them.
         [[maybe_unused]] const Crew* abandoned = crew_.release();
         crew_ = std::make_unique<Crew>();
       }}) {}

@@ -23,9 +23,9 @@ namespace {
   throw DriverError("cannot load a kernel for the CPU: " + cause);
 }
 
-// dlopen() answers a path that it has seen with the object that it loaded then, and descriptor
-// numbers come round again. So the path also spells the file's inode, in steps that lead nowhere.
-// It names the process by number, since a debugger would take "self" to mean itself.
+// Given a path that it has seen, dlopen() returns the object that it loaded then, and descriptor
+// numbers are reused. So the path also encodes the file's inode, with "/" for a 0 bit and "./" for
+// a 1. It names the process by its number, since a debugger would take "self" to mean itself.
 std::string unique_path(const Descriptor& file) {
   struct stat status{};
   if (::fstat(file.get(), &status) != 0) refuse(error_text(errno));

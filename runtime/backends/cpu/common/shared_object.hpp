@@ -17,11 +17,11 @@ class SharedObject {
   SharedObject& operator=(const SharedObject&) = delete;
   ~SharedObject();
 
-  // Where a symbol with this value in the file is now.
+  // The address in memory of a symbol that has this value in the file.
   void* at(std::uint64_t address) const { return reinterpret_cast<void*>(base_ + address); }
   // An exported symbol, or null.
   void* find(const char* symbol) const;
-  // The object's variables, its thread-local ones or a part of its heap, if the address is there.
+  // The range that holds the address, if that is in the object's variables or in its heap.
   std::optional<Range> memory_at(std::uintptr_t address) const;
 
   Allocations heap;  // What its kernels have allocated.

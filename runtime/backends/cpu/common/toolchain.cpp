@@ -36,8 +36,8 @@ constexpr std::array kCompilerFlags = {
     "-Wno-psabi",
 };
 
-// Without the default libraries, since they would bring the sanitizer's. Finding every symbol now
-// makes a missing function a compile error.
+// The default libraries are left out, since they would bring in the sanitizer's runtime. Every
+// symbol must resolve at link time, so a missing function is a compile error.
 constexpr std::array kLinkerFlags = {
     "-shared",
     "-nodefaultlibs",
@@ -65,7 +65,7 @@ Command checking_flags(const CompilerInfo& probe, bool reads) {
     append(flags, is_clang ? Command{"-mllvm", fmt::format("-asan-{}", option)}
                            : Command{fmt::format("--param=asan-{}", option)});
   }
-  if (is_clang) append(flags, {"-mllvm", "-asan-instrument-byval=0"});  // That is a read too.
+  if (is_clang) append(flags, {"-mllvm", "-asan-instrument-byval=0"});  // Passing by value reads.
   return flags;
 }
 
@@ -79,8 +79,8 @@ std::string read_version(std::string_view output) {
   return version;
 }
 
-// The binary names files in its fault messages. A directory of this compile alone would make equal
-// kernels differ.
+// Fault messages put file names into the binary. Removing this compile's scratch directory from
+// them makes equal sources give equal binaries.
 std::string without_scratch_paths(std::string_view text, CompileDir& dir) {
   const std::string embedded = std::string(kEmbeddedRoot) + "/include";
   const fs::path written = dir.safe_directory(embedded);
@@ -171,7 +171,7 @@ class SystemCompiler final : public compile::Toolchain {
         reading.text = without_scratch_paths(dir.read_output("main.ii"), dir);
         return reading;
       };
-      failure.clear();  // The last prelude is the fullest, so its first error is the real one.
+      failure.clear();  // The last prelude declares the most, so report its first error.
       std::set<std::string> tried;
       for (const Reading& reading : flavour.readings({preprocess, recipe.flags, dir.directory()})) {
         translation.log = reading.log;

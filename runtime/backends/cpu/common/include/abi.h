@@ -81,7 +81,7 @@ struct Block {
 struct TensorMap {
   static constexpr unsigned kMark = 0x70616d74;
 
-  unsigned mark;  // Tells it from zeros, and from a map that a GPU's driver made.
+  unsigned mark;  // Distinguishes it from zeros, and from a map that a GPU's driver made.
   unsigned rank;
   unsigned element_bytes;
   unsigned swizzle_bytes;

@@ -23,7 +23,8 @@
 // The model's own functions need none of the checks that a kernel's accesses get.
 #define STOKER_HOST_UNCHECKED __attribute__((no_sanitize("alignment", "null")))
 
-// For those between a kernel and a wait: after a switch, the processor mispredicts every return.
+// Functions between a kernel and a wait are inlined, since the processor mispredicts every return
+// after a switch of fibers.
 #define STOKER_HOST_INLINE STOKER_HOST_UNCHECKED __attribute__((always_inline)) inline
 
 namespace stoker_host {
@@ -43,13 +44,14 @@ static void* enter(Block* entered);
   fail({what, file, line});
 }
 
-// Stands where the source had an asm statement, so that code which is never emitted may have one.
+// The rewriter replaces each asm statement with this call. It is an error only in code that the
+// compiler emits.
 __attribute__((
     error("inline assembly such as PTX cannot run on the CPU; keep it under "
           "#ifdef __CUDA_ARCH__, with plain C++ under #else"))) void
 inline_assembly();
 
-// Starts a function that would lose code under __CUDA_ARCH__.
+// The rewriter puts this call into a function whose code exists only for some __CUDA_ARCH__.
 __attribute__((
     error("this function has code for only some values of __CUDA_ARCH__, which the CPU would leave "
           "out; give it an #else, or define STOKER_HOST_ARCH as the one value to use"))) void
@@ -72,7 +74,7 @@ constexpr Traits operator|(const Traits& a, const Traits& b) {
 #define STOKER_HOST_FLAVOUR_TRAITS 0
 #endif
 
-// A source opts in with a define, as its own text need not change.
+// This is a define so that a user can ask for it without editing the source.
 #ifdef STOKER_HOST_EXITED_THREADS_ARRIVE
 constexpr Traits kDefaultTraits = {0, {}, 1, STOKER_HOST_FLAVOUR_TRAITS};
 #else
