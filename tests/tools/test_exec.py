@@ -242,6 +242,12 @@ def test_without_nvcc_the_engine_sees_one_only_if_the_store_can_answer_for_it(st
     assert "has no bin/nvcc" in shell(stoker, f"{compile} -DOTHER", status=1, **pod).stderr
 
 
+def test_a_cann_that_is_only_on_the_path_gets_the_overlay(stoker):
+    path = f"{stoker.build}/tests/doubles/cann-9.2/bin:{stoker.env['PATH']}"
+    linked = shell(stoker, "readlink $BISHENG_HOME/bin/bisheng", PATH=path).stdout
+    assert linked.endswith("stoker-bisheng\n")
+
+
 def test_on_ascend_deepjit_and_tilelang_get_the_overlay(stoker):
     cann = stoker.build / "tests/doubles/cann-9.2"
     script = """readlink $ASCEND_HOME_PATH/bin/ld.lld $BISHENG_HOME/bin/bisheng

@@ -11,6 +11,7 @@ else
   need_engines
   need_whole_engine vllm
   need_whole_engine sglang
+  build release stoker-bisheng stoker_check stand_in_cann
 fi
 build release stoker_cli stoker-nvcc stoker-c++ stoker_python
 .deps/venv/bin/python -B -m pytest -rs -p no:cacheprovider --ignore tests/engines/ascend "$tests" "$@"

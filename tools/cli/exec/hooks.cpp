@@ -151,7 +151,10 @@ class HookWriter {
 
   bool hook_bisheng() {
     const auto exists = [](const fs::path& root) { return fs::is_directory(root); };
-    if (std::ranges::none_of(backends::ascend::possible_roots(settings_), exists)) return false;
+    if (std::ranges::none_of(backends::ascend::possible_roots(settings_), exists) &&
+        !action::find_program("bisheng", settings_.variable("PATH"))) {
+      return false;
+    }
     const fs::path overlay = places_.hooks / "cann";
     wrappers::write_cann_overlay(overlay, wrappers_ / "stoker-bisheng", settings_);
     variables_["ASCEND_HOME_PATH"] = variables_["BISHENG_HOME"] = overlay;
