@@ -10,7 +10,8 @@ enum class Pipe : unsigned char { s, v, m, mte1, mte2, mte3, fix };
 enum class Unit : unsigned char { vector, cube };
 enum class Layout : unsigned char { zz, nz };
 
-// fp4 stands for a pair of values in one byte. `other` is any type that only scalar code can use.
+// fp4 and i4 stand for a pair of values in one byte. `other` is any type that only scalar code can
+// use. Stored binaries hold these numbers, so new types go last.
 enum class Type : unsigned char {
   boolean,
   i8,
@@ -29,7 +30,8 @@ enum class Type : unsigned char {
   e8m0,
   hif8,
   fp4,
-  other
+  other,
+  i4
 };
 
 // In the order of AscendC::RoundMode.
@@ -49,12 +51,12 @@ struct TypeInfo {
   unsigned bytes;
 };
 
-inline constexpr TypeInfo kTypes[] = {{"bool", 1},         {"int8_t", 1},       {"uint8_t", 1},
-                                      {"int16_t", 2},      {"uint16_t", 2},     {"int32_t", 4},
-                                      {"uint32_t", 4},     {"int64_t", 8},      {"uint64_t", 8},
-                                      {"half", 2},         {"bfloat16_t", 2},   {"float", 4},
-                                      {"fp8_e4m3fn_t", 1}, {"fp8_e5m2_t", 1},   {"fp8_e8m0_t", 1},
-                                      {"hifloat8_t", 1},   {"fp4x2_e2m1_t", 1}, {"this type", 1}};
+inline constexpr TypeInfo kTypes[] = {
+    {"bool", 1},         {"int8_t", 1},     {"uint8_t", 1},    {"int16_t", 2},
+    {"uint16_t", 2},     {"int32_t", 4},    {"uint32_t", 4},   {"int64_t", 8},
+    {"uint64_t", 8},     {"half", 2},       {"bfloat16_t", 2}, {"float", 4},
+    {"fp8_e4m3fn_t", 1}, {"fp8_e5m2_t", 1}, {"fp8_e8m0_t", 1}, {"hifloat8_t", 1},
+    {"fp4x2_e2m1_t", 1}, {"this type", 1},  {"int4b_t", 1}};
 
 constexpr const char* name_of(Memory memory) { return kMemoryNames[static_cast<int>(memory)]; }
 constexpr const char* name_of(Pipe pipe) { return kPipeNames[static_cast<int>(pipe)]; }
@@ -62,6 +64,7 @@ constexpr const char* name_of(Rounding mode) { return kRoundingNames[static_cast
 constexpr const char* name_of(Type type) { return kTypes[static_cast<int>(type)].name; }
 constexpr const char* name_of(Unit unit) { return unit == Unit::cube ? "cube" : "vector"; }
 constexpr unsigned size_of(Type type) { return kTypes[static_cast<int>(type)].bytes; }
+constexpr bool is_packed(Type type) { return type == Type::fp4 || type == Type::i4; }
 
 // A set of an enum's values.
 template <typename Enum>
@@ -170,7 +173,7 @@ inline constexpr Chip kChips[kChipCount] = {
      .bias_block_bytes = 64,
      .orders_vector_pipe = false,
      .cross_core_waits_by_pipe = false,
-     .types = kAll2201},
+     .types = kAll2201 | i4},
     {.column = 1,
      .arch = 3510,
      .target = "dav-3510",
@@ -184,7 +187,7 @@ inline constexpr Chip kChips[kChipCount] = {
      .bias_block_bytes = 32,
      .orders_vector_pipe = true,
      .cross_core_waits_by_pipe = true,
-     .types = kAll3510},
+     .types = kAll3510 | i4},
 };
 
 // A call that moves data, in the forms that differ in where they can go.
@@ -318,14 +321,14 @@ constexpr Roundings kRounded{Rounding::rint, Rounding::floor, Rounding::ceil, Ro
 constexpr Roundings kAnyMode = kRounded | kNone | Rounding::odd;
 
 inline constexpr Conversion kConversions[] = {
-    {kBytes,           f16,                        {kNone, kNone}},
+    {kBytes | i4,      f16,                        {kNone, kNone}},
     {{i16, f16, bf16}, f32,                        {kNone, kNone}},
     {i16,              f16,                        {kRounded | kNone, kRounded}},
     {i32,              {i16, i64},                 {kNone, kNone}},
     {i32,              f32,                        {kRounded | kNone, kRounded}},
     {i64,              i32,                        {kNone, kNone}},
     {i64,              f32,                        {kRounded, kRounded}},
-    {f16,              kBytes,                     {kRounded | kNone, kRounded}},
+    {f16,              kBytes | i4,                {kRounded | kNone, kRounded}},
     {f16,              {i16, i32},                 {kRounded, kRounded}},
     {bf16,             i32,                        {kRounded, kRounded}},
     {f32,              f16,                        {kAnyMode, kAnyMode}},
@@ -354,21 +357,30 @@ inline constexpr Product kProducts[] = {
     {bf16,         f32, {true, true}},
     {f32,          f32, {true, true}},
     {i8,           i32, {true, true}},
+    {i4,           i32, {true, false}},
     {{e4m3, e5m2}, f32, {false, true}},
 };
+
+enum class Scales : unsigned char { none, one, per_column };
 
 // In the order of QuantMode_t. The first keeps the type.
 struct FixpipeMode {
   const char* name;
   Types from;
-  Type to;
+  Types to;
+  Scales scales;
 };
 
 inline constexpr FixpipeMode kFixpipeModes[] = {
-    {"NoQuant",  {f32, i32}, other},
-    {"F322F16",  f32,        f16},
-    {"F322BF16", f32,        bf16},
-    {"DEQF16",   i32,        f16},
+    {"NoQuant",      {f32, i32}, {},     Scales::none},
+    {"F322F16",      f32,        f16,    Scales::none},
+    {"F322BF16",     f32,        bf16,   Scales::none},
+    {"DEQF16",       i32,        f16,    Scales::one},
+    {"VDEQF16",      i32,        f16,    Scales::per_column},
+    {"QF322B8_PRE",  f32,        kBytes, Scales::one},
+    {"VQF322B8_PRE", f32,        kBytes, Scales::per_column},
+    {"REQ8",         i32,        kBytes, Scales::one},
+    {"VREQ8",        i32,        kBytes, Scales::per_column},
 };
 // clang-format on
 
@@ -426,7 +438,7 @@ constexpr bool fixpipe_converts(long mode, Type from, Type to) {
   const table::FixpipeMode* row = table::kFixpipeModes;
   if (mode < 0 || mode >= static_cast<long>(sizeof(table::kFixpipeModes) / sizeof(*row)))
     return false;
-  return row[mode].from.has(from) && to == (mode == 0 ? from : row[mode].to);
+  return row[mode].from.has(from) && (mode == 0 ? to == from : row[mode].to.has(to));
 }
 
 }  // namespace stoker::ascend

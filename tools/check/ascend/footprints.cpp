@@ -184,7 +184,7 @@ Footprint footprint_of(const Record& call, std::string_view field, const SpanVie
   // These calls count bytes or blocks, whatever the type.
   const std::string& kind = call.shape->name;
   if (kind == "BurstCall" || kind == "ScalesCall") return Measure(call, field, 1, true).result();
-  if (type == ascend::Type::other || type == ascend::Type::fp4)
+  if (type == ascend::Type::other || is_packed(type))
     return {.alignment = kind == "ReduceCall" ? 1U : 0U};
   return Measure(call, field, size_of(type), tensor.is_raw()).result();
 }

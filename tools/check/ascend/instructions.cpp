@@ -283,8 +283,9 @@ class Instruction {
     if (ascend::fixpipe_converts(*conversion, *src.type(), *dst.type())) return;
     std::string cure = fmt::format("no quantPre mode does that on {}", chip_.target);
     for (int i = 0; i < std::ssize(ascend::table::kFixpipeModes); ++i) {
-      if (ascend::fixpipe_converts(i, *src.type(), *dst.type()))
-        cure = fmt::format("set quantPre to {}", ascend::table::kFixpipeModes[i].name);
+      if (!ascend::fixpipe_converts(i, *src.type(), *dst.type())) continue;
+      cure = fmt::format("set quantPre to {}", ascend::table::kFixpipeModes[i].name);
+      break;
     }
     // The line that sets a quantPre which the headers lack is not followed.
     core_.block.error_unless_lost(Rule::dtype, core_.now->trace,

@@ -37,7 +37,7 @@ void execute(Core& core, const Site& site, const CompactCall& call) {
   core.check_type(site.what, call.dst.type);
   const unsigned size = size_of(call.dst.type);
   check_range("the mask", call.count, 1, core.setup.chip.capacity_of(Memory::ub) / size);
-  // CANN's library leaves the registers like this.
+  // CANN's library resets the mask registers after this call.
   core.mask_counts = false;
   core.mask = {static_cast<std::uint64_t>(call.count), 0};
 

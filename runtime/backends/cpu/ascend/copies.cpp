@@ -63,6 +63,10 @@ void copy_in_padded(const Core& core, Instruction& instruction, const BurstCall&
   check_range("the left padding in bytes", left, 0, kBlockBytes);
   check_range("the right padding in bytes", right, 0, kBlockBytes);
   const void* padding = call.padding == nullptr && core.padding ? &*core.padding : call.padding;
+  // With no padding asked for, the rest of the block repeats the first element. Only the 950 uses
+  // the call's own value then.
+  const bool uses_value = call.padding != nullptr && core.setup.chip.arch != 2201;
+  const bool repeats_first = call.pads_with_first || (left + right == 0 && !uses_value);
   const bool compact = call.dst_stride == call.length && left + right == 0;
   if (!compact && call.count > 1) check_multiple("dst_stride", call.dst_stride, kBlockBytes);
   for (std::int64_t i = 0; i < call.count; ++i) {
@@ -74,8 +78,7 @@ void copy_in_padded(const Core& core, Instruction& instruction, const BurstCall&
                   start % kBlockBytes;
     const std::byte* from = instruction.read(call.src, src + i * call.src_stride, call.length);
     std::byte* to = instruction.write(call.dst, dst + start, row);
-    // With no padding asked for, the rest of the block repeats the first element.
-    const void* filler = left + right == 0 || call.pads_with_first ? from : padding;
+    const void* filler = repeats_first ? from : padding;
     if (filler != nullptr) {
       fill(to, left, filler, size);
       fill(to + left + call.length, row - left - call.length, filler, size);
@@ -98,8 +101,32 @@ void copy_out_exact(Instruction& instruction, const BurstCall& call, std::int64_
   }
 }
 
-// DataCopyPad gives gaps, and counts those on the chip in blocks.
-BurstCall burst_of(const CopyCall& call) {
+// The loops that the kernel has set for copies between GM and UB.
+Loops loops_of(const Core& core, const CopyCall& call) {
+  if (call.src.memory == Memory::gm && call.dst.memory == Memory::ub) {
+    return core.copy_registers.to_ub;
+  }
+  if (call.src.memory == Memory::ub && call.dst.memory == Memory::gm) {
+    return core.copy_registers.to_gm;
+  }
+  return {};
+}
+
+// Calls `copy` with the offsets in the source and the destination of each turn of the loops.
+template <typename Copy>
+void for_each_turn(const Loops& loops, bool inwards, const Copy& copy) {
+  for (std::int64_t outer = 0; outer < loops.count[1]; ++outer) {
+    for (std::int64_t inner = 0; inner < loops.count[0]; ++inner) {
+      const std::int64_t src = outer * loops.src_stride[1] + inner * loops.src_stride[0];
+      const std::int64_t dst = outer * loops.dst_stride[1] + inner * loops.dst_stride[0];
+      check_multiple("a loop's stride on the chip", inwards ? dst : src, kBlockBytes);
+      copy(src, dst);
+    }
+  }
+}
+
+// DataCopyPad gives gaps between rows, in bytes for GM and in blocks for on-chip memory.
+BurstCall burst_of(const Core& core, const CopyCall& call) {
   check_range("srcStride", call.src_gap, -kMaxGap, kMaxGap);
   check_range("dstStride", call.dst_gap, -kMaxGap, kMaxGap);
   const std::int64_t padded =
@@ -114,7 +141,7 @@ BurstCall burst_of(const CopyCall& call) {
           call.length,
           stride(call.src, call.src_gap),
           stride(call.dst, call.dst_gap),
-          {},
+          loops_of(core, call),
           call.left,
           call.right,
           false,
@@ -192,13 +219,19 @@ void transpose_matrix(Instruction& instruction, const LoadCall& call) {
 }  // namespace
 
 void execute(Core& core, const Site& site, const CopyCall& call) {
-  if (call.mover == Mover::copy_pad) return execute(core, site, burst_of(call));
+  if (call.mover == Mover::copy_pad) return execute(core, site, burst_of(core, call));
   const Path* path = core.path(call.mover, call.dst, call.src);
   if (path == nullptr) return;
   check_range("blockCount", call.count, 0, kMaxPieces);
   Instruction instruction(core, path->pipe, site);
   if (call.mover == Mover::copy_l1_to_ub) instruction.ub_owner = call.sub_block;
-  copy_blocks(core.setup.chip, instruction, call);
+  for_each_turn(loops_of(core, call), call.src.memory == Memory::gm,
+                [&](std::int64_t src, std::int64_t dst) {
+                  CopyCall turn = call;
+                  turn.src.address += src;
+                  turn.dst.address += dst;
+                  copy_blocks(core.setup.chip, instruction, turn);
+                });
 }
 
 void execute(Core& core, const Site& site, const BurstCall& call) {
@@ -211,17 +244,11 @@ void execute(Core& core, const Site& site, const BurstCall& call) {
   if (call.length == 0) return;
 
   Instruction instruction(core, path->pipe, site);
-  const Loops& loops = call.loops;
   const bool inwards = call.src.memory == Memory::gm;
-  for (std::int64_t outer = 0; outer < loops.count[1]; ++outer) {
-    for (std::int64_t inner = 0; inner < loops.count[0]; ++inner) {
-      const std::int64_t src = outer * loops.src_stride[1] + inner * loops.src_stride[0];
-      const std::int64_t dst = outer * loops.dst_stride[1] + inner * loops.dst_stride[0];
-      check_multiple("a loop's stride on the chip", inwards ? dst : src, kBlockBytes);
-      inwards ? copy_in_padded(core, instruction, call, src, dst)
-              : copy_out_exact(instruction, call, src, dst);
-    }
-  }
+  for_each_turn(call.loops, inwards, [&](std::int64_t src, std::int64_t dst) {
+    inwards ? copy_in_padded(core, instruction, call, src, dst)
+            : copy_out_exact(instruction, call, src, dst);
+  });
 }
 
 void execute(Core& core, const Site& site, const NzCopyCall& call) {
@@ -261,7 +288,7 @@ void execute(Core& core, const Site& site, const LoadCall& call) {
   check_range("mStep", call.rows, 0, 255);
   check_range("kStep", call.columns, 0, 255);
   const Type type = call.src.type;
-  if (size_of(type) > 4 || type == Type::other || (call.transpose && type == Type::fp4)) {
+  if (size_of(type) > 4 || type == Type::other || (call.transpose && is_packed(type))) {
     refuse("the dtype {} is not supported here", name_of(type));
   }
   if (call.transpose && call.src.memory != Memory::l1) refuse("only a load from L1 can transpose");

@@ -19,7 +19,7 @@ void check_set(const char* role, const Span& tensor) {
 
 std::string list_of(Types types) {
   std::vector<std::string> names;
-  for (int i = 0; i < static_cast<int>(Type::other); ++i) {
+  for (int i = 0; i < std::ssize(kTypes); ++i) {
     if (types.has(static_cast<Type>(i))) names.emplace_back(name_of(static_cast<Type>(i)));
   }
   return join(names, ", ");

@@ -18,7 +18,7 @@
 
 namespace stoker::ascend {
 
-// What memory holds before it is written. It is a NaN in every format, so it shows in results.
+// Memory holds this before it is written. It is a NaN in every format, so it shows in results.
 constexpr std::byte kGarbage{0xff};
 
 // What all cores of a launch share.
@@ -46,10 +46,14 @@ struct Setup {
   const backends::cpu::Bounds& bounds;
   bool uses_c_api = bounds.object.find("stoker_uses_c_api") != nullptr;
   History gm = {};
+  // What was complete when each core last wrote to GM. A core that polls the write learns this.
+  std::map<CoreId, Clock> before_write = {};
+  Clock before_atomics = {};  // The same for all atomic writes together.
+  std::uint32_t polls = 0;    // Repeated reads of GM since any core last made progress.
 };
 
-// One on-chip memory. The addresses on both sides of it belong to nothing else, so a pointer that
-// has strayed from it can be told from one into GM.
+// One on-chip memory. The addresses on both sides of it belong to nothing else, so a pointer just
+// outside it is not mistaken for a pointer into GM.
 struct Storage {
   void allocate(std::size_t size);
   bool is_near(std::uintptr_t address) const;
@@ -73,8 +77,8 @@ class Core {
  public:
   Core(Setup& setup, BlockMemories& memories, std::int64_t block, Unit unit, unsigned sub_block);
 
-  // Whether an instruction of `wanted` cores runs here. A mix kernel skips those of the other kind,
-  // as CANN's library does. In a kernel that does not say what it is, the first one decides.
+  // Whether this core runs an instruction for `wanted` cores. A mix kernel skips those of the other
+  // kind, as CANN's library does. In a kernel that does not say what it is, the first one decides.
   bool issues(Unit wanted);
   bool issues(Pipe pipe);
   bool has_begun() const { return begun_; }
@@ -113,9 +117,9 @@ class Core {
 
   std::optional<Site> vector_function;  // The one that is running.
 
-  // For spotting a loop that waits for GM to change.
-  std::uint64_t polled_address = 0;
-  std::uint32_t polls = 0;
+  bool cache_is_fresh = false;  // The scalar unit's, from invalidation until another pipe's work.
+  std::vector<std::uint64_t> polled;  // The addresses in GM that the core may be polling.
+  unsigned idle_turns = 0;            // Repeated reads and spins since the last check of a loop.
 
  private:
   BlockMemories& memories_;

@@ -11,10 +11,10 @@ enum Mode : unsigned { kAllOfAKind = 0, kVectorPair = 1, kCubeAndVectors = 2, kD
 
 // In mode 4, the cube core's ids for its second vector core start here.
 constexpr unsigned kSecondVector = 16;
-// SyncAll's, for all cores and for vector cores only.
+// The ids that SyncAll uses: one for all cores, and one for vector cores only.
 constexpr unsigned kBarrierIds[] = {13, 14};
 
-// Scalar accesses count too: the cache that would hide them is not modelled.
+// A flag also publishes the core's scalar accesses, since the scalar cache is not modelled.
 Clock signal_from(Core& core, Pipe pipe) {
   Clock clock = core.pipeline.signal(pipe);
   clock.add(core.pipeline.signal(Pipe::s));
@@ -36,7 +36,8 @@ void CrossCoreFlags::set(Core& core, const Site& site, unsigned mode, Pipe pipe,
   if (mode == kDirect && !on_cube && core.sub_block == 1 && id / kSecondVector == 1)
     id -= kSecondVector;
   check_mode(core, mode, id);
-  if (mode == kVectorPair && on_cube) refuse("mode 1 is for vector cores");
+  if (mode == kVectorPair && on_cube)
+    refuse("mode 1 joins the vector cores of a block, so a cube core cannot use it");
   if (mode >= kCubeAndVectors && !setup_.is_mix()) {
     refuse("mode {} needs both kinds of core; __mix__(1, 2) gives them", mode);
   }

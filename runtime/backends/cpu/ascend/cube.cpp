@@ -25,12 +25,12 @@ constexpr std::int64_t kScaledDepth = 32;  // Elements of an MX product that sha
 
 // How many elements one row of a fractal has.
 std::int64_t width_of(Type type) {
-  return type == Type::fp4 ? 2 * kBlockBytes : kBlockBytes / size_of(type);
+  return is_packed(type) ? 2 * kBlockBytes : kBlockBytes / size_of(type);
 }
 
 double value_in_row(Type type, const std::byte* row, std::int64_t index) {
-  return type == Type::fp4 ? fp4_value(row[index / 2], index % 2)
-                           : value_of(type, row + index * size_of(type));
+  return is_packed(type) ? packed_value(type, row[index / 2], index % 2)
+                         : value_of(type, row + index * size_of(type));
 }
 
 void check_unit_flag(unsigned flag) {
@@ -58,10 +58,10 @@ std::vector<double> read_fractals(Instruction& instruction, const Span& tensor, 
 }
 
 std::vector<double> read_line(Instruction& instruction, const Span& tensor, std::int64_t count) {
-  const unsigned size = size_of(tensor.type);
-  const std::byte* data = instruction.read(tensor, 0, count * size);
+  const std::byte* data =
+      instruction.read(tensor, 0, ceil_div(count * kBlockBytes, width_of(tensor.type)));
   std::vector<double> values(count);
-  for (std::int64_t i = 0; i < count; ++i) values[i] = value_of(tensor.type, data + i * size);
+  for (std::int64_t i = 0; i < count; ++i) values[i] = value_in_row(tensor.type, data, i);
   return values;
 }
 
@@ -123,6 +123,57 @@ void check_conversion(const FixpipeCall& call) {
   }
 }
 
+table::Scales scales_of(const FixpipeCall& call) {
+  return table::kFixpipeModes[static_cast<int>(call.conversion)].scales;
+}
+
+// The 64 bits that say how to scale a column of sums.
+class Quantizer {
+ public:
+  explicit Quantizer(std::uint64_t bits) : bits_(bits) {}
+
+  // The factor is a float that keeps 10 bits of its fraction.
+  double factor() const {
+    return std::bit_cast<float>(static_cast<std::uint32_t>(bits_) & 0xffffe000);
+  }
+
+  // Rounds to 9 bits, adds an offset of 9 bits, and saturates to a signed or an unsigned byte.
+  std::byte to_byte(double scaled) const {
+    if ((bits_ >> 36 & 1) != 0) refuse("a scale that asks for a shift (bit 36) is not modelled");
+    const int offset = static_cast<int>((bits_ >> 37 & 0x1ff) ^ 0x100) - 0x100;
+    const float rounded = std::nearbyint(std::clamp(static_cast<float>(scaled), -256.0F, 255.0F));
+    std::byte result;
+    set_value((bits_ >> 46 & 1) != 0 ? Type::i8 : Type::u8, &result, double{rounded} + offset);
+    return result;
+  }
+
+ private:
+  std::uint64_t bits_;
+};
+
+// One for each column.
+std::vector<Quantizer> read_quantizers(Instruction& instruction, const FixpipeCall& call) {
+  constexpr auto kOne = std::bit_cast<std::uint32_t>(1.0F);
+  const table::Scales scales = scales_of(call);
+  std::vector<Quantizer> result(call.n,
+                                Quantizer(scales == table::Scales::one ? call.scale : kOne));
+  if (scales != table::Scales::per_column) return result;
+  if (!call.scales.valid) refuse("this quantPre needs the form of Fixpipe that takes the scales");
+  check_tensor("the tensor of scales", call.scales, Memory::l1);
+  const std::byte* bits = instruction.read(call.scales, 0, call.n * size_of(Type::u64));
+  for (std::int64_t i = 0; i < call.n; ++i) {
+    result[i] = Quantizer(bits_of(Type::u64, bits + i * size_of(Type::u64)));
+  }
+  return result;
+}
+
+// Of the result's strips of columns. Two strips of bytes merge into one, to fill a block.
+std::int64_t strip_width(const FixpipeCall& call) {
+  if (call.order == Order::column_major) return 1;
+  if (size_of(call.dst.type) == 1) return kBlockBytes;
+  return call.split_channels ? kFractalRows / 2 : kFractalRows;
+}
+
 void check_shape(const FixpipeCall& call) {
   const bool to_ub = call.dst.memory == Memory::ub;
   if (call.to_ub != to_ub) {
@@ -136,7 +187,7 @@ void check_shape(const FixpipeCall& call) {
     refuse("isChannelSplit needs a float result in the NZ layout");
   }
   if (call.order == Order::nz) {
-    check_multiple("nSize", call.n, call.split_channels ? kFractalRows / 2 : kFractalRows);
+    check_multiple("nSize", call.n, strip_width(call));
   } else if (call.dst.memory != Memory::gm) {
     check_multiple("a line's length in bytes",
                    (call.order == Order::row_major ? call.n : call.m) * size, kBlockBytes);
@@ -161,11 +212,7 @@ struct Tile {
 // The tile's converted elements, row by row.
 std::vector<std::byte> read_tile(Instruction& instruction, const FixpipeCall& call,
                                  std::int64_t first, const Tile& tile) {
-  // The scale is a float that keeps 10 bits of its fraction.
-  const double scale =
-      call.conversion == Conversion::scale_i32_to_f16
-          ? std::bit_cast<float>(static_cast<std::uint32_t>(call.scale) & 0xffffe000)
-          : 1;
+  const std::vector<Quantizer> quantizers = read_quantizers(instruction, call);
   const unsigned size = size_of(call.dst.type);
   const std::int64_t pitch = call.src_row_step * kSumRowBytes;
   std::vector<std::byte> result(tile.rows * tile.columns * size);
@@ -176,9 +223,16 @@ std::vector<std::byte> read_tile(Instruction& instruction, const FixpipeCall& ca
     const std::int64_t width = std::min<std::int64_t>(kFractalRows, tile.columns - column);
     for (std::int64_t row = 0; row < tile.rows; ++row) {
       for (std::int64_t i = 0; i < width; ++i) {
-        const double value = value_of(call.src.type, from + row * pitch + i * kSumBytes) * scale;
-        set_value(call.dst.type, &result[(row * tile.columns + column + i) * size],
-                  call.relu && value <= 0 ? 0 : value);
+        const Quantizer& quantizer = quantizers[tile.column + column + i];
+        double value =
+            value_of(call.src.type, from + row * pitch + i * kSumBytes) * quantizer.factor();
+        if (call.relu && value <= 0) value = 0;
+        std::byte* to = &result[(row * tile.columns + column + i) * size];
+        if (size == 1) {
+          *to = quantizer.to_byte(value);
+        } else {
+          set_value(call.dst.type, to, value);
+        }
       }
     }
   }
@@ -199,8 +253,7 @@ void write_tile(Instruction& instruction, const FixpipeCall& call, std::int64_t 
     return;
   }
   // Column-major is NZ with strips of one column.
-  const std::int64_t width =
-      call.order == Order::column_major ? 1 : kFractalRows / (call.split_channels ? 2 : 1);
+  const std::int64_t width = strip_width(call);
   const std::int64_t width_bytes = width * size;
   std::vector<std::byte> strip(tile.rows * width_bytes);
   for (std::int64_t line = 0; line < tile.columns / width; ++line) {

@@ -12,7 +12,7 @@
 
 namespace stoker::ascend {
 
-// Something that the chip would not get through. The launch adds the call and the core.
+// A mistake that would fail or hang on the chip. The launch adds the call and the core to the text.
 class Fault : public std::runtime_error {
  public:
   explicit Fault(const std::string& message, std::optional<Site> site = {})

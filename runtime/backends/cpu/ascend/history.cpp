@@ -56,6 +56,16 @@ void History::record(std::uint64_t begin, std::uint64_t end, const Access& acces
   }
 }
 
+void History::visit_writes(std::uint64_t begin, std::uint64_t end, const Visitor& visit) {
+  const auto first = cut(begin);
+  const auto last = cut(end);
+  for (auto it = first; it != last; ++it) {
+    const Segment& segment = it->second;
+    if (segment.write) visit(*segment.write, it->first, segment.end);
+    for (const Access& atomic : segment.atomics) visit(atomic, it->first, segment.end);
+  }
+}
+
 History::Segments::iterator History::cut(std::uint64_t address) {
   const auto next = segments_.lower_bound(address);
   if (next == segments_.begin()) return next;

@@ -30,6 +30,8 @@ class History {
 
   // Visits what the access has to come after, then records it.
   void record(std::uint64_t begin, std::uint64_t end, const Access& access, const Visitor& visit);
+  // Visits the writes that gave the bytes their values.
+  void visit_writes(std::uint64_t begin, std::uint64_t end, const Visitor& visit);
 
  private:
   struct Segment {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "runtime/backends/cpu/ascend/fault.hpp"
 #include "runtime/backends/cpu/ascend/numbers.hpp"
@@ -9,17 +10,20 @@
 namespace stoker::ascend {
 namespace {
 
-// No other core runs while one loops, so a loop that waits for GM to change would never end.
 constexpr std::uint32_t kMaxPolls = 1 << 18;
+constexpr std::size_t kMaxPolledAddresses = 256;
 
+// A write or a read of a new address is progress. Without either, GM will never change.
 void count_poll(Core& core, std::uint64_t address, bool writes) {
-  core.polls = !writes && address == core.polled_address ? core.polls + 1 : 0;
-  core.polled_address = address;
-  if (core.polls == kMaxPolls) {
-    refuse(
-        "deadlock: the core polls one address in GM, which the model does not let another core "
-        "change meanwhile; use a cross-core flag");
+  std::vector<std::uint64_t>& polled = core.polled;
+  if (!writes && std::ranges::find(polled, address) != polled.end()) {
+    ++core.idle_turns;
+    if (++core.setup.polls < kMaxPolls) return;
+    refuse("deadlock: the core polls GM, and no core that is running changes it");
   }
+  core.setup.polls = 0;
+  if (writes || !core.cache_is_fresh || polled.size() == kMaxPolledAddresses) polled.clear();
+  if (!writes) polled.push_back(address);
 }
 
 }  // namespace
@@ -31,7 +35,9 @@ Instruction::Instruction(Core& core, Pipe pipe, const Site& site)
                  (pipe == Pipe::v && !core.setup.chip.orders_vector_pipe))),
       core_(core),
       stamp_(core.pipeline.issue(pipe)),
-      site_(site) {}
+      site_(site) {
+  if (pipe != Pipe::s) core.cache_is_fresh = false;
+}
 
 const std::byte* Instruction::read(const Span& tensor, std::int64_t offset, std::int64_t bytes) {
   return touch(tensor, offset, bytes, false, nullptr);
@@ -88,6 +94,15 @@ std::byte* Instruction::touch(const Span& tensor, std::int64_t offset, std::int6
   if (bytes == 0) return place;
   const bool global = tensor.memory == Memory::gm;
   const std::uint64_t address = tensor.address + offset;
+  if (global && !writes && core_.cache_is_fresh) {
+    poll(address, bytes);
+    return place;
+  }
+  if (global && writes && !std::exchange(has_written_gm_, true)) {
+    Clock& before = atomic ? core_.setup.before_atomics : core_.setup.before_write[stamp_.core];
+    core_.pipeline.add_known(stamp_.pipe, before);
+    if (atomic) before.add(stamp_);
+  }
   const auto check = [&](const Access& earlier, std::uint64_t begin, std::uint64_t end) {
     if (comes_after(earlier)) return;
     // The order of two copies does not matter if they bring the same bytes. Kernels count on that
@@ -103,6 +118,17 @@ std::byte* Instruction::touch(const Span& tensor, std::int64_t offset, std::int6
   History& history = global ? core_.setup.gm : core_.storage(tensor.memory, ub_owner).history;
   history.record(address, address + bytes, {stamp_, site_, writes, atomic}, std::ref(check));
   return place;
+}
+
+void Instruction::poll(std::uint64_t address, std::int64_t bytes) {
+  Setup& setup = core_.setup;
+  setup.gm.visit_writes(address, address + bytes, [&](const Access& write, auto, auto) {
+    if (comes_after(write)) return;
+    if (write.stamp.core == stamp_.core && !write.atomic) refuse_race(write, Memory::gm, false);
+    Clock learned = write.atomic ? setup.before_atomics : setup.before_write[write.stamp.core];
+    learned.add(write.stamp);
+    core_.pipeline.await(Pipe::s, learned);
+  });
 }
 
 bool Instruction::comes_after(const Access& earlier) const {
@@ -128,6 +154,11 @@ void Instruction::refuse_race(const Access& earlier, Memory memory, bool writes)
     where = " of " + core_.setup.describe(earlier.stamp.core);
     cure = c_api ? "a cross-core flag, such as asc_sync_intra_arrive and asc_sync_intra_wait"
                  : "CrossCoreSetFlag and CrossCoreWaitFlag, or SyncAll";
+    const Pipe reader = writes ? earlier.stamp.pipe : stamp_.pipe;
+    if (memory == Memory::gm && writes != earlier.writes && reader == Pipe::s) {
+      cure += c_api ? "; to poll a flag, read it with asc_load_dev"
+                    : "; to poll a flag, call DataCacheCleanAndInvalid before each read";
+    }
   } else if (earlier.stamp.pipe == stamp_.pipe) {
     cure = c_api ? fmt::format("asc_sync_pipe(PIPE_{})", our_pipe)
                  : fmt::format("PipeBarrier<PIPE_{}>", our_pipe);

@@ -7,8 +7,9 @@
 
 namespace stoker::ascend {
 
-// The one way to memory. Each access is checked against its tensor's bounds, and against earlier
-// accesses that nothing orders it after. Offsets are from the tensor's start. Calls throw Fault.
+// All access to memory goes through this class. Each access is checked against its tensor's bounds,
+// and against earlier accesses that nothing orders it after. Offsets are from the tensor's start.
+// Calls throw Fault.
 class Instruction {
  public:
   Instruction(Core& core, Pipe pipe, const Site& site);
@@ -22,8 +23,8 @@ class Instruction {
   void update(const Span& tensor, std::int64_t bytes);
 
   unsigned ub_owner;  // The vector core whose UB is meant.
-  // Whether it can pass earlier instructions of its own pipe. It can only where the compiler was
-  // told to add no barriers.
+  // Whether it can overtake earlier instructions of its own pipe. It can only where the compiler
+  // was told to add no barriers.
   bool overtakes;
 
  private:
@@ -31,12 +32,15 @@ class Instruction {
   // `data` is what a store() will put there.
   std::byte* touch(const Span& tensor, std::int64_t offset, std::int64_t bytes, bool writes,
                    const std::byte* data, bool atomic = false);
+  // For a read that may see another core's write with nothing to order the two.
+  void poll(std::uint64_t address, std::int64_t bytes);
   bool comes_after(const Access& earlier) const;
   [[noreturn]] void refuse_race(const Access& earlier, Memory memory, bool writes) const;
 
   Core& core_;
   Stamp stamp_;
   Site site_;
+  bool has_written_gm_ = false;
 };
 
 }  // namespace stoker::ascend

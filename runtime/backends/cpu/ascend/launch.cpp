@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include <stoker/error.hpp>
 
@@ -25,6 +26,7 @@ using backends::cpu::Range;
 
 constexpr std::size_t kListedWaits = 6;
 constexpr std::uint32_t kMaxSpins = 1 << 24;  // With no other call to the model between.
+constexpr unsigned kChecksPerSlice = 256;     // Of its loops, before a busy core lets others run.
 
 // A core that has started and not ended.
 struct Task {
@@ -47,11 +49,13 @@ struct Task {
   Site last_call = {};
   std::optional<CrossCoreFlags::Wait> wait;
   Site wait_site = {};
+  bool paused = false;  // In a loop, to let other cores run.
+  unsigned loop_checks = 0;
   std::vector<std::byte> dynamic_ub;  // Its bytes while another core runs.
 };
 
-// A binary binds `extern __ubuf__` arrays once for each thread, so the running core's bytes are
-// always at one address.
+// A binary binds its `extern __ubuf__` arrays once for each thread. So each core's bytes are copied
+// to this one address while it runs.
 std::byte* running_dynamic_ub() {
   struct alignas(kBlockBytes) Block {
     std::byte bytes[kBlockBytes];
@@ -61,8 +65,9 @@ std::byte* running_dynamic_ub() {
   return reinterpret_cast<std::byte*>(memory.get());
 }
 
-// Each core is a fiber, which runs until it ends or waits for another core. A fiber that faults or
-// is left waiting is dropped with its stack, so no frame on it may own anything at that point.
+// Each core is a fiber, which runs until it ends, waits for another core or has looped for long. A
+// fiber that faults or is left waiting is dropped without unwinding, so no frame on it may own
+// anything at that point.
 class Scheduler final : public RawMachine {
  public:
   Scheduler(const Chip& chip, unsigned traits, Grid& grid)
@@ -87,8 +92,9 @@ class Scheduler final : public RawMachine {
           tasks_.emplace_back(setup_, memories, block, unit, i);
         }
       }
-      run_ready();
+      run_ready(block + 1 < setup_.blocks);
     }
+    grid_.descriptor.enter(nullptr);
     if (!stopped_) finish();
     return redeclared_;
   }
@@ -117,12 +123,23 @@ class Scheduler final : public RawMachine {
   }
 
   STOKER_FIBER_FRAME void spin(const Site& site) override {
+    if (spins_ > 0) ++core().idle_turns;
     if (++spins_ < kMaxSpins) return;
-    report(site,
-           "deadlock: it waits for memory to change, and the model runs no other core "
-           "meanwhile; use a cross-core flag");
+    report(site, "deadlock: it waits for memory to change, and no core that is running changes it");
     stop();
   }
+
+  STOKER_FIBER_FRAME void check_loop(const Site& site) override {
+    if (report_timeout(site)) stop();
+    const bool is_waiting = std::exchange(core().idle_turns, 0) >= kTurnsPerCheck / 4;
+    if (!is_waiting && ++running_->loop_checks % kChecksPerSlice != 0) return;
+    if (core().vector_function) return;  // It counts as one instruction.
+    if (!is_waiting) spins_ = setup_.polls = 0;
+    running_->paused = true;
+    running_->fiber->switch_to(home_);
+  }
+
+  int64_t cycles() override { return static_cast<int64_t>(loop_turns) + ++cycle_reads_; }
 
   Span place(const Site& site, Memory memory, uint64_t address, uint64_t bytes) override {
     return guarded(site, [&] { return core().place(memory, address, bytes); });
@@ -202,7 +219,10 @@ class Scheduler final : public RawMachine {
     });
   }
   void drain(const Site& site, Pipe pipe) override {
-    guarded(site, [&] { core().pipeline.drain(pipe); });
+    guarded(site, [&] {
+      core().pipeline.drain(pipe);
+      if (pipe == Pipe::s) core().cache_is_fresh = true;
+    });
   }
   void drain_all(const Site& site) override {
     guarded(site, [&] { core().pipeline.drain_all(); });
@@ -407,6 +427,12 @@ class Scheduler final : public RawMachine {
     grid_.fail(problem.empty() ? text : fmt::format("{}: {}", text, problem));
   }
 
+  bool report_timeout(const Site& site) {
+    const auto error = grid_.timeout();
+    if (error) report(site, *error);
+    return error.has_value();
+  }
+
   STOKER_FIBER_FRAME void abort(const Site& site) {
     report(site, {});
     stop();
@@ -439,12 +465,21 @@ class Scheduler final : public RawMachine {
     self.running_->fiber->switch_to(self.home_);
   }
 
-  // Until every core has ended, or waits for a flag that is not set.
-  void run_ready() {
+  // Until every core has ended or waits for a flag that is not set. Paused cores let later blocks
+  // start, as long as the chip has room for them.
+  void run_ready(bool blocks_remain) {
+    const std::size_t room = std::size_t{setup_.resident_blocks()} *
+                             (setup_.cores(Unit::cube) + setup_.cores(Unit::vector));
     while (!stopped_) {
-      const auto task = std::ranges::find_if(
-          tasks_, [&](const Task& t) { return !t.wait || cross_core_.is_ready(*t.wait); });
-      if (task == tasks_.end()) return;
+      const auto task = std::ranges::find_if(tasks_, [&](const Task& t) {
+        return !t.paused && (!t.wait || cross_core_.is_ready(*t.wait));
+      });
+      if (task == tasks_.end()) {
+        if (std::ranges::none_of(tasks_, &Task::paused)) return;
+        if (blocks_remain && tasks_.size() < room) return;
+        for (Task& t : tasks_) t.paused = false;
+        continue;
+      }
       if (!task->fiber) {
         task->fiber = spare_ ? std::move(spare_) : std::make_unique<Fiber>(task->core.id);
         task->fiber->reset(run_core, this);
@@ -456,7 +491,7 @@ class Scheduler final : public RawMachine {
       home_.switch_to(*task->fiber);
       std::copy_n(running_dynamic_ub(), shared_bytes, task->dynamic_ub.begin());
       running_ = nullptr;
-      if (task->wait) continue;
+      if (task->wait || task->paused) continue;
       spare_ = std::move(task->fiber);
       tasks_.erase(task);
     }
@@ -496,8 +531,9 @@ class Scheduler final : public RawMachine {
   Task* running_ = nullptr;
   bool stopped_ = false;
   std::uint32_t spins_ = 0;
+  std::int64_t cycle_reads_ = 0;
   std::optional<unsigned> redeclared_;
-  std::vector<std::byte> skipped_element_;  // What a cube core finds in place of UB.
+  std::vector<std::byte> skipped_element_;  // A cube core's scalar accesses to UB go here.
 };
 
 }  // namespace

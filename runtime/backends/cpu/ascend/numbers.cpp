@@ -20,9 +20,6 @@ constexpr Types kSigned{Type::i8, Type::i16, Type::i32, Type::i64};
 
 bool is_integer(Type type) { return table::kIntegers.has(type); }
 
-// A quarter of an FP4 value has the same code in this format, which also has room for overflow.
-constexpr Format kQuarterOfFp4{3, 1, true};
-
 Integer integer_of(Type type, const std::byte* element) {
   const std::uint64_t bits = bits_of(type, element);
   const unsigned spare = 64 - 8 * size_of(type);
@@ -56,7 +53,8 @@ double to_odd_double(Integer value) {
   constexpr int kLost = 11;
   const auto magnitude = static_cast<std::uint64_t>(value < 0 ? -value : value);
   if (magnitude >> 53 == 0) return static_cast<double>(value);
-  const auto odd = static_cast<double>(shift_rounding(magnitude, kLost, false, Rounding::odd));
+  const auto odd =
+      static_cast<double>(shift_rounding(magnitude, kLost, false, stoker_host::Round::odd));
   return std::ldexp(value < 0 ? -odd : odd, kLost);
 }
 
@@ -181,11 +179,12 @@ double value_of(Type type, const std::byte* element) {
     return value;
   }
   if (is_integer(type)) return to_odd_double(integer_of(type, element));
-  return decode(bits_of(type, element), format_of(type));
+  return decode(format_of(type), bits_of(type, element));
 }
 
 void set_value(Type type, std::byte* element, double value, Rounding mode) {
-  if (!is_integer(type)) return set_bits(type, element, encode(value, format_of(type), mode));
+  if (!is_integer(type))
+    return set_bits(type, element, encode(format_of(type), value, round_of(mode)));
   const double whole = std::isnan(value) ? 0 : std::clamp(to_whole(value, mode), -0x1p64, 0x1p64);
   set_saturated(type, element, static_cast<Integer>(whole));
 }
@@ -234,7 +233,8 @@ void cast(Type to, std::byte* result, Type from, const std::byte* element, Round
           bool saturates) {
   const double value = value_of(from, element);
   if (saturates && !is_integer(to)) {
-    set_value(to, result, std::isnan(value) ? 0 : saturate(value, format_of(to)), mode);
+    set_bits(to, result,
+             encode(format_of(to), std::isnan(value) ? 0 : value, round_of(mode), true));
   } else if (saturates || !is_integer(to) || !std::isfinite(value)) {
     convert(to, result, from, element, mode);
   } else if (is_integer(from)) {
@@ -244,14 +244,17 @@ void cast(Type to, std::byte* result, Type from, const std::byte* element, Round
   }
 }
 
-double fp4_value(std::byte pair, std::size_t which) {
-  const unsigned code = std::to_integer<unsigned>(pair >> 4 * which);
-  return decode(code & 7, kQuarterOfFp4) * ((code & 8) != 0 ? -4 : 4);
+double packed_value(Type type, std::byte pair, std::size_t which) {
+  const unsigned code = std::to_integer<unsigned>(pair >> 4 * which) & 15;
+  if (type == Type::i4) return static_cast<int>(code ^ 8) - 8;
+  return decode(stoker_host::kE2M1, code);
 }
 
-void set_fp4(std::byte& pair, std::size_t which, double value, Rounding mode) {
-  const unsigned wide = std::isnan(value) ? 0 : encode(value / 4, kQuarterOfFp4, mode);
-  const unsigned code = std::min(wide & kQuarterOfFp4.nan(), 7U) | (wide >> 1 & 8);
+void set_packed(Type type, std::byte& pair, std::size_t which, double value, Rounding mode) {
+  if (std::isnan(value)) value = 0;
+  const unsigned code = type == Type::i4
+                            ? static_cast<int>(std::clamp(to_whole(value, mode), -8.0, 7.0)) & 15
+                            : encode(stoker_host::kE2M1, value, round_of(mode), true);
   pair = (pair & std::byte{0xf0} >> 4 * which) | static_cast<std::byte>(code << 4 * which);
 }
 

@@ -43,9 +43,9 @@ void convert(Type to, std::byte* result, Type from, const std::byte* element, Ro
 void cast(Type to, std::byte* result, Type from, const std::byte* element, Rounding mode,
           bool saturates);
 
-// A byte holds two FP4 values, the first in its low bits. FP4 always saturates.
-double fp4_value(std::byte pair, std::size_t which);
-void set_fp4(std::byte& pair, std::size_t which, double value, Rounding mode);
+// A byte holds two 4-bit values, the first in its low bits. They saturate, and take NaN as 0.
+double packed_value(Type type, std::byte pair, std::size_t which);
+void set_packed(Type type, std::byte& pair, std::size_t which, double value, Rounding mode);
 
 // Whether a mask register has the element that starts at this byte on. A null mask has all on.
 inline bool is_on(const void* mask, std::size_t at) {

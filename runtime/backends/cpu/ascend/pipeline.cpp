@@ -53,11 +53,16 @@ bool Pipeline::follows(Pipe pipe, const Stamp& earlier) const {
 
 Clock Pipeline::signal(Pipe pipe) {
   const int index = static_cast<int>(pipe);
-  Clock clock = known_[index];
-  clock.add(known_[kScalar]);
+  Clock clock;
+  add_known(pipe, clock);
   clock.add(Stamp{core_, pipe, issued_[index]});
   if (pipe == Pipe::s) ++issued_[index];
   return clock;
+}
+
+void Pipeline::add_known(Pipe pipe, Clock& clock) const {
+  clock.add(known_[static_cast<int>(pipe)]);
+  clock.add(known_[kScalar]);
 }
 
 void Pipeline::drain_all() {

@@ -57,6 +57,8 @@ class Pipeline {
 
   // What is complete when the pipe has done all that it was given.
   Clock signal(Pipe pipe);
+  // Adds what is complete before the pipe's next instruction starts.
+  void add_known(Pipe pipe, Clock& clock) const;
   // The scalar pipe issues to the others, so its waits hold them too.
   void await(Pipe pipe, const Clock& clock) { known_[static_cast<int>(pipe)].add(clock); }
   void drain(Pipe pipe) { await(pipe, signal(pipe)); }

@@ -20,7 +20,7 @@ void Queues::reset(bool close) {
 }
 
 void* Queues::pipe() const {
-  if (pipe_ == nullptr) refuse("the core has no TPipe");
+  if (pipe_ == nullptr) refuse("the core has no TPipe; construct one first");
   return pipe_;
 }
 
@@ -66,7 +66,7 @@ void Queues::enqueue(const Site& site, int number, const Span& tensor, const Rou
   Queue& queue = find(number);
   Buffer& buffer = held(queue, tensor);
   if (queue.waiting.size() == queue.depth) {
-    refuse("the queue is full: its depth is {}", queue.depth);
+    refuse("the queue is full: its depth is {}; call DeQue first, or raise the depth", queue.depth);
   }
   const Route& route = instead != nullptr ? *instead : queue.route;
   buffer = {buffer.span, State::queued, site, core_.pipeline.signal(route.producer),

@@ -52,14 +52,14 @@ class Queues {
     Route route;
     std::size_t depth;
     std::vector<Buffer> buffers = {};
-    std::size_t next = 0;  // Buffers take turns.
+    std::size_t next = 0;  // Buffers are handed out in rotation.
     std::deque<std::size_t> waiting = {};
   };
 
   struct Layout {
     std::array<std::uint64_t, kMemories> used = {};
     unsigned buffers = 0;
-    std::map<int, unsigned> buffers_at;  // Of queues, by position.
+    std::map<int, unsigned> buffers_at;  // How many queue buffers each position has.
     std::map<int, Queue> queues;
     std::map<std::pair<Pipe, Pipe>, unsigned> events;  // A bit for each id that is kept.
   };

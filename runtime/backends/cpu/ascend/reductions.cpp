@@ -14,7 +14,7 @@ namespace {
 using Result = ReduceCall::Result;
 using Scope = ReduceCall::Scope;
 
-constexpr std::int64_t kMaxRepeatsOfAll = 1 << 16;  // The library loops, so only UB limits them.
+constexpr std::int64_t kMaxRepeatsOfAll = 1 << 16;  // CANN loops, so only UB's size limits it.
 
 struct Candidate {
   std::array<std::byte, 8> value;
@@ -81,7 +81,7 @@ void reduce_all(Instruction& instruction, const ReduceCall& call, const Walk& wa
     }
   }
   if (items.empty()) return;
-  // What the chip leaves there is its own business.
+  // What the chip leaves in the scratch tensor is unspecified.
   const std::int64_t scratch_bytes = round_up(walk.repeats() * result_bytes, kBlockBytes);
   std::fill_n(instruction.write(call.scratch, 0, scratch_bytes), scratch_bytes, kGarbage);
   put(instruction.write(call.dst, 0, result_bytes), call.result, size,
@@ -126,7 +126,8 @@ void execute(Core& core, const Site& site, const ReduceCall& call) {
   check_tensor("the source", call.src.span, Memory::ub);
   const Type type = call.src.span.type;
   core.check_type(table_name(call, site), type);
-  if (call.scope == Scope::pair && call.function != Function::add) refuse("pairs are only summed");
+  if (call.scope == Scope::pair && call.function != Function::add)
+    refuse("a reduction of pairs can only be a sum");
 
   Instruction instruction(core, Pipe::v, site);
   const Walk walk(core, call.lanes, size_of(type),

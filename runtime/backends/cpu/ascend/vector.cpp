@@ -83,7 +83,12 @@ class Elementwise {
       const auto lanes = walk_.lanes(repeat);
       for (const unsigned lane : lanes) produce(&results[lane * size], repeat, lane);
       for (const unsigned lane : lanes) {
-        std::memcpy(dst_.at(repeat, lane), &results[lane * size], size);
+        std::byte* to = dst_.at(repeat, lane);
+        if (result_type() == Type::i4) {
+          set_packed(Type::i4, *to, lane % 2, value_of(Type::i8, &results[lane]), Rounding::none);
+        } else {
+          std::memcpy(to, &results[lane * size], size);
+        }
       }
     }
   }
@@ -119,7 +124,13 @@ class Elementwise {
         count_from(type_, result, b, index);
         break;
       case Function::cast:
-        convert(result_type(), result, type_, a, call_.rounding);
+        if (type_ == Type::i4) {
+          set_value(result_type(), result, packed_value(type_, *a, lane % 2));
+        } else {
+          // transform() narrows a 4-bit result further.
+          const Type to = result_type() == Type::i4 ? Type::i8 : result_type();
+          convert(to, result, type_, a, call_.rounding);
+        }
         break;
       default:
         compute(call_.function, result_type(), result, type_, a, b,

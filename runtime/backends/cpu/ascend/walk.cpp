@@ -21,7 +21,7 @@ std::uint64_t ones(std::int64_t count) {
 Walk::Walk(Core& core, const Lanes& lanes, unsigned element_bytes, std::int64_t max_repeats)
     : width_(kRepeatBytes / element_bytes), dense_(lanes.form == Lanes::Form::count) {
   if (dense_) {
-    // CANN's library leaves the registers like this.
+    // CANN's library resets the mask registers after a call that takes a count.
     core.mask_counts = false;
     core.mask = {ones(64), ones(64)};
     cover(lanes.count);
@@ -65,7 +65,8 @@ View Walk::view(Instruction& instruction, const char* role, const Operand& opera
   const Span& tensor = operand.span;
   check_tensor(role, tensor, Memory::ub);
   const unsigned size = size_of(tensor.type);
-  View view{.strides = {size, kBlockBytes, width_ * size}};
+  const unsigned packing = tensor.type == Type::i4 ? 2 : 1;
+  View view{.strides = {size, kBlockBytes, width_ * size / packing, packing}};
   const auto touch = [&](std::int64_t begin, std::int64_t end) {
     const std::byte* place = use == Use::read ? instruction.read(tensor, begin, end - begin)
                                               : instruction.write(tensor, begin, end - begin);
@@ -73,11 +74,12 @@ View Walk::view(Instruction& instruction, const char* role, const Operand& opera
   };
   if (repeats_ == 0) return view;
   if (dense_) {
-    touch(0, ((repeats_ - 1) * width_ + last_lanes_) * size);
+    touch(0, view.strides.offset(repeats_ - 1, last_lanes_ - 1) + size);
     return view;
   }
 
-  view.strides = {size, operand.block_stride * kBlockBytes, operand.repeat_stride * kBlockBytes};
+  view.strides.per_block = operand.block_stride * kBlockBytes;
+  view.strides.per_repeat = operand.repeat_stride * kBlockBytes;
   std::int64_t begin = view.strides.offset(0, lanes_.front());
   std::int64_t end = begin;
   for (std::int64_t repeat = 0; repeat < repeats_; ++repeat) {

@@ -12,12 +12,14 @@ namespace stoker::ascend {
 // Where an operand's elements are, in bytes from the tensor's start.
 struct Strides {
   std::int64_t offset(std::int64_t repeat, unsigned lane) const {
+    lane /= per_element;
     return repeat * per_repeat + lane * size / kBlockBytes * per_block + lane * size % kBlockBytes;
   }
 
   unsigned size;
   std::int64_t per_block;
   std::int64_t per_repeat;
+  unsigned per_element = 1;  // Two lanes share a byte of 4-bit values.
 };
 
 // An operand whose elements have been checked. A scalar has a size and strides of zero.

@@ -46,10 +46,16 @@ void Grid::leave() {
   changed_.notify_all();
 }
 
+std::optional<std::string> Grid::timeout() const {
+  if (time_limit_.count() == 0 || std::chrono::steady_clock::now() - start_ < time_limit_) {
+    return std::nullopt;
+  }
+  return "the launch has not ended after " + std::to_string(time_limit_.count()) +
+         " s; look for a loop or a wait that never ends, or raise LAUNCH_TIMEOUT";
+}
+
 void Grid::check_time() {
-  if (time_limit_.count() == 0 || std::chrono::steady_clock::now() - start_ < time_limit_) return;
-  fail("a thread still spins after " + std::to_string(time_limit_.count()) +
-       " s; look for a wait that never ends, or raise LAUNCH_TIMEOUT");
+  if (const auto error = timeout()) fail(*error);
 }
 
 void Grid::fail(const std::string& message) {

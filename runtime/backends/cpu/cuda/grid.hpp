@@ -43,7 +43,9 @@ class Grid {
   // For a cooperative launch: a block has ended.
   void leave();
 
-  // Fails the launch if its time is over. Zero is no limit.
+  // The error to fail with, once the launch has run for longer than its limit. Zero is no limit.
+  std::optional<std::string> timeout() const;
+  // Fails the launch with that error.
   void check_time();
   // The first failure is kept.
   void fail(const std::string& message);

@@ -13,7 +13,9 @@ namespace {
 
 using Token = std::string_view;
 
-constexpr Token kLoopHook = "stoker_loop_again";
+// A language's prelude asks for these calls by defining the functions.
+constexpr Token kLoopHook = "stoker_loop_again";  // In loops that may be spinning.
+constexpr Token kTurnHook = "stoker_loop_turn";   // In all other loops.
 
 bool is_one_of(Token token, std::initializer_list<Token> words) {
   return std::find(words.begin(), words.end(), token) != words.end();
@@ -88,8 +90,12 @@ class Rewriter {
         rewrite_launch(i);
       } else if (token == kLoopHook) {
         has_loop_hook_ = true;
+      } else if (token == kTurnHook) {
+        has_turn_hook_ = true;
       } else if (token == "while" && has_loop_hook_) {
-        rewrite_loop(i);
+        rewrite_while(i);
+      } else if (token == "for" && has_turn_hook_) {
+        rewrite_for(i);
       }
     }
     return edited_text();
@@ -243,16 +249,29 @@ class Rewriter {
         "__builtin_FILE(), __builtin_LINE())";
   }
 
-  // Adds the hook to loops that may be spinning: `do` loops, and `while` loops with an empty body.
-  void rewrite_loop(std::size_t keyword) {
+  // A `do` loop may be spinning, and so may a `while` loop with an empty body.
+  void rewrite_while(std::size_t keyword) {
     const std::size_t close = closer_of(keyword + 1);
-    if (at(close + 1) != ";" && (at(close + 1) != "{" || at(close + 2) != "}")) return;
     for (std::size_t i = keyword + 2; i < close; i = closer_of(i) + 1) {
       const bool may_declare = at(i) == "=" && is_identifier(at(i - 1)) && at(i + 1) != "=";
       if (may_declare) return;
     }
-    prefixes_[keyword + 1] += "(";
-    prefixes_[close + 1] += " && " + std::string(kLoopHook) + "())";
+    if (at(close + 1) == ";" || (at(close + 1) == "{" && at(close + 2) == "}")) {
+      prefixes_[keyword + 1] += "(";
+      prefixes_[close + 1] += " && " + std::string(kLoopHook) + "())";
+    } else if (has_turn_hook_) {
+      prefixes_[keyword + 2] += std::string(kTurnHook) + "(), ";
+    }
+  }
+
+  // The hook goes before the loop's step. A loop over a range has none, and always ends.
+  void rewrite_for(std::size_t keyword) {
+    const std::size_t close = closer_of(keyword + 1);
+    int semicolons = 0;
+    for (std::size_t i = keyword + 2; i < close; i = closer_of(i) + 1) {
+      if (at(i) != ";" || ++semicolons < 2) continue;
+      prefixes_[i + 1] += std::string(kTurnHook) + (i + 1 < close ? "(), " : "()");
+    }
   }
 
   std::string edited_text() {
@@ -276,6 +295,7 @@ class Rewriter {
   std::map<std::size_t, std::string> edits_;     // Text that replaces a token.
   std::map<std::size_t, std::string> prefixes_;  // Text that goes before a token.
   bool has_loop_hook_ = false;
+  bool has_turn_hook_ = false;
 };
 
 }  // namespace

@@ -146,9 +146,10 @@ class RegisterOperation {
       }
       for (std::size_t i = 0; packed && i < 2; ++i) {
         if (call_.from == Type::fp4 && is_on(call_.mask, from)) {
-          set_value(call_.to, to + 2 * i, fp4_value(source[from], i));
+          set_value(call_.to, to + 2 * i, packed_value(Type::fp4, source[from], i));
         } else if (call_.to == Type::fp4 && is_on(call_.mask, from + 2 * i)) {
-          set_fp4(*to, i, value_of(call_.from, source + from + 2 * i), call_.rounding);
+          set_packed(Type::fp4, *to, i, value_of(call_.from, source + from + 2 * i),
+                     call_.rounding);
         }
       }
     }

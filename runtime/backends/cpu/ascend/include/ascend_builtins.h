@@ -13,8 +13,8 @@
 
 #include <host/kernel.h>
 
-#include "model/calls.h"
 #include "model/number.h"
+#include "model/raw_calls.h"
 
 #define __CCE_AICORE__ (__NPU_ARCH__ == 2201 ? 220 : 310)
 
@@ -58,7 +58,7 @@ namespace stoker::ascend {
 
 constexpr Chip kChip = *find_chip(__NPU_ARCH__);
 
-static inline Machine& machine() { return *static_cast<Machine*>(stoker_host::block); }
+static inline RawMachine& machine() { return *static_cast<RawMachine*>(stoker_host::block); }
 
 template <int Cube, int Vector>
 constexpr stoker_host::Traits block_of() {
@@ -73,8 +73,8 @@ struct Real {
 
   Real() = default;
   template <typename T, typename = std::enable_if_t<std::is_convertible_v<T, double>>>
-  constexpr Real(T value) : bits(encode(static_cast<double>(value), format_of(Kind))) {}
-  constexpr operator float() const { return static_cast<float>(decode(bits, format_of(Kind))); }
+  constexpr Real(T value) : bits(encode(format_of(Kind), static_cast<double>(value))) {}
+  constexpr operator float() const { return decode(format_of(Kind), bits); }
   constexpr Real& operator+=(float other) { return *this = float{*this} + other; }
   constexpr Real& operator-=(float other) { return *this = float{*this} - other; }
   constexpr Real& operator*=(float other) { return *this = float{*this} * other; }
@@ -83,7 +83,7 @@ struct Real {
   Bits bits;
 };
 
-// A type that can be moved, but that the model does not compute with.
+// A type that scalar code can only copy.
 template <Type Kind>
 struct Opaque {
   static constexpr Type kType = Kind;
@@ -133,7 +133,18 @@ enum event_t {
   EVENT_ID6,
   EVENT_ID7
 };
-enum QuantMode_t { NoQuant, F322F16, F322BF16, DEQF16 };
+// In the order of stoker::ascend::table::kFixpipeModes.
+enum QuantMode_t {
+  NoQuant,
+  F322F16,
+  F322BF16,
+  DEQF16,
+  VDEQF16,
+  QF322B8_PRE,
+  VQF322B8_PRE,
+  REQ8,
+  VREQ8
+};
 
 constexpr stoker::ascend::IdentityVariable<&stoker::ascend::Identity::block> block_idx;
 constexpr stoker::ascend::IdentityVariable<&stoker::ascend::Identity::blocks> block_num;
@@ -158,11 +169,22 @@ inline void pipe_barrier(pipe_t pipe, STOKER_HOST_SITE("pipe_barrier")) {
   stoker::ascend::machine().drain(site, static_cast<stoker::ascend::Pipe>(pipe));
 }
 
-// The rewriter adds this to the condition of each loop that may be waiting on volatile memory.
+// The rewriter adds this call to every loop, so that no core can run for ever.
+STOKER_HOST_HOOK constexpr void stoker_loop_turn(const char* file = __builtin_FILE(),
+                                                 int line = __builtin_LINE()) {
+  if (__builtin_is_constant_evaluated()) return;
+  auto* machine = static_cast<stoker::ascend::RawMachine*>(stoker_host::block);
+  if (machine != nullptr && ++machine->loop_turns % stoker::ascend::kTurnsPerCheck == 0) {
+    machine->check_loop({"a loop", file, line});
+  }
+}
+
+// The rewriter adds this one instead to a loop that may be waiting on volatile memory.
 constexpr bool stoker_loop_again(STOKER_HOST_SITE("a loop")) {
   if (!__builtin_is_constant_evaluated() && stoker_host::block != nullptr) {
     stoker::ascend::machine().spin(site);
   }
+  stoker_loop_turn(site.file, site.line);
   return true;
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "tests/runtime/backends/cpu/ascend/fixture.hpp"
 
@@ -85,6 +86,40 @@ TEST_CASE("a fill in L1, and integer sums that are scaled on the way out") {
   on_both([&](std::string_view target) {
     CHECK_NUMBERS(run(target, "dequantized", i8, f16), expected);
   });
+}
+
+TEST_CASE("sums are quantized to bytes, with one scale or one for each column") {
+  const auto quantize = [](double scaled, int offset, double lowest) {
+    return std::clamp(std::clamp(std::nearbyint(scaled), -256.0, 255.0) + offset, lowest,
+                      lowest + 255);
+  };
+  Numbers with_one;
+  Numbers by_column(kM * kN);
+  for (int i = 0; i < kM * kN; ++i) {
+    const int column = i % kN;
+    with_one.push_back(quantize(kProduct[i] * 2.5, -3, -128));
+    by_column[(column / 32 * kM + i / kN) * 32 + column % 32] =
+        quantize(kProduct[i] * column / 16, column, 0);
+  }
+  on_both([&](std::string_view target) {
+    CHECK_NUMBERS(run(target, "quantized", f16, i8), with_one);
+    CHECK_NUMBERS(run(target, "quantized_by_column", i8, u8), by_column);
+  });
+}
+
+TEST_CASE("only the 910B multiplies int4") {
+  const auto pair = [](double low, double high) {
+    return (std::lround(low) & 15) | (std::lround(high) & 15) << 4;
+  };
+  Numbers a;
+  Numbers b;
+  for (int i = 0; i < kM * kK; i += 2) a.push_back(pair(kA[i], kA[i + 1]));
+  for (int i = 0; i < kN * kK; i += 2) {
+    b.push_back(pair(kB[i % kK * kN + i / kK], kB[(i % kK + 1) * kN + i / kK]));
+  }
+  CHECK_NUMBERS(run(k910, "product_i4", u8, i32, a, b), kProduct);
+  CHECK_CONTAINS(error_of<DriverError>([&] { run(k950, "product_i4", u8, i32, a, b); }),
+                 "does not support the dtypes int4b_t times int4b_t");
 }
 
 TEST_CASE("the 950 reads columns") {

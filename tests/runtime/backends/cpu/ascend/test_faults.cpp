@@ -174,6 +174,25 @@ TEST_CASE("a deadlock is an error that says who waits where") {
   CHECK_CONTAINS(outcome(k910, "barrier_skipped", false, 49), "runs only 48 at once");
 }
 
+TEST_CASE("a core that polls GM lets the others run, and learns what they had finished") {
+  check_twins({{"stale_poll", "to poll a flag, call DataCacheCleanAndInvalid before each read"},
+               {"flag_before_data", "unsynchronized: pipe MTE2 reads bytes of GM"}},
+              2);
+  CHECK(outcome(k910, "counted", false, 20) == kNoError);
+  CHECK(outcome(k910, "polling", false, 48) == kNoError);
+  CHECK_CONTAINS(outcome(k910, "polling", false, 49), "deadlock: the core polls GM");
+}
+
+TEST_CASE("LAUNCH_TIMEOUT ends a loop that never does") {
+  Runtime impatient = new_runtime(k910, {{"LAUNCH_TIMEOUT", "1"}});
+  for (const char* name : {"endless_for", "endless_while"}) {
+    CHECK(outcome(k910, name, false) == kNoError);
+    const Kernel kernel = impatient.kernel(source_of("faults.asc"), name);
+    check_message(error_of<DriverError>([&] { kernel.launch({}, nullptr, true); }),
+                  {name, "a loop in block 0: the launch has not ended after 1 s"});
+  }
+}
+
 TEST_CASE("a misused cross-core flag") {
   check_twins({{"lone_cross_core", "no core waits for it"},
                {"counter_overflow", "set more than 15 times"},

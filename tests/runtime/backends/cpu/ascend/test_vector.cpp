@@ -305,13 +305,47 @@ TEST_CASE("DataCopy moves whole blocks only") {
 }
 
 TEST_CASE("DataCopyPad pads on the way in, and writes exact bytes on the way out") {
-  check_both("padded", {f32, counting(64)},
-             {9, 1, 2, 3, 9, 9, 9, 9, 0, 0, 0, 0, 0, 0, 0, 0,  // A piece, then the gap.
-              9, 5, 6, 7, 9, 9, 9, 9, 0, 0, 0, 0, 0, 0, 0, 0,  //
-              1, 2, 3, 1, 1, 1, 1, 1});  // Filler, as no padding is asked for.
+  on_both([](std::string_view target) {
+    const double filler = target == k910 ? 1 : 9;  // The last piece asks for no padding.
+    check(target, "padded", {f32, counting(64)},
+          {9, 1, 2, 3,      9,      9,      9,      9,
+           0, 0, 0, 0,      0,      0,      0,      0,  // A piece, then the gap.
+           9, 5, 6, 7,      9,      9,      9,      9,
+           0, 0, 0, 0,      0,      0,      0,      0,  //
+           1, 2, 3, filler, filler, filler, filler, filler});
+  });
   check_both("preset_padding", {f32, counting(8), {}, 1}, {1, 2, 3, 4, 5, 6, 7, 7});
   check_both("preset_padding", {f32, counting(8)}, {1, 2, 3, 4, 5, 6, NAN, NAN});
   check_both("unpadded", {f32, counting(64), Numbers(8, -1)}, {1, 2, 3, -1, 17, 18, 19, -1});
+}
+
+TEST_CASE("the 950 puts loops around copies, and can leave rows unpadded") {
+  for (const int compact : {0, 1}) {
+    Numbers expected;
+    for (const double x : {1, 7, 17, 23}) {
+      const Numbers piece =
+          compact != 0
+              ? Numbers{x, x + 1, x + 2, x + 3, x + 4, x + 5, 9, 9, 0, 0, 0, 0, 0, 0, 0, 0}
+              : Numbers{x, x + 1, x + 2, 9, 9, 9, 9, 9, x + 3, x + 4, x + 5, 9, 9, 9, 9, 9};
+      expected.insert(expected.end(), piece.begin(), piece.end());
+    }
+    for (const double x : counting(8)) expected.push_back(x);
+    check(k950, "looped", {f32, counting(64), {}, compact}, expected);
+  }
+  check(k950, "looped_out", {f32, counting(64)},
+        {1, 2, 3, 4, 5, 6, 7, 8, 17, 18, 19, 20, 21, 22, 23, 24, 1, 2, 3, 0, 4, 5, 6, 0});
+}
+
+TEST_CASE("a cast to int4 saturates, and puts the first of two values in the low bits") {
+  const Numbers x = random_numbers(256, 21, 40);
+  Numbers values;
+  Numbers bytes;
+  for (const double number : x) values.push_back(std::clamp(std::ceil(number), -8.0, 7.0));
+  for (std::size_t i = 0; i < x.size(); i += 2) {
+    bytes.push_back((std::lround(values[i]) & 15) | (std::lround(values[i + 1]) & 15) << 4);
+  }
+  check_both("through_int4", {f16, x}, values);
+  check_both("through_int4", {f16, x, {}, 1}, bytes);
 }
 
 TEST_CASE("memory that was never written reads as NaN") {

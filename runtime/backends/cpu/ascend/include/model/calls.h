@@ -244,9 +244,8 @@ struct MmadCall {
 };
 
 struct FixpipeCall {
-  // In the order of AscendC::CO2Layout and QuantMode_t.
-  enum class Order { nz, row_major, column_major };
-  enum class Conversion { none, f32_to_f16, f32_to_bf16, scale_i32_to_f16 };
+  enum class Order { nz, row_major, column_major };  // As in AscendC::CO2Layout.
+  enum class Conversion { none };                    // A row of table::kFixpipeModes.
 
   Mover mover;
   Span dst;
@@ -264,6 +263,7 @@ struct FixpipeCall {
   int64_t src_row_step = 1;
   unsigned dual = 0;  // 1 splits the rows between the two vector cores, and 2 the columns.
   unsigned sub_block = 0;
+  Span scales = {};  // Read only by modes with a scale for each column. Older binaries lack it.
 };
 
 // What a queue orders.
@@ -281,8 +281,8 @@ struct QueueCounts {
 
 enum class Use { read, write, reference };
 
-// The running core. A call that the chip would not get through ends the launch, and unwinds
-// nothing.
+// The running core. A call that would fail or hang on the chip ends the launch, without unwinding
+// the kernel's stack.
 class Machine : public stoker_host::Block {
  public:
   virtual Identity identity() = 0;

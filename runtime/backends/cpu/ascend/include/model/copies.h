@@ -97,6 +97,44 @@ struct Dn2NzParams {
   uint32_t dstNzMatrixStride = 0;
 };
 
+// Compact rows follow each other in UB with no padding between them.
+enum class PaddingMode : uint8_t { Normal, Compact };
+
+#if __NPU_ARCH__ != 2201
+enum class DataCopyMVType : uint8_t { UB_TO_OUT, OUT_TO_UB };
+
+// Loop 1 is the inner one. The strides are in bytes.
+struct LoopModeParams {
+  LoopModeParams() = default;
+  LoopModeParams(uint32_t inner, uint32_t outer, uint64_t inner_src, uint64_t inner_dst,
+                 uint64_t outer_src, uint64_t outer_dst)
+      : loop1Size(inner),
+        loop2Size(outer),
+        loop1SrcStride(inner_src),
+        loop1DstStride(inner_dst),
+        loop2SrcStride(outer_src),
+        loop2DstStride(outer_dst) {}
+
+  uint32_t loop1Size = 0, loop2Size = 0;
+  uint64_t loop1SrcStride = 0, loop1DstStride = 0, loop2SrcStride = 0, loop2DstStride = 0;
+};
+
+// Puts two loops around each later copy in that direction. The registers are not the kernel's own
+// memory, so the write must go unchecked.
+STOKER_HOST_HOOK inline void SetLoopModePara(const LoopModeParams& p, DataCopyMVType type) {
+  model::CopyRegisters& registers = model::machine().copy_registers();
+  model::Loops& loops = type == DataCopyMVType::OUT_TO_UB ? registers.to_ub : registers.to_gm;
+  loops.count[0] = p.loop1Size;
+  loops.count[1] = p.loop2Size;
+  loops.src_stride[0] = p.loop1SrcStride;
+  loops.src_stride[1] = p.loop2SrcStride;
+  loops.dst_stride[0] = p.loop1DstStride;
+  loops.dst_stride[1] = p.loop2DstStride;
+}
+
+inline void ResetLoopModePara(DataCopyMVType type) { SetLoopModePara({1, 1, 0, 0, 0, 0}, type); }
+#endif
+
 namespace model {
 
 template <typename Params>
@@ -114,6 +152,24 @@ CopyCall padded(CopyCall call, const DataCopyPadExtParams<T>& pad) {
   call.right = pad.rightPadding;
   call.padding = pad.isPad ? &pad.paddingValue : nullptr;
   return call;
+}
+
+// A compact copy ignores the gap in UB, and the padding at each row's ends.
+template <PaddingMode Mode>
+STOKER_HOST_HOOK void copy_rows(const Site& site, const CopyCall& call) {
+  static_assert(Mode == PaddingMode::Normal || __NPU_ARCH__ != 2201,
+                "PaddingMode::Compact needs dav-3510");
+  if constexpr (Mode == PaddingMode::Normal) {
+    machine().run(site, call);
+  } else {
+    const bool inwards = call.src.memory == Memory::gm;
+    const CopyRegisters& registers = machine().copy_registers();
+    machine().run(
+        site, BurstCall{call.dst, call.src, call.count, call.length,
+                        call.length + (inwards ? call.src_gap : 0),
+                        call.length + (inwards ? 0 : call.dst_gap),
+                        inwards ? registers.to_ub : registers.to_gm, 0, 0, false, call.padding});
+  }
 }
 
 inline CopyCall to_sub_block(CopyCall call, unsigned sub_block) {
@@ -173,18 +229,18 @@ void DataCopyL1ToUB(const LocalTensor<T>& dst, const LocalTensor<T>& src,
   model::machine().run(site, model::to_sub_block(call, SubBlock));
 }
 
-#define STOKER_COPY_PAD(Params, Padding)                                                         \
-  template <typename T>                                                                          \
-  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& params,  \
-                   const Padding& pad, STOKER_HOST_SITE("DataCopyPad")) {                        \
-    const auto call = model::pieces(model::Mover::copy_pad, dst.span(), src.span(), params);     \
-    model::machine().run(site, model::padded(call, pad));                                        \
-  }                                                                                              \
-  template <typename T>                                                                          \
-  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& params,  \
-                   STOKER_HOST_SITE("DataCopyPad")) {                                            \
-    model::machine().run(site,                                                                   \
-                         model::pieces(model::Mover::copy_pad, dst.span(), src.span(), params)); \
+#define STOKER_COPY_PAD(Params, Padding)                                                           \
+  template <typename T, PaddingMode Mode = PaddingMode::Normal>                                    \
+  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& params,    \
+                   const Padding& pad, STOKER_HOST_SITE("DataCopyPad")) {                          \
+    const auto call = model::pieces(model::Mover::copy_pad, dst.span(), src.span(), params);       \
+    model::copy_rows<Mode>(site, model::padded(call, pad));                                        \
+  }                                                                                                \
+  template <typename T, PaddingMode Mode = PaddingMode::Normal>                                    \
+  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& params,    \
+                   STOKER_HOST_SITE("DataCopyPad")) {                                              \
+    model::copy_rows<Mode>(site,                                                                   \
+                           model::pieces(model::Mover::copy_pad, dst.span(), src.span(), params)); \
   }
 STOKER_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)
 STOKER_COPY_PAD(DataCopyParams, DataCopyPadParams)

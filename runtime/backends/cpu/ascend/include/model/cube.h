@@ -192,7 +192,7 @@ LoadCall strip(Mover mover, const Span& dst, const Span& src, const Params& p, i
 inline void mmad(const Site& site, const Span& c, const Span& a, const Span& b, const Span& bias,
                  const MmadParams& p) {
   using Start = MmadCall::Start;
-  // As on the chip, cmatrixInitVal beats a bias.
+  // As on the chip, cmatrixInitVal takes precedence over a bias.
   const Start start = p.cmatrixInitVal && !p.isBias   ? Start::zero
                       : bias.valid || p.cmatrixSource ? Start::bias
                                                       : Start::accumulator;
@@ -282,11 +282,14 @@ void Mmad(const LocalTensor<T>& c, const LocalTensor<A>& a, const LocalTensor<B>
   model::mmad(site, c.span(), a.span(), b.span(), bias.span(), params);
 }
 
+// `scales` has one for each column, for the modes whose names begin with V.
 template <typename T, typename U, const FixpipeConfig& Config = CFG_ROW_MAJOR>
-void Fixpipe(const model::Tensor<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& p,
+void Fixpipe(const model::Tensor<T>& dst, const LocalTensor<U>& src,
+             const LocalTensor<uint64_t>& scales, const FixpipeParamsV220& p,
              STOKER_HOST_SITE("Fixpipe")) {
   static_assert(Config.format != CO2Layout::COLUMN_MAJOR, "this needs FixpipeParamsArch3510");
   auto call = model::fixpipe(model::Mover::fixpipe, dst.span(), src.span(), Config, p);
+  call.scales = scales.span();
   if (Config.format == CO2Layout::NZ) {
     call.dst_stride *= ONE_BLK_SIZE / sizeof(T);
   } else {
@@ -299,9 +302,11 @@ void Fixpipe(const model::Tensor<T>& dst, const LocalTensor<U>& src, const Fixpi
 
 template <typename T, typename U, const FixpipeConfig& Config = CFG_ROW_MAJOR, CO2Layout Format>
 void Fixpipe(const model::Tensor<T>& dst, const LocalTensor<U>& src,
-             const FixpipeParamsArch3510<Format>& p, STOKER_HOST_SITE("Fixpipe")) {
+             const LocalTensor<uint64_t>& scales, const FixpipeParamsArch3510<Format>& p,
+             STOKER_HOST_SITE("Fixpipe")) {
   static_assert(Format == Config.format, "the parameters are for another layout");
   auto call = model::fixpipe(model::Mover::fixpipe_3510, dst.span(), src.span(), Config, p);
+  call.scales = scales.span();
   call.dual = p.dualDstCtl;
   call.sub_block = p.subBlockId;
   if constexpr (Format == CO2Layout::ROW_MAJOR) {
@@ -315,6 +320,18 @@ void Fixpipe(const model::Tensor<T>& dst, const LocalTensor<U>& src,
     call.src_row_step = p.params.srcNzC0Stride;
   }
   model::machine().run(site, call);
+}
+
+template <typename T, typename U, const FixpipeConfig& Config = CFG_ROW_MAJOR>
+void Fixpipe(const model::Tensor<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& p,
+             STOKER_HOST_SITE("Fixpipe")) {
+  Fixpipe<T, U, Config>(dst, src, {}, p, site);
+}
+
+template <typename T, typename U, const FixpipeConfig& Config = CFG_ROW_MAJOR, CO2Layout Format>
+void Fixpipe(const model::Tensor<T>& dst, const LocalTensor<U>& src,
+             const FixpipeParamsArch3510<Format>& p, STOKER_HOST_SITE("Fixpipe")) {
+  Fixpipe<T, U, Config>(dst, src, {}, p, site);
 }
 
 }  // namespace AscendC

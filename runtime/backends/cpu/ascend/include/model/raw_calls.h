@@ -11,6 +11,7 @@ namespace stoker::ascend {
 constexpr uint64_t kOffsetLimit = uint64_t{1} << 22;
 constexpr unsigned kRegisterBytes = kRepeatBytes;
 constexpr unsigned kWarpLanes = 32;
+constexpr unsigned kTurnsPerCheck = 256;
 
 // Two loops around a copy, the inner one first.
 struct Loops {
@@ -176,6 +177,13 @@ class RawMachine : public Machine {
   virtual void run(const Site&, const TransferCall&) = 0;
   virtual void run(const Site&, const ThreadsCall&) = 0;
   virtual void meet(const Site&, WarpCall&) = 0;
+
+  // Called once in kTurnsPerCheck turns of the kernel's loops. Other cores may run meanwhile.
+  virtual void check_loop(const Site&) = 0;
+  // A number that grows with each call and each turn of a loop.
+  virtual int64_t cycles() = 0;
+
+  uint64_t loop_turns = 0;
 
  protected:
   ~RawMachine() = default;

@@ -39,6 +39,8 @@ inline bool is_unit(Unit unit, STOKER_HOST_SITE("ASCEND_IS_AIC or ASCEND_IS_AIV"
 
 }  // namespace model
 
+using int4b_t = model::Opaque<model::Type::i4>;
+
 constexpr int32_t MIX = 0;
 constexpr int32_t AIC = 1;
 constexpr int32_t AIV = 2;
@@ -66,6 +68,9 @@ constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 #if __NPU_ARCH__ != 2201
 constexpr uint32_t GetVecLen() { return ONE_REPEAT_BYTE_SIZE; }
 #endif
+
+// The model has no clock, so this only tells earlier from later.
+inline int64_t GetSystemCycle() { return model::machine().cycles(); }
 
 inline void InitSocState() {
   model::machine().set_atomic(model::Function::copy, model::Type::other);

@@ -65,7 +65,8 @@ void PipeBarrier(STOKER_HOST_SITE("PipeBarrier")) {
   pipe_barrier(Which, site);
 }
 
-// The scalar unit's cache is not modelled. What is left is that its earlier writes are complete.
+// The scalar unit's cache is not modelled. This call completes the unit's earlier writes, and lets
+// its next reads poll GM.
 template <typename T, CacheLine, DcciDst = DcciDst::CACHELINE_OUT>
 void DataCacheCleanAndInvalid(const GlobalTensor<T>&,
                               STOKER_HOST_SITE("DataCacheCleanAndInvalid")) {

@@ -36,9 +36,9 @@ constexpr Memory memory_of(TPosition position) {
   return kPositionMemory[static_cast<int>(position)];
 }
 
-// Tensors of fp4 count single values, not pairs.
+// Tensors of 4-bit types count single values, not pairs.
 template <typename T>
-constexpr uint64_t kPerUnit = type_of<T>() == Type::fp4 ? 2 : 1;
+constexpr uint64_t kPerUnit = is_packed(type_of<T>()) ? 2 : 1;
 
 template <typename T>
 constexpr uint64_t bytes_of(uint64_t count) {

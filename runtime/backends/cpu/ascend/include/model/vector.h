@@ -77,7 +77,7 @@ namespace model {
 template <typename T>
 using Scalar = const std::type_identity_t<T>&;
 
-// A number of leading elements, or an array with a bit for each element.
+// A mask is either a number of leading elements, or an array with a bit for each element.
 class Mask {
  public:
   template <typename T>

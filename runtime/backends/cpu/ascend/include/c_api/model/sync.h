@@ -83,7 +83,8 @@ STOKER_ASC void asc_mem_bar(MEM_TYPE) {}
 
 // These go past the scalar unit's cache, which is not modelled.
 template <typename T>
-T asc_load_dev(__gm__ T* addr) {
+T asc_load_dev(__gm__ T* addr, STOKER_HOST_SITE("asc_load_dev")) {
+  stoker::ascend::raw().drain(site, stoker::ascend::Pipe::s);  // So the read may be a poll.
   return *addr;
 }
 
