@@ -20,9 +20,9 @@ struct LayerKind {
 
 // A fact is an integer, unless it ends in "?" for a bool or "@" for a dtype.
 constexpr std::string_view kCommonFacts = "dtype@ tokens rows e8m0?";
-constexpr std::array<LayerKind, 13> kKinds = {{
+constexpr std::array<LayerKind, 15> kKinds = {{
     {"embedding", "vocab hidden"},
-    {"norm", "cols residual?"},
+    {"norm", "cols residual? fp8?"},
     {"linear", "n k fp8? weight@ block router? head?"},
     {"batched_linear", "n k fp8? weight@ block groups"},
     {"grouped_linear", "n k fp8? weight@ block groups top_k"},
@@ -35,6 +35,8 @@ constexpr std::array<LayerKind, 13> kKinds = {{
     {"moe",
      "hidden experts local_experts ranks top_k groups top_groups softmax? sigmoid? bias? "
      "normalize? fp8?"},
+    {"hyper_connection", "streams hidden"},
+    {"engram", "streams hidden"},
     {"sampler", "vocab"},
 }};
 

@@ -117,7 +117,7 @@ void add_part(Rank& rank, Part part) {
   const bool mixes_tokens = part != Part::dense && part != Part::experts;
   // The other layers see the tokens of all of attention's replicas.
   rank.gather(mixes_tokens ? 1 : rank.options.dp);
-  if (!mixes_tokens) rank.add("norm", "residual norm", {{"cols", hidden}, {"residual", true}});
+  if (!mixes_tokens) rank.norm("residual norm", hidden, 1, true);
 
   // A search for a smaller model has dropped some parts, and made others one product.
   if (const Json* block = config.entry("block_configs")) {
@@ -181,6 +181,17 @@ Size vocabulary_share(const Rank& rank, std::string_view field) {
   return rank.share(field, padded % tp == 0 ? padded : vocab, tp, "tp");
 }
 
+void add_residual_streams(Rank& rank) {
+  const Config& config = rank.config;
+  const Rank::Facts streams = {{"streams", config.size("hc_mult")},
+                               {"hidden", config.size("hidden_size")}};
+  rank.add("hyper_connection", "hyper-connections", streams);
+  rank.uncovered("last sum of the residual streams");
+  if (config.text().items_of("engram_layer_ids").empty()) return;
+  rank.add("engram", "Engram", streams);
+  rank.uncovered("Engram's tables and their projection");
+}
+
 void add_ends(Rank& rank, Size blocks) {
   const Config& config = rank.config;
   const Size hidden = config.size("hidden_size");
@@ -194,6 +205,7 @@ void add_ends(Rank& rank, Size blocks) {
     rank.linear("per_layer_model_projection", blocks * width, hidden, rank.plain());
     rank.norm("per_layer_projection_norm", width, blocks);
   }
+  if (config.has("hc_mult")) add_residual_streams(rank);
   rank.product("linear", "lm_head", vocab, hidden, rank.plain(),
                {{"router", false}, {"head", true}});
   rank.add("sampler", "sampler", {{"vocab", config.size("vocab_size")}});
@@ -201,7 +213,6 @@ void add_ends(Rank& rank, Size blocks) {
   if (config.in_either("vision_config")) rank.uncovered("vision tower");
   if (config.in_either("audio_config")) rank.uncovered("audio tower");
   if (config.size("num_nextn_predict_layers", 0) != 0) rank.uncovered("speculative draft layers");
-  if (config.has("hc_mult")) rank.uncovered("hyper-connections");
   if (config.has("attn_res_block_size")) rank.uncovered("attention over residuals");
 }
 

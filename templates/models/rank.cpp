@@ -69,8 +69,10 @@ void Rank::uncovered(std::string name) {
   if (uncovered_.insert(name).second) layers_.push_back({.name = std::move(name)});
 }
 
-void Rank::norm(std::string name, Size cols, Size rows) {
-  add("norm", std::move(name), {{"cols", cols}, {"residual", false}}, rows);
+void Rank::norm(std::string name, Size cols, Size rows, bool adds_residual) {
+  const bool is_fp8 = quantization_.of({}, false).is_fp8();
+  add("norm", std::move(name), {{"cols", cols}, {"residual", adds_residual}, {"fp8", is_fp8}},
+      rows);
 }
 
 void Rank::linear(std::string_view module, Size n, Size k) {

@@ -48,7 +48,7 @@ class Rank {
   void add(std::string_view kind, std::string name, Facts facts, Size rows = 1);
   // An operation that no kind of layer covers.
   void uncovered(std::string name);
-  void norm(std::string name, Size cols, Size rows = 1);
+  void norm(std::string name, Size cols, Size rows = 1, bool adds_residual = false);
   // These also add the quantizing of the input. The first is named after its module.
   void linear(std::string_view module, Size n, Size k);
   void linear(std::string name, Size n, Size k, const Weights& weights);

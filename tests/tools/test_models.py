@@ -99,7 +99,7 @@ SMOL = {
 # As docs/models.md lists them.
 FACTS = {
     "embedding": "vocab hidden",
-    "norm": "cols residual",
+    "norm": "cols residual fp8",
     "linear": "n k fp8 weight block router head",
     "batched_linear": "n k fp8 weight block groups",
     "grouped_linear": "n k fp8 weight block groups top_k",
@@ -111,6 +111,8 @@ FACTS = {
     "indexer": "heads head_dim top_k context",
     "moe": "hidden experts local_experts ranks top_k groups top_groups softmax sigmoid bias "
     "normalize fp8",
+    "hyper_connection": "streams hidden",
+    "engram": "streams hidden",
     "sampler": "vocab",
 }
 
@@ -181,6 +183,7 @@ def test_deepseek_v3_has_its_known_shapes(layers, tp):
     assert model.of("linear", "rows") == {16384}
     assert model.of("grouped_linear", "rows") == {8 * 16384}
     assert model.of("norm", "cols residual") == {(7168, 0), (7168, 1), (1536, 0), (512, 0)}
+    assert model.of("norm", "fp8") == {1}
     assert model.of("quantize", "cols") >= model.of("linear", "k", fp8=1)
     assert model.of("moe", "groups top_groups sigmoid bias normalize") == {(8, 4, 1, 1, 1)}
     assert model.of("latent_attention", "heads head_dim value_dim top_k context") == {
@@ -404,6 +407,13 @@ def test_hybrids_are_split_among_ranks(layers):
     ]
     model = layers(TINY | {"model_type": "nemotron-nas", "block_configs": blocks})
     assert (model.of("attention", "kv_heads"), model.of("swiglu", "cols")) == ({2}, {512, 1024})
+
+
+def test_residual_streams_and_engram(layers):
+    v4 = {"model_type": "deepseek_v4", "dtype": "bf16"}
+    assert layers(v4).of("hyper_connection", "streams hidden") == {(4, 4096)}
+    assert not layers(v4 | {"engram_layer_ids": []}).of("engram", "streams")
+    assert layers(v4 | {"engram_layer_ids": [1, 14], "hc_mult": 2}).of("engram", "streams") == {2}
 
 
 def test_the_layers_that_no_kind_covers_are_named(stoker):
