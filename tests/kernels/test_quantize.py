@@ -101,3 +101,58 @@ def test_a_nan_or_infinity_shows_in_its_scale_alone(run, scale_dtype, out_dtype,
 def test_a_layout_that_cannot_be_is_refused(run, values, message):
     with pytest.raises(stoker.InputError, match=message):
         run.runtime.layout("quantize", **values)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale_dtype", "out_dtype"), [("f8e4m3", "f32", "bf16"), ("f4e2m1", "f8e8m0", "f32")]
+)
+def test_dequantize_multiplies_each_block_by_its_scale(run, dtype, scale_dtype, out_dtype):
+    for rows, cols, block_rows, block_cols in [
+        (5, 7168, 1, 128),
+        (131, 262, 128, 128),
+        (2, 4114, 1, 16),
+        (3, 9000, 2, 0),
+        (2, 6000, 1, 2048),
+        (0, 64, 1, 32),
+    ]:
+        blocks = {"block_rows": block_rows, "block_cols": block_cols}
+        x, scales = expected(varied(rows, cols, "f32"), dtype, scale_dtype, **blocks)
+        codes = np.stack([x & 15, x >> 4], -1).reshape(rows, cols) if dtype == "f4e2m1" else x
+        factors = scales.astype("f4").repeat(block_rows, 0).repeat(block_cols or cols, 1)
+        wanted = codes.view(FORMATS[dtype]).astype("f4") * factors[:rows, :cols]
+        for given in (x, misaligned(x)):
+            y = unwritten((rows, cols + 8), out_dtype)
+            run("dequantize", given, scales, y[:, :cols], **blocks)
+            assert_same_bits(y[:, :cols], wanted.astype(y.dtype))
+            assert np.isnan(y[:, cols:]).all()
+
+
+def check_fused(run, name, inputs, shape, scale_dtype, **named):
+    """The bytes are those that quantizing the unfused result gives."""
+    plain = unwritten(shape, inputs[0].dtype)
+    run(name, *inputs, y=plain, **{key: tensor.copy() for key, tensor in named.items()})
+    wanted_y, wanted_scales = expected(plain, "f8e4m3", scale_dtype)
+    y, scales = unwritten(shape, "f8e4m3"), unwritten(wanted_scales.shape, scale_dtype)
+    run(name, *inputs, y=y, scales=scales, **named)
+    assert_same_bits(scales, wanted_scales)
+    assert_same_bits(y, wanted_y)
+
+
+def test_swiglu_casts_to_fp8(run):
+    for rows, cols in [(37, 384), (2, 4224), (0, 128)]:
+        for x in (varied(rows, 2 * cols, "bf16"), misaligned(normal((rows, 2 * cols), "bf16"))):
+            check_fused(run, "swiglu", [x], (rows, cols), "f32")
+    with pytest.raises(stoker.InputError, match="multiple of 128"):
+        run("swiglu", normal((1, 16)), y=unwritten((1, 8), "f8e4m3"), scales=normal((1, 0)))
+
+
+def test_rmsnorm_casts_to_fp8(run):
+    x, w = varied(7, 7168, "bf16"), normal(7168, "bf16")
+    check_fused(run, "rmsnorm", [x, w], x.shape, "f8e8m0", residual=varied(7, 7168, "bf16"))
+    # A row that is misaligned, that fits in no buffer, and that ends within a warp. Its squares
+    # have the same sum in any order.
+    x, w = misaligned(np.round(4 * normal((2, 7808)))), normal(7808)
+    check_fused(run, "rmsnorm", [x, w], x.shape, "f32")
+    y, scales = x.view(DTYPES["f8e4m3"])[:, :7808], unwritten((2, 61), "f32")
+    with pytest.raises(stoker.InputError, match="overlaps"):
+        run("rmsnorm", x, w, y, scales=scales)

@@ -114,7 +114,7 @@ def test_templates_lists_the_sound_ones_and_describes_one(stoker, fill):
     assert "broken/template.json" in result.stderr
     assert [arg["name"] for arg in stoker.json("templates", "fill")["args"]] == ["y"]
     assert (
-        "out tensor dtype[*batches, rows, cols], strided" in stoker("templates", "rmsnorm").stdout
+        "inout tensor dtype[*batches, rows, cols], strided" in stoker("templates", "rmsnorm").stdout
     )
     assert "did you mean 'rmsnorm'" in stoker.error("templates", "rmsnrom")
 

@@ -3,15 +3,16 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include <stoker/narrow.cuh>
+#include <stoker/block_scale.cuh>
+#include <stoker/dependent_launch.cuh>
 #include <stoker/pack.cuh>
 #include <stoker/reduce.cuh>
 
 namespace stoker {
 
 // What a thread does to its packs of 32 bytes. Without kWhole, they are loaded and stored by single
-// elements. Scale is float, or uint8_t for e8m0.
-template <typename T, typename Format, typename Scale, bool kPowerOfTwo, bool kWhole>
+// elements. Scale is a BlockScale.
+template <typename T, typename Scale, bool kWhole>
 struct Quantizer {
   static constexpr int kSize = 32 / sizeof(T);
   using Input = Loaded<T, kSize>;
@@ -20,39 +21,26 @@ struct Quantizer {
     return load_up_to<kSize, kWhole>(x + row * x_stride + col, cols - col);
   }
 
-  // Magnitudes are compared by their bits, which puts a NaN above every number.
   __device__ __forceinline__ static unsigned largest(const Input& pack, unsigned so_far = 0) {
-    const Pack<float, kSize> values = pack_cast<float>(pack.unpack());
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) {
-      so_far = max(so_far, __float_as_uint(values.values[i]) & 0x7fffffffU);
-    }
-    return so_far;
+    return largest_bits(pack_cast<float>(pack.unpack()), so_far);
   }
 
-  // Returns what to multiply the block by.
-  __device__ __forceinline__ float set_scale(uint64_t block, unsigned largest, bool writes) const {
-    const float magnitude = __uint_as_float(max(largest, __float_as_uint(kLeastBlockMaximum)));
-    float scale = __fdiv_rn(magnitude, Format::kLargest);
-    const unsigned exponent = encode_e8m0(scale);
-    if constexpr (kPowerOfTwo) scale = __uint_as_float(exponent << 23);
-    if (writes) scales[block] = sizeof(Scale) == 1 ? Scale(exponent) : Scale(scale);
-    return __frcp_rn(scale);
+  __device__ __forceinline__ Scale set_scale(uint64_t block, unsigned largest, bool writes) const {
+    const Scale scale(largest);
+    if (writes) scales[block] = scale.stored();
+    return scale;
   }
 
   __device__ __forceinline__ void store(uint64_t row, unsigned col, const Input& pack,
-                                        float factor) const {
-    constexpr int kPerByte = 8 / Format::kBits;
-    Pack<float, kSize> values = pack_cast<float>(pack.unpack());
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) values.values[i] = __fmul_rn(values.values[i], factor);
-    store_up_to<kWhole>(y + (row * cols + col) / kPerByte, encode<Format>(values),
-                        (cols - col) / kPerByte);
+                                        const Scale& scale) const {
+    constexpr int kPerByte = 8 / Scale::Format::kBits;
+    store_up_to<kWhole>(y + (row * cols + col) / kPerByte,
+                        scale.codes_of(pack_cast<float>(pack.unpack())), (cols - col) / kPerByte);
   }
 
   const T* x;
   uint8_t* y;
-  Scale* scales;
+  typename Scale::Stored* scales;
   unsigned rows;
   unsigned cols;
   int64_t x_stride;
@@ -119,9 +107,9 @@ __device__ __forceinline__ void quantize_large_block(const Q& q,
   for_own_packs([&](int slot, uint64_t row, unsigned col) {
     largest = Q::largest(kHold ? held[slot] : q.load(row, col), largest);
   });
-  const float factor = q.set_scale(blockIdx.x, block_max(largest, partial), threadIdx.x == 0);
+  const auto scale = q.set_scale(blockIdx.x, block_max(largest, partial), threadIdx.x == 0);
   for_own_packs([&](int slot, uint64_t row, unsigned col) {
-    q.store(row, col, kHold ? held[slot] : q.load(row, col), factor);
+    q.store(row, col, kHold ? held[slot] : q.load(row, col), scale);
   });
 }
 
@@ -134,8 +122,9 @@ __global__ void __launch_bounds__(kThreads)
     quantize(const T* __restrict__ x, uint8_t* __restrict__ y, Scale* __restrict__ scales,
              unsigned rows, unsigned cols, int64_t x_stride) {
   using namespace stoker;
-  using Whole = Quantizer<T, Format, Scale, kPowerOfTwo, true>;
-  using Ragged = Quantizer<T, Format, Scale, kPowerOfTwo, false>;
+  using Whole = Quantizer<T, BlockScale<Format, Scale, kPowerOfTwo>, true>;
+  using Ragged = Quantizer<T, BlockScale<Format, Scale, kPowerOfTwo>, false>;
+  follow_predecessor();
   const bool is_whole = (cols | x_stride) % Whole::kSize == 0 &&
                         aligned_for<typename Whole::Input>(x) &&
                         aligned_for<Codes<Format, Whole::kSize>>(y);

@@ -3,6 +3,8 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <stoker/block_scale.cuh>
+#include <stoker/dependent_launch.cuh>
 #include <stoker/pack.cuh>
 
 namespace stoker {
@@ -19,8 +21,9 @@ __device__ __forceinline__ T gated(float gate, float up, float limit) {
 
 // The packs of all rows are numbered in one run, so narrow rows fill a block as well as wide ones.
 // Each thread takes two, and loads both before it uses either.
-template <typename T, int kThreads, int kSize, bool kWhole>
-__device__ __forceinline__ void gate_packs(const T* gate, const T* up, T* y, float limit,
+template <typename Output, int kThreads, int kSize, bool kWhole, typename T>
+__device__ __forceinline__ void gate_packs(const T* gate, const T* up, typename Output::Element* y,
+                                           typename Output::Scales scales, float limit,
                                            unsigned rows, unsigned cols, int64_t gate_stride,
                                            int64_t up_stride, int64_t y_stride) {
   constexpr int kSteps = 2;
@@ -48,30 +51,36 @@ __device__ __forceinline__ void gate_packs(const T* gate, const T* up, T* y, flo
     Pack<T, kSize> result;
 #pragma unroll
     for (int i = 0; i < kSize; ++i) result.values[i] = gated<T>(g.values[i], u.values[i], limit);
-    store_up_to<kWhole>(y + row[step] * y_stride + col[step], result, cols - col[step]);
+    Output::template store<kWhole>(y + row[step] * y_stride + col[step], scales,
+                                   row[step] * cols + col[step], result, cols - col[step]);
   }
 }
 
 }  // namespace stoker
 
-// y = silu(gate) * up. Without `up`, each row of x holds the gate and then up.
-template <typename T, int kThreads>
+// y = silu(gate) * up. Without `up`, each row of x holds the gate and then up. Unless Scale is
+// void, y is FP8.
+template <typename T, int kThreads, typename Scale = void, bool kPowerOfTwo = false>
 __global__ void __launch_bounds__(kThreads)
-    swiglu(const T* x, const T* up, T* y, float limit, unsigned rows, unsigned cols,
-           int64_t x_stride, int64_t up_stride, int64_t y_stride) {
+    swiglu(const T* x, const T* up, void* out, Scale* scales, float limit, unsigned rows,
+           unsigned cols, int64_t x_stride, int64_t up_stride, int64_t y_stride) {
   using namespace stoker;
+  using Output = RowOutput<T, Scale, kPowerOfTwo>;
+  using Element = typename Output::Element;
   constexpr int kSize = 16 / sizeof(T);
+  follow_predecessor();
+  auto* y = static_cast<Element*>(out);
   if (up == nullptr) {
     up = x + cols;
     up_stride = x_stride;
   }
   if (limit == 0) limit = __uint_as_float(0x7f800000);
-  if ((cols | x_stride | up_stride | y_stride) % kSize == 0 &&
-      aligned_for<Pack<T, kSize>>(x, up, y)) {
-    gate_packs<T, kThreads, kSize, true>(x, up, y, limit, rows, cols, x_stride, up_stride,
-                                         y_stride);
+  if ((cols | x_stride | up_stride | y_stride) % kSize == 0 && aligned_for<Pack<T, kSize>>(x, up) &&
+      aligned_for<Pack<Element, kSize>>(y)) {
+    gate_packs<Output, kThreads, kSize, true>(x, up, y, scales, limit, rows, cols, x_stride,
+                                              up_stride, y_stride);
   } else {
-    gate_packs<T, kThreads, kSize, false>(x, up, y, limit, rows, cols, x_stride, up_stride,
-                                          y_stride);
+    gate_packs<Output, kThreads, kSize, false>(x, up, y, scales, limit, rows, cols, x_stride,
+                                               up_stride, y_stride);
   }
 }

@@ -87,7 +87,7 @@ def test_a_wrong_tensor_is_named(rmsnorm, wrap):
         ((x, crooked, y), "'w' is not aligned"),
         ((x.reshape([1] * 7 + [3, 8]), w, y), "'x' has 9 dimensions"),
         ((x, w), "'y' is missing"),
-        ((x, w, y, y, y), "argument 5 of 5"),
+        ((x, w, y, y, y, y), "argument 6 of 6"),
     ]:
         with refused(message):
             rmsnorm(*map(wrap, arguments))

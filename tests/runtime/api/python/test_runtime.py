@@ -38,7 +38,7 @@ def test_a_runtime_describes_the_machine_and_its_templates():
     assert "rmsnorm" in runtime.template_names()
     assert (
         runtime.template("rmsnorm").info.args["y"].description
-        == "out tensor dtype[*batches, rows, cols], strided"
+        == "out tensor (has_scales ? f8e4m3 : dtype)[*batches, rows, cols], strided"
     )
     assert runtime.layout("rmsnorm", cols=4).tensors[2] == stoker.TensorSpec(
         "y", "f32", (8, 4), "out"

@@ -61,9 +61,9 @@ TEST_CASE("rmsnorm works in place on rows that fill UB, and on longer and ragged
     const std::uint32_t rows = 5;
     const Norm norm(rows, cols, 0);
     std::string x = pack(dtype, norm.x);
-    void* const no_residual = nullptr;
+    void* const absent = nullptr;  // The residual, and the scales.
     strict_kernel(target, "rmsnorm", {{"dtype", dtype}, {"cols", cols}})
-        .launch({.grid = {2}}, x.data(), pack(dtype, norm.w).data(), x.data(), no_residual, 0.0F,
+        .launch({.grid = {2}}, x.data(), pack(dtype, norm.w).data(), x.data(), absent, absent, 0.0F,
                 rows, static_cast<std::uint32_t>(cols), 1U, cols, cols, cols, cols, cols, cols);
     CHECK_NUMBERS(unpack(dtype, x), norm.y, tolerance(dtype));
   };
