@@ -109,4 +109,18 @@ __device__ __forceinline__ Pack<To, kSize> pack_cast(const Pack<From, kSize>& pa
   return result;
 }
 
+template <int kSize>
+__device__ __forceinline__ void add_times(Pack<float, kSize>& sum, float factor,
+                                          const Pack<float, kSize>& term) {
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) sum.values[i] += factor * term.values[i];
+}
+
+template <int kSize>
+__device__ __forceinline__ void add_dot(float& sum, const Pack<float, kSize>& a,
+                                        const Pack<float, kSize>& b) {
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) sum += a.values[i] * b.values[i];
+}
+
 }  // namespace stoker

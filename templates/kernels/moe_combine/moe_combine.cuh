@@ -3,6 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <stoker/dependent_launch.cuh>
 #include <stoker/pack.cuh>
 
 namespace stoker {
@@ -35,9 +36,7 @@ __device__ __forceinline__ void combine_pack(const T* __restrict__ x,
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
       if (row[k] >= rows) continue;
-      const auto term = pack_cast<float>(packs[k].unpack());
-#pragma unroll
-      for (int i = 0; i < kSize; ++i) sum.values[i] += weight[k] * term.values[i];
+      add_times(sum, weight[k], pack_cast<float>(packs[k].unpack()));
     }
   }
   store_up_to<kWhole>(y, pack_cast<T>(sum), left);
@@ -53,6 +52,7 @@ __global__ void __launch_bounds__(kThreads)
                 unsigned top_k, unsigned rows, unsigned hidden) {
   using namespace stoker;
   constexpr int kSize = 16 / sizeof(T);
+  follow_predecessor();
   const unsigned packs = (hidden + kSize - 1) / kSize;
   const uint64_t pack = uint64_t{blockIdx.x} * kThreads + threadIdx.x;
   const uint64_t token = pack / packs;
