@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stoker/dependent_launch.cuh>
 #include <stoker/dtypes.cuh>
 #include <stoker/pack.cuh>
 
@@ -21,6 +22,7 @@ template <typename T>
 __global__ void embedding(const T* table, const int32_t* ids, T* y, int32_t first_id, uint32_t,
                           uint32_t vocab, uint32_t cols) {
   constexpr int kSize = 16 / sizeof(T);
+  stoker::follow_predecessor();
   const int64_t row = int64_t{ids[blockIdx.x]} - first_id;
   const T* from = row >= 0 && row < vocab ? table + row * cols : nullptr;
   T* to = y + uint64_t{blockIdx.x} * cols;

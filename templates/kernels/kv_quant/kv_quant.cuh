@@ -3,6 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <stoker/dependent_launch.cuh>
 #include <stoker/kv_record.hpp>
 #include <stoker/narrow.cuh>
 #include <stoker/pack.cuh>
@@ -19,6 +20,7 @@ __global__ void __launch_bounds__(128)
   constexpr int kSize = Record::kDim / kWarpSize;
   constexpr int kLanesInGroup = Record::kGroup / kSize;
 
+  follow_predecessor();
   const size_t token =
       static_cast<size_t>(blockIdx.x) * (blockDim.x / kWarpSize) + threadIdx.x / kWarpSize;
   if (token >= tokens) return;

@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 
+#include <stoker/dependent_launch.cuh>
 #include <stoker/pack.cuh>
 #include <stoker/reduce.cuh>
 
@@ -238,6 +239,7 @@ __global__ void __launch_bounds__(kThreads)
                  unsigned experts, unsigned pass) {
   using namespace stoker;
   extern __shared__ int dispatch_scratch[];
+  follow_predecessor();
   const Dispatch<Index> d{expert_ids,  row_experts,   slot_rows, expert_counts, expert_starts,
                           rank_counts, token_in_rank, workspace, alignment,     first_expert,
                           ranks,       rows,          tokens,    top_k,         experts};

@@ -4,6 +4,7 @@
 #include <cuda_fp16.h>
 #include <stdint.h>
 
+#include <stoker/dependent_launch.cuh>
 #include <stoker/reduce.cuh>
 
 #include "routing.hpp"
@@ -116,6 +117,7 @@ __global__ void __launch_bounds__(kThreads, 1)
              unsigned tokens) {
   using namespace stoker;
   constexpr int kEach = (R::kExperts + kWarpSize - 1) / kWarpSize;
+  follow_predecessor();
   const unsigned lane = threadIdx.x % kWarpSize;
   const uint64_t token = uint64_t{blockIdx.x} * (kThreads / kWarpSize) + threadIdx.x / kWarpSize;
   if (token >= tokens) return;

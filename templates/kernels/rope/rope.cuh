@@ -3,6 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <stoker/dependent_launch.cuh>
 #include <stoker/pack.cuh>
 
 namespace stoker {
@@ -91,6 +92,7 @@ __global__ void __launch_bounds__(kThreads)
   constexpr int kSize = pack_size<T>(kInterleaved ? kRotary : kRotary / 2);
   constexpr int kPairs = kInterleaved ? kSize / 2 : kSize;
 
+  follow_predecessor();
   const auto position = static_cast<uint64_t>(positions[blockIdx.x]);
   if (position >= max_positions) return;
   const int half = (kRotary != 0 ? kRotary : rotary_dim) / 2;
