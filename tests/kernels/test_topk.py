@@ -13,15 +13,16 @@ def best_columns(row, k, by_value):
     return columns if by_value else np.sort(columns)
 
 
-def check(run, x, k, lengths=None, **values):
-    found, indices = unwritten((len(x), k), x.dtype), np.full((len(x), k), -7, np.int32)
+def check(run, x, k, lengths=None, index_dtype=np.int32, **values):
+    found, indices = unwritten((len(x), k), x.dtype), np.full((len(x), k), -7, index_dtype)
+    offsets = values.get("offsets", [0] * len(x))
     optional = [] if lengths is None else [np.array(lengths, np.int32)]
     run("topk", x, found, indices, *optional, **values)
     for i, row in enumerate(x):
         row = row if lengths is None else row[: max(lengths[i], 0)]
         columns = best_columns(row, k, values.get("sorted", True))
         missing = k - len(columns)
-        np.testing.assert_array_equal(indices[i], [*columns, *[-1] * missing])
+        np.testing.assert_array_equal(indices[i], [*(columns + offsets[i]), *[-1] * missing])
         expected = np.array([*row[columns].astype(np.float64), *[-np.inf] * missing])
         actual = found[i].astype(np.float64)
         np.testing.assert_array_equal(actual, expected)
@@ -78,6 +79,24 @@ def test_a_row_ends_at_its_length(run, by_value):
         row[max(length, 0) :] = np.nan
     check(run, x, 512, lengths, sorted=by_value)
     check(run, normal((2, 5)), 8, [5, 3], sorted=by_value)
+
+
+@pytest.mark.parametrize(("index_dtype", "offset"), [(np.int32, -9), (np.int64, 1 << 40)])
+@pytest.mark.parametrize("splits", [1, 3])
+def test_each_row_has_an_offset_for_its_indices(run, index_dtype, offset, splits):
+    x, offsets = normal((4, 2500), "bf16"), np.array([0, offset, 5, 7], index_dtype)
+    for k, by_value in [(1, True), (50, False)]:
+        values = {"offsets": offsets, "sorted": by_value, "splits": splits}
+        check(run, x, k, [2500, 2500, 20, 0], index_dtype, **values)
+    check(run, x, 9, index_dtype=index_dtype, splits=splits)
+
+
+@pytest.mark.parametrize(("splits", "k", "capacity"), [(2, 7, 2048), (16, 300, 600), (64, 40, 80)])
+def test_blocks_that_share_a_row_find_the_same(cuda, splits, k, capacity):
+    rising = np.arange(20001, dtype=np.float32)
+    special = np.where(rising % 997 == 0, np.nan, -np.inf)
+    x = np.stack([normal(20001), rising, rising % 3, special, rising]).astype(DTYPES["bf16"])
+    check(cuda, x, k, [20001] * 4 + [37], splits=splits, capacity=capacity, threads=64)
 
 
 def test_no_rows_and_no_columns(run):

@@ -32,7 +32,7 @@ __device__ __forceinline__ float value_of(Rank rank) {
   return __uint_as_float(key >> 31 != 0 ? key & 0x7fffffffU : ~key);
 }
 
-// Every thread of the block has one, and calls all but offer() together with the others.
+// Every thread of the block has one, and makes each call together with the others.
 class Candidates {
  public:
   static constexpr int kDigitBits = 8;
@@ -56,16 +56,19 @@ class Candidates {
   // Enough candidates reach this rank, so nothing below it is needed.
   __device__ __forceinline__ Rank floor() const { return floor_; }
 
-  // False if there is no room.
-  __device__ __forceinline__ bool offer(Rank rank) {
-    if (rank < floor_) return true;
-    const int slot = atomicAdd(&shared_.count, 1);
-    if (slot < capacity_) ranks_[slot] = rank;
-    return slot < capacity_;
+  __device__ __forceinline__ Rank operator[](int slot) const { return ranks_[slot]; }
+
+  // Takes rank_at(i) for each bit i of this thread's `pending`, and prunes whenever it is full.
+  template <typename RankAt>
+  __device__ __forceinline__ void offer_all(uint32_t pending, int k, RankAt rank_at) {
+    while (true) {
+      while (pending != 0 && offer(rank_at(__ffs(pending) - 1))) pending &= pending - 1;
+      if (__syncthreads_or(pending != 0) == 0) return;
+      prune(k, (capacity_ - k) / 16);
+    }
   }
 
-  // Keeps the best k, and up to `spare` more if that saves a pass. Returns how many are left. A
-  // barrier must come between the last offer and this.
+  // Keeps the best k, and up to `spare` more if that saves a pass. Returns how many are left.
   __device__ __forceinline__ int prune(int k, int spare) {
     const int count = min(shared_.count, capacity_);
     if (count <= k + spare) return count;
@@ -120,6 +123,14 @@ class Candidates {
   }
 
  private:
+  // False if there is no room.
+  __device__ __forceinline__ bool offer(Rank rank) {
+    if (rank < floor_) return true;
+    const int slot = atomicAdd(&shared_.count, 1);
+    if (slot < capacity_) ranks_[slot] = rank;
+    return slot < capacity_;
+  }
+
   // One warp walks the histogram from the top to its `wanted`-th entry, and clears it.
   __device__ __forceinline__ void find_digit(int wanted) {
     constexpr int kPerLane = kDigits / kWarpSize;

@@ -3,6 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <stoker/dependent_launch.cuh>
 #include <stoker/pack.cuh>
 
 #include "candidates.cuh"
@@ -72,47 +73,92 @@ class RowShare {
   uint4 words_[kLoads] = {};  // As packs, 16-bit elements would take a register each.
 };
 
+// Writes the best k of the candidates as the result of this block's row.
+template <typename T, typename Index>
+__device__ __forceinline__ void write_best(Candidates& candidates, const T* row, T* values,
+                                           Index* indices, const Index* offsets, unsigned k,
+                                           bool sorted) {
+  const unsigned found = candidates.prune(k, 0);
+  candidates.sort(found, sorted ? ~Rank{0} : kColumnMask);
+  const uint64_t offset = offsets != nullptr ? offsets[blockIdx.x] : 0;
+  const size_t first = static_cast<size_t>(blockIdx.x) * k;
+  for (unsigned i = threadIdx.x; i < k; i += blockDim.x) {
+    const int column = i < found ? column_of(candidates[i]) : 0;
+    indices[first + i] = i < found ? static_cast<Index>(column + offset) : -1;
+    values[first + i] = i < found ? row[column] : T(__uint_as_float(0xff800000U));
+  }
+}
+
 }  // namespace stoker
 
-// One block streams each row once. It keeps the few elements that beat the k-th best so far, and
-// finds a new k-th best whenever they fill its shared memory.
-template <typename T>
+// A block streams its part of a row once. It keeps the few elements that beat the k-th best so far,
+// and finds a new k-th best whenever they fill its shared memory. Where the blocks along y share a
+// row, each leaves a shortlist of k ranks for topk_merge, filled up with zeros.
+template <typename T, typename Index>
 __global__ void __launch_bounds__(1024)
-    topk(const T* __restrict__ x, T* __restrict__ values, int* __restrict__ indices,
-         const int* __restrict__ lengths, unsigned /*rows*/, unsigned cols, unsigned k,
-         unsigned sorted, unsigned capacity) {
+    topk(const T* x, T* values, Index* indices, const int* lengths, const Index* offsets,
+         stoker::Rank* shortlists, unsigned /*rows*/, unsigned cols, unsigned k, unsigned sorted,
+         unsigned capacity) {
   using namespace stoker;
   extern __shared__ Rank topk_ranks[];
   __shared__ Candidates::Shared shared;
+  follow_predecessor();
 
   const T* row = x + static_cast<size_t>(blockIdx.x) * cols;
-  const unsigned given = lengths != nullptr ? max(lengths[blockIdx.x], 0) : cols;
-  RowShare<T> share(row, min(given, cols));
+  const unsigned length =
+      lengths != nullptr ? min(unsigned(max(lengths[blockIdx.x], 0)), cols) : cols;
+  const unsigned part = (length + gridDim.y - 1) / gridDim.y;
+  const unsigned start = min(blockIdx.y * part, length);
+  RowShare<T> share(row + start, min(part, length - start));
   share.load(0);
   Candidates candidates(shared, topk_ranks, capacity);
 
   const int chunks = share.chunks();
   for (int chunk = 0; chunk < chunks; ++chunk) {
     // What only equals the floor's value loses to the earlier columns that set it.
-    uint32_t pending = share.above(chunk, value_of(candidates.floor()));
+    const uint32_t passed = share.above(chunk, value_of(candidates.floor()));
     share.load(chunk + 1);
-    while (true) {
-      // These are read again from the cache, because registers cannot be indexed.
-      for (; pending != 0; pending &= pending - 1) {
-        const int column = share.column(chunk, __ffs(pending) - 1);
-        if (!candidates.offer(rank_of(static_cast<float>(row[column]), column))) break;
-      }
-      if (__syncthreads_or(pending != 0) == 0) break;
-      candidates.prune(k, (capacity - k) / 16);
-    }
+    // These are read again from the cache, because registers cannot be indexed.
+    candidates.offer_all(passed, k, [&](int element) {
+      const int column = start + share.column(chunk, element);
+      return rank_of(static_cast<float>(row[column]), column);
+    });
   }
 
+  if (gridDim.y == 1) return write_best(candidates, row, values, indices, offsets, k, sorted != 0);
   const unsigned found = candidates.prune(k, 0);
-  candidates.sort(found, sorted != 0 ? ~Rank{0} : kColumnMask);
-  const size_t first = static_cast<size_t>(blockIdx.x) * k;
-  for (unsigned i = threadIdx.x; i < k; i += blockDim.x) {
-    const int column = i < found ? column_of(topk_ranks[i]) : -1;
-    indices[first + i] = column;
-    values[first + i] = i < found ? row[column] : T(__uint_as_float(0xff800000U));
+  Rank* shortlist = shortlists + (blockIdx.x * gridDim.y + blockIdx.y) * k;
+  for (unsigned i = threadIdx.x; i < k; i += blockDim.x)
+    shortlist[i] = i < found ? candidates[i] : 0;
+}
+
+// One block selects among the shortlists of each row.
+template <typename T, typename Index>
+__global__ void __launch_bounds__(1024)
+    topk_merge(const T* x, T* values, Index* indices, const Index* offsets,
+               stoker::Rank* shortlists, unsigned cols, unsigned k, unsigned sorted,
+               unsigned capacity, unsigned splits) {
+  using namespace stoker;
+  constexpr int kLoads = 8;
+  extern __shared__ Rank topk_ranks[];
+  __shared__ Candidates::Shared shared;
+  follow_predecessor();
+
+  const unsigned count = splits * k;
+  shortlists += blockIdx.x * count;
+  Candidates candidates(shared, topk_ranks, capacity);
+  for (unsigned first = 0; first < count; first += kLoads * blockDim.x) {
+    const auto rank_at = [&](int load) {
+      const unsigned place = first + load * blockDim.x + threadIdx.x;
+      return place < count ? shortlists[place] : 0;
+    };
+    uint32_t passed = 0;
+#pragma unroll
+    for (int load = 0; load < kLoads; ++load) {
+      passed |= (rank_at(load) >= max(candidates.floor(), Rank{1}) ? 1U : 0U) << load;
+    }
+    candidates.offer_all(passed, k, rank_at);
   }
+  write_best(candidates, x + static_cast<size_t>(blockIdx.x) * cols, values, indices, offsets, k,
+             sorted != 0);
 }
