@@ -72,3 +72,31 @@ def assert_same_bits(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     bits = f"u{actual.itemsize}"
     np.testing.assert_array_equal(actual.view(bits), expected.view(bits))
+
+
+@dataclass
+class Attention:
+    y: np.ndarray
+    lse: np.ndarray
+    magnitude: np.ndarray  # The weighted sum of the values' sizes.
+    largest_score: float
+
+    def check(self, y, lse=None, *, rounds_weights=True):
+        # A score's error becomes a relative one in its weight. Tensor cores also round each weight.
+        steps = 8 * max(self.largest_score, 1)
+        rounding = float(ml_dtypes.finfo(y.dtype).eps) * 2**22 * rounds_weights
+        assert_close(y, self.y, magnitude=self.magnitude, f32_steps=steps + rounding)
+        if lse is not None:
+            np.testing.assert_allclose(lse, self.lse, rtol=0, atol=steps * 2.0**-22)
+
+
+def attention_of(q, k, v, seen, scale=0):
+    """With grouped queries, in f64. `seen` is [tokens, keys], and a token with none gets zeros."""
+    k, v = (np.repeat(x.astype("f8"), q.shape[1] // k.shape[1], 1) for x in (k, v))
+    scores = np.einsum("thd,khd->thk", q.astype("f8"), k) * (scale or q.shape[2] ** -0.5)
+    weights = np.exp(scores) * seen[:, None]
+    totals = weights.sum(2)
+    weights /= np.where(totals == 0, 1, totals)[..., None]
+    y, magnitude = (np.einsum("thk,khd->thd", weights, x) for x in (v, np.abs(v)))
+    with np.errstate(divide="ignore"):
+        return Attention(y, np.log(totals), magnitude, np.abs(scores).max(initial=0))
