@@ -5,18 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
-import numpy as np
+import torch
 from huggingface_hub import snapshot_download
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from numpy.typing import NDArray
-from safetensors.numpy import load_file
+from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
-
-Array = NDArray[Any]
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
 
 class UnsupportedModel(ValueError):
@@ -44,9 +40,10 @@ class Checkpoint:
         self.config = _read_config(self._json("config.json"))
         self.tokenizer = Tokenizer.from_file(str(self.directory / "tokenizer.json"))
 
-    def weights(self, dtype: str) -> dict[str, Array]:
+    def weights(self, dtype: str, device: torch.device) -> dict[str, torch.Tensor]:
+        """Copies, since a tensor within a file need not be aligned."""
         return {
-            name: weight.astype(DTYPES[dtype])
+            name: weight.to(device, DTYPES[dtype], copy=True)
             for file in sorted(self.directory.glob("*.safetensors"))
             for name, weight in load_file(file).items()
         }

@@ -12,7 +12,7 @@ import tokenizers
 import torch
 import transformers
 from checkpoint import DEFAULT_MODEL, Checkpoint
-from engine import MAX_TOKENS, Llama
+from engine import MAX_TOKENS, Llama, torch_device
 
 import stoker
 
@@ -55,20 +55,21 @@ def timed(generate: Callable[[list[int]], list[int]], prompt: list[int]) -> tupl
 
 def compare(checkpoint: Checkpoint, store: Path, prompts: list[str]) -> None:
     prewarm = ["stoker", "prewarm", "--model", str(checkpoint.directory / "config.json")]
-    options = ["--dtype", "f32", "--max-tokens", str(MAX_TOKENS), "--target", "host"]
+    options = ["--dtype", "f32", "--max-tokens", str(MAX_TOKENS)]
     subprocess.run([*prewarm, *options, "--cache-dir", str(store)], check=True)
-    runtime = stoker.Runtime(settings={"TARGET": "host", "CACHE_DIR": store, "ON_MISS": "error"})
-    llama = Llama(runtime, checkpoint.config, checkpoint.weights("f32"))
+    runtime = stoker.Runtime(settings={"CACHE_DIR": store, "ON_MISS": "error"})
+    device = torch_device(runtime)
+    llama = Llama(runtime, checkpoint.config, checkpoint.weights("f32", device))
     model = transformers.AutoModelForCausalLM.from_pretrained(
         checkpoint.directory, dtype=torch.float32
-    )
+    ).to(device)
     model.generation_config.eos_token_id = None
 
     def ours(prompt: list[int]) -> list[int]:
         return list(llama.generate(prompt, NEW_TOKENS))
 
     def theirs(prompt: list[int]) -> list[int]:
-        ids = torch.tensor([prompt])
+        ids = torch.tensor([prompt], device=device)
         mask = torch.ones_like(ids)
         result = model.generate(
             ids, attention_mask=mask, max_new_tokens=NEW_TOKENS, do_sample=False

@@ -1,11 +1,11 @@
-"""Answers a prompt with a Llama whose arithmetic is Stoker's kernels, on the CPU."""
+"""Answers a prompt with a Llama whose arithmetic is Stoker's kernels."""
 
 import argparse
 import sys
 from itertools import takewhile
 
 from checkpoint import DEFAULT_MODEL, DTYPES, Checkpoint
-from engine import Llama
+from engine import Llama, torch_device
 from tokenizers.decoders import DecodeStream
 
 import stoker
@@ -19,9 +19,10 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=64, help="the most to generate")
     options = parser.parse_args()
 
-    runtime = stoker.Runtime(defaults={"TARGET": "host"})
+    runtime = stoker.Runtime()
     checkpoint = Checkpoint(options.model)
-    llama = Llama(runtime, checkpoint.config, checkpoint.weights(options.dtype))
+    weights = checkpoint.weights(options.dtype, torch_device(runtime))
+    llama = Llama(runtime, checkpoint.config, weights)
     tokens = llama.generate(checkpoint.encode(options.prompt), options.tokens)
     stream = DecodeStream(skip_special_tokens=True)
     for token in takewhile(lambda token: token not in checkpoint.config.end_tokens, tokens):
