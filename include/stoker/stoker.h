@@ -215,6 +215,7 @@ stoker_status stoker_probe(stoker_runtime* runtime, stoker_fit* fit, char** prob
 
 typedef struct stoker_device stoker_device;
 typedef struct stoker_memory stoker_memory;
+typedef struct stoker_peer_memory stoker_peer_memory;
 
 typedef struct stoker_device_info {
   size_t size;
@@ -243,6 +244,19 @@ stoker_status stoker_copy_out(stoker_device* device, void* to_host, const void* 
                               size_t bytes);
 /* This copy is asynchronous, on the default stream. */
 stoker_status stoker_copy_within(stoker_device* device, void* to, const void* from, size_t bytes);
+
+/* Memory through which the ranks of one machine exchange tensors; see <stoker/peer_memory.hpp>. A
+   call passes it as a tensor of `bytes` u8 at its address. */
+stoker_status stoker_peer_memory_create(stoker_device* device, size_t bytes,
+                                        stoker_peer_memory** peers);
+/* The handle lives as long as `peers`, and has the same size on every rank. */
+stoker_status stoker_peer_memory_handle(const stoker_peer_memory* peers, const void** handle,
+                                        size_t* bytes);
+/* `handles` has those of all ranks, one after the other. */
+stoker_status stoker_peer_memory_connect(stoker_peer_memory* peers, const void* handles,
+                                         size_t ranks);
+void* stoker_peer_memory_address(const stoker_peer_memory* peers);
+void stoker_peer_memory_destroy(stoker_peer_memory* peers);
 
 /* The median time of what `work` launches on the default stream, by the device's own events. A
  * warm-up comes first, and each run finds the L2 cache cold. A failure of `work` ends the call. */

@@ -6,6 +6,7 @@
 #include <stoker/error.hpp>
 #include <stoker/future.hpp>
 #include <stoker/kernel.hpp>
+#include <stoker/peer_memory.hpp>
 #include <stoker/runtime.hpp>
 #include <stoker/store.hpp>
 #include <stoker/tuning.hpp>

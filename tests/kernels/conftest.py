@@ -19,7 +19,7 @@ def strict_templates(tmp_path_factory):
     for path in directory.glob("*/template.json"):
         text = re.sub(r"device\.(vector|cube)_cores", "3", path.read_text())
         manual = '"ascend": {"flags": ["--cce-auto-sync=off"],'
-        assert '"ascend": {' in text
+        assert '"ascend": {' in text or ".asc" not in text
         path.write_text(text.replace('"ascend": {', manual))
     return directory
 

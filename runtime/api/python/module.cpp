@@ -9,6 +9,7 @@
 
 #include "runtime/api/python/artifacts.hpp"
 #include "runtime/api/python/callables.hpp"
+#include "runtime/api/python/peer_memory.hpp"
 #include "runtime/api/python/records.hpp"
 #include "templates/manifest/directory.hpp"
 
@@ -290,6 +291,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // A daemon thread may hold a kernel to the end.
   nb::register_exception_translator(translate);
   bind_artifacts(module);
+  bind_peer_memory(module);
   bind_callables(module);
   bind_session(module);
   module.def("version", [] { return std::string(stoker::version()); });

@@ -87,6 +87,12 @@ using DeviceHandle = int;
 using DeviceAddress = unsigned long long;
 using Handle = void*;  // A context, library, kernel, function, stream or event.
 
+struct IpcHandle {
+  char bytes[64];
+};
+// With this flag, opening another device's memory also gives this one access to it.
+constexpr unsigned kEnablePeerAccess = 1;
+
 using GetProcAddress = Status (*)(const char*, void**, int, std::uint64_t, int*);
 // With this flag the null stream is the legacy one, whatever the embedder was compiled with.
 inline constexpr std::uint64_t kLegacyStreamFunctions = 1;
@@ -120,6 +126,9 @@ inline constexpr std::uint64_t kLegacyStreamFunctions = 1;
     const std::uint64_t*, const std::uint32_t*, const std::uint32_t*, int, int, int, int)         \
   X(cuMemAlloc, 3020, DeviceAddress*, std::size_t)                                                \
   X(cuMemFree, 3020, DeviceAddress)                                                               \
+  X(cuIpcGetMemHandle, 4010, IpcHandle*, DeviceAddress)                                           \
+  X(cuIpcOpenMemHandle, 11000, DeviceAddress*, IpcHandle, unsigned)                               \
+  X(cuIpcCloseMemHandle, 4010, DeviceAddress)                                                     \
   X(cuMemcpyHtoD, 3020, DeviceAddress, const void*, std::size_t)                                  \
   X(cuMemcpyDtoH, 3020, void*, DeviceAddress, std::size_t)                                        \
   X(cuMemcpyDtoDAsync, 3020, DeviceAddress, DeviceAddress, std::size_t, Handle)                   \

@@ -133,11 +133,31 @@ class CudaDriver final : public Driver {
   }
 
   void release(int device, void* memory) noexcept override {
-    try {
-      const Visit visit(gpu(device));
-      api_.cuMemFree(address_of(memory));
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a driver that has ended has freed it.
-    }
+    give_back(device, api_.cuMemFree, memory);
+  }
+
+  DeviceMemory allocate_shared(int device, std::size_t bytes, std::string& handle) override {
+    // The driver shares whole blocks of 2 MiB, so no other allocation may lie in the last one.
+    constexpr std::size_t kBlock = 2 << 20;
+    DeviceMemory memory(allocate(device, std::max(bytes, (bytes + kBlock - 1) / kBlock * kBlock)),
+                        [this, device](void* address) { release(device, address); });
+    const Visit visit(gpu(device));
+    IpcHandle own{};
+    api_.check(api_.cuIpcGetMemHandle(&own, address_of(memory.get())), "share device memory");
+    handle.assign(own.bytes, sizeof(own.bytes));
+    return memory;
+  }
+
+  DeviceMemory open_shared(int device, std::size_t /*bytes*/, std::string_view handle) override {
+    IpcHandle theirs{};
+    if (handle.size() != sizeof(theirs)) throw InputError("a handle of peer memory is damaged");
+    handle.copy(theirs.bytes, sizeof(theirs.bytes));
+    const Visit visit(gpu(device));
+    DeviceAddress address = 0;
+    api_.check(api_.cuIpcOpenMemHandle(&address, theirs, kEnablePeerAccess),
+               "open another rank's peer memory");
+    return {reinterpret_cast<void*>(address),
+            [this, device](void* memory) { give_back(device, api_.cuIpcCloseMemHandle, memory); }};
   }
 
   void copy_in(int device, void* to, const void* from, std::size_t bytes) override {
@@ -188,6 +208,14 @@ class CudaDriver final : public Driver {
 
  private:
   const Gpu& gpu(int device) const { return *gpus_.at(device); }
+
+  void give_back(int device, Status (*function)(DeviceAddress), void* memory) const noexcept {
+    try {
+      const Visit visit(gpu(device));
+      function(address_of(memory));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a driver that has ended has freed it.
+    }
+  }
 
   Handle load_library(std::string_view binary, const KernelInfo& kernel) const {
     const std::string action = "load the binary of " + kernel.symbol;

@@ -1,8 +1,11 @@
 // The stand-in's functions. Stoker reaches them through cuGetProcAddress, at a version that has
 // their signature. Only those that other programs call are also exported by name.
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 
 #include "tests/doubles/cuda/state.hpp"
 
@@ -206,6 +209,37 @@ int cuMemFree(void* address) {
   return guarded(__func__, [&](State& s) -> int {
     if (s.current() == nullptr) return kInvalidContext;
     if (const int status = s.check_unsafe_call()) return status;
+    return s.memory.release(address) ? kSuccess : kInvalidValue;
+  });
+}
+
+// The bytes are not shared, since no kernel runs here to exchange them.
+struct IpcHandle {
+  pid_t owner;
+  void* address;
+  char unused[48];
+};
+
+int cuIpcGetMemHandle(IpcHandle* handle, void* address) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr) return kInvalidContext;
+    if (s.memory.find(address, 1) == nullptr) return kInvalidValue;
+    return give(handle, IpcHandle{::getpid(), address, {}});
+  });
+}
+
+int cuIpcOpenMemHandle(void** address, IpcHandle handle, unsigned flags) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr || handle.owner == ::getpid()) return kInvalidContext;
+    if (flags != 1 || !std::filesystem::exists("/proc/" + std::to_string(handle.owner)))
+      return kInvalidValue;
+    return give(address, s.memory.allocate(1));
+  });
+}
+
+int cuIpcCloseMemHandle(void* address) {
+  return guarded(__func__, [&](State& s) -> int {
+    if (s.current() == nullptr) return kInvalidContext;
     return s.memory.release(address) ? kSuccess : kInvalidValue;
   });
 }
@@ -513,6 +547,9 @@ STAND_IN_EXPORT int cuGetProcAddress_v2(const char* name, void** address, int ve
       ENTRY(cuTensorMapEncodeTiled, 12000),
       ENTRY(cuMemAlloc, 3020),
       ENTRY(cuMemFree, 3020),
+      ENTRY(cuIpcGetMemHandle, 4010),
+      ENTRY(cuIpcOpenMemHandle, 11000),
+      ENTRY(cuIpcCloseMemHandle, 4010),
       ENTRY(cuMemcpyHtoD, 3020),
       ENTRY(cuMemcpyDtoH, 3020),
       ENTRY(cuMemcpyDtoDAsync, 3020),

@@ -21,6 +21,7 @@ from stoker.errors import (
     Timeout,
     ToolchainError,
 )
+from stoker.peer_memory import PeerMemory
 from stoker.records import (
     ArgumentInfo,
     BackendStatus,
@@ -80,6 +81,7 @@ __all__ = [
     "KernelInfo",
     "Miss",
     "MissError",
+    "PeerMemory",
     "PrewarmProgress",
     "PrewarmReport",
     "RemoteStatus",

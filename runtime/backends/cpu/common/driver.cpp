@@ -16,6 +16,7 @@
 #include "runtime/backends/cpu/common/bounds.hpp"
 #include "runtime/backends/cpu/common/flavour.hpp"
 #include "runtime/backends/cpu/common/pool.hpp"
+#include "runtime/backends/cpu/common/shared_memory.hpp"
 #include "runtime/backends/cpu/common/shared_object.hpp"
 #include "runtime/backends/cpu/cuda/scheduler.hpp"
 
@@ -168,6 +169,12 @@ class CpuDriver final : public Driver {
   void release(int /*device*/, void* memory) noexcept override {
     machine_->allocations.remove(memory);
     ::operator delete(memory, kAlignment);
+  }
+  DeviceMemory allocate_shared(int /*device*/, std::size_t bytes, std::string& handle) override {
+    return make_shared_memory(bytes, handle);
+  }
+  DeviceMemory open_shared(int /*device*/, std::size_t bytes, std::string_view handle) override {
+    return open_shared_memory(bytes, handle);
   }
   void copy_in(int /*device*/, void* to, const void* from, std::size_t bytes) override {
     if (bytes != 0) std::memcpy(to, from, bytes);

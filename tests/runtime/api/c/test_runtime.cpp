@@ -118,6 +118,22 @@ TEST_CASE("devices and their memory") {
   CHECK_REFUSED(stoker_copy_out(device, back, nullptr, 1), "source is null");
   CHECK_REFUSED(stoker_copy_in(device, nullptr, back, 1), "destination is null");
   REQUIRE_OK(stoker_copy_in(device, nullptr, nullptr, 0));
+
+  std::array<Owned<stoker_peer_memory, stoker_peer_memory_destroy>, 2> ranks;
+  std::string handles;
+  CHECK_REFUSED(stoker_peer_memory_create(device, 1, ranks[0].out()), "at least 512 bytes");
+  for (auto& rank : ranks) {
+    const void* handle = nullptr;
+    size_t bytes = 0;
+    REQUIRE_OK(stoker_peer_memory_create(device, 1024, rank.out()));
+    REQUIRE_OK(stoker_peer_memory_handle(rank, &handle, &bytes));
+    handles.append(static_cast<const char*>(handle), bytes);
+  }
+  CHECK_REFUSED(stoker_peer_memory_connect(ranks[1], handles.data(), 1), "own handle");
+  REQUIRE_OK(stoker_peer_memory_connect(ranks[1], handles.data(), 2));
+  // The memory starts with the address at which it has mapped that of rank 0.
+  static_cast<char*>(stoker_peer_memory_address(ranks[0]))[1000] = 'x';
+  CHECK((*static_cast<char**>(stoker_peer_memory_address(ranks[1])))[1000] == 'x');
 }
 
 TEST_CASE("null is refused by name, and destroyed without harm") {

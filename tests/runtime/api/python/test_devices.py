@@ -121,3 +121,23 @@ def test_a_plan_without_targets_is_for_the_callers_device(python):
         STAND_IN_CUDA_DEVICES="a100,h100",
     )
     assert result.stdout == "sm_90a\n"
+
+
+def test_peer_memory_is_shared_through_cuda_ipc(launches):
+    program = """
+    import subprocess, sys
+    runtime = stoker.default_runtime()
+    own, second = (stoker.PeerMemory(runtime, 4096, device=1) for _ in range(2))
+    assert own.__dlpack_device__() == (2, 1)
+    with pytest.raises(stoker.DriverError, match="rank 1 is running, as another process"):
+        own.connect([own.handle, second.handle])
+    code = "import stoker; peers = stoker.PeerMemory(stoker.Runtime(), 4096)"
+    code += "; print(peers.handle.hex()); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    other = subprocess.Popen([sys.executable, "-u", "-c", code], text=True, **pipes)
+    own.connect([bytes.fromhex(other.stdout.readline()), own.handle])
+    x, y = (Foreign(np.zeros(shape, "f4"), (2, 1)) for shape in [(2, 3, 8), (3, 8)])
+    stoker.template("moe_combine_ranks")(x, Foreign(np.zeros((2, 3, 1), "i4"), (2, 1)), own, y)
+    other.communicate("done")
+    """
+    assert launches(program) == [1, 1, 1]

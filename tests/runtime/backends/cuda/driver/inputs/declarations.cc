@@ -60,6 +60,7 @@ SAME(CaptureMode::relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
 SAME(LaunchAttribute::Id::cooperative, CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
 SAME(LaunchAttribute::Id::cluster, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
 SAME(LaunchAttribute::Id::dependent, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+SAME(kEnablePeerAccess, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 SAME(kLegacyStreamFunctions, CU_GET_PROC_ADDRESS_LEGACY_STREAM);
 
 SAME(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
