@@ -1,4 +1,4 @@
-"""The machine code of the kernels on Hopper's pipeline, at the sizes of DeepSeek's models."""
+"""The machine code of the kernels on Hopper's pipeline, and of those that start early."""
 
 import re
 import subprocess
@@ -34,11 +34,15 @@ def runtime(shared_store):
     return runtime
 
 
+def code_of(binary, directory):
+    (directory / "kernel.cubin").write_bytes(binary.data)
+    return subprocess.check_output([NVDISASM, "-c", directory / "kernel.cubin"], text=True)
+
+
 @pytest.mark.parametrize(("name", "values", "wanted"), KERNELS)
 def test_it_has_the_intended_instructions(runtime, tmp_path, name, values, wanted):
     binary = runtime.compile(name, target="sm_90a", **values, **PIPELINE)
-    (tmp_path / "kernel.cubin").write_bytes(binary.data)
-    code = subprocess.check_output([NVDISASM, "-c", tmp_path / "kernel.cubin"], text=True)
+    code = code_of(binary, tmp_path)
 
     # A tile load, a wait at an mbarrier, and both halves of a dependent launch.
     for instruction in ["UTMALDG", "SYNCS.PHASECHK", "ACQBULK", "PREEXIT", *wanted]:
@@ -50,3 +54,15 @@ def test_it_has_the_intended_instructions(runtime, tmp_path, name, values, wante
     # setmaxnreg waits for ever unless the block starts with all the registers that it hands out.
     assert "USETMAXREG" not in code or binary.kernels[0].registers == 168
     assert not re.search("serialized|injected|setmaxnreg", binary.log)
+
+
+@pytest.mark.parametrize(
+    "name", ["embedding", "kv_quant", "moe_combine", "moe_gate", "quantize", "rmsnorm", "rope"]
+)
+def test_no_load_comes_before_the_wait_of_a_dependent_launch(shared_store, tmp_path, name):
+    """These have __restrict__ inputs, whose loads a compiler is free to move."""
+    runtime = stoker.Runtime(settings={"CACHE_DIR": shared_store})
+    code = code_of(
+        runtime.compile(name, target="sm_90a", **runtime.template(name).info.example), tmp_path
+    )
+    assert code.index("ACQBULK") < code.index("LDG")

@@ -9,6 +9,7 @@ if [[ ${1-} == --light ]]; then
   ascend=(-k "test_tilelang or test_topk_gate or test_cast_back")
 else
   need_engines
+  need_wheels tile-kernels --ignore-requires-python
   need_whole_engine vllm
   need_whole_engine sglang
   build release stoker-bisheng stoker_check stand_in_cann

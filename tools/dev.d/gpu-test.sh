@@ -68,6 +68,7 @@ part_builtins() { check pytest_file builtins; }
 part_python() {
   check pytest_file tensors
   check pytest_file serving
+  check pytest_file operators
 }
 part_deepgemm() { check pytest_file deepgemm; }
 part_calls() { check pytest_file calls; }

@@ -4,6 +4,7 @@ As a program it launches them all, for compute-sanitizer: cases.py full|small
 """
 
 import json
+import math
 import os
 import re
 import sys
@@ -71,11 +72,24 @@ def group_layout(v):
 def indices(spec, v):
     """An input that is not any random number. Some of the indices are -1, which is masked."""
     rules = {
+        "block_table": lambda: (
+            torch.randperm(math.prod(spec.shape), device=DEVICE).view(spec.shape) % v.pages
+        ),
+        "query_starts": lambda: (
+            torch.arange(v.sequences + 1, device=DEVICE) * v.tokens // v.sequences
+        ),
+        "lengths": lambda: v.max_pages * v.page_size - integers(0, 10, *spec.shape),
+        "multipliers": lambda: integers(0, 2**62, *spec.shape, dtype=torch.int64),
+        "sizes": lambda: integers(10**5, 10**6, *spec.shape),
+        "offsets": lambda: integers(0, 10**6, *spec.shape),
+        "peers": lambda: integers(0, 1, *spec.shape, dtype=torch.uint8),
+        "x": lambda: integers(0, 256, *spec.shape),
+        "x_ids": lambda: integers(-8, 1, *spec.shape),
         "layout": lambda: group_layout(v),
         "starts": lambda: integers(0, 100, v.tokens),
         "ends": lambda: integers(v.width // 2, v.width + 1, v.tokens),
         "b": lambda: integers(0, 256, *spec.shape),
-        "ids": lambda: integers(-1, v.vocab, v.tokens),
+        "ids": lambda: integers(-1, getattr(v, "vocab", 129280), *spec.shape),
         "expert_ids": lambda: integers(-1, v.experts, *spec.shape),
         "slot_rows": lambda: integers(-1, v.rows, *spec.shape),
         "slots": lambda: torch.randperm(v.pages * v.page_size, device=DEVICE)[: v.tokens],
@@ -101,6 +115,8 @@ def make_tensor(spec, v):
         return integers(124, 128, *spec.shape, dtype=torch.uint8).view(dtype)
     if spec.name.endswith("scales"):
         return torch.rand(spec.shape, device=DEVICE) + 0.25
+    if spec.name == "w" and len(spec.shape) == 2:  # A projection keeps the size of its input.
+        return machine.random(*spec.shape) / spec.shape[1] ** 0.5
     if dtype.is_floating_point:
         return machine.random(*spec.shape, dtype=dtype)
     return indices(spec, v).to(dtype)

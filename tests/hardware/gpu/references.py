@@ -79,12 +79,24 @@ def indexer_logits(v, t, before):
         assert_near(t.logits[part], logits.masked_fill(~seen, -torch.inf), NARROW)
 
 
+def normalized(x, eps):
+    return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps)
+
+
+def assert_rows(v, t, expected):
+    """The result of a row kernel, which may have cast it to FP8."""
+    if not v.has_scales:
+        return assert_near(t.y, expected)
+    assert_near(t.scales, expected.abs().unflatten(1, (-1, 128)).amax(2) / 448, 2.0**-8)
+    assert_near(t.y, expected / spread(t.scales, expected.shape, 1, 128), 2.0**-16)
+
+
 def rmsnorm(v, t, before):
     x = t.x.float()
     if v.has_residual:
         assert torch.equal(t.residual, (x + before.residual.float()).to(t.x.dtype))
         x = t.residual.float()
-    assert_near(t.y, x * torch.rsqrt(x.square().mean(1, keepdim=True) + v.eps) * t.w.float())
+    assert_rows(v, t, normalized(x, v.eps) * t.w.float())
 
 
 def rope(v, t, before):
@@ -102,7 +114,7 @@ def rope(v, t, before):
 
 def swiglu(v, t, before):
     gate, up = t.x.float().chunk(2, 1)
-    assert_near(t.y, torch.nn.functional.silu(gate) * up)
+    assert_rows(v, t, torch.nn.functional.silu(gate) * up)
 
 
 def assert_rounded(codes, dtype, exact):
@@ -128,6 +140,46 @@ def quantize(v, t, before):
     else:
         assert_near(scales, least, 2.0**-22)
     assert_rounded(t.y, v.out_dtype, x / spread(scales, x.shape, *block))
+
+
+def dequantize(v, t, before):
+    x = decode(t.x, v.dtype)
+    assert torch.equal(
+        t.y, (x * spread(numbers(t.scales), x.shape, v.block_rows, v.block_cols)).to(t.y.dtype)
+    )
+
+
+def mhc_pre(v, t, before):
+    x, sizes = t.residual.float(), [v.streams, v.streams, v.streams**2]
+    logits = normalized(x.flatten(1), v.norm_eps) @ t.w.T
+    logits = logits * t.gains.repeat_interleave(torch.tensor(sizes, device=DEVICE)) + t.bias
+    pre, post, mix = logits.split(sizes, 1)
+    mix = mix.unflatten(1, (v.streams, -1)).softmax(2) + v.eps
+    for axis in [1, *[2, 1] * (v.rounds - 1)]:
+        mix = mix / (mix.sum(axis, keepdim=True) + v.eps)
+    assert_near(t.y, ((pre.sigmoid() + v.eps)[..., None] * x).sum(1))
+    assert_near(t.post, v.post_factor * post.sigmoid())
+    assert_near(t.mix, mix)
+
+
+def mhc_post(v, t, before):
+    assert_near(t.y, t.mix.mT @ t.residual.float() + t.post[..., None] * t.x.float()[:, None])
+
+
+def engram_hash(v, t, before):
+    products = t.ids * t.multipliers[:, None]
+    hashes, rows = products[..., 0], []
+    for i in range(1, v.ngram):
+        hashes = hashes ^ products[..., i]
+        rows.append(hashes[..., None] % t.sizes[:, None, i - 1])
+    assert torch.equal(t.rows.long(), torch.cat(rows, 2) + t.offsets[:, None])
+
+
+def engram_gate(v, t, before):
+    x, (keys, value) = t.x.float(), t.kv.float().split([v.streams, 1], 1)
+    products = normalized(x, v.eps) * t.x_weights * normalized(keys, v.eps) * t.k_weights
+    scores = products.sum(2, keepdim=True) / v.hidden**0.5
+    assert_near(t.y, x + (scores.sign() * scores.abs().clamp(min=v.least).sqrt()).sigmoid() * value)
 
 
 def split_records(records):
@@ -177,7 +229,31 @@ def attention(v, t, before):
     scores = torch.einsum("thd,chd->thc", t.q.float(), k) / v.head_dim**0.5
     later = torch.arange(v.context, device=DEVICE) > t.positions[:, None, None]
     weights = scores.masked_fill(later, -torch.inf).softmax(2)
-    assert_near(t.y, torch.einsum("thc,chd->thd", weights, values), 2.0**-11)
+    assert_near(
+        t.y, torch.einsum("thc,chd->thd", weights, values), NARROW if v.tile_rows else 2.0**-11
+    )
+
+
+def paged_attention(v, t, before):
+    starts = t.query_starts.tolist()
+    for pages, length, start, end in zip(
+        t.block_table.long(), t.lengths.tolist(), starts, starts[1:], strict=False
+    ):
+        k = t.k_cache[pages].flatten(0, 1)[:length].float()
+        values = (
+            t.v_cache[pages].flatten(0, 1)[:length].float()
+            if v.has_v_cache
+            else k[..., : v.value_dim]
+        )
+        q = t.q[start:end].float().unflatten(1, (v.kv_heads, -1))
+        scores = torch.einsum("thgd,chd->thgc", q, k) / v.head_dim**0.5
+        if v.causal:
+            last = torch.arange(length - len(q), length, device=DEVICE)[:, None, None, None]
+            scores = scores.masked_fill(torch.arange(length, device=DEVICE) > last, -torch.inf)
+        y = torch.einsum("thgc,chd->thgd", scores.softmax(3), values)
+        assert_near(t.y[start:end], y.flatten(1, 2), 2.0**-11 if v.dtype == "f32" else 2 * NARROW)
+        if v.has_lse:
+            assert_near(t.lse[start:end], scores.logsumexp(3).flatten(1), 2.0**-11)
 
 
 def moe_gate(v, t, before):
@@ -222,11 +298,22 @@ def moe_combine(v, t, before):
     assert_near(t.y, sum(terms))
 
 
+def moe_dispatch_ranks(v, t, before):
+    kept = t.expert_ids >= 0
+    assert torch.equal(t.y_ids[0], t.expert_ids)
+    assert torch.equal(t.y_weights[0], t.weights * kept)
+    assert torch.equal(t.y[0][kept.any(1)], t.x[kept.any(1)])
+
+
+def moe_combine_ranks(v, t, before):
+    assert torch.equal(t.y, t.x[0] * (t.x_ids[0] >= 0).any(1, keepdim=True))
+
+
 def topk(v, t, before):
     indices = t.x.float().sort(dim=1, descending=True, stable=True).indices[:, : v.k]
     if not v.sorted:
         indices = indices.sort(1).values
-    assert torch.equal(t.indices.long(), indices)
+    assert torch.equal(t.indices.long(), indices + (t.offsets[:, None] if v.has_offsets else 0))
     assert torch.equal(t.values, t.x.gather(1, indices))
 
 
