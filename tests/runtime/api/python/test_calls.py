@@ -87,7 +87,6 @@ def test_a_wrong_tensor_is_named(rmsnorm, wrap):
         ((x, crooked, y), "'w' is not aligned"),
         ((x.reshape([1] * 7 + [3, 8]), w, y), "'x' has 9 dimensions"),
         ((x, w), "'y' is missing"),
-        ((x, w, y, y, y, y), "argument 6 of 6"),
     ]:
         with refused(message):
             rmsnorm(*map(wrap, arguments))
@@ -132,6 +131,7 @@ def test_other_wrong_arguments_are_named(rmsnorm):
         ((x, Foreign(w, (2, 0)), y), {}, "'w' is in a device's memory"),
         ((x, Foreign(w, (10, 0)), y), {}, "'w' is on a device of DLPack type 10"),
         ((x, w, y), {"w": w}, "'w' is given twice"),
+        ((x, w, y, None, None, y), {}, "argument 6 of 6"),
         ((x,), {"y": y}, "'w' is missing"),
         ((x, w, y), {"eps": []}, "'eps' is a list"),
         ((x, w, y), {"epps": 1}, "'eps'"),
