@@ -367,3 +367,23 @@ def test_a_prewarm_that_cannot_write_where_it_was_told_fails(stoker, fill):
         assert failure["kernel"] == "fill value=2"
         assert "it is not in STOKER_JIT_CACHE_DIR" in failure["message"]
         assert "Not a directory" in failure["message"]
+
+
+def test_an_items_facts_are_its_own_and_their_copies_are_limited(stoker):
+    stoker.write("t/k.cuh", "template <int> __global__ void k() {}")
+    params = {"n": {"type": "int", "default": "device.a"}}
+    stoker.write(
+        "t/template.json", {"params": params, "cuda": {"source": "k.cuh", "entry": "k<{{n}}>"}}
+    )
+    own, plain = {"template": "./t", "device": {"a": 2}}, {"template": "./t"}
+
+    def check(**plan):
+        file = stoker.write("plan.json", {"targets": ["host"], **plan})
+        return stoker("prewarm", file, "--check", status=1)
+
+    missing = check(device={"a": 1}, kernels=[own, plain]).stdout
+    assert "t n=2" in missing
+    assert "t n=1" in missing
+    assert "device.a" in check(kernels=[own, plain]).stderr
+    many = plain | {"device": {f"f{i}": i for i in range(1001)}, "with": [{}] * 1000}
+    assert "over the limit of 1000000 facts" in check(kernels=[many]).stderr

@@ -76,8 +76,9 @@ TEST_CASE_FIXTURE(MapFixture,
   CHECK_CONTAINS(problem(tensor(0, 40), 64), "no more than its swizzle");
   CHECK_CONTAINS(problem(tensor(0, 40), 512), "'tile' in its box is 512");
 
-  Runtime on_cpu(options({{"BACKEND", "host"}}));
-  CHECK_CONTAINS(error_of<InputError>([&] { map_of(on_cpu, tensor(0, 40)); }), "sm_90 or later");
+  driver.reset({{"a100"}});
+  Runtime older(options());
+  CHECK_CONTAINS(error_of<InputError>([&] { map_of(older, tensor(0, 40)); }), "sm_90 or later");
 }
 
 }  // namespace
