@@ -3,7 +3,9 @@ target_link_libraries(stoker_action PUBLIC stoker_settings)
 
 # The observer's library is loaded into compilers, so it needs nothing but libc and has no
 # sanitizer. It travels inside libstoker as bytes.
-add_library(stoker_observer MODULE preload/library.cpp)
+add_library(stoker_observer MODULE preload/library.cpp preload/standby.cpp)
+# The first undefines macros before it includes anything.
+set_target_properties(stoker_observer PROPERTIES UNITY_BUILD OFF)
 target_include_directories(stoker_observer PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(stoker_observer PRIVATE
   -fno-sanitize=all -fno-exceptions -fno-rtti -fno-lto -fno-delete-null-pointer-checks

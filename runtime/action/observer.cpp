@@ -6,14 +6,15 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include <stoker/error.hpp>
 
 #include "base/embedded.hpp"
 #include "base/text.hpp"
 #include "runtime/action/preload/event.hpp"
+#include "runtime/action/preload/protocol.hpp"
 #include "runtime/action/scratch.hpp"
+#include "runtime/action/standby/broker.hpp"
 
 namespace stoker {
 // The library of preload/, which the build embeds.
@@ -32,7 +33,7 @@ class Watch {
   explicit Watch(const fs::path& scratch)
       : directory_(scratch, kWorkPrefix), in_use_(mark_in_use(directory_.path())) {
     write_file(log(), "");
-    const std::string_view bytes = observer_files().front().bytes;
+    const std::string_view bytes = observer_library();
     struct statvfs status{};
     if (::statvfs(scratch.c_str(), &status) != 0 || (status.f_flag & ST_NOEXEC) == 0) {
       write_file(library(), bytes);
@@ -47,6 +48,7 @@ class Watch {
     }
   }
 
+  const fs::path& directory() const { return directory_.path(); }
   std::string library() const { return directory_ / "observer.so"; }
   std::string log() const { return directory_ / "log"; }
 
@@ -127,14 +129,10 @@ std::string read_log(std::string_view log, const Process& process, const Watch& 
   // never reports, and the programs that it starts come unannounced.
   std::map<std::string, int, std::less<>> expected;
   bool has_started = false;
-  while (log.size() >= sizeof(Event)) {
-    Event event{};
-    std::memcpy(&event, log.data(), sizeof(event));
-    log.remove_prefix(sizeof(event));
-    if (std::size_t{event.directory_size} + event.text_size > log.size()) break;
-    const std::string_view directory = log.substr(0, event.directory_size);
-    const std::string text(log.substr(event.directory_size, event.text_size));
-    log.remove_prefix(directory.size() + text.size());
+  while (const auto logged = preload::take_event(log)) {
+    const Event& event = logged->event;
+    const std::string_view directory = logged->directory;
+    const std::string text(logged->text);
 
     if (event.kind == Kind::started) {
       // run_process() starts the command itself, or a shell that does.
@@ -197,8 +195,10 @@ void Observation::rename(const std::string& from, const std::string& to) {
   }
 }
 
+std::string_view observer_library() { return observer_files().front().bytes; }
+
 ProcessResult observe(Process process, const fs::path& scratch, Observation& seen,
-                      const std::function<bool()>& cancelled) {
+                      const std::function<bool()>& cancelled, standby::Options* standbys) {
   std::optional<Watch> watch;
   try {
     watch.emplace(scratch);
@@ -207,7 +207,20 @@ ProcessResult observe(Process process, const fs::path& scratch, Observation& see
     return run_process(process, cancelled);
   }
   add_watch(process.environment, *watch);
+  // A compile that this one is a part of may have named its own broker.
+  take_variable(process.environment, preload::kBrokerVariable);
+  std::optional<standby::Broker> broker;
+  if (standbys != nullptr && standbys->settings.standby_time.count() > 0) {
+    try {
+      broker.emplace(*standbys, watch->directory(), watch->log());
+      process.environment.push_back(
+          fmt::format("{}={}", preload::kBrokerVariable, broker->address()));
+    } catch (const Error& error) {
+      standbys->say(fmt::format("no standby is used: {}", error.what()));
+    }
+  }
   ProcessResult result = run_process(process, cancelled);
+  broker.reset();
   std::string gap;
   try {
     gap = read_log(read_file(watch->log()), process, *watch, seen);

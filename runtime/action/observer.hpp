@@ -13,6 +13,10 @@
 
 namespace stoker::action {
 
+namespace standby {
+struct Options;
+}
+
 // What some commands, and every program that they started, did with files and variables.
 struct Observation {
   struct Access {
@@ -49,7 +53,11 @@ struct Observation {
 // As run_process(), and adds what the process did to `seen`. A library in LD_PRELOAD does the
 // watching; it and its log are kept in a directory below `scratch` meanwhile. Trouble with those is
 // a gap, and the process still runs. ccache is told to stand aside, since a hit would hide inputs.
+// With `standbys`, the front ends that nvcc starts may be answered by standby compilers.
 ProcessResult observe(Process process, const fs::path& scratch, Observation& seen,
-                      const std::function<bool()>& cancelled);
+                      const std::function<bool()>& cancelled, standby::Options* standbys = nullptr);
+
+// The file of that library.
+std::string_view observer_library();
 
 }  // namespace stoker::action

@@ -228,6 +228,7 @@ std::span<const char* const> CompileCommand::keyed_variables() {
 CompileCommand::CompileCommand(const Invocation& call, const fs::path& real_program)
     : compiler(call.compiler) {
   program = real_program;
+  uses_standbys = is_nvcc();
   directory = call.directory;
   environment = call.environment;
   Arguments arguments;

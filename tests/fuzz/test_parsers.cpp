@@ -71,6 +71,7 @@ TEST_CASE("template.json") { check_target(template_target(), 2000); }
 TEST_CASE("JSON and plans") { check_target(plan_target(), 3000); }
 TEST_CASE("PTX") { check_target(ptx_target(), 2000); }
 TEST_CASE("C++ source") { check_target(source_target(), 5000); }
+TEST_CASE("a standby's protocol") { check_target(standby_target(), 1000); }
 TEST_CASE(".npy") { check_target(npy_target(), 3000); }
 TEST_CASE("bundles") { check_target(bundle_target(), 1000); }
 

@@ -9,6 +9,8 @@ namespace stoker::test {
 
 Sandbox::Sandbox() {
   settings["CACHE_DIR"] = directory_ / "cache";
+  // With standbys, the sizes of batches depend on measured times. Their own tests turn them on.
+  settings["STANDBY_TIME"] = "0";
   fs::create_directory(directory_ / "tmp");
   environment["TMPDIR"] = directory_ / "tmp";
   for (const char* name : {"PATH", "CUDA_HOME"}) {

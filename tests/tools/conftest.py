@@ -22,6 +22,8 @@ class Stoker:
         self.directory = directory
         self.env = {name: value for name, value in os.environ.items() if "_JIT_" not in name}
         self.env["STOKER_JIT_CACHE_DIR"] = str(directory / "store")
+        # With standbys, batch sizes depend on measured times. Their own tests turn them on.
+        self.env["STOKER_JIT_STANDBY_TIME"] = "0"
         self.env["TMPDIR"] = str(temporary)  # A failed compile leaves its source there.
         self.env["CUDA_VISIBLE_DEVICES"] = ""
         # A sanitizer's report must not pass for an expected failure.

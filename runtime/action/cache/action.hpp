@@ -61,7 +61,8 @@ class Action {
   fs::path directory;
   TextMap environment;
   std::vector<Root> roots;
-  std::string verbatim;  // The words that the key holds as they are, and that may name files.
+  bool uses_standbys = false;  // Its program is nvcc.
+  std::string verbatim;        // The words that the key holds as they are, and that may name files.
   // As the command spells them. The depfile may be empty.
   std::string output;
   std::string depfile;

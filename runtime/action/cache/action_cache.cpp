@@ -18,6 +18,7 @@
 #include "runtime/action/inputs.hpp"
 #include "runtime/action/job_budget.hpp"
 #include "runtime/action/scratch.hpp"
+#include "runtime/action/standby/options.hpp"
 
 namespace stoker::action {
 namespace {
@@ -320,8 +321,11 @@ ActionResult ActionCache::run_and_store(const Action& action, std::chrono::secon
 
   Observation seen;
   const auto start = std::chrono::steady_clock::now();
-  const ProcessResult ran =
-      observe(process_with(action.arguments_for(scratch.path())), parent, seen, cancelled_);
+  standby::Options standbys{settings_, store_, [&](const std::string& text) {
+                              if (settings_.debug) fmt::print(stderr, "stoker: {}\n", text);
+                            }};
+  const ProcessResult ran = observe(process_with(action.arguments_for(scratch.path())), parent,
+                                    seen, cancelled_, action.uses_standbys ? &standbys : nullptr);
   ActionResult result{
       .status = ran.status,
       .output = ran.output,

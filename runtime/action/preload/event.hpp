@@ -2,6 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string_view>
 
 // What the observer's library and its reader agree on.
 
@@ -43,6 +46,25 @@ struct Event {
   bool is_regular;
   bool by_shell;
 };
+
+struct LoggedEvent {
+  Event event;
+  std::string_view directory;
+  std::string_view text;
+};
+
+// Takes the first event off a log. Unset at its end, and where it is cut short.
+inline std::optional<LoggedEvent> take_event(std::string_view& log) {
+  Event event{};
+  if (log.size() < sizeof(event)) return std::nullopt;
+  std::memcpy(&event, log.data(), sizeof(event));
+  const std::string_view rest = log.substr(sizeof(event));
+  const std::size_t size = std::size_t{event.directory_size} + event.text_size;
+  if (size > rest.size()) return std::nullopt;
+  log = rest.substr(size);
+  return LoggedEvent{event, rest.substr(0, event.directory_size),
+                     rest.substr(event.directory_size, event.text_size)};
+}
 
 // FNV-1a, which needs no library.
 inline constexpr std::uint64_t kEmptySample = 0xcbf29ce484222325;

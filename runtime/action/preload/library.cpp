@@ -21,6 +21,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstdarg>
@@ -31,14 +32,12 @@
 #include <initializer_list>
 
 #include "runtime/action/preload/event.hpp"
+#include "runtime/action/preload/protocol.hpp"
+#include "runtime/action/preload/standby.hpp"
 
 namespace {
 
-using stoker::action::preload::Event;
-using stoker::action::preload::extend_sample;
-using stoker::action::preload::kEmptySample;
-using stoker::action::preload::Kind;
-using stoker::action::preload::kLogVariable;
+using namespace stoker::action::preload;
 
 constexpr char kPreloadVariable[] = "LD_PRELOAD";
 constexpr std::int64_t kSecond = 1'000'000'000;
@@ -86,13 +85,19 @@ int stat_at(int directory, const char* path, void* status, int flags) {
   return static_cast<int>(::syscall(SYS_newfstatat, directory, path, status, flags));
 }
 
+const char* file_name(const char* path) {
+  const char* slash = std::strrchr(path, '/');
+  return slash != nullptr ? slash + 1 : path;
+}
+
+bool is_one_of(const char* name, std::initializer_list<const char*> names) {
+  return std::ranges::any_of(names, [&](const char* one) { return std::strcmp(name, one) == 0; });
+}
+
 bool is_interpreter(const char* program) {
-  const char* slash = std::strrchr(program, '/');
-  const char* name = slash != nullptr ? slash + 1 : program;
-  for (const char* known : {"sh", "dash", "bash", "zsh", "ksh", "busybox"}) {
-    if (std::strcmp(name, known) == 0) return true;
-  }
-  return std::strncmp(name, "python", 6) == 0 || std::strncmp(name, "perl", 4) == 0;
+  const char* name = file_name(program);
+  return is_one_of(name, {"sh", "dash", "bash", "zsh", "ksh", "busybox"}) ||
+         std::strncmp(name, "python", 6) == 0 || std::strncmp(name, "perl", 4) == 0;
 }
 
 // Another library's constructor may call in before this one's has run.
@@ -107,7 +112,10 @@ bool is_watching() {
   return state.log[0] != '\0';
 }
 
-void spoil_log() { ::syscall(SYS_unlinkat, AT_FDCWD, state.log, 0); }
+void spoil_log() {
+  end_if_standby();
+  ::syscall(SYS_unlinkat, AT_FDCWD, state.log, 0);
+}
 
 void append(Event event, const char* directory, const char* text, std::size_t text_size) {
   const int error = errno;
@@ -177,6 +185,7 @@ void note(Kind kind, const char* path, int directory = AT_FDCWD) {
 
 // Returns the mode, which is passed only with some flags.
 mode_t note_open(int directory, const char* path, int flags, va_list rest) {
+  pause_before_opening(path);
   const bool is_unnamed = (flags & O_TMPFILE) == O_TMPFILE;
   const bool reads = (flags & O_ACCMODE) != O_WRONLY && (flags & (O_TRUNC | O_EXCL)) == 0;
   if (!is_unnamed && reads) note(Kind::opened, path, directory);
@@ -216,6 +225,9 @@ __attribute__((constructor)) void on_start(int count, char** arguments) {
   hidden(state.execvpe, "execvpe");
   hidden(state.posix_spawn, "posix_spawn");
   if (!is_watching()) return;
+  const bool is_front_end = is_one_of(file_name(state.program), {"cicc", "cudafe++", "cc1plus"});
+  if (const char* orders = find_variable(environ, kOrdersVariable); orders && is_front_end)
+    become_standby(orders);
   if (Dl_info own{}; ::dladdr(&state, &own) != 0) state.library = own.dli_fname;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const auto* path = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
@@ -234,6 +246,8 @@ __attribute__((constructor)) void on_start(int count, char** arguments) {
     note(Kind::ran, state.program);
   }
   note_libraries();
+  if (const char* broker = find_variable(environ, kBrokerVariable); broker && is_front_end)
+    ask_broker(broker);
 }
 
 // Standing before dlopen() would change whose search path it uses, so plug-ins are noted here.
@@ -312,6 +326,10 @@ int with_array(const char* first, va_list rest, bool has_environment, Start star
 
 }  // namespace
 
+void stoker::action::preload::switch_log(const char* path) {
+  std::strncpy(state.log, path, sizeof(state.log) - 1);
+}
+
 // The names and signatures are libc's.
 // NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses,readability-*)
 #pragma GCC visibility push(default)
@@ -332,11 +350,19 @@ extern "C" {
     return NEXT(openat64)(directory, path, flags, mode);         \
   }
 
+#define WATCH_FOPEN(name)                                     \
+  FILE* name(const char* path, const char* mode) {            \
+    if (FILE* input = open_standby_input(path)) return input; \
+    note_fopen(path, mode);                                   \
+    return NEXT(name)(path, mode);                            \
+  }
+
 // glibc has stat() since 2.33 and __xstat() before, and a program may be built against either.
-#define WATCH_STAT(name, parameters, directory, flags) \
-  int name parameters noexcept {                       \
-    note(Kind::asked, path, directory);                \
-    return stat_at(directory, path, status, flags);    \
+#define WATCH_STAT(name, parameters, directory, flags)    \
+  int name parameters noexcept {                          \
+    const char* file = file_behind(path);                 \
+    if (file == path) note(Kind::asked, path, directory); \
+    return stat_at(directory, file, status, flags);       \
   }
 
 #define WATCH_MKSTEMP(name, parameters, arguments) \
@@ -365,8 +391,8 @@ int __open_2(const char* path, int flags) { return open(path, flags); }
 int __open64_2(const char* path, int flags) { return open(path, flags); }
 int __openat_2(int directory, const char* path, int flags) { return openat(directory, path, flags); }
 int __openat64_2(int directory, const char* path, int flags) { return openat(directory, path, flags); }
-WATCH(FILE*, fopen, (const char* path, const char* mode), (path, mode), note_fopen(path, mode))
-WATCH(FILE*, fopen64, (const char* path, const char* mode), (path, mode), note_fopen(path, mode))
+WATCH_FOPEN(fopen)
+WATCH_FOPEN(fopen64)
 WATCH(FILE*, freopen, (const char* path, const char* mode, FILE* file), (path, mode, file), note_fopen(path, mode))
 WATCH(FILE*, freopen64, (const char* path, const char* mode, FILE* file), (path, mode, file), note_fopen(path, mode))
 
@@ -438,6 +464,15 @@ char* __realpath_chk(const char* path, char* buffer, std::size_t) noexcept {
   return realpath(path, buffer);
 }
 char* canonicalize_file_name(const char* path) noexcept { return realpath(path, nullptr); }
+
+char* getcwd(char* buffer, std::size_t size) noexcept {
+  const char* directory = standby_directory();
+  if (directory == nullptr) return NEXT(getcwd)(buffer, size);
+  if (buffer == nullptr) return ::strdup(directory);
+  if (std::strlen(directory) < size) return std::strcpy(buffer, directory);
+  errno = ERANGE;
+  return nullptr;
+}
 
 char* getenv(const char* name) noexcept { return note_variable(name); }
 char* secure_getenv(const char* name) noexcept { return note_variable(name); }

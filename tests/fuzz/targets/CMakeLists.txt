@@ -30,5 +30,6 @@ if(STOKER_SANITIZE MATCHES fuzzer)
   stoker_fuzzer(ptx stoker_base ${cuda}/ptx_module.cpp ${cuda}/ptx_cutter.cpp ${cuda}/dynamic_shared.cpp
                 runtime/compile/source_text.cpp)
   stoker_fuzzer(source stoker_base ${cuda}/dynamic_shared.cpp runtime/compile/source_text.cpp)
+  stoker_fuzzer(standby stoker_base runtime/action/standby/prefixes.cpp)
   stoker_fuzzer(template stoker_templates)
 endif()

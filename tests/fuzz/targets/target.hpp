@@ -25,6 +25,7 @@ Target npy_target();
 Target plan_target();
 Target ptx_target();
 Target source_target();
+Target standby_target();
 Target template_target();
 
 inline void require(bool holds, const char* property) {
