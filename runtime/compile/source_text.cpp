@@ -169,6 +169,32 @@ std::string canonical_entry(std::string_view entry) {
   return result;
 }
 
+LeadingIncludes leading_includes(std::string_view source) {
+  LeadingIncludes leading;
+  for (std::size_t start = 0, end = 0; (end = source.find('\n', end)) != npos;) {
+    const std::string_view lines = source.substr(start, ++end - start);
+    if (lines.find_first_of("\\\r") != npos || contains(lines,
+                                                        "?"
+                                                        "?/"))
+      break;
+    const std::string text = without_comments(lines);
+    if (text.ends_with("/*")) {  // The comment goes on in later lines.
+      if ((end = source.find("*/", end)) == npos) break;
+      continue;
+    }
+    Cursor cursor(text);
+    if (cursor.take("# include")) {
+      const std::string_view header = cursor.take_until('\n');
+      if (!is_header_name(header) || !cursor.done()) break;
+      leading.directives.append("#include ").append(header).append("\n");
+    } else if (cursor.take("# pragma once"); !cursor.done()) {
+      break;
+    }
+    leading.size = start = end;
+  }
+  return leading;
+}
+
 std::optional<Preamble> reduce_to_preamble(std::string_view source) {
   const std::string text = without_comments(source);
   Preamble preamble;

@@ -16,6 +16,14 @@ std::string without_comments(std::string_view source);
 // One spelling for an entry however it is spaced: "gemm<unsigned int, 64>".
 std::string canonical_entry(std::string_view entry);
 
+struct LeadingIncludes {
+  std::string directives;  // One a line, without comments or spacing.
+  std::size_t size = 0;    // Of the whole lines that they and the comments among them take up.
+};
+
+// The #include lines with which a source starts.
+LeadingIncludes leading_includes(std::string_view source);
+
 struct Preamble {
   std::string text;
   std::string entry;  // The kernel whose address the source takes, if it does.

@@ -99,7 +99,7 @@ std::string checked_symbol(const std::vector<KernelInfo>& kernels, const std::st
 }  // namespace
 
 Translated Stages::translate(const Recipe& recipe, std::span<const std::string> entries,
-                             const std::shared_ptr<FreshnessChecker>& checker,
+                             bool expects_more, const std::shared_ptr<FreshnessChecker>& checker,
                              const ProcessEnv& env) {
   const CompilerIdentity& identity = checker->identity(recipe);
   action::Places places = places_of(recipe, &identity.probe, env.settings);
@@ -110,7 +110,7 @@ Translated Stages::translate(const Recipe& recipe, std::span<const std::string> 
     return identity.toolchain->translate(recipe, entries, identity.probe, dir);
   };
   const bool keeps_directory = identity.toolchain->precompiles_headers() && !entries[0].empty();
-  const Digest key = warm_key(recipe, identity);
+  const Digest key = keeps_directory ? warm_key(recipe, identity) : Digest();
 
   if (auto warm = keeps_directory ? warm_directories_.take(key) : std::nullopt) {
     const auto look = [&] { return stamps_if_fresh(warm->inputs, places, stamps_); };
@@ -127,6 +127,7 @@ Translated Stages::translate(const Recipe& recipe, std::span<const std::string> 
 
   const auto directory = std::make_shared<CompileDir::Directory>(env.settings);
   CompileDir dir(env, recipe, directory);
+  dir.allow_standbys(store_, expects_more);
   Translation translation = translate_in(dir);
   action::Recording recording = dir.inputs(places, stamps_);
   if (keeps_directory && recording.problem.empty())
@@ -136,7 +137,8 @@ Translated Stages::translate(const Recipe& recipe, std::span<const std::string> 
           std::move(translation),
           recording.inputs.serialize(),
           std::move(recording.problem),
-          seconds_since(start)};
+          seconds_since(start),
+          dir.standby_usage()};
 }
 
 Artifact Stages::finish(const Request& request, const Translated& batch,

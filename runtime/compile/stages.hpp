@@ -20,6 +20,7 @@ struct Translated {
   std::string inputs;
   std::string why_not_stored;
   double seconds = 0;
+  action::standby::Usage standby_usage;
 };
 
 // The two steps from recipes to stored binaries. The scheduler decides when and on which thread
@@ -31,9 +32,11 @@ class Stages {
          cache::Cache& store, action::StampCache& stamps)
       : backend_for_(backend_for), log_(log), metrics_(metrics), store_(store), stamps_(stamps) {}
 
-  // Runs the front end on `recipe` for each of `entries`. Throws CompileError.
+  // Runs the front end on `recipe` for each of `entries`. `expects_more` says that other entries
+  // of it are queued. Throws CompileError.
   Translated translate(const Recipe& recipe, std::span<const std::string> entries,
-                       const std::shared_ptr<FreshnessChecker>& checker, const ProcessEnv& env);
+                       bool expects_more, const std::shared_ptr<FreshnessChecker>& checker,
+                       const ProcessEnv& env);
 
   // Makes the binary of one of the batch's parts, and stores it. Throws CompileError.
   Artifact finish(const Request& request, const Translated& batch, const Translation::Part& part,

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <mutex>
+#include <numeric>
 #include <thread>
 #include <unordered_set>
 
@@ -59,7 +60,12 @@ void replay_calls(std::span<const EarlierCall> calls, const PrewarmOptions& opti
 
   std::vector<jits::CompileCommand> commands;
   std::unordered_set<Digest> seen;
-  for (std::size_t i = 0; i < calls.size(); ++i) {
+  // The longest start first, so that none of those ends up running by itself.
+  std::vector<std::size_t> order(calls.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t i) { return calls[i].entry.compile_seconds; });
+  for (const std::size_t i : order) {
     if (is_cancelled()) throw Cancelled();
     const cache::Entry& entry = calls[i].entry;
     try {

@@ -80,6 +80,7 @@ class Nvcc final : public compile::Toolchain {
 
   Command programs() const override { return {nvcc_, host_}; }
   std::size_t batch_limit() const override { return 64; }
+  bool uses_standbys() const override { return settings_.standby_time.count() > 0; }
   bool has_second_stage() const override { return true; }
 
   CompilerInfo probe(const Recipe& recipe, CompileDir& dir) const override {
@@ -121,25 +122,25 @@ class Nvcc final : public compile::Toolchain {
 
   compile::Translation translate(const Recipe& recipe, std::span<const std::string> entries,
                                  const CompilerInfo& probe, CompileDir& dir) const override {
-    std::string text = dir.include_source();
+    std::string slots;
     for (std::size_t i = 0; i < entries.size() && !entries[i].empty(); ++i)
-      text += slot_for(i, entries[i]);
-    dir.write(kMainFile, text);
+      slots += slot_for(i, entries[i]);
 
     Command command = nvcc_command(recipe, dir);
     append(command, dir.include_flags(probe.search_path));
     // Given to the preprocessor, the defines come before cuda_runtime.h, as -D would.
     if (const Command defines = dir.define_flags(); !defines.empty())
       append(command, {"-Xcompiler", join(defines, ",")});
-    append(command, {"-ptx", kMainFile, "-o", "kernel.ptx"});
+    // With --keep, the stages' files have the same names each time, as a standby needs.
+    append(command, {"--keep", "-ptx", kMainFile, "-o", "kernel.ptx"});
     // nvcc ends by having ptxas check the syntax, which each kernel's own ptxas run does again.
     // Asked for its version, ptxas reads nothing. A lone kernel keeps the check, since PTX that
     // cannot even be cut needs ptxas to say what is wrong with it.
-    if (entries.size() > 1) append(command, {"-Xptxas=--version", "--keep"});
+    if (entries.size() > 1) command.emplace_back("-Xptxas=--version");
 
     compile::Translation translation;
     try {
-      translation.log = without_ptxas_version(dir.run_compiler(command));
+      translation.log = without_ptxas_version(dir.run_front_end(command, kMainFile, slots));
     } catch (const CompileError& error) {
       auto suspects = slots_named_in(error.what(), entries.size());
       if (suspects.empty()) throw;
@@ -151,8 +152,7 @@ class Nvcc final : public compile::Toolchain {
                                          : "");
     translation.parts = cut(std::move(ptx), entries, arrays);
     if (auto& part = translation.parts.front(); entries.size() == 1 && part.needs_solo) {
-      dir.write(kMainFile, dir.include_source() + host_address_of(entries.front()));
-      dir.run_compiler(command);
+      dir.run_front_end(command, kMainFile, host_address_of(entries.front()));
       part = {part.symbol, cut(dir.read_output("kernel.ptx"), Command(1), arrays).front().code};
     }
     return translation;

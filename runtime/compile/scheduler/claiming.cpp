@@ -68,11 +68,17 @@ std::size_t Worker::batch_size(const JobQueue::Backlog& backlog) {
   }
   const Request& request = backlog.first->request;
   if (request.recipe.entry.empty()) return 1;
-  const std::size_t limit =
-      toolchain_for(request, backlog.size, *tools_.lookup.checker()).batch_limit();
-  if (backlog.is_urgent) return limit;
-  const std::size_t size = even_batch_size(backlog.size, limit, budget_);
-  return campaign.sharing ? campaign.sharing->batch_size(size, campaign.untried) : size;
+  const auto checker = tools_.lookup.checker();
+  const Toolchain& toolchain = toolchain_for(request, backlog.size, *checker);
+  const std::size_t limit = toolchain.batch_limit();
+  const std::size_t size =
+      toolchain.uses_standbys()
+          ? campaign.sizer(backlog.first->batch_key).next(backlog.size, limit, budget_)
+      : backlog.is_urgent ? limit
+                          : even_batch_size(backlog.size, limit, budget_);
+  return campaign.sharing && !backlog.is_urgent
+             ? campaign.sharing->batch_size(size, campaign.untried)
+             : size;
 }
 
 // A serving image is expected to lack a compiler, so the error names the kernel that needs one.
@@ -91,7 +97,7 @@ const Toolchain& Worker::toolchain_for(const Request& first, std::size_t count,
 // still free.
 void Worker::claim_batch(const Digest& group, const JobQueue::Backlog& backlog, std::size_t size) {
   Campaign& campaign = *backlog.campaign;
-  const Digest gate = batch_key_of(backlog.first->request.recipe);
+  const Digest& gate = backlog.first->batch_key;
   const bool holds_gate = size > 1 && backlog.size > 1 && pass_gate(campaign, gate);
   const auto take = [&](std::size_t count) {
     return own(backlog.is_urgent ? queue_.take_urgent(group, count)
@@ -114,7 +120,8 @@ void Worker::claim_batch(const Digest& group, const JobQueue::Backlog& backlog, 
   }
   if (holds_gate) campaign.claims.release(gate);
   if (error) std::rethrow_exception(error);
-  add_task({std::move(batch)}, false);
+  const bool has_followers = backlog.size > size && !backlog.first->request.recipe.entry.empty();
+  add_task({.jobs = std::move(batch), .has_followers = has_followers}, false);
 }
 
 // Processes fill their batches one at a time, or each would get every other kernel. The gate only

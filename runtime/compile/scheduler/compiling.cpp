@@ -63,10 +63,11 @@ void Worker::translate(const Task& task, const ProcessEnv& env) {
   for (const JobPtr& job : task.jobs) entries.push_back(job->request.recipe.entry);
   std::shared_ptr<const Translated> batch;
   try {
-    batch = run_front_end(task.jobs, entries, env);
+    batch = run_front_end(task, entries, env);
   } catch (const CompileError& error) {
     return narrow(task, error, env);
   }
+  task.jobs.front()->campaign->learn(task.jobs.front()->batch_key, *batch);
   if (task.jobs.size() == 1) return assemble(task.jobs.front(), *batch, 0, env);
 
   // These go ahead of other batches, so that an interruption loses little.
@@ -83,16 +84,18 @@ void Worker::translate(const Task& task, const ProcessEnv& env) {
   }
 }
 
-std::shared_ptr<const Translated> Worker::run_front_end(const Jobs& jobs,
+std::shared_ptr<const Translated> Worker::run_front_end(const Task& task,
                                                         std::span<const std::string> entries,
                                                         const ProcessEnv& env) {
+  const Jobs& jobs = task.jobs;
   const Request& first = jobs.front()->request;
   const auto checker = tools_.lookup.checker();
   toolchain_for(first, jobs.size(), *checker);
   ++jobs.front()->campaign->batches;
   const action::Span span(tools_.metrics.trace, "compile", name_of(first, jobs.size()),
                           &tools_.metrics.compile_seconds);
-  return std::make_shared<Translated>(tools_.stages.translate(first.recipe, entries, checker, env));
+  return std::make_shared<Translated>(
+      tools_.stages.translate(first.recipe, entries, task.has_followers, checker, env));
 }
 
 void Worker::narrow(const Task& task, const CompileError& error, const ProcessEnv& env) {
@@ -101,7 +104,7 @@ void Worker::narrow(const Task& task, const CompileError& error, const ProcessEn
   const auto* blamed = dynamic_cast<const BatchError*>(&error);
   if (blamed == nullptr && !task.source_compiles) {
     try {
-      run_front_end(jobs, std::vector<std::string>(1), env);
+      run_front_end(task, std::vector<std::string>(1), env);
     } catch (const CompileError& source_error) {
       for (const JobPtr& job : jobs) fail(job, source_error.what());
       return;

@@ -22,6 +22,19 @@ bool Campaign::has_own_work() {
   return untried > 0 || !held_.empty();
 }
 
+BatchSizer Campaign::sizer(const Digest& batch_key) {
+  const Lock lock(mutex_);
+  return sizers_[batch_key];
+}
+
+void Campaign::learn(const Digest& batch_key, const Translated& batch) {
+  const auto& parts = batch.translation.parts;
+  const Lock lock(mutex_);
+  sizers_[batch_key].learn(parts.size(),
+                           std::ranges::count(parts, true, &Translation::Part::needs_solo),
+                           batch.standby_usage);
+}
+
 void Campaign::release(const Digest& key, const std::optional<std::string>& failure) {
   if (failure) {
     claims.fail(key, *failure);

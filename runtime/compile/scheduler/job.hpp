@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -16,6 +17,7 @@
 #include "cache/locks/claims.hpp"
 #include "runtime/compile/outcome.hpp"
 #include "runtime/compile/request.hpp"
+#include "runtime/compile/scheduler/batching.hpp"
 #include "runtime/compile/scheduler/work_sharing.hpp"
 #include "runtime/compile/stages.hpp"
 
@@ -34,6 +36,10 @@ class Campaign {
   bool has_own_work();
   // With `failure`, those who wait for the key get that message.
   void release(const Digest& key, const std::optional<std::string>& failure = {});
+
+  // What is known of the cost of the jobs with this batch key.
+  BatchSizer sizer(const Digest& batch_key);
+  void learn(const Digest& batch_key, const Translated& batch);
 
   const bool is_plan;
   const std::uint64_t serial = next_serial++;
@@ -54,6 +60,7 @@ class Campaign {
 
   std::mutex mutex_;
   std::unordered_set<Digest> held_;
+  std::unordered_map<Digest, BatchSizer> sizers_;
 };
 
 struct Job;
@@ -87,7 +94,8 @@ struct Job {
 
   const Request request;
   const Digest id;            // Requests with the same id share the job.
-  const Digest group;         // Jobs of one group can share a batch.
+  const Digest batch_key;     // batch_key_of() its recipe.
+  const Digest group;         // Equal within a campaign for jobs that can share a batch.
   const std::uint64_t epoch;  // BinaryLookup::epoch() when it was made.
   std::shared_ptr<Campaign> campaign;
 
@@ -115,6 +123,7 @@ struct Task {
   // Set for the second stage, which makes the one job's binary from this part of its batch.
   std::shared_ptr<const Translated> batch;
   std::size_t part = 0;
+  bool has_followers = false;  // Its group has more jobs than these.
 
   bool is_unwanted() const {
     return std::ranges::all_of(jobs, [](const JobPtr& job) { return job->wanted == 0; });

@@ -26,22 +26,35 @@ struct Inbox {
   std::vector<std::pair<std::size_t, Outcome>> outcomes;
 };
 
-// Neighbours in a plan tend to cost the same, so the order of the keys makes batches more even. It
-// is also the same in every process. Groups keep the order of the plan.
-std::vector<std::size_t> in_batch_order(std::span<const Request> requests,
-                                        std::span<const std::size_t> misses) {
-  std::unordered_map<Digest, std::size_t> groups;
-  std::vector<std::tuple<std::size_t, Digest, std::size_t>> order;
-  order.reserve(misses.size());
-  for (const std::size_t index : misses) {
-    const auto group = groups.emplace(batch_key_of(requests[index].recipe), groups.size()).first;
-    order.emplace_back(group->second, requests[index].key, index);
+// What the request took when it was last compiled, with other headers or another compiler.
+std::optional<double> earlier_seconds(const Request& request, cache::Cache& store) {
+  for (const cache::Entry& entry : store.find(request.key).entries) {
+    if (entry.has_binary()) return entry.compile_seconds;
   }
-  std::ranges::sort(order);
-  std::vector<std::size_t> indices;
-  indices.reserve(order.size());
-  for (const auto& [group, key, index] : order) indices.push_back(index);
-  return indices;
+  return std::nullopt;
+}
+
+// The groups with the longest kernels go first, so that none of those ends up running by itself. A
+// group that was never compiled may be the longest, and such groups keep the order of the plan.
+// Neighbours in a plan tend to cost the same, so within a group the order of the keys makes batches
+// more even. It is also the same in every process.
+void put_in_order(std::vector<JobQueue::Arrival>& arrivals, cache::Cache& store) {
+  struct Group {
+    std::size_t position;
+    std::optional<double> longest;
+  };
+  std::unordered_map<Digest, Group> groups;
+  for (const auto& arrival : arrivals) groups.try_emplace(arrival.job->group, Group{groups.size()});
+  for (const auto& arrival : arrivals) {
+    std::optional<double>& longest = groups.at(arrival.job->group).longest;
+    if (groups.size() > 1)
+      longest = std::max(longest, earlier_seconds(arrival.job->request, store));
+  }
+  std::ranges::sort(arrivals, {}, [&](const JobQueue::Arrival& arrival) {
+    const Group& group = groups.at(arrival.job->group);
+    return std::tuple(group.longest.has_value(), -group.longest.value_or(0), group.position,
+                      arrival.job->request.key);
+  });
 }
 
 }  // namespace
@@ -62,13 +75,14 @@ Scheduler::Totals Scheduler::compile(std::span<const Request> requests,
   try {
     // No worker may start on a group before all of it is queued.
     std::vector<JobQueue::Arrival> arrivals;
-    for (const std::size_t index : in_batch_order(requests, misses)) {
+    for (const std::size_t index : misses) {
       waiters.push_back(std::make_shared<Waiter>(Waiter{[inbox, index](Outcome outcome) {
         const Lock lock(inbox->mutex);
         inbox->outcomes.emplace_back(index, std::move(outcome));
       }}));
       arrivals.push_back({make_job(requests[index], campaign), Job::Stage::queued, waiters.back()});
     }
+    put_in_order(arrivals, tools_.store);
     queue_->add(arrivals);
     arrivals.clear();
     for (const auto& waiter : waiters) {
@@ -134,11 +148,12 @@ JobPtr Scheduler::make_job(Request request, const std::shared_ptr<Campaign>& cam
                         .add("request", request.local_key())
                         .add("epoch", std::to_string(epoch))
                         .finish();
+  const Digest batch_key = batch_key_of(request.recipe);
   const Digest group = KeyBuilder("group/1")
-                           .add("batch", batch_key_of(request.recipe))
+                           .add("batch", batch_key)
                            .add("campaign", std::to_string(campaign->serial))
                            .finish();
-  return JobPtr(new Job{std::move(request), id, group, epoch, campaign});
+  return JobPtr(new Job{std::move(request), id, batch_key, group, epoch, campaign});
 }
 
 std::shared_ptr<Campaign> Scheduler::live_campaign() {

@@ -64,7 +64,7 @@ class Worker {
   void compile();
   Task wait_for_task(std::optional<cache::JobSlot>& slot);
   void translate(const Task& task, const ProcessEnv& env);
-  std::shared_ptr<const Translated> run_front_end(const Jobs& jobs,
+  std::shared_ptr<const Translated> run_front_end(const Task& task,
                                                   std::span<const std::string> entries,
                                                   const ProcessEnv& env);
   void narrow(const Task& task, const CompileError& error, const ProcessEnv& env);

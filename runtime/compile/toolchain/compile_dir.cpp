@@ -1,8 +1,12 @@
 #include "runtime/compile/toolchain/compile_dir.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 
 #include <stoker/error.hpp>
 
@@ -10,7 +14,9 @@
 #include "base/text.hpp"
 #include "runtime/action/embedded_paths.hpp"
 #include "runtime/action/scratch.hpp"
+#include "runtime/action/standby/options.hpp"
 #include "runtime/action/wrappers.hpp"
+#include "runtime/compile/source_text.hpp"
 #include "runtime/compile/toolchain/places.hpp"
 #include "runtime/compile/toolchain/programs.hpp"
 
@@ -21,6 +27,8 @@ namespace {
 // files that Stoker adds lie in directories that hold nothing else, and far from TMPDIR, where
 // anyone may have left a header.
 constexpr const char* kSourceFile = "_/_/_/_/_/_/_/_/input/stoker_source.h";
+constexpr const char* kIncludesFile = "_/_/_/_/_/_/_/_/input/stoker_includes.h";
+constexpr const char* kTailFile = "_/_/_/_/_/_/_/_/input/stoker_tail.h";
 constexpr const char* kDefinesFile = "_/_/_/_/_/_/_/_/input/stoker_defines.h";
 constexpr const char* kEmbeddedDirectory = "_/_/_/_/_/_/_/_/embedded/stoker";
 
@@ -43,6 +51,15 @@ std::string shown_name(const Recipe& recipe) {
       fs::is_regular_file(file, ignored) && normalize_text(read_file(file)) == recipe.text;
   if (same) return file.string();
   return recipe.name + (recipe.name.ends_with(".in") ? " (rendered)" : "");
+}
+
+std::string include_line(std::string_view file) { return fmt::format("#include \"{}\"\n", file); }
+
+// So that a wrapper script, or someone who reads the main file, can tell which kernels it is for.
+std::string as_comment(std::string_view text) {
+  std::string line(text);
+  std::ranges::replace_if(line, [](char c) { return is_space(c) || c == '\\' || c == '?'; }, ' ');
+  return "// " + line + "\n";
 }
 
 std::string as_typed(const std::vector<std::string>& command) {
@@ -86,7 +103,13 @@ std::string CompileDir::safe_directory(const std::string& directory) {
   if (const auto name = action::embedded_name(directory)) {
     const std::string root = directory_->files / kEmbeddedDirectory;
     if (std::ranges::find(aliases, root, &TextValues::value_type::first) == aliases.end()) {
-      for (const auto& file : embedded_files()) write_file(fs::path(root) / file.path, file.bytes);
+      for (const auto& file : embedded_files()) {
+        const fs::path path = fs::path(root) / file.path;
+        write_file(path, file.bytes);
+        // For #pragma once, gcc knows a file by its time too, and a standby has read another copy.
+        const std::array<timespec, 2> times{{{.tv_sec = 1}, {.tv_sec = 1}}};
+        ::utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
+      }
       aliases.emplace_back(root, kEmbeddedRoot);
     }
     return fs::path(root) / *name;
@@ -104,10 +127,17 @@ std::string CompileDir::safe_directory(const std::string& directory) {
   return link;
 }
 
+// Writes the recipe's text from an offset on, under its own name and line numbers.
+void CompileDir::write_source(const std::string& name, std::size_t from,
+                              std::string_view more) const {
+  const std::string_view text = recipe_.text;
+  write(name, fmt::format("#line {} {}\n{}\n{}", 1 + std::ranges::count(text.substr(0, from), '\n'),
+                          string_literal(shown_name(recipe_)), text.substr(from), more));
+}
+
 std::string CompileDir::include_source() {
-  write(kSourceFile,
-        fmt::format("#line 1 {}\n{}\n", string_literal(shown_name(recipe_)), recipe_.text));
-  return fmt::format("#include \"{}\"\n", kSourceFile);
+  write_source(kSourceFile, 0, "");
+  return include_line(kSourceFile);
 }
 
 std::vector<std::string> CompileDir::define_flags() {
@@ -130,6 +160,12 @@ std::vector<std::string> CompileDir::include_flags(
 
 ProcessResult CompileDir::run(const std::vector<std::string>& command,
                               const TextValues& variables) const {
+  return observe(command, variables, nullptr);
+}
+
+ProcessResult CompileDir::observe(const std::vector<std::string>& command,
+                                  const TextValues& variables,
+                                  action::standby::Options* standbys) const {
   TextMap environment = environment_of(recipe_, host_.settings);
   environment["TMPDIR"] = directory();
   // Huge pages for the heap spare ptxas three quarters of its page faults.
@@ -144,12 +180,58 @@ ProcessResult CompileDir::run(const std::vector<std::string>& command,
     process.command[0] = action::find_program(command[0], environment["PATH"]).value_or(command[0]);
   }
   announce(process.command);
-  return action::observe(process, directory(), seen_, host_.cancelled);
+  return action::observe(process, directory(), seen_, host_.cancelled, standbys);
 }
 
 std::string CompileDir::run_compiler(const std::vector<std::string>& command,
                                      const TextValues& variables) const {
-  ProcessResult result = run(command, variables);
+  return output_of(run(command, variables));
+}
+
+void CompileDir::allow_standbys(cache::Cache& store, bool expects_more) {
+  standby_store_ = &store;
+  expects_more_ = expects_more;
+}
+
+std::string CompileDir::run_front_end(std::vector<std::string> command, const std::string& main,
+                                      std::string_view entries) {
+  // With relative names, every compile has the same command and the same line markers.
+  for (std::string& word : command | std::views::drop(1))
+    word = replace_all(word, directory().string() + "/", "");
+  const auto say = [&](const std::string& text) {
+    if (host_.settings.debug) host_.print(text);
+  };
+  const auto run_with = [&](const LeadingIncludes& leading) {
+    write(kIncludesFile, leading.directives);
+    // Kernels of one text differ in their entries. Other sources differ after their includes.
+    const bool shares_text = !entries.empty() && !recipe_.name.ends_with(".in");
+    if (shares_text) {
+      write_source(kSourceFile, leading.size, "");
+      write(kTailFile, entries);
+    } else {
+      write_source(kTailFile, leading.size, entries);
+    }
+    write(main, include_line(kIncludesFile) + (shares_text ? include_line(kSourceFile) : "") +
+                    include_line(kTailFile) + as_comment(entries));
+    if (standby_store_ == nullptr) return run(command);
+    action::standby::Options standbys{
+        host_.settings, *standby_store_, say, {main, "_", kTailFile}, expects_more_};
+    ProcessResult result = observe(command, {}, &standbys);
+    standby_usage_ += standbys.usage;
+    // Another run here is of the same kernel, and no sign that more will come.
+    if (standby_usage_.own_seconds == 0) standby_store_ = nullptr;
+    return result;
+  };
+  // In a file of their own, the includes read the same for sources with other names and comments.
+  ProcessResult result = run_with(leading_includes(recipe_.text));
+  // But an error must point into the user's file.
+  if (!result.succeeded && contains(result.output, kIncludesFile)) result = run_with({});
+  result.output =
+      replace_all(result.output, kIncludesFile, "<includes of " + shown_name(recipe_) + ">");
+  return output_of(std::move(result));
+}
+
+std::string CompileDir::output_of(ProcessResult result) const {
   result.output = with_original_paths(std::move(result.output));
   if (!result.succeeded) throw CompileError(result.output);
   return result.output;
@@ -160,9 +242,11 @@ void CompileDir::announce(const std::vector<std::string>& command) const {
 }
 
 std::string CompileDir::with_original_paths(std::string output) const {
+  const std::string own = directory().string() + "/";
+  output = replace_all(output, own, "");
   for (const auto& [safe, original] : directory_->aliases)
-    output = replace_all(output, safe, original);
-  return replace_all(output, directory().string() + "/", "");
+    output = replace_all(output, safe.substr(own.size()), original);
+  return output;
 }
 
 std::string CompileDir::original_path(const std::string& name) const {

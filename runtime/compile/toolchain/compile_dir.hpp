@@ -9,6 +9,7 @@
 #include "base/files.hpp"
 #include "base/process.hpp"
 #include "runtime/action/inputs.hpp"
+#include "runtime/action/standby/usage.hpp"
 #include "runtime/compile/recipe.hpp"
 #include "runtime/settings/settings.hpp"
 
@@ -65,6 +66,14 @@ class CompileDir {
   std::string run_compiler(const std::vector<std::string>& command,
                            const TextValues& variables = {}) const;
 
+  // Lets run_front_end() use standby compilers. `expects_more` is as in standby::Options.
+  void allow_standbys(cache::Cache& store, bool expects_more);
+  // As run_compiler(), on a file `main` that it writes, which holds the recipe's text and then
+  // `entries`. The source is laid out so that a standby has little left to read.
+  std::string run_front_end(std::vector<std::string> command, const std::string& main,
+                            std::string_view entries);
+  const action::standby::Usage& standby_usage() const { return standby_usage_; }
+
   // Tells the user of a choice that the toolchain made.
   void say(const std::string& text) const { host_.print(text); }
 
@@ -81,10 +90,18 @@ class CompileDir {
   action::Recording inputs(const action::Places& places, action::StampCache& stamps) const;
 
  private:
+  ProcessResult observe(const std::vector<std::string>& command, const TextValues& variables,
+                        action::standby::Options* standbys) const;
+  std::string output_of(ProcessResult result) const;
+  void write_source(const std::string& name, std::size_t from, std::string_view more) const;
+
   const ProcessEnv& host_;
   const Recipe& recipe_;
   std::shared_ptr<Directory> directory_;
   mutable action::Observation seen_;
+  cache::Cache* standby_store_ = nullptr;
+  bool expects_more_ = false;
+  action::standby::Usage standby_usage_;
 };
 
 }  // namespace stoker::compile

@@ -81,6 +81,8 @@ class Toolchain {
 
   // The most entries that translate() takes at once.
   virtual std::size_t batch_limit() const { return 1; }
+  // Whether translate() goes through CompileDir::run_front_end().
+  virtual bool uses_standbys() const { return false; }
   // Compiles the recipe for each of `entries` in place of its own. A single empty entry means the
   // whole source. Throws CompileError.
   virtual Translation translate(const Recipe& recipe, std::span<const std::string> entries,

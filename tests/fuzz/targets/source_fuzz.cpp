@@ -10,6 +10,8 @@ namespace {
 bool run(std::string_view input) {
   require(compile::without_comments(input).size() <= input.size(), "comments only go away");
   compile::canonical_entry(input);
+  const std::size_t leading = compile::leading_includes(input).size;
+  require(leading == 0 || input.at(leading - 1) == '\n', "the leading includes are whole lines");
   const bool has_array = backends::cuda::DynamicSharedArrays(input).is_uniform("tile");
   return compile::reduce_to_preamble(input).has_value() || has_array;
 }

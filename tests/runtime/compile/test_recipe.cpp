@@ -116,6 +116,47 @@ TEST_CASE("details hold any bytes") {
   CHECK(Details::parse("log 99\nshort\n").log.empty());
 }
 
+TEST_CASE("with standbys, batches grow only while they are cheaper than compiling alone") {
+  BatchSizer sizer;
+  CHECK(sizer.next(64, 64, 2) == 1);
+  SUBCASE("where headers dominate") {
+    sizer.learn(1, 0, {.shared_seconds = 2, .own_seconds = 1});
+    CHECK(sizer.next(64, 64, 2) == 8);
+    CHECK(sizer.next(32, 64, 16) == 2);  // Every core gets some.
+    SUBCASE("they grow") {
+      sizer.learn(8, 0, {2, 5});
+      CHECK(sizer.next(64, 64, 2) == 16);
+    }
+    SUBCASE("they stop after a loss") {
+      sizer.learn(8, 0, {2, 30});
+      CHECK(sizer.next(64, 64, 2) == 1);
+    }
+    SUBCASE("they stop if their kernels must be compiled again") {
+      sizer.learn(8, 7, {2, 5});
+      CHECK(sizer.next(64, 64, 2) == 1);
+    }
+  }
+  SUBCASE("where the kernel dominates") {
+    sizer.learn(1, 0, {.shared_seconds = 0.3, .own_seconds = 0.7});
+    CHECK(sizer.next(64, 64, 2) == 1);
+  }
+  SUBCASE("where no standby has answered") {
+    sizer.learn(1, 0, {});
+    CHECK(sizer.next(64, 64, 2) == 32);
+  }
+}
+
+TEST_CASE("a source's leading includes end where their meaning could change") {
+  const std::string head = "/* A\n b */\n#pragma once\n\n# include <a.h> // c\n#include \"b.h\"\n";
+  for (const char* rest :
+       {"#define X\n#include <c.h>\n", "#include X\n", "// d \\\n#include <c.h>\n",
+        "/* e */ int f;\n", "/* never closed\n", "#if 1\n"}) {
+    const LeadingIncludes leading = leading_includes(head + rest);
+    CHECK(leading.directives == "#include <a.h>\n#include \"b.h\"\n");
+    CHECK(leading.size == head.size());
+  }
+}
+
 TEST_CASE("batches are split for more cores only while they stay large") {
   CHECK(even_batch_size(16, 64, 8) == 16);
   CHECK(even_batch_size(64, 64, 1) == 64);

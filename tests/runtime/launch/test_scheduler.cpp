@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 
+#include "cache/cache.hpp"
 #include "tests/runtime/launch/simulation.hpp"
 
 using namespace stoker;
@@ -107,6 +108,29 @@ TEST_CASE_FIXTURE(Simulation, "a plan is cut into even batches, and its progress
   CHECK(report.batches == 4);
   CHECK(std::ranges::is_sorted(fractions));
   CHECK(fractions.back() == 1);
+}
+
+TEST_CASE_FIXTURE(Simulation, "a plan starts with new kernels, and then with the longest") {
+  const auto sources = [](int count) {
+    Plan result;
+    for (int n = 1; n <= count; ++n)
+      result.items.emplace_back(Source{"int v" + std::to_string(n) + ";", "k" + std::to_string(n)});
+    return result;
+  };
+  start().prewarm(sources(3));
+  CHECK(batches == Batches{"1", "2", "3"});
+  // The same keys, as another compiler has made them.
+  cache::Cache store({.locations = {*this / "cache"}});
+  const std::vector<cache::Entry> entries = store.list();
+  store.clear();
+  for (const cache::Entry& entry : entries) {
+    const double seconds = entry.name.ends_with("2") ? 9 : entry.name.ends_with("3") ? 5 : 1;
+    const cache::Record record{.key = entry.key, .binary = "old", .compile_seconds = seconds};
+    REQUIRE(store.put({&record, 1}));
+  }
+  batches.clear();
+  start().prewarm(sources(4));
+  CHECK(batches == Batches{"4", "2", "3", "1"});
 }
 
 TEST_CASE_FIXTURE(Simulation, "a kernel that fails does not take its batch with it") {
