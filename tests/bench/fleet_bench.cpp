@@ -42,6 +42,7 @@ Run run_fleet(int workers, std::size_t kernels, double seconds_each) {
   write_file(directory / "plan.json", fmt::format(R"({{"targets": ["sm_90a"], "kernels": [
                               {{"template": "./fill", "with": {{"n": {{"from": 1, "to": {}}}}}}}]}})",
                                                   kernels));
+  ::setenv("STOKER_JIT_STANDBY_TIME", "0", 1);  // The sleeping nvcc has no front end.
   ::setenv("STOKER_JIT_REMOTE", server.url().c_str(), 1);
   ::setenv("STOKER_JIT_NVCC_COMPILER", (directory / "nvcc").c_str(), 1);
 

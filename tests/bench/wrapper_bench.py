@@ -5,69 +5,15 @@ A hit is held against ccache and sccache, and a miss against plain nvcc.
 
 import json
 import os
-import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from figures import is_trial, print_figure
+from jit_calls import ROOT, Call, calls_of
 
-ROOT = Path(__file__).resolve().parents[2]
 WRAPPER = str(ROOT / "build/bin/stoker-nvcc")
-NVCC = os.path.realpath(shutil.which("nvcc") or sys.exit("there is no nvcc on PATH"))
-
-# Takes note of a JIT's compile and of the directory that it runs in, and then fails.
-RECORDER = """#!/bin/sh
-case " $* " in *" -c "*) ;; *) exec "{nvcc}" "$@" ;; esac
-cp -r . "{directory}/work"
-printf '%s\\0' "$@" > "{directory}/words"
-exit 1
-"""
-
-
-@dataclass
-class Call:
-    directory: Path
-    words: list[str]
-
-    def run(self, launcher: list[str], variables: dict[str, str]) -> tuple[float, float]:
-        """Its wall and CPU seconds."""
-        output = self.directory / self.words[self.words.index("-o") + 1]
-        output.unlink(missing_ok=True)
-        command, environment = [*launcher, NVCC, *self.words], os.environ | variables
-        wall, cpu = time.perf_counter(), sum(os.times()[2:4])
-        done = subprocess.run(command, cwd=self.directory, env=environment, capture_output=True)
-        wall, cpu = time.perf_counter() - wall, sum(os.times()[2:4]) - cpu
-        if done.returncode != 0 or not output.exists():
-            sys.exit(f"{command[0]} failed:\n{done.stderr.decode()}")
-        return wall, cpu
-
-
-def call_of(jit: str, directory: Path) -> Call:
-    """The nvcc call that the unmodified JIT makes for the module of tests/engines/use_jits.py."""
-    toolkit = directory / "cuda"
-    (toolkit / "bin").mkdir(parents=True)
-    for part in ("include", "lib64"):
-        (toolkit / part).symlink_to(Path(NVCC).parents[1] / part)
-    (toolkit / "bin/nvcc").write_text(RECORDER.format(nvcc=NVCC, directory=directory))
-    (toolkit / "bin/nvcc").chmod(0o755)
-    environment = os.environ | {
-        "CUDA_HOME": str(toolkit),
-        "HOME": str(directory),
-        "XDG_CACHE_HOME": str(directory / ".cache"),
-        "FLASHINFER_NO_DOWNLOAD": "1",
-        "PYTHONPATH": f"{ROOT}/.deps/engines:{ROOT}/.deps/triton",
-        "PYTHONPYCACHEPREFIX": str(ROOT / "build/tests/pycache"),
-    }
-    command = [sys.executable, str(ROOT / "tests/engines/use_jits.py"), jit]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if not (directory / "words").exists():
-        sys.exit(f"{jit} did not call nvcc:\n{done.stderr}")
-    return Call(directory / "work", (directory / "words").read_text().split("\0")[:-1])
 
 
 def print_ratio(what: str, ratio: float, target: str, is_met: bool) -> None:
@@ -130,7 +76,7 @@ def main() -> None:
     for jit in ("sglang", "flashinfer"):
         with tempfile.TemporaryDirectory() as temporary:
             print(f"One file of {jit}")
-            call = call_of(jit, Path(temporary))
+            [call] = calls_of([str(ROOT / "tests/engines/use_jits.py"), jit], Path(temporary))
             measure_miss(call, Path(temporary), 1 if trial else 2)
             measure_hit(call, Path(temporary), 1 if trial else 5)
 

@@ -1,6 +1,7 @@
 #include "tests/bench/support/bench.hpp"
 
 #include <fmt/core.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -23,6 +24,7 @@ int run(int argc, char** argv, void (*benchmark)(bool trial)) {
     fmt::print(stderr, "usage: {} [--trial]\n", argv[0]);
     return 2;
   }
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // So that standby compilers count as its children.
   try {
     if (trial) fmt::print("A trial at small sizes: its figures say nothing about the targets.\n");
     benchmark(trial);

@@ -25,22 +25,40 @@ namespace {
 
 constexpr std::chrono::milliseconds kSamplePeriod{50};
 
-std::uint64_t resident_bytes_of_descendants() {
-  struct Process {
-    pid_t id = 0;
-    std::uint64_t pages = 0;
-  };
-  std::multimap<pid_t, Process> children;
+struct ProcessStatus {
+  pid_t id = 0;
+  std::uint64_t pages = 0;
+  std::int64_t standby_ticks = 0;  // Its own and its forks', if it is a standby compiler.
+};
+
+std::multimap<pid_t, ProcessStatus> processes_by_parent() {
+  std::multimap<pid_t, ProcessStatus> children;
   for (const auto& entry : fs::directory_iterator("/proc")) {
     const auto id = parse_integer(entry.path().filename().string());
     std::string line;
     if (!id || !std::getline(std::ifstream(entry.path() / "stat"), line)) continue;
     // The fields after the name, which may hold spaces: state, parent, and 20 later the size.
     const auto fields = split(std::string_view(line).substr(line.rfind(')') + 2), ' ');
-    children.emplace(parse_integer(fields.at(1)).value(),
-                     Process{static_cast<pid_t>(*id),
-                             static_cast<std::uint64_t>(parse_integer(fields.at(21)).value())});
+    const auto field = [&](std::size_t index) { return parse_integer(fields.at(index)).value(); };
+    const bool is_standby =
+        contains(line, "(cicc)") || contains(line, "(cudafe++)") || contains(line, "(cc1plus)");
+    children.emplace(field(1),
+                     ProcessStatus{static_cast<pid_t>(*id), static_cast<std::uint64_t>(field(21)),
+                                   is_standby ? field(11) + field(12) + field(13) + field(14) : 0});
   }
+  return children;
+}
+
+// Standbys leave their callers, and a benchmark adopts them.
+double standby_cpu_seconds() {
+  std::int64_t ticks = 0;
+  for (const auto& [parent, process] : processes_by_parent())
+    ticks += parent == ::getpid() ? process.standby_ticks : 0;
+  return static_cast<double>(ticks) / static_cast<double>(::sysconf(_SC_CLK_TCK));
+}
+
+std::uint64_t resident_bytes_of_descendants() {
+  const auto children = processes_by_parent();
   std::uint64_t pages = 0;
   for (std::vector<pid_t> parents = {::getpid()}; !parents.empty();) {
     const auto [first, last] = children.equal_range(parents.back());
@@ -81,6 +99,7 @@ double cpu_seconds_of(int who) {
 
 Cost run_and_time(const std::vector<Command>& commands, std::size_t jobs) {
   Cost cost;
+  const double before = children_cpu_seconds();
   std::map<pid_t, const Command*> running;
   const Command* failed = nullptr;
   cost.wall_seconds = seconds_of([&] {
@@ -91,13 +110,11 @@ Cost run_and_time(const std::vector<Command>& commands, std::size_t jobs) {
         continue;
       }
       int status = 0;
-      rusage usage{};
-      const auto ended = running.extract(::wait4(-1, &status, 0, &usage));
-      if (!ended) continue;
-      if (status != 0) failed = ended.mapped();
-      cost.cpu_seconds += seconds(usage.ru_utime) + seconds(usage.ru_stime);
+      const auto ended = running.extract(::waitpid(-1, &status, 0));
+      if (ended && status != 0) failed = ended.mapped();
     }
   });
+  cost.cpu_seconds = children_cpu_seconds() - before;
   if (failed) throw std::runtime_error("this command failed: " + join(*failed, " "));
   return cost;
 }
@@ -123,7 +140,7 @@ std::string Cost::text() const {
 }
 
 double own_cpu_seconds() { return cpu_seconds_of(RUSAGE_SELF); }
-double children_cpu_seconds() { return cpu_seconds_of(RUSAGE_CHILDREN); }
+double children_cpu_seconds() { return cpu_seconds_of(RUSAGE_CHILDREN) + standby_cpu_seconds(); }
 
 int cores() {
   cpu_set_t allowed;

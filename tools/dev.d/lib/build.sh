@@ -85,6 +85,7 @@ run_programs() {
   [[ " ${names[*]} " != *" fleet "* ]] || need_packages redis-tools
   [[ " ${names[*]} " != *" peers "* ]] || need_peers
   [[ " ${names[*]} " != *" shipping "* ]] || { need_peers && need_servers; }
+  [[ " ${names[*]} " != *" compile "* ]] || need_engines
   [[ " ${names[*]} " != *" wrapper "* ]] || { need_engines && need_peers; }
   [[ " ${names[*]} " != *" ranks "* ]] || { need_wheels engines && need_wheels triton; }
   [[ " ${names[*]} " != *" prewarm "* ]] || need_whole_engine vllm
