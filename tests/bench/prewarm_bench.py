@@ -23,7 +23,8 @@ servers = importlib.import_module("servers")
 
 def start(what: str, words: list[str], report: Path, **settings: str) -> tuple[float, float]:
     """The seconds of wall time, and those in the JITs' calls."""
-    environment = os.environ | servers.OFFLINE | {f"STOKER_JIT_{k}": v for k, v in settings.items()}
+    environment = os.environ | servers.OFFLINE | servers.KEEP_BYTECODE
+    environment |= {f"STOKER_JIT_{k}": v for k, v in settings.items()}
     environment["PATH"] = f"{servers.programs_of('vllm')}:{os.environ['PATH']}"
     began = time.monotonic()
     command = [STOKER, "prewarm", "--gpu=h100", *words]

@@ -5,6 +5,8 @@ from pathlib import Path
 
 DEPS = Path(__file__).parents[2] / ".deps"
 OFFLINE = {"DO_NOT_TRACK": "1", "FLASHINFER_NO_DOWNLOAD": "1", "HF_HUB_OFFLINE": "1"}
+# The engines are installed without bytecode, and each of their processes would compile it again.
+KEEP_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
 COMMON = {

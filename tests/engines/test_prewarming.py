@@ -5,13 +5,14 @@ import socket
 import tempfile
 
 import pytest
-from servers import programs_of, serve, write_model
+from servers import KEEP_BYTECODE, programs_of, serve, write_model
 from test_jits import HERE, Machine, counts, pod_of
 
 
 def prewarm_and_start_again(stoker, nvcc, engine, command, *options):
     """Returns the JITs that asked for something."""
     under = ["prewarm", "--gpu=h100", *options]
+    stoker.env |= KEEP_BYTECODE
     stoker.env["PATH"] = f"{programs_of(engine)}:{stoker.env['PATH']}"
     # ENGINE_TEST_STORE spares the compiles of earlier cases and runs.
     if lasting := os.environ.get("ENGINE_TEST_STORE"):

@@ -104,6 +104,16 @@ def test_tritons_own_directory_keeps_tuning_results_but_answers_for_no_kernel(st
     assert stoker.json("cache", "stats")["entries"] == 1
 
 
+def test_a_launcher_hits_wherever_the_driver_is(stoker, triton):
+    for machine, counts in [("builder", (0, 1, 0, 0)), ("pod", (1, 0, 0, 0))]:
+        driver = stoker.write(f"{machine}/libcuda.so.1", "").parent  # Enough for the linker.
+        build = f"""
+            from triton.runtime.build import compile_so_from_src
+            compile_so_from_src("int launch;", "launcher", ["{driver}"], libraries=["libcuda.so.1"])
+        """
+        assert triton(build).counts == counts
+
+
 def test_a_failed_compile_keeps_no_other_rank_waiting(triton):
     done = triton(
         """

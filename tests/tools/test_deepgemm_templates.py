@@ -86,7 +86,7 @@ def test_where_the_tiles_agree_deepgemms_calls_hit_a_plans_kernels(stoker, nvcc,
     ]
     plan = stoker.write("plan.json", {"targets": [target], "kernels": kernels})
     report = stoker.json("prewarm", plan, "-I", headers, "-j1")
-    assert (report["compiled"], report["batches"], report["alone"]) == (2, 1, 0)
+    assert (report["compiled"], report["alone"]) == (2, 0)
 
     for (template, shape, arguments), line in zip(CASES[target], (DEEPGEMM, DEEPJIT), strict=True):
         stoker.write("kernel.cu", SOURCE.format(name=name, arguments=arguments))

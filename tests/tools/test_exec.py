@@ -306,3 +306,15 @@ def test_the_users_sitecustomize_still_runs_and_only_once(stoker):
     mine = stoker.write("mine/sitecustomize.py", "print('mine')").parent
     script = f"{stoker.program} exec -- {sys.executable} -Bc pass"
     assert shell(stoker, script, PYTHONPATH=mine).stdout == "mine\n"
+
+
+def test_cpp_that_includes_cudas_headers_hits_on_a_pod_without_them(stoker, nvcc):
+    """FlashInfer's modules have such files, and a pod has c++ to link them."""
+    stoker.write("host.cc", "#include <vector_types.h>\nint size = sizeof(int4);")
+    script = "$CXX -c host.cc -isystem $CUDA_HOME/include"
+    assert shell(stoker, script).counts == (0, 1, 0, 0)
+    toolkit = stoker.write("toolkit/lib64/libcudart.so.13", "").parents[1]
+    pod = {"CUDA_HOME": toolkit, "STOKER_JIT_NVCC_COMPILER": "none", "STOKER_JIT_ON_MISS": "error"}
+    assert shell(stoker, script, **pod).counts == (1, 0, 0, 0)
+    stoker.write("host.cc", "int size;")
+    assert shell(stoker, script, status=1, **pod).counts == (0, 0, 0, 1)

@@ -223,22 +223,24 @@ def test_a_server_is_swept_once_it_is_ready_and_then_stopped(stoker):
 
 def test_another_server_is_stopped_when_it_is_idle_and_listens_only_on_loopback(stoker):
     stoker.write("host.cc", "int answer() { return 42; }")
+    # A compile that takes longer than the idle time must not be cut short.
+    stoker.write("slow-c++", '#!/bin/sh\n[ "$1" = -c ] && sleep 2\nexec c++ "$@"').chmod(0o755)
     script = """if True:
         import os, signal, socket
         server = socket.socket()
         server.bind(("0.0.0.0", 0))
         print(server.getsockname()[0], flush=True)
-        os.system("$CXX -c host.cc")
+        os.system("$CXX -c host.cc; STOKER_CXX=$PWD/slow-c++ $CXX -c host.cc -O1")
         signal.pause()"""
     done = prewarm(stoker, [*PYTHON, "-c", script], "--idle=1")
-    assert (done.stdout, done.counts) == ("127.0.0.1\n", (0, 1, 0))
+    assert (done.stdout, done.counts) == ("127.0.0.1\n", (0, 2, 0))
 
 
 def test_the_summary_repeats_fallback_warnings_and_a_failure(stoker):
     lines = [
         "(Worker_TP0) WARNING 01-02 10:00:00 [symm_mem.py:9] Symmetric memory is not supported.",
         "(Worker_TP1) WARNING 01-02 10:00:01 [symm_mem.py:9] Symmetric memory is not supported.",
-        "INFO 01-02 10:00:02 [moe.py:1] Prefix caching is disabled.",
+        "INFO 01-02 10:00:02 [moe.py:1] Prefix caching is disabled, and the monitor is 'warn'.",
         "[2027-01-02 10:00:03 TP0] No DeepGEMM, falling back to Triton.",
     ]
     stoker.write("log", "\n".join(lines))

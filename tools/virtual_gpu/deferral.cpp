@@ -1,6 +1,8 @@
 #include "tools/virtual_gpu/deferral.hpp"
 
 #include <elf.h>
+#include <fcntl.h>
+#include <sys/file.h>
 
 #include <algorithm>
 #include <array>
@@ -82,6 +84,19 @@ bool defer(const compile::Request& request, const fs::path& nvcc, const Settings
   if (error && error != std::errc::file_exists)
     throw StoreError("cannot hand a compile to 'stoker prewarm': " + error.message());
   return !error;
+}
+
+Descriptor mark_call_in_progress(const Settings& settings) {
+  const fs::path run = settings.variable(kDirectoryVariable);
+  if (run.empty()) return Descriptor();
+  Descriptor mark(::open((run / kDeferredDirectory).c_str(), O_RDONLY | O_CLOEXEC));
+  ::flock(mark.get(), LOCK_SH);
+  return mark;
+}
+
+bool has_call_in_progress(const fs::path& run) {
+  const Descriptor mark(::open((run / kDeferredDirectory).c_str(), O_RDONLY | O_CLOEXEC));
+  return ::flock(mark.get(), LOCK_EX | LOCK_NB) != 0;
 }
 
 Deferred read_deferred(const fs::path& file) {

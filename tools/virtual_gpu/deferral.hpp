@@ -36,6 +36,10 @@ std::string placeholder_for(std::string_view source);
 // Returns false if another process has deferred the same request. Throws StoreError.
 bool defer(const compile::Request& request, const fs::path& nvcc, const Settings& settings);
 
+// A wrapper holds this during its call, so that a long compile is not taken for idleness.
+Descriptor mark_call_in_progress(const Settings& settings);
+bool has_call_in_progress(const fs::path& run);
+
 // Reads a file of kDeferredDirectory. Throws InputError.
 Deferred read_deferred(const fs::path& file);
 

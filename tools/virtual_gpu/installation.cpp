@@ -19,6 +19,9 @@ constexpr std::pair<const char*, const char*> kFixedVariables[] = {
     {"VLLM_HOST_IP", "127.0.0.1"},
     // Only the Python front end can say when it is ready. Neither compiles a kernel.
     {"VLLM_USE_RUST_FRONTEND", "0"},
+    // A request of the sweep may wait for a large module to compile.
+    {"SGLANG_WARMUP_TIMEOUT", "3600"},
+    {"VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS", "3600"},
     // A pretended start is no usage to report.
     {"DO_NOT_TRACK", "1"},
     {"VLLM_NO_USAGE_STATS", "1"},

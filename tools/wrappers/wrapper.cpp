@@ -126,6 +126,16 @@ std::string stored_version(const Tool& tool, cache::Cache& store) {
   return "";
 }
 
+// A serving image has c++, to link with, but not the CUDA headers that a JIT's C++ files include.
+// Its toolchain is then as good as absent, so the entry of another one serves.
+bool lacks_toolkit_headers(const action::Action& call) {
+  return !call.program.empty() && std::ranges::any_of(call.roots, [&](const action::Root& root) {
+    std::error_code ignored;
+    return root.kind == action::Root::Kind::toolkit && root.path.ends_with("/include") &&
+           !fs::exists(call.directory / root.path / "crt", ignored);
+  });
+}
+
 std::string with_target(const std::string& name, const std::string& target) {
   return target.empty() ? name : fmt::format("{} for {}", name, target);
 }
@@ -163,6 +173,7 @@ int Wrapper::serve(const Tool& tool, const Words& arguments, const std::function
   if (environment_.contains(action::kCalledVariable)) become(tool.find(settings_), arguments);
 
   jit_ = jits::calling_jit(arguments);
+  const Descriptor in_progress = virtual_gpu::mark_call_in_progress(settings_);
   try {
     return cached();
   } catch (const SourceRefused& error) {
@@ -193,6 +204,12 @@ int Wrapper::compile(const Tool& tool, const Words& arguments,
   action::ActionCache actions(settings_, core.store, core.stamps,
                               [&] { return core.is_cancelled(); });
   auto found = actions.find(command);
+  if (std::holds_alternative<action::ActionMiss>(found) && lacks_toolkit_headers(command)) {
+    jits::CompileCommand without_toolchain = command;
+    without_toolchain.program.clear();
+    auto again = actions.find(without_toolchain);
+    if (std::holds_alternative<action::ActionResult>(again)) found = std::move(again);
+  }
   if (const auto* miss = std::get_if<action::ActionMiss>(&found)) {
     if (otherwise && otherwise()) return 0;
     const std::string name = with_target(command.name, command.target);
@@ -219,12 +236,13 @@ int Wrapper::compile(const Tool& tool, const Words& arguments,
   if (settings_.debug && !result.not_stored.empty())
     fmt::print(stderr, "stoker: {} is not stored: {}. {}\n", command.name, reason,
                result.particulars);
-  log_event({.outcome = !result.was_run  ? Outcome::hit
-                        : reason.empty() ? Outcome::compiled
-                                         : Outcome::passed_on,
-             .name = command.name,
-             .reason = reason,
-             .seconds_saved = result.was_run ? 0 : result.seconds});
+  log_event(
+      {.outcome = !result.was_run  ? Outcome::hit
+                  : reason.empty() ? Outcome::compiled
+                                   : Outcome::passed_on,
+       .name = result.particulars.empty() ? command.name : command.name + ": " + result.particulars,
+       .reason = reason,
+       .seconds_saved = result.was_run ? 0 : result.seconds});
   return result.status;
 }
 

@@ -30,17 +30,21 @@ using SteadyTime = std::chrono::steady_clock::time_point;
 constexpr auto kIdleOnceReady = 2s;
 constexpr auto kBetweenProgressLines = 10s;
 constexpr std::size_t kMostWarnings = 100;
+constexpr std::size_t kLongestPrefix = 200;
 
 // The message, if the line warns that the engine has given something up.
 std::optional<std::string> fallback_warning_in(std::string_view line) {
   const std::string lower = to_lower(line);
   const auto says = [&](std::string_view words) { return contains(lower, words); };
-  const bool falls_back = says("falling back") || says("fall back") || says("falls back");
+  // SGLang's lines have no level, so these count in any line.
+  constexpr std::array kFallbacks = {"falling back", "fall back", "falls back", "disabled because"};
   constexpr std::array kLosses = {"fallback",      "disabl",      "not supported", "unsupported",
                                   "not available", "unavailable", "failed",        "skipping"};
-  if (!falls_back && !(says("warn") && std::ranges::any_of(kLosses, says))) return std::nullopt;
+  const bool is_warning = lower.find("warning") < kLongestPrefix;
+  if (std::ranges::none_of(kFallbacks, says) && !(is_warning && std::ranges::any_of(kLosses, says)))
+    return std::nullopt;
   // A log's prefix of rank, time and source line differs for each copy of a message.
-  const std::size_t prefix = line.substr(0, 160).find("] ");
+  const std::size_t prefix = line.substr(0, kLongestPrefix).find("] ");
   return one_line(std::string(line.substr(prefix == line.npos ? 0 : prefix + 2, 400)));
 }
 
@@ -170,6 +174,7 @@ class VirtualStart {
   bool has_nothing_left_to_do(Progress& progress) {
     if (!server_result_ && (server_result_ = gpu_.server_result()))
       progress.count_idle_time_from_now();
+    if (virtual_gpu::has_call_in_progress(workspace_.path())) return false;
     if (request_.idle != 0) return progress.is_idle_for(std::chrono::seconds(request_.idle));
     return server_result_ && progress.is_idle_for(kIdleOnceReady);
   }
@@ -186,6 +191,10 @@ class VirtualStart {
     std::fputs(to_text(report).c_str(), stderr);
     if (!request_.report.empty()) write_report(request_.report, report);
 
+    if (report.total.passed_on > failures) {
+      console_.say(
+          "warning: what was passed on is not in the store, so production will compile it");
+    }
     std::vector<std::string> errors;
     if (!findings.missing.empty())
       errors.push_back("the store lacks " + count_text(findings.missing.size(), "kernel"));

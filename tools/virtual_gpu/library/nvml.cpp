@@ -95,8 +95,17 @@ int nvmlDeviceGetComputeRunningProcesses(const char* /*device*/, unsigned* count
 
 int nvmlSystemGetCudaDriverVersion(int* version) { return give(version, card().driver_version); }
 
-// Also for the other features that these cards are taken to lack.
-int nvmlDeviceGetGpuFabricInfo() { return kNvmlNotSupported; }
+// Confidential computing is off.
+int nvmlSystemGetConfComputeState(std::array<unsigned, 3>* state) {
+  return give(state, std::array<unsigned, 3>());
+}
+
+int nvmlSystemGetConfComputeSettings(std::array<unsigned, 5>* settings) {
+  return give(settings, std::array<unsigned, 5>{settings->front()});  // The first is a version.
+}
+
+// No card is nearer to some cores or memory than to others.
+int nvmlDeviceGetNumaNodeId() { return kNvmlNotSupported; }
 
 }  // extern "C"
 }  // namespace stoker::virtual_gpu

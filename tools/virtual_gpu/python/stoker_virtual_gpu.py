@@ -75,6 +75,11 @@ def _let_vllm_sample(module: Any) -> None:
     runner.sample = sample
 
 
+def _stop_sglangs_watchdog(module: Any) -> None:
+    """It kills the server if a request waits five minutes for a module to compile."""
+    module.WatchdogRaw._watchdog_thread = lambda self: None
+
+
 def _watch_uvicorn(module: Any) -> None:
     importlib.import_module("stoker_sweep").watch(module.Server)
 
@@ -83,6 +88,7 @@ _ADAPTERS: dict[str, Callable[[Any], None]] = {
     "cuda.bindings._internal.runtime": _lead_cuda_python_to_the_library,
     "cuda.bindings._bindings.cyruntime": _lead_cuda_python_to_the_library,
     "cutlass.base_dsl.dsl": _lead_cute_dsl_to_the_library,
+    "sglang.srt.utils.watchdog": _stop_sglangs_watchdog,
     "uvicorn.server": _watch_uvicorn,
     "vllm.v1.worker.gpu.model_runner": _let_vllm_sample,
 }

@@ -45,19 +45,24 @@ def install(compiler: Any) -> None:
         text = module.operation.get_asm(enable_debug_info=bool(has_lines))
         found = re.search(r"func @\"?(\w{1,100})", text)
         name = found[1] if found else "module"
-        if "/" in pipeline or self._post_compile_hook:
-            _artifacts.pass_on(name, "it dumps or links files, or has a hook")
+        if "/" in pipeline:
+            _artifacts.pass_on(name, "it dumps or links files")
             return own_compile(self, module, pipeline, *rest, **named)
 
-        compiled = []
+        # What the hook adds, such as the function for tvm-ffi, is not in the key.
+        hook, compiled = self._post_compile_hook, []
 
         def run_passes() -> dict[str, bytes]:
-            compiled.append(own_compile(self, module, pipeline, *rest, **named))
+            with compiler.PostCompileHookContext(self, None):
+                compiled.append(own_compile(self, module, pipeline, *rest, **named))
             bytecode = io.BytesIO()
             compiled[0].operation.write_bytecode(bytecode)
             return {"module.mlirbc": bytecode.getvalue()}
 
         files = _artifacts.get_or_compile(_key(text, pipeline), name, run_passes)
-        return compiled[0] if compiled else compiler.ir.Module.parse(files["module.mlirbc"])
+        result = compiled[0] if compiled else compiler.ir.Module.parse(files["module.mlirbc"])
+        if hook:
+            hook(result)
+        return result
 
     compiler.Compiler.compile = compile

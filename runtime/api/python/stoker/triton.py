@@ -3,6 +3,7 @@
 `stoker exec` sets this up. By hand: TRITON_CACHE_MANAGER=stoker.triton:CacheManager
 """
 
+import hashlib
 import logging
 import os
 import sys
@@ -34,6 +35,18 @@ def _why_not_stored() -> str | None:
     if _knobs.compilation.always_compile if _knobs else os.getenv("TRITON_ALWAYS_COMPILE") == "1":
         return "TRITON_ALWAYS_COMPILE is set"
     return None
+
+
+def _launcher_key(key: str, builder: FrameType) -> str:
+    """Triton's own key holds the driver's directory, which a builder does not share with a pod.
+
+    A launcher names the driver's library without a path. So where the function that builds it shows
+    what went into the key, this is a key of all the rest.
+    """
+    source, options = builder.f_locals.get("src"), builder.f_locals.get("config")
+    if not (source and isinstance(options, dict) and options.get("libraries") == ["libcuda.so.1"]):
+        return key
+    return hashlib.sha256(repr((source, options | {"library_dirs": None})).encode()).hexdigest()
 
 
 class _Compile:
@@ -81,6 +94,7 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]
             self.key, self.cache_dir, self.lock_path = key, f"{root}/{key}", f"{root}/{key}/lock"
         else:
             super().__init__(key, override=override, dump=dump)
+        self._launcher_key = key
         self._compile: _Compile | None = None
         self._start = time.monotonic()
 
@@ -102,14 +116,17 @@ class CacheManager(FileCacheManager):  # type: ignore[misc]
     def get_file(self, filename: str) -> str | None:
         if not self._is_launcher(filename):
             return super().get_file(filename)  # type: ignore[no-any-return]
-        paths = self._find(f"{self.key}/{filename} {_HOST}", filename)
+        self._launcher_key = _launcher_key(self.key, sys._getframe(1))
+        paths = self._find(f"{self._launcher_key}/{filename} {_HOST}", filename)
         return paths.get(filename) if paths else None
 
     def put(self, data: Any, filename: str, binary: bool = True) -> str:
         path: str = super().put(data, filename, binary)
         if self._is_launcher(filename):
             self._store(
-                f"{self.key}/{filename} {_HOST}", filename, {filename: Path(path).read_bytes()}
+                f"{self._launcher_key}/{filename} {_HOST}",
+                filename,
+                {filename: Path(path).read_bytes()},
             )
         return path
 
