@@ -62,6 +62,25 @@ std::string as_comment(std::string_view text) {
   return "// " + line + "\n";
 }
 
+// Makes messages about kIncludesFile point at the lines of the user's file that it was made from.
+std::string with_includes_in_place(std::string output, const Recipe& recipe, std::size_t size) {
+  if (!contains(output, kIncludesFile)) return output;
+  const std::string_view text = recipe.text;
+  const std::string name = shown_name(recipe);
+  std::ptrdiff_t placed = 0;
+  for (std::size_t end = 0, line = 1; end < size; ++line) {
+    end = text.find('\n', end) + 1;
+    if (std::ranges::count(leading_includes(text.substr(0, end)).directives, '\n') == placed)
+      continue;
+    ++placed;
+    for (const char after : {':', ','}) {
+      output = replace_all(output, fmt::format("{}:{}{}", kIncludesFile, placed, after),
+                           fmt::format("{}:{}{}", name, line, after));
+    }
+  }
+  return output;
+}
+
 std::string as_typed(const std::vector<std::string>& command) {
   std::vector<std::string> words;
   words.reserve(command.size());
@@ -201,33 +220,32 @@ std::string CompileDir::run_front_end(std::vector<std::string> command, const st
   const auto say = [&](const std::string& text) {
     if (host_.settings.debug) host_.print(text);
   };
-  const auto run_with = [&](const LeadingIncludes& leading) {
-    write(kIncludesFile, leading.directives);
-    // Kernels of one text differ in their entries. Other sources differ after their includes.
-    const bool shares_text = !entries.empty() && !recipe_.name.ends_with(".in");
-    if (shares_text) {
-      write_source(kSourceFile, leading.size, "");
-      write(kTailFile, entries);
-    } else {
-      write_source(kTailFile, leading.size, entries);
-    }
-    write(main, include_line(kIncludesFile) + (shares_text ? include_line(kSourceFile) : "") +
-                    include_line(kTailFile) + as_comment(entries));
-    if (standby_store_ == nullptr) return run(command);
+  // In a file of their own, the includes read the same for sources with other names and comments.
+  const LeadingIncludes leading = leading_includes(recipe_.text);
+  write(kIncludesFile, leading.directives);
+  // Kernels of one text differ in their entries. Other sources differ after their includes.
+  const bool shares_text = !entries.empty() && !recipe_.name.ends_with(".in");
+  if (shares_text) {
+    write_source(kSourceFile, leading.size, "");
+    write(kTailFile, entries);
+  } else {
+    write_source(kTailFile, leading.size, entries);
+  }
+  write(main, include_line(kIncludesFile) + (shares_text ? include_line(kSourceFile) : "") +
+                  include_line(kTailFile) + as_comment(entries));
+
+  ProcessResult result;
+  if (standby_store_ == nullptr) {
+    result = run(command);
+  } else {
     action::standby::Options standbys{
         host_.settings, *standby_store_, say, {main, "_", kTailFile}, expects_more_};
-    ProcessResult result = observe(command, {}, &standbys);
+    result = observe(command, {}, &standbys);
     standby_usage_ += standbys.usage;
     // Another run here is of the same kernel, and no sign that more will come.
     if (standby_usage_.own_seconds == 0) standby_store_ = nullptr;
-    return result;
-  };
-  // In a file of their own, the includes read the same for sources with other names and comments.
-  ProcessResult result = run_with(leading_includes(recipe_.text));
-  // But an error must point into the user's file.
-  if (!result.succeeded && contains(result.output, kIncludesFile)) result = run_with({});
-  result.output =
-      replace_all(result.output, kIncludesFile, "<includes of " + shown_name(recipe_) + ">");
+  }
+  result.output = with_includes_in_place(std::move(result.output), recipe_, leading.size);
   return output_of(std::move(result));
 }
 
