@@ -27,7 +27,7 @@ class Backend : public compile::CompilerBackend {
   virtual std::vector<std::string> targets() const = 0;
   virtual bool owns(std::string_view target) const = 0;
   virtual templates::Dialect dialect(std::string_view target) const = 0;
-  // "target.arch" and its kind.
+  // The facts that a target alone decides, such as "target.arch".
   virtual Facts facts(std::string_view target) const = 0;
 
   // Adds the default flags, the effect of the settings, the variables that change the compiler's

@@ -53,7 +53,8 @@ target_link_libraries(stoker_virtual_cuda PRIVATE ${CMAKE_DL_LIBS} Threads::Thre
 # The others are empty. Each keeps the real one from being loaded, and leads dlsym() to the driver's.
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 foreach(file IN ITEMS libcublas.so.13 libcublasLt.so.13 libcudart.so.13 libnccl.so.2 libnvidia-ml.so.1)
-  file(CONFIGURE OUTPUT ${file}.map CONTENT "${file} { local: *; };\n")
+  string(REPLACE "-" "_" version ${file})  # GNU ld takes no hyphen there, and NVML has no versions.
+  file(CONFIGURE OUTPUT ${file}.map CONTENT "${version} { local: *; };\n")
   stoker_virtual_library(stoker_virtual_${file} ${file} ${CMAKE_CURRENT_BINARY_DIR}/${file}.map
     ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
   target_link_options(stoker_virtual_${file} PRIVATE
