@@ -98,6 +98,24 @@ Arguments indirect_options(const Arguments& arguments, const Invocation& call) {
   return all;
 }
 
+bool is_for_this_cpu(const Argument& argument) {
+  return is_one_of(argument.joined(), {"-march=native", "-mtune=native", "-mcpu=native"});
+}
+
+// What the kernel says of the first core's model and features, on x86-64 and on Arm.
+std::string this_cpu() {
+  const std::string cores = read_file("/proc/cpuinfo");
+  std::string lines;
+  for (const std::string_view line : split(cores, '\n')) {
+    if (line.empty()) break;
+    if (is_one_of(trim(line.substr(0, line.find(':'))),
+                  {"vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part",
+                   "Features"}))
+      lines.append(line) += '\n';
+  }
+  return lines;
+}
+
 const Argument& check_is_one_compile(const Arguments& arguments, const Arguments& indirect) {
   using enum PassOn::Work;
   if (first_with(arguments, Role::question) != nullptr) throw PassOn("a question", other);
@@ -116,10 +134,6 @@ const Argument& check_is_one_compile(const Arguments& arguments, const Arguments
   if (operands == 0) throw PassOn("a question", other);
   if (sources.empty() && (!has_phase || first_with(arguments, Role::link) != nullptr))
     throw PassOn("a link", other);
-  for (const Argument& argument : arguments) {
-    if (argument.joined() == "-march=native")
-      throw PassOn("the option -march=native", compile_for_this_cpu);
-  }
   if (!has_phase) throw PassOn("a compile and a link in one call");
   if (sources.empty()) throw PassOn("an input that is not C, C++ or CUDA source");
   if (operands > 1) throw PassOn("several sources in one call");
@@ -132,8 +146,9 @@ const Argument& check_is_one_compile(const Arguments& arguments, const Arguments
                                  role == Role::question;
       if (role == Role::side_effect || (list == &indirect && names_outputs))
         throw PassOn(fmt::format("the option {}", argument.option->name));
-      // The code would depend on this machine's hardware, which is no file.
-      if (argument.joined().ends_with("=native") && role != Role::macro)
+      // The code would depend on this machine's hardware, of which only the CPU can be in a key.
+      if (argument.joined().ends_with("=native") && role != Role::macro &&
+          (list == &indirect || !is_for_this_cpu(argument)))
         throw PassOn(fmt::format("the option {}", argument.joined()));
     }
   }
@@ -251,6 +266,7 @@ CompileCommand::CompileCommand(const Invocation& call, const fs::path& real_prog
     compile::append(pattern, words);
     if (argument.is("-t")) continue;  // The number of threads changes nothing.
     for (const std::string& word : words) builder.add("word", word);
+    if (is_for_this_cpu(argument)) builder.add("cpu", this_cpu());
   }
   for (const char* variable : keyed_variables()) {
     const std::string value = variable_in(environment, variable);

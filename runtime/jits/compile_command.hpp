@@ -26,14 +26,12 @@ bool is_private(const fs::path& path, std::string_view directories);
 // count calls by it.
 class PassOn : public InputError {
  public:
-  enum class Work : std::uint8_t { compile, compile_for_this_cpu, other };
+  enum class Work : std::uint8_t { compile, other };
 
   explicit PassOn(const std::string& reason, Work work = Work::compile)
       : InputError(reason), work_(work) {}
   // False for a link, for preprocessing, and for a question such as --help.
   bool compiles() const { return work_ != Work::other; }
-  // No builder could have made it, so ON_MISS does not forbid it.
-  bool is_for_this_cpu() const { return work_ == Work::compile_for_this_cpu; }
 
  private:
   Work work_;

@@ -170,9 +170,10 @@ void read_step_code(Reading& reading) {
   launch_only.clear();
 }
 
+// Either section's passes count, since the two may share a scalar of that name.
 void declare_pass(Reading& reading) {
-  for (const Json* section : reading.sections) {
-    for (const Overlay& step : steps_in(section)) {
+  for (const std::string_view section : kSectionNames) {
+    for (const Overlay& step : steps_in(reading.root.find(section))) {
       const Json* passes = step.find("passes");
       if (passes == nullptr || reading.result.pass_slot) continue;
       reading.result.pass_slot =

@@ -181,7 +181,6 @@ def test_what_cannot_be_cached_is_counted_and_obeys_on_miss(stoker, jit):
     for words, reason in [
         (["-c", source, other], "several sources in one call"),
         (["-MD", source, "-o", "program"], "a compile and a link in one call"),
-        (["-c", source, "-march=native"], "the option -march=native"),
         (["-c", source, "-save-temps"], "the option -save-temps"),
         (["-c", source, "-o", "/dev/null"], "the output is not a file"),
     ]:

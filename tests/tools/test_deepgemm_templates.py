@@ -98,10 +98,10 @@ def test_where_the_tiles_agree_deepgemms_calls_hit_a_plans_kernels(stoker, nvcc,
         values = [f"{param}={value}" for param, value in (shape | {"sms": sms}).items()]
         report = stoker.json("compile", directory, *values, "--target", target, "-I", headers)
         assert report["status"] == "cached"
-        sizes = [
-            parameter_size(arg)
-            for arg in json.loads((directory / "template.json").read_text())["args"]
-        ]
+        manifest = json.loads((directory / "template.json").read_text())
+        by_name = {arg["name"]: arg for arg in manifest["args"]}
+        args = manifest["cuda"].get("args", manifest["args"])
+        sizes = [parameter_size(by_name[arg] if isinstance(arg, str) else arg) for arg in args]
         assert [kernel["parameter_sizes"] for kernel in report["kernels"]] == [sizes]
 
     batched = machine_code("kernel.cubin")

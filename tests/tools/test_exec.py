@@ -295,11 +295,12 @@ def test_it_finds_its_parts_where_a_wheel_puts_them(stoker):
     ]
 
 
-def test_code_for_this_cpu_is_compiled_whatever_the_policy(stoker):
-    """Inductor builds such probes at each cold start, and no bundle can hold them."""
+def test_code_for_this_cpu_is_stored_too(stoker):
+    """Inductor builds such probes at each cold start."""
     stoker.write("probe.cc", "int main() {}")
     script = "$CXX probe.cc -march=native -o probe; ./probe"
-    assert shell(stoker, script, STOKER_JIT_ON_MISS="error").counts == (0, 0, 1, 0)
+    assert shell(stoker, script).counts == (0, 1, 0, 0)
+    assert shell(stoker, script, STOKER_JIT_ON_MISS="error").counts == (1, 0, 0, 0)
 
 
 def test_the_users_sitecustomize_still_runs_and_only_once(stoker):

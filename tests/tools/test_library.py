@@ -19,7 +19,7 @@ def test_it_exports_only_the_public_api_and_needs_no_driver(stoker):
     declared = set(re.findall(r"^(?!static)\w[\w *]* (stoker_\w+)\(", header, re.M))
     assert {name for name in names if name.startswith("stoker_")} == declared
     public = (
-        r"stoker::(Counters|Device|Kernel|KernelFuture|Runtime|Store)::"
+        r"stoker::(Counters|Device|Kernel|KernelFuture|PeerMemory|Runtime|Store)::"
         r"|stoker::(ArtifactClaim|Artifacts)::(?!State)"
         r"|stoker::(parse_dtype|parse_plan|plan_to_json|read_plan|read_source|version|write_new_keys)\b"
         r"|typeinfo for stoker::\w+$"

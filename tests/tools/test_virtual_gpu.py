@@ -177,7 +177,8 @@ def test_what_tuners_save_is_thrown_away(stoker):
     stoker.write("home/models/own", "")
     stoker.write("home/.cache/huggingface/downloaded", "")
     stoker.env["QUACK_CACHE_DIR"] = stoker.env["TRITON_CACHE_DIR"] = "home/set-by-the-user"
-    exports = "test -z $TRITON_CACHE_DIR; export TORCHINDUCTOR_CACHE_DIR=home/set-by-a-script HOME=$PWD/home"
+    exports = "test -z $TRITON_CACHE_DIR; "
+    exports += "export TORCHINDUCTOR_CACHE_DIR=home/set-by-a-script HOME=$PWD/home"
     done = prewarm(stoker, f"{exports}; {shlex.join([*PYTHON, '-c', script])}")
     assert done.stdout == "['own'] ['downloaded']\n"
     assert [*Path().rglob("winner"), *Path(stoker.env["TMPDIR"]).rglob("winner")] == []

@@ -350,7 +350,7 @@ void Wrapper::pass_on(const Tool& tool, const Words& arguments, const PassOn& re
     const auto source = std::ranges::find_if(arguments, jits::is_source_file);
     const std::string name =
         source != arguments.end() ? fs::path(*source).filename().string() : tool.name;
-    const bool is_refused = settings_.on_miss == OnMiss::error && !reason.is_for_this_cpu();
+    const bool is_refused = settings_.on_miss == OnMiss::error;
     log_event({.outcome = is_refused ? Outcome::refused : Outcome::passed_on,
                .name = name,
                .reason = reason.what()});

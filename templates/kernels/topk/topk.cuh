@@ -134,7 +134,7 @@ __global__ void __launch_bounds__(1024)
 
 // One block selects among the shortlists of each row.
 template <typename T, typename Index>
-__global__ void __launch_bounds__(1024)
+__global__ void __launch_bounds__(1024, 1)
     topk_merge(const T* x, T* values, Index* indices, const Index* offsets,
                stoker::Rank* shortlists, unsigned cols, unsigned k, unsigned sorted,
                unsigned capacity, unsigned splits) {

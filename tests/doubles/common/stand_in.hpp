@@ -127,7 +127,9 @@ class StandIn : public Control {
   // The calling thread's own state, which a reset clears.
   template <typename State>
   State& of_thread() {
-    thread_local std::pair<int, State> own;
+    // Never destroyed, since a static Runtime calls in after the main thread's objects have gone.
+    static auto* const all = new std::list<std::pair<int, State>>;
+    thread_local auto& own = all->emplace_back();
     if (own.first != generation_) own = {generation_, State{}};
     return own.second;
   }

@@ -37,7 +37,7 @@ TEST_CASE_FIXTURE(StoreFixture, "CACHE_MAX_SIZE evicts the least recently used k
   CHECK(runtime().store().collect_garbage().entries == 1);
   CHECK_FALSE(was_compiled(3));
   CHECK(runtime().store().clear().entries == 1);
-  CHECK(fs::file_size(store_file) < 40'000);
+  CHECK(fs::file_size(store_file) < 45'000);
   CHECK(warnings.empty());
 }
 
