@@ -160,7 +160,8 @@ Dictionary Reader::dictionary(const Digest& digest) {
   if (!row.step()) return nullptr;
   auto bytes = PackedBlob{digest, row.integer(0), std::string(row.bytes(1))}.unpack();
   if (!bytes) return nullptr;
-  if ((dictionary_bytes_ += bytes->size()) > kMostBytesKept) {
+  dictionary_bytes_ += bytes->size();
+  if (dictionary_bytes_ > kMostBytesKept) {
     dictionaries_.clear();
     dictionary_bytes_ = bytes->size();
   }

@@ -179,7 +179,8 @@ LeadingIncludes leading_includes(std::string_view source) {
       break;
     const std::string text = without_comments(lines);
     if (text.ends_with("/*")) {  // The comment goes on in later lines.
-      if ((end = source.find("*/", end)) == npos) break;
+      end = source.find("*/", end);
+      if (end == npos) break;
       continue;
     }
     Cursor cursor(text);

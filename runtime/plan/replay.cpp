@@ -63,8 +63,8 @@ void replay_calls(std::span<const EarlierCall> calls, const PrewarmOptions& opti
   // The longest start first, so that none of those ends up running by itself.
   std::vector<std::size_t> order(calls.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](std::size_t i) { return calls[i].entry.compile_seconds; });
+  std::ranges::sort(order, {},
+                    [&](std::size_t i) { return std::pair(-calls[i].entry.compile_seconds, i); });
   for (const std::size_t i : order) {
     if (is_cancelled()) throw Cancelled();
     const cache::Entry& entry = calls[i].entry;

@@ -112,6 +112,7 @@ class Tuner {
         candidate.wanted = device_.want_all(origin_, candidate.call);
         candidate.id = space_.launch_text(candidate.call, origin_.section);
         std::vector<Digest> keys;
+        keys.reserve(candidate.wanted.kernels.size());
         for (const core::KernelRequest& step : candidate.wanted.kernels)
           keys.push_back(step.request.key);
         if (!seen.emplace(std::move(keys), candidate.id).second) continue;

@@ -136,7 +136,8 @@ class PlanReader {
       read_targets(json, item.targets);
       remove_repeats(item.targets);
       read_facts(json, item.facts);
-      if ((item_facts_ += item.facts.size()) > limits::kItemFacts) {
+      item_facts_ += item.facts.size();
+      if (item_facts_ > limits::kItemFacts) {
         json.fail(fmt::format(
             "over the limit of {} facts in all items; move them to the plan's own \"device\"",
             limits::kItemFacts));

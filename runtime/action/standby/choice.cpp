@@ -44,7 +44,8 @@ class Choice {
     std::optional<Connection> standby;
     const Prefix* prefix = nullptr;
     for (auto next = work_.prefixes.rbegin(); next != work_.prefixes.rend() && !standby; ++next) {
-      if ((standby = Connection::to(address_of(*next)))) prefix = &*next;
+      standby = Connection::to(address_of(*next));
+      if (standby) prefix = &*next;
     }
     // A further standby has to parse everything again, so it must cover a good deal more.
     if (const Prefix* wanted = prefix == &work_.prefixes.back() ? nullptr : longest_in_demand();

@@ -172,8 +172,10 @@ class VirtualStart {
   }
 
   bool has_nothing_left_to_do(Progress& progress) {
-    if (!server_result_ && (server_result_ = gpu_.server_result()))
-      progress.count_idle_time_from_now();
+    if (!server_result_) {
+      server_result_ = gpu_.server_result();
+      if (server_result_) progress.count_idle_time_from_now();
+    }
     if (virtual_gpu::has_call_in_progress(workspace_.path())) return false;
     if (request_.idle != 0) return progress.is_idle_for(std::chrono::seconds(request_.idle));
     return server_result_ && progress.is_idle_for(kIdleOnceReady);
