@@ -24,6 +24,7 @@ class RandomTree {
     project_.include_dirs = {project_ / "tree/near", project_ / "tree/later",
                              project_ / "tree/far"};
     project_.flags = {"-D__CUDA_RUNTIME_H__"};  // Which spares nvcc nearly all of its work.
+    project_.settings.erase("STANDBY_TIME");    // As by default.
     for (int level = 0; level < kLevels; ++level) write_header("far", level);
     project_.write("options", "-DEXTRA=0");
     if (platform.compiler_setting.empty() || seed % 2 == 0) return;
