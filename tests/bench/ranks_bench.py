@@ -34,6 +34,7 @@ def run_ranks(directory: Path, ranks: int, trial: bool, with_stoker: bool) -> tu
             "PYTHONPATH": ":".join(map(str, PACKAGES)),
             "PYTHONPYCACHEPREFIX": str(ROOT / "build/tests/pycache"),
             "STOKER_JIT_CACHE_DIR": str(directory / "store"),
+            "STOKER_JIT_STANDBY_TIME": "0",  # A standby's CPU time would go uncounted.
         }
         command = [sys.executable, str(ROOT / "tests/engines/cold_rank.py"), *["--trial"] * trial]
         if with_stoker:

@@ -295,6 +295,15 @@ def test_it_finds_its_parts_where_a_wheel_puts_them(stoker):
     ]
 
 
+def test_flashinfers_sources_hit_from_any_home_whatever_its_variable_says(stoker):
+    for home, counts in [("one", (0, 1, 0, 0)), ("two", (1, 0, 0, 0))]:
+        root = f"{home}/.cache/flashinfer"
+        source = stoker.write(f"{root}/generated/plan.cc", "auto file = __FILE__;")
+        build = stoker.write(f"{root}/cached_ops/build.ninja", "").parent
+        script = f"cd {build}; $FLASHINFER_CXX_LAUNCHER $CXX -c {source} -o plan.o"
+        assert shell(stoker, script, FLASHINFER_WORKSPACE_BASE="/elsewhere").counts == counts
+
+
 def test_code_for_this_cpu_is_stored_too(stoker):
     """Inductor builds such probes at each cold start."""
     stoker.write("probe.cc", "int main() {}")

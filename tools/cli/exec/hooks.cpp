@@ -138,14 +138,14 @@ class HookWriter {
 
   // FlashInfer's directory also holds tuning results and downloads, so it stays where it is. But
   // ninja runs a command again when its text has changed, and this path changes at every start.
-  // The launcher also tells the wrapper where the generated sources are. That is only known then,
-  // since SGLang moves the directory once it is running.
+  // The launcher also tells the wrapper where the generated sources are. It goes by where ninja
+  // runs it, since SGLang changes FlashInfer's variable before or after FlashInfer has read it.
   void hook_flashinfer() {
     const fs::path launcher = places_.hooks / "programs" / ("flashinfer" + places_.start_id);
-    write_script(
-        launcher, {},
-        "workspace=$(readlink -f \"${FLASHINFER_WORKSPACE_BASE:-$HOME}/.cache/flashinfer\")\n"
-        "export STOKER_PRIVATE_DIR=\"$STOKER_PRIVATE_DIR:$workspace\"\n");
+    write_script(launcher, {},
+                 "workspace=$(pwd -P)\n"
+                 "workspace=${workspace%/.cache/flashinfer/*}/.cache/flashinfer\n"
+                 "export STOKER_PRIVATE_DIR=\"$STOKER_PRIVATE_DIR:$workspace\"\n");
     variables_["FLASHINFER_NVCC_LAUNCHER"] = variables_["FLASHINFER_CXX_LAUNCHER"] = launcher;
   }
 
