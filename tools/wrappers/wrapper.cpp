@@ -1,8 +1,6 @@
 #include "tools/wrappers/wrapper.hpp"
 
 #include <fmt/core.h>
-#include <malloc.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -77,19 +75,6 @@ void cancel_on_signals(core::KernelCompiler& compiler) {
     if (::sigaction(number, nullptr, &previous) == 0 && previous.sa_handler != SIG_IGN)
       ::sigaction(number, &action, nullptr);
   }
-}
-
-// A hit touches about this much new memory, and its page faults would be a sixth of its time. The
-// kernel maps the pages much faster in one call.
-void map_heap_ahead() {
-  constexpr std::size_t kBytes = 1400 << 10;
-  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older kernels just refuse.
-  ::mallopt(M_MMAP_THRESHOLD, 2 * kBytes);
-  ::mallopt(M_TRIM_THRESHOLD, 4 * kBytes);
-  const auto page = static_cast<std::size_t>(::getpagesize());
-  const std::unique_ptr<void, decltype(&std::free)> block(std::aligned_alloc(page, kBytes),
-                                                          std::free);
-  ::madvise(block.get(), kBytes, kPopulateWrite);
 }
 
 void print_warning(std::string_view message) {
@@ -450,7 +435,6 @@ std::optional<std::string> take_launched_program(Words& arguments) {
 }
 
 int exit_status_of(std::string_view program, const std::function<int()>& work) {
-  map_heap_ahead();
   try {
     return work();
   } catch (const Cancelled&) {
