@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 #include <new>
+#include <utility>
 
 #include <stoker/error.hpp>
 
@@ -18,11 +19,15 @@ namespace {
 // zstd's working memory takes longer to set up than a kernel takes to unpack.
 template <auto make, auto free>
 auto* context_of_this_thread() {
-  using Context = std::remove_pointer_t<decltype(make())>;
-  thread_local std::unique_ptr<Context, decltype(free)> context(nullptr, free);
-  if (!context) context.reset(make());
-  if (!context) throw std::bad_alloc();
-  return context.get();
+  // A static Runtime publishes after the main thread's objects have gone, and then gets a new one.
+  thread_local decltype(make()) context = nullptr;
+  struct Owner {
+    ~Owner() { free(std::exchange(context, nullptr)); }
+  };
+  thread_local const Owner owner;
+  if (context == nullptr) context = make();
+  if (context == nullptr) throw std::bad_alloc();
+  return context;
 }
 
 // Returns the frame's size, or zstd's code for an error.
