@@ -183,49 +183,92 @@ def test_what_tuners_save_is_thrown_away(stoker):
     assert Path("home/models/own").exists()
 
 
-def test_a_cache_that_only_the_command_knows_cannot_be_written(stoker, nvcc):
-    script = """if True:
-        import errno, os, pathlib
-        (made := pathlib.Path.home() / "winner").write_text("pretended")
-        for write in [
-            lambda: open("cache/new", "w"),
-            lambda: open("cache/old", "a"),
-            lambda: open("logs/link", "r+"),
-            lambda: open(made.parent / "models/autotune.json", "x"),
-            lambda: os.mkdir("graphs"),
-            lambda: os.open("relative", os.O_CREAT, dir_fd=os.open("cache", os.O_RDONLY)),
-            lambda: os.makedirs("cache/below/"),
-            lambda: os.replace(made, "cache/old"),
-            lambda: os.link(made, "cache/hard"),
-            lambda: os.symlink(made, "logs-too"),
-        ]:
-            try:
-                write()
-            except OSError as error:
-                print(errno.errorcode[error.errno])
-        pathlib.Path("cache/tuning.lock").touch()
-        pathlib.Path("logs/kept").write_text(open("cache/old").read())"""
-    stoker.write("cache/old", "measured")
-    stoker.write("home/models/own", "")
-    Path("logs").mkdir()
-    Path("logs/link").symlink_to("../cache/old")
-    copies = (
-        'cp -r "$DG_JIT_CACHE_DIR" cache/copy || echo 1 > cache/shell || sed -i s/m/p/ cache/old'
+PRETENCES = {
+    "launch": "cuLaunchKernel()",
+    "timing": "cudaEventElapsedTime(ctypes.byref(ctypes.c_float()))",
+    "library call": "cublasLtMatmul()",
+}
+
+
+def pretend(kind="launch"):
+    call = f"import ctypes; ctypes.CDLL('libcuda.so.1').{PRETENCES[kind]}"
+    return shlex.join([*PYTHON, "-c", call])
+
+
+def files_below(directory):
+    files = (file for file in Path(directory).rglob("*") if file.is_file())
+    return {str(file.relative_to(directory)): file.read_text() for file in files}
+
+
+@pytest.mark.parametrize("kind", PRETENCES)
+def test_only_what_is_written_after_a_pretence_is_set_aside(stoker, kind):
+    script = (
+        f"mkdir out; exec > out/log; echo 1 > out/early; {pretend(kind)}; echo 2 | tee out/late"
     )
-    command = f"{JIT} 1 > /dev/null; {shlex.join([*PYTHON, '-c', script])}; {copies}"
-    done = prewarm(stoker, command, status=1, writable="logs")
-    assert (done.stdout.split(), done.counts) == (["EROFS"] * 10, (0, 1, 0))
-    assert f"may not write {stoker.directory}/cache/new; allow it with --writable" in done.stderr
-    assert sorted(os.listdir("cache")) == ["old", "tuning.lock"]
-    assert Path("cache/old").read_text() == Path("logs/kept").read_text() == "measured"
+    done = prewarm(stoker, script, writable="other")
+    assert files_below("out") == {"log": "2\n", "early": "1\n"}
+    [late] = done.report["set_aside"]
+    assert late.endswith(f"{stoker.directory}/out/late") and late in done.stderr
+    assert Path(late).read_text() == "2\n"
+
+
+def test_a_command_sees_its_own_files_and_a_real_run_does_not(stoker):
+    script = """if True:
+        import os, pathlib, shutil, sqlite3, subprocess, tempfile
+        (made := pathlib.Path.home() / "winner").write_text("pretended")
+        with open("mine/appended", "a") as file: file.write(" and pretended")
+        with open("mine/link", "r+") as file: file.write("M")
+        with tempfile.NamedTemporaryFile("w", dir="mine", delete=False) as file: file.write("new")
+        os.replace(file.name, "mine/configs.json")
+        os.makedirs("mine/new/below/")
+        shutil.copy(made, "mine/new/below/../copy")
+        shutil.copy(made, made.parent / "models/best")
+        os.close(os.open("at", os.O_CREAT, dir_fd=os.open("mine", os.O_RDONLY)))
+        os.remove("mine/at")
+        os.remove("mine/busy")
+        with sqlite3.connect("mine/new/db") as database: database.execute("create table t(x)")
+        pathlib.Path("mine/tuning.lock").touch()
+        pathlib.Path("kept/result").write_text(open("mine/configs.json").read())
+        assert sorted(os.listdir("mine/new")) == ["below", "copy", "db"]
+        assert not os.path.exists("mine/at") and os.path.getsize("mine/new/copy") == 9
+        shutil.rmtree("mine/new")
+        subprocess.run("cat mine/appended mine/linked", shell=True)"""
+    before = dict.fromkeys(["appended", "linked", "edited", "configs.json"], "measured")
+    for name, text in (before | {"busy": ""}).items():
+        stoker.write(f"mine/{name}", text)
+    stoker.write("home/models/own", "")
+    Path("kept").mkdir()
+    Path("mine/link").symlink_to("linked")
+    shell = "sed -i s/m/p/ mine/edited; cp mine/edited mine/a; mv mine/a mine/b; cat mine/b"
+    shell += "; cp /bin/echo mine/echo; mine/echo .; rm mine/echo"
+    command = f"{pretend()}; {shlex.join([*PYTHON, '-c', script])}; {shell}"
+    done = prewarm(stoker, command, writable="kept")
+    assert (done.stdout, done.report["gaps"]) == ("measured and pretendedMeasuredpeasured.\n", [])
+    assert files_below("mine") == before | {"link": "measured", "tuning.lock": ""}
+    assert (os.listdir("home/models"), files_below("kept")) == (["own"], {"result": "new"})
+    names = [Path(file).name for file in done.report["set_aside"]]
+    assert names == ["best", "appended", "b", "configs.json", "edited", "linked"]
+
+
+def test_a_copy_of_a_cache_with_placeholders_is_set_aside(stoker, nvcc):
+    stoker.write("cache/old", "measured")
+    copies = 'cp -r "$DG_JIT_CACHE_DIR" cache/copy; cp cache/copy/*/kernel.cubin cache/old'
+    refused = '! ln -s "$DG_JIT_CACHE_DIR" cache/link; ! ln cache/old hard; ! mv cache moved'
+    done = prewarm(stoker, f"{JIT} 1; {copies}; {refused}", writable="other")
+    assert (done.counts, files_below("cache")) == ((0, 1, 0), {"old": "measured"})
+    assert [gap.partition(";")[0] for gap in done.report["gaps"]] == [
+        f"the command may not make the link {stoker.directory}/cache/link",
+        f"the command may not make the link {stoker.directory}/hard",
+        f"the command may not move or replace {stoker.directory}/cache",
+    ]
     assert files_with_a_placeholder(stoker) == []
 
 
-def test_a_command_writes_its_ordinary_outputs(stoker):
-    stoker.write("results/old", "")
-    script = "echo 1 > log; echo 2 >> log; echo 3 > results/new; mv results/new results/old"
-    stoker("prewarm", "--gpu=h100", "--", "sh", "-ec", script)
-    assert Path("log").read_text() + Path("results/old").read_text() == "1\n2\n3\n"
+def test_a_compile_into_the_overlay_works_and_is_said_not_to_be_stored(stoker):
+    stoker.write("a.cc", "int answer() { return 42; }")
+    done = prewarm(stoker, f"{pretend()}; $CXX -c a.cc; nm a.o", writable="other")
+    assert "answer" in done.stdout and done.report["passed_on"] == 1
+    assert "production will compile it" in done.stderr
 
 
 def test_memory_runs_out_only_until_a_server_has_started(stoker):

@@ -279,7 +279,7 @@ class Grammar {
         ->needs(gpu)
         ->excludes("--sweep");
     add_repeated(app, "--writable", "PATH", request_.writable,
-                 "Let the command write anything at or below this path");
+                 "Leave in place what the command writes at or below this path");
     app.get_option("--writable")->needs(gpu);
     add_text(app, "--report", "FILE", request_.report, "Also write the summary as JSON")
         ->needs(gpu);

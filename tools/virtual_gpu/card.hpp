@@ -14,6 +14,10 @@ inline constexpr const char* kCardFile = "card";
 inline constexpr const char* kGapsFile = "gaps";
 // The starts of the paths that the command may write, each followed by a null character.
 inline constexpr const char* kWritableFile = "writable";
+// This directory is made before the run's first launch, timing or placeholder.
+inline constexpr const char* kPretenceMark = "pretended";
+// From then on, what the command writes anywhere else goes below this one, under its full path.
+inline constexpr const char* kOverlayDirectory = "overlay";
 // stoker_sweep.py makes this directory once a server has started.
 inline constexpr const char* kServerMark = "first-server";
 

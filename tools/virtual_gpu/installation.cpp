@@ -164,6 +164,21 @@ std::vector<std::string> Installation::gaps() const {
   return lines;
 }
 
+std::vector<std::string> Installation::keep_overlay() const {
+  const fs::path overlay = directory_ / "lib" / kOverlayDirectory;
+  const fs::path kept = directory_.native() + "-files";
+  std::vector<std::string> files;
+  std::error_code absent;
+  for (const auto& item : fs::recursive_directory_iterator(overlay, absent)) {
+    if (item.is_regular_file()) files.push_back(kept / item.path().lexically_relative(overlay));
+  }
+  if (files.empty()) return files;
+  fs::remove_all(kept);
+  fs::rename(overlay, kept);
+  std::ranges::sort(files);
+  return files;
+}
+
 std::optional<std::string> Installation::server_result() const {
   if (!fs::exists(directory_ / "served")) return std::nullopt;
   return read_file(directory_ / "served");

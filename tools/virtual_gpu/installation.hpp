@@ -16,7 +16,7 @@ class Installation {
   // `sweeps` says whether a server is sent requests once it is ready. Throws StoreError.
   Installation(fs::path directory, const Card& card, bool sweeps, const Settings& settings);
 
-  // Lets the command write this run's directory, Stoker's own files, downloads and `others`.
+  // Keeps the overlay off this run's directory, Stoker's own files, downloads and `others`.
   void allow_writes(const Settings& settings, const std::vector<std::string>& others) const;
 
   // Leads a command to the virtual GPU, and to a home directory that is thrown away.
@@ -24,6 +24,8 @@ class Installation {
 
   // Each question that the virtual GPU could not answer, once.
   std::vector<std::string> gaps() const;
+  // Moves the overlay out of the run's directory, in place of an earlier run's. Returns its files.
+  std::vector<std::string> keep_overlay() const;
   // Unset until a server is ready and any sweep has ended. Then what went wrong, or an empty text.
   std::optional<std::string> server_result() const;
 

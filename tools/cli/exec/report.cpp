@@ -80,6 +80,8 @@ std::string findings_text(const std::optional<VirtualFindings>& findings) {
                    findings->gaps) +
          list_text("the command's own warnings; check that a real start gives them too",
                    findings->warnings) +
+         list_text("set aside, as they may hold false timings; --writable leaves a file in place",
+                   findings->set_aside) +
          list_text("not in the store", findings->missing);
 }
 
@@ -129,6 +131,7 @@ void write_report(const fs::path& file, const Report& report) {
   if (report.findings) {
     result["gaps"] = report.findings->gaps;
     result["warnings"] = report.findings->warnings;
+    result["set_aside"] = report.findings->set_aside;
     result["missing"] = report.findings->missing;
   }
   OutputFiles files;

@@ -30,7 +30,8 @@ struct Tally {
 // What may set a start on the virtual GPU apart from a real one, and what its store lacked.
 struct VirtualFindings {
   std::vector<std::string> gaps;
-  std::vector<std::string> warnings;  // The engine's own.
+  std::vector<std::string> warnings;   // The engine's own.
+  std::vector<std::string> set_aside;  // The command's files, where they are now.
   std::vector<std::string> missing;
 };
 

@@ -179,7 +179,8 @@ class VirtualStart {
   int conclude(int status, std::uint64_t failures) {
     const std::vector<action::Event> events = action::read_events(event_log_);
     Report report = summarize(events, status);
-    VirtualFindings& findings = report.findings.emplace(VirtualFindings{gpu_.gaps(), warnings_});
+    VirtualFindings& findings =
+        report.findings.emplace(VirtualFindings{gpu_.gaps(), warnings_, gpu_.keep_overlay()});
     for (const action::Event& event : events) {
       if (event.outcome == action::Outcome::refused)
         findings.missing.push_back(fmt::format("{}: {}", event.jit, event.name));

@@ -90,7 +90,7 @@ def _let_vllm_sample(module: Any) -> None:
 
 
 def _move_vllms_compile_cache(module: Any) -> None:
-    """Its configuration may name a lasting directory, which the command could not write."""
+    """Its configuration may name a lasting directory, and no library loads from the overlay."""
     own_init = module.VllmBackend.__init__
 
     def init(self: Any, *arguments: Any, **named: Any) -> None:
