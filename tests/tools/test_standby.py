@@ -96,6 +96,15 @@ def test_kernels_are_the_same_with_and_without_a_standby_and_follow_their_header
     assert sections("out") != ours
 
 
+def test_a_second_standby_starts_for_headers_that_go_well_beyond_the_firsts(stoker):
+    stoker.write("include/long.cuh", "".join(f"int declared_{i}(int);\n" for i in range(60000)))
+    for index, header in enumerate(["lib", "lib", "long", "long", "long"]):
+        source = stoker.write("k.cu", f"#include <{header}.cuh>\n__global__ void k{index}() {{}}")
+        done = stoker("compile", "--source", source, "-Iinclude", "--target", "sm_90a")
+        assert "without a standby" not in done.stderr
+        assert ("cicc" in answered(done.stderr)) == (index > 0)
+
+
 def test_a_missing_header_is_reported_at_its_own_line(stoker):
     source = stoker.write("k.cu", "/* A\n   licence. */\n\n#include <absent.cuh>\nint x;\n")
     assert "k.cu:4:10: fatal error: absent.cuh" in stoker.error(

@@ -44,15 +44,17 @@ class Choice {
     std::optional<Connection> standby;
     const Prefix* prefix = nullptr;
     for (auto next = work_.prefixes.rbegin(); next != work_.prefixes.rend() && !standby; ++next) {
-      standby = Connection::to(address_of(*next));
-      if (standby) prefix = &*next;
+      if (std::optional<Connection> found = Connection::to(address_of(*next))) {
+        standby.emplace(std::move(*found));
+        prefix = &*next;
+      }
     }
     // A further standby has to parse everything again, so it must cover a good deal more.
     if (const Prefix* wanted = prefix == &work_.prefixes.back() ? nullptr : longest_in_demand();
         wanted != nullptr && (!standby || wanted->size > prefix->size + prefix->size / 4) &&
         !is_refused(*wanted)) {
       prefix = wanted;
-      standby = Connection::to_new(address_of(*prefix), work_, *prefix, site_);
+      standby.emplace(Connection::to_new(address_of(*prefix), work_, *prefix, site_));
     }
     if (!standby) return std::nullopt;
 

@@ -44,7 +44,8 @@ class Connection {
                            const Site& site);
 
   Connection(Connection&&) = default;
-  Connection& operator=(Connection&&) = default;
+  // A moved Descriptor swaps, so the source would end with one standby's socket and another's pid.
+  Connection& operator=(Connection&&) = delete;
   // A standby that is still reading this compile's files is killed.
   ~Connection();
 
