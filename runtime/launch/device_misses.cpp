@@ -1,9 +1,11 @@
 // What a device does about a kernel that is not loaded: the miss policy, and loading.
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <map>
+#include <thread>
 #include <vector>
 
 #include "base/fork.hpp"
@@ -15,6 +17,7 @@ namespace {
 
 constexpr std::chrono::seconds kFirstRetry{1};
 constexpr std::chrono::hours kLatestRetry{1};
+constexpr std::chrono::microseconds kLoadPause{200};
 
 }  // namespace
 
@@ -200,26 +203,40 @@ const LoadedKernel& DeviceState::whole(const Digest& id) {
   return *kernels_.find(id);
 }
 
-// A binary is loaded once, however many requests lead to it.
+// A binary is loaded once, however many requests and threads lead to it.
 const backends::Function* DeviceState::function_for(const AcceptedBinary& binary,
                                                     const LoadedKernel& kernel) {
   const Digest key = KeyBuilder("function/1")
                          .add("binary", binary.digest)
                          .add("symbol", kernel.info.symbol)
                          .finish();
-  if (const Lock lock(mutex_); functions_.contains(key)) return functions_[key].get();
+  for (;; std::this_thread::sleep_for(kLoadPause)) {
+    const Lock lock(mutex_);
+    Load& known = functions_[key];
+    if (known.function) return known.function.get();
+    if (std::exchange(known.process, ::getpid()) != ::getpid()) break;
+  }
+  const auto end_with = [&](std::unique_ptr<backends::Function> function) {
+    const Lock lock(mutex_);
+    return (functions_[key] = {std::move(function)}).function.get();
+  };
 
   // With no lock held: a load may wait for the device.
   compile::Metrics& metrics = compiler_.metrics;
   const action::Span span(metrics.trace, "load", kernel.name, &metrics.load_seconds);
-  auto function = driver.load(info.ordinal, {binary.bytes, binary.digest}, kernel.info);
+  const backends::Function* function = nullptr;
+  try {
+    function = end_with(driver.load(info.ordinal, {binary.bytes, binary.digest}, kernel.info));
+  } catch (...) {
+    end_with(nullptr);
+    throw;
+  }
   ++metrics.loaded;
   if (compiler_.settings.print_load_time) {
     compiler_.log.info(fmt::format("loaded {} on device {} in {:.2f} ms", kernel.name, info.ordinal,
                                    1000 * span.seconds()));
   }
-  const Lock lock(mutex_);
-  return functions_.try_emplace(key, std::move(function)).first->second.get();
+  return function;
 }
 
 }  // namespace stoker::core

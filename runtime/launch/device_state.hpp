@@ -108,7 +108,11 @@ class DeviceState {
   RecentCalls<LoadedKernel> recent_;
 
   std::mutex mutex_;  // Guards writes to what follows.
-  std::unordered_map<Digest, std::unique_ptr<backends::Function>> functions_;
+  struct Load {
+    std::unique_ptr<backends::Function> function;
+    int process = 0;  // The one in which a thread is loading it. A fork does not copy that thread.
+  };
+  std::unordered_map<Digest, Load> functions_;
   LookupTable<BoundTemplate> templates_;
   LookupTable<LoadedKernel> kernels_;
   LookupTable<LoadedKernel> fallbacks_;  // Under the ids of the kernels that they stand in for.

@@ -1,6 +1,10 @@
 // Loading onto devices, on the stand-in CUDA driver.
 
+#include <atomic>
+#include <future>
+
 #include "tests/runtime/launch/fixture.hpp"
+#include "tests/runtime/launch/simulation.hpp"
 
 using namespace stoker;
 using namespace stoker::test;
@@ -56,6 +60,22 @@ TEST_CASE("a failed load is a DriverError, and can be tried again") {
                  "OUT_OF_MEMORY");
   CHECK_NOTHROW(runtime.kernel("fill", {{"n", 1}}));
   CHECK(project.compiles() == 1);
+}
+
+TEST_CASE_FIXTURE(Simulation, "a thread waits for the load that another has begun") {
+  start().prewarm(plan(1, 1));
+  Runtime runtime = start();
+  const auto ask = [&] { runtime.kernel("fill", {{"n", 1}}); };
+  std::atomic<int> loads = 0;
+  std::future<void> second;
+  backend.on_load = [&](const std::string&) {
+    if (++loads > 1) return;
+    second = std::async(std::launch::async, ask);
+    CHECK(second.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout);
+  };
+  ask();
+  second.get();
+  CHECK(loads == 1);
 }
 
 TEST_CASE("probe() says whether compiler, target and driver fit, and stores nothing") {
