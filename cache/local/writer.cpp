@@ -10,6 +10,9 @@
 namespace stoker::cache {
 namespace {
 
+// Rows are placed by their hashes, so many of them touch the same pages again and again.
+constexpr const char* kLargePageCache = "PRAGMA cache_size = -32768";
+
 // A signed copy replaces an imported one, which may be refused and would otherwise stay for ever.
 bool supersedes(const Entry& entry, const Entry& old) {
   return old.imported && !entry.signature.empty() &&
@@ -52,14 +55,14 @@ Writer Writer::open(const fs::path& file, std::chrono::milliseconds patience,
   // zeroing deleted pages would send each of them through the log.
   writer.connection().run_script(
       "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF; PRAGMA cell_size_check = ON");
+  writer.connection().run_script(kLargePageCache);
   return writer;
 }
 
 Writer Writer::create(const fs::path& file) {
   Writer writer(DatabaseFiles(file, DatabaseFiles::Use::create), FileKind::bundle);
-  // Rows come in the order of their hashes, so a whole store's worth touches the same pages often.
-  writer.connection().run_script(
-      "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768");
+  writer.connection().run_script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
+  writer.connection().run_script(kLargePageCache);
   create_tables(writer.connection());
   return writer;
 }

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <sqlite3.h>
 
+#include <algorithm>
 #include <memory>
+#include <random>
 #include <string>
 
 #include "base/files.hpp"
@@ -84,12 +86,16 @@ class OldStore {
   static constexpr const char* kName = "store-v1.1.db";
 
   static Digest key_of(int number) { return digest_of(std::to_string(number)); }
+  // It packs to 5 KB, as one of DeepGEMM's does in a store.
   static std::string binary_of(int number) {
-    return key_of(number).hex() + std::string(20'000, static_cast<char>(number));
+    std::string binary(20'000, static_cast<char>(number));
+    std::generate_n(binary.begin(), 5'000, std::minstd_rand(number + 1));
+    return binary;
   }
   static std::string hex_of(std::string_view bytes) {
-    std::string text;
-    for (const char byte : bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+    std::string text(2 * bytes.size(), '0');
+    for (std::size_t i = 0; i < text.size(); ++i)
+      text[i] = "0123456789abcdef"[bytes[i / 2] >> (i % 2 == 0 ? 4 : 0) & 15];
     return text;
   }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <cmath>
 #include <latch>
 #include <thread>
 #include <vector>
@@ -40,7 +41,7 @@ Usage in_new_process(const std::function<void()>& work, int whose = RUSAGE_SELF)
 
 // Returns whether the growth was within bounds.
 bool compare(std::string_view what, int size, const std::function<void(int size)>& work,
-             int whose = RUSAGE_SELF) {
+             int whose = RUSAGE_SELF, double allowance = 1) {
   const Usage small = in_new_process([&] { work(size); }, whose);
   const Usage large = in_new_process([&] { work(kFactor * size); }, whose);
   fmt::print("{}: {} and {}\n", what, size, kFactor * size);
@@ -50,7 +51,7 @@ bool compare(std::string_view what, int size, const std::function<void(int size)
                                               small.cpu_seconds, large.cpu_seconds, time));
   bench::print_figure("peak memory", fmt::format("{:.0f} MiB and {:.0f} MiB, {:.1f} times",
                                                  small.peak_mib, large.peak_mib, memory));
-  return time <= kFactor * kNoise && memory <= kFactor;
+  return time <= kFactor * kNoise * allowance && memory <= kFactor;
 }
 
 // An engine's store: a format 1 store of this many kernels is migrated, exported and imported.
@@ -61,12 +62,17 @@ bool stores_are_linear(int entries) {
   };
   for (const int count : {entries, kFactor * entries})
     in_new_process([&] { OldStore::write(place("old", count), count); });
-  bool is_linear = compare("Entries, migrated from format 1", entries, [&](int count) {
+  // Each row goes into a B-tree, at a cost that grows with the logarithm of its size.
+  const double deeper = std::log(kFactor * entries) / std::log(entries);
+  const auto compare_trees = [&](std::string_view what, const std::function<void(int)>& work) {
+    return compare(what, entries, work, RUSAGE_SELF, deeper);
+  };
+  bool is_linear = compare_trees("Entries, migrated from format 1", [&](int count) {
     const OldStore store(place("old", count), count);
     store.migrate();
     store.check();
   });
-  is_linear &= compare("Entries, exported and imported", entries, [&](int count) {
+  is_linear &= compare_trees("Entries, exported and imported", [&](int count) {
     cache::Cache from({.locations = {place("old", count)}});
     from.export_bundle(place("bundle", count), from.list());
     const auto report =
