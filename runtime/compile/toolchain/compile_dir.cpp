@@ -121,15 +121,17 @@ std::string CompileDir::safe_directory(const std::string& directory) {
   TextValues& aliases = directory_->aliases;
   if (const auto name = action::embedded_name(directory)) {
     const std::string root = directory_->files / kEmbeddedDirectory;
-    if (std::ranges::find(aliases, root, &TextValues::value_type::first) == aliases.end()) {
-      for (const auto& file : embedded_files()) {
-        const fs::path path = fs::path(root) / file.path;
-        write_file(path, file.bytes);
-        // For #pragma once, gcc knows a file by its time too, and a standby has read another copy.
-        const std::array<timespec, 2> times{{{.tv_sec = 1}, {.tv_sec = 1}}};
-        ::utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
-      }
+    if (std::ranges::find(aliases, root, &TextValues::value_type::first) == aliases.end())
       aliases.emplace_back(root, kEmbeddedRoot);
+    const std::string start = fs::path(*name) / "";
+    for (const auto& file : embedded_files()) {
+      if (!file.path.starts_with(start)) continue;
+      const fs::path path = fs::path(root) / file.path;
+      if (std::error_code ignored; fs::exists(path, ignored)) continue;
+      write_file(path, file.bytes);
+      // For #pragma once, gcc knows a file by its time too, and a standby has read another copy.
+      const std::array<timespec, 2> times{{{.tv_sec = 1}, {.tv_sec = 1}}};
+      ::utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
     }
     return fs::path(root) / *name;
   }
