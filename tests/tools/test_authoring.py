@@ -76,6 +76,11 @@ def test_new_drafts_a_template_that_checks_and_runs(stoker):
     assert "exists already" in stoker.error("new", "t", "--from", "src/kernels.cuh")
 
 
+def test_new_takes_no_stride_for_a_size(stoker):
+    stoker.write("k.cu", "__global__ void k(float* y, long rowStride, int cols) {}")
+    assert list(stoker.json("new", "t", "--from", "k.cu")["template"]["dims"]) == ["cols"]
+
+
 def test_new_finds_an_ascend_kernels_outputs_by_its_copies(stoker):
     draft = stoker.json("new", "t", "--from", ROOT / "examples/ascend_matmul/matmul.asc")[
         "template"

@@ -61,7 +61,7 @@ class TemplateScaffold {
     for (const check::Parameter& parameter : signature.parameters) {
       const TypeShape& type = parameter.type;
       const bool counts = type.kind == TypeShape::Kind::value && type.bytes >= 4 &&
-                          type.lanes == 1 &&
+                          type.lanes == 1 && !contains(to_lower(parameter.name), "stride") &&
                           (type.element.starts_with('i') || type.element.starts_with('u'));
       if (dim_.empty() && counts && is_free(parameter.name)) dim_ = parameter.name;
     }

@@ -22,6 +22,7 @@ namespace {
 // with the others and never run, since their own branches often just return.
 constexpr std::array kRunnableArchs = {900, 1000, 1200};
 constexpr std::array kOlderArchs = {800, 890};
+constexpr std::string_view kFatal = "fatal error: ";
 
 // A line of the source that the preprocessor kept.
 struct KeptLine {
@@ -129,6 +130,19 @@ std::string with_refusals(const std::string& text, const std::vector<Listing>& d
   return marked;
 }
 
+// Such a header is missing on purpose, so adding the toolkit's include directory would not help.
+std::string advice_on_missing_header(std::string_view log) {
+  std::string_view name = log.substr(log.find(kFatal) + kFatal.size());
+  if (name.starts_with('\'')) name.remove_prefix(1);  // clang quotes it.
+  for (const char* library : {"cub/", "thrust/", "cuda/", "mma.h"}) {
+    if (name.starts_with(library)) {
+      return "\nThe target host has no CUB, Thrust, libcu++ or wmma. This source can be compiled "
+             "for a GPU target, such as sm_90a, but cannot run on the CPU.";
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 std::vector<Reading> cuda_readings(const Preprocessor& preprocessor) {
@@ -145,7 +159,8 @@ std::vector<Reading> cuda_readings(const Preprocessor& preprocessor) {
     Reading reading = preprocessor.run({fmt::format("-DSTOKER_HOST_ARCH={}", arch)});
     // An #error only rules that GPU out. A missing header hides its code, so nothing can be
     // compared.
-    if (!reading.succeeded && contains(reading.log, "fatal error")) throw CompileError(reading.log);
+    if (!reading.succeeded && contains(reading.log, kFatal))
+      throw CompileError(reading.log + advice_on_missing_header(reading.log));
     reading.choice = fmt::format(
         "tests __CUDA_ARCH__, which is {} for it on the CPU; define STOKER_HOST_ARCH to choose",
         arch);

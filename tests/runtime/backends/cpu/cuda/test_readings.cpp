@@ -61,6 +61,13 @@ TEST_CASE("code under __CUDA_ARCH__ that cannot run is refused") {
   CHECK_CONTAINS(outcome_of("#if __CUDA_ARCH__ == 800\n*y = 1;\n#endif"), "STOKER_HOST_ARCH");
 }
 
+TEST_CASE("a toolkit's library that the CPU lacks is named as such") {
+  CHECK_CONTAINS(outcome_of("", "#include <cub/cub.cuh>"), "The target host has no CUB");
+  const std::string misspelt = outcome_of("", "#include <cuda_bf61.h>");
+  CHECK_CONTAINS(misspelt, "cuda_bf61.h");
+  CHECK(misspelt.find("CUB") == std::string::npos);
+}
+
 TEST_CASE("STOKER_HOST_ARCH picks one reading") {
   const std::string body = "#if __CUDA_ARCH__ == 800\n*y = 1;\n#endif";
   CHECK(outcome_of(body, "", {{"STOKER_HOST_ARCH", "800"}}) == "1");
