@@ -24,6 +24,7 @@ if(STOKER_SANITIZE MATCHES fuzzer)
   set(ascend runtime/backends/ascend)
   stoker_fuzzer(binary stoker_base ${cuda}/cubin.cpp ${ascend}/object.cpp ${ascend}/entry.cpp
                 runtime/backends/cpu/common/binary.cpp)
+  target_include_directories(binary_fuzz PRIVATE ${STOKER_EMBEDDED_TREE}/include)
   stoker_fuzzer(bundle stoker_cache)
   stoker_fuzzer(depfile stoker_base runtime/action/cache/relocation.cpp)
   stoker_fuzzer(expression stoker_templates)
