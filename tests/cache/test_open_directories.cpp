@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "cache/bundle/shared_directory.hpp"
 #include "tests/cache/fixture.hpp"
 
@@ -12,10 +14,12 @@ namespace {
 using namespace cache;
 
 struct OpenFixture : CacheFixture {
-  static void give_away(const fs::path& path) {
-    if (::lchown(path.c_str(), ::geteuid() + 4242, -1) != 0) SKIP("only root can give a file away");
-    if (fs::is_symlink(path) || !fs::is_directory(path)) return;
-    for (const std::string& name : names_in(path)) give_away(path / name);
+  static constexpr const char* kNeedsRoot = "only root can give a file away";
+
+  [[nodiscard]] static bool give_away(const fs::path& path) {
+    if (::lchown(path.c_str(), ::geteuid() + 4242, -1) != 0) return false;
+    return fs::is_symlink(path) || !fs::is_directory(path) ||
+           std::ranges::all_of(names_in(path), [&](auto& name) { return give_away(path / name); });
   }
   static void open_to_all(const fs::path& path) { fs::permissions(path, fs::perms::all); }
 };
@@ -46,18 +50,18 @@ TEST_CASE_FIXTURE(OpenFixture,
   SUBCASE("all can write its log") { open_to_all(store_file.native() + "-wal"); }
   SUBCASE("a stranger's, in a directory that is open to all") {
     open_to_all(directory);
-    give_away(store_file);
+    if (!give_away(store_file)) SKIP(kNeedsRoot);
   }
   SUBCASE("in a directory that a stranger made first, as in /tmp") {
     open_to_all(root.path());
-    give_away(directory);
+    if (!give_away(directory)) SKIP(kNeedsRoot);
   }
   SUBCASE("behind a link that a stranger made first") {
-    give_away(directory);
+    if (!give_away(directory)) SKIP(kNeedsRoot);
     fs::create_directory(root / "open");
     open_to_all(root / "open");
     fs::create_symlink(directory, settings.locations[0] = root / "open/link");
-    give_away(root / "open/link");
+    if (!give_away(root / "open/link")) SKIP(kNeedsRoot);
   }
   const std::string before = read_file(store_file);
   {
@@ -83,7 +87,7 @@ TEST_CASE_FIXTURE(OpenFixture,
 
 TEST_CASE_FIXTURE(OpenFixture, "another user's store serves where not everyone could have put it") {
   fill(0, 1);
-  give_away(directory);
+  if (!give_away(directory)) SKIP(kNeedsRoot);
   fs::permissions(directory, fs::perms::group_write, fs::perm_options::add);
   Cache cache(config({root / "." / "tmp" / ".." / "cache"}));
   CHECK(serves(cache, record_of(0)));

@@ -2,7 +2,7 @@
 suites=() failed=()
 # qemu has a thread of its own in each process, so no standby may fork. It also tells a script that
 # the interpreter was started, so that the observer takes the script for a program that it cannot see.
-options=('--source-file-exclude=*standby*' '--test-case-exclude=what a process tree*,what a Python script*')
+options=('--source-file-exclude=*standby*' '--test-case-exclude=what a process tree*')
 for word; do
   if [[ $word == -* ]]; then options+=("$word"); else suites+=("$word"); fi
 done

@@ -156,7 +156,7 @@ need_other_python() {
 # qemu. It is only unpacked, so this machine gains neither an architecture nor an emulator.
 need_aarch64_root() {
   local directory=$deps/aarch64
-  local wanted="${libraries[*]} g++ bash dash coreutils findutils grep sed util-linux base-files"
+  local wanted="${libraries[*]} g++ bash dash coreutils findutils grep sed util-linux base-files python3 perl-base"
   [[ $(cat "$directory/installed.txt" 2>/dev/null) != "$wanted" ]] || return 0
   need_packages mmdebstrap
   say "Unpacking into .deps/aarch64: $wanted"
