@@ -34,6 +34,13 @@ void check_properties() {
   int clusters = 0;
   EXPECT(cudaOccupancyMaxActiveClusters(&clusters, &card, &config) == cudaSuccess &&
          clusters == 66);
+  for (const int allowed : {1, 0}) {
+    int size = 0;
+    EXPECT(cudaFuncSetAttribute(&card, cudaFuncAttributeNonPortableClusterSizeAllowed, allowed) ==
+           cudaSuccess);
+    EXPECT(cudaOccupancyMaxPotentialClusterSize(&size, &card, &config) == cudaSuccess &&
+           size == (allowed != 0 ? 16 : 8));
+  }
 }
 
 void check_memory() {

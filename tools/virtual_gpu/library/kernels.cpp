@@ -10,6 +10,7 @@
 #include <array>
 #include <cstring>
 #include <deque>
+#include <set>
 #include <span>
 
 #include <stoker/error.hpp>
@@ -52,6 +53,9 @@ struct FunctionAttributes {
   int max_dynamic_shared_bytes = 0;
   std::array<int, 23> rest{};
 };
+
+// The kernels that may have clusters of more than the portable size.
+struct LargeClusters : std::set<Handle> {};
 
 constexpr int kAssumedRegisters = 32;
 
@@ -153,6 +157,22 @@ Status cuFuncGetAttribute(int* value, int number, const KernelInfo* kernel) {
   }
 }
 
+Status cuFuncSetAttribute(Handle function, int number, int value) {
+  constexpr int kNonPortableClusterSizeAllowed = 14;
+  if (number != kNonPortableClusterSizeAllowed) return kSuccess;
+  const auto lock = lock_state();
+  if (value != 0) {
+    lasting<LargeClusters>().insert(function);
+  } else {
+    lasting<LargeClusters>().erase(function);
+  }
+  return kSuccess;
+}
+
+Status cuKernelSetAttribute(int number, int value, Handle kernel) {
+  return cuFuncSetAttribute(kernel, number, value);
+}
+
 // Of a kernel that was built into a library, whose code is never read.
 Status cudaFuncGetAttributes(FunctionAttributes* attributes) {
   return give(attributes,
@@ -179,6 +199,12 @@ Status cuOccupancyMaxActiveClusters(int* clusters, Handle /*function*/,
     if (id == kClusterDimension) blocks = std::max(1U, values[0] * values[1] * values[2]);
   }
   return give(clusters, attribute(kMultiprocessors) / blocks);
+}
+
+Status cuOccupancyMaxPotentialClusterSize(int* blocks, Handle function) {
+  if (attribute(kMajor) < 9) return kNotSupported;
+  const auto lock = lock_state();
+  return give(blocks, lasting<LargeClusters>().contains(function) ? 16 : 8);
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): nvcc's generated code calls it by this name.
