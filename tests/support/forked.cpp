@@ -2,14 +2,17 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -66,6 +69,14 @@ bool enter_mount_namespace() {
     }
   }
   return ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
+}
+
+// A new user namespace gives its maker all capabilities. The programs that it starts have none, and
+// so could not open its descriptors in /proc as a user's programs can.
+void drop_capabilities() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  const std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  REQUIRE(::syscall(SYS_capset, &header, none.data()) == 0);
 }
 
 }  // namespace
@@ -134,6 +145,7 @@ void run_with_tmpfs(const fs::path& directory, std::uint64_t bytes, unsigned lon
         ::mount("tmpfs", directory.c_str(), "tmpfs", flags, options.c_str()) != 0) {
       SKIP("cannot mount a private tmpfs: " + error_text(errno));
     }
+    if (::geteuid() != 0) drop_capabilities();
     body();
   });
   CHECK(child.passed());
