@@ -139,6 +139,9 @@ class Runtime {
   // request for a kernel that is not loaded. Finished work is kept. Safe to call in a signal
   // handler.
   void cancel() noexcept;
+  // Cancels, and waits until the compilers have ended, as the destructor does. Call it before the
+  // process exits with this Runtime still alive.
+  void shut_down();
 
   std::vector<std::string> template_names();
   TemplateInfo describe(Name template_name);

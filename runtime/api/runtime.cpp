@@ -176,6 +176,8 @@ Plan Runtime::derive_plan(const Plan& plan, const std::vector<std::string>& targ
 void Runtime::refresh() { state_->compiler.refresh(); }
 void Runtime::cancel() noexcept { state_->compiler.cancel(); }
 
+void Runtime::shut_down() { state_->compiler.shut_down(); }
+
 std::vector<std::string> Runtime::template_names() {
   return templates::Template::names(state_->compiler.settings.template_path);
 }

@@ -250,6 +250,7 @@ void bind_session(nb::module_& module) {
              ++self.refreshes;
            })
       .def("cancel", [](Session& self) { self.runtime.cancel(); })
+      .def("shut_down", [](Session& self) { blocking([&] { self.runtime.shut_down(); }); })
       .def("counters", [](Session& self) { return self.runtime.counters().to_json(); })
       .def("prometheus",
            [](Session& self, const string& name) {

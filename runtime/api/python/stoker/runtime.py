@@ -24,7 +24,7 @@ _sessions: weakref.WeakSet[_native.Session] = weakref.WeakSet()
 def _stop_compilers() -> None:
     # A daemon thread can keep a runtime from ever being destroyed.
     for session in list(_sessions):
-        session.cancel()
+        session.shut_down()
     _native.close_mail()
 
 

@@ -103,7 +103,10 @@ def test_ctrl_c_ends_a_wait_and_the_runtime_goes_on(python, fill, call):
     ],
 )
 def test_exit_stops_a_compile_in_flight(python, fill, start):
-    assert ends(int(python(HELD + f"    {start}\n    print(compiler.wait_for_start())").stdout))
+    # This handler runs after Stoker's, and leaves its threads no more time.
+    leave = "    import atexit, os; atexit.register(os._exit, 0)"
+    program = leave + HELD + f"    {start}\n    print(compiler.wait_for_start(), flush=True)"
+    assert ends(int(python(program).stdout))
 
 
 def test_a_forked_child_compiles_and_leaves_the_parents_work_alone(python, fill):
