@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "runtime/action/facts.hpp"
 #include "runtime/action/inputs.hpp"
+#include "runtime/action/overlay_name.hpp"
 #include "runtime/action/preload/event.hpp"
 #include "runtime/action/script_variables.hpp"
 
@@ -98,7 +99,12 @@ class Recorder {
     for (const Observed& item : seen_.files) {
       if (is_input(item.first, item.second)) inputs.push_back(&item);
     }
+    const std::string overlay = fmt::format("/{}/", kOverlayDirectory);
     for (const Observed* item : inputs) {
+      if (const std::size_t at = item->first.find(overlay); at != std::string::npos) {
+        return {.problem = fmt::format("the virtual GPU has set {} aside, as it is not --writable",
+                                       item->first.substr(at + overlay.size() - 1))};
+      }
       if (!item->second.stamp && is_on_path(item->first)) sought_.emplace(file_name(item->first));
     }
     find_files_named_in_full(inputs);

@@ -5,6 +5,7 @@ import os
 import select
 import shlex
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -183,92 +184,121 @@ def test_what_tuners_save_is_thrown_away(stoker):
     assert Path("home/models/own").exists()
 
 
-PRETENCES = {
-    "launch": "cuLaunchKernel()",
-    "timing": "cudaEventElapsedTime(ctypes.byref(ctypes.c_float()))",
-    "library call": "cublasLtMatmul()",
-}
-
-
-def pretend(kind="launch"):
-    call = f"import ctypes; ctypes.CDLL('libcuda.so.1').{PRETENCES[kind]}"
-    return shlex.join([*PYTHON, "-c", call])
-
-
 def files_below(directory):
     files = (file for file in Path(directory).rglob("*") if file.is_file())
     return {str(file.relative_to(directory)): file.read_text() for file in files}
 
 
-@pytest.mark.parametrize("kind", PRETENCES)
-def test_only_what_is_written_after_a_pretence_is_set_aside(stoker, kind):
-    script = (
-        f"mkdir out; exec > out/log; echo 1 > out/early; {pretend(kind)}; echo 2 | tee out/late"
-    )
-    done = prewarm(stoker, script, writable="other")
-    assert files_below("out") == {"log": "2\n", "early": "1\n"}
-    [late] = done.report["set_aside"]
-    assert late.endswith(f"{stoker.directory}/out/late") and late in done.stderr
-    assert Path(late).read_text() == "2\n"
+def whole_tree(directory):
+    def describe(path):
+        status = path.lstat()
+        content = path.readlink() if path.is_symlink() else path.is_file() and path.read_bytes()
+        return status.st_mode, status.st_mtime_ns, status.st_nlink, content
+
+    return {path: describe(path) for path in [Path(directory), *Path(directory).rglob("*")]}
 
 
-def test_a_command_sees_its_own_files_and_a_real_run_does_not(stoker):
-    script = """if True:
-        import os, pathlib, shutil, sqlite3, subprocess, tempfile
-        (made := pathlib.Path.home() / "winner").write_text("pretended")
-        with open("mine/appended", "a") as file: file.write(" and pretended")
-        with open("mine/link", "r+") as file: file.write("M")
-        with tempfile.NamedTemporaryFile("w", dir="mine", delete=False) as file: file.write("new")
-        os.replace(file.name, "mine/configs.json")
-        os.makedirs("mine/new/below/")
-        shutil.copy(made, "mine/new/below/../copy")
-        shutil.copy(made, made.parent / "models/best")
-        os.close(os.open("at", os.O_CREAT, dir_fd=os.open("mine", os.O_RDONLY)))
-        os.remove("mine/at")
-        os.remove("mine/busy")
-        with sqlite3.connect("mine/new/db") as database: database.execute("create table t(x)")
-        pathlib.Path("mine/tuning.lock").touch()
-        pathlib.Path("kept/result").write_text(open("mine/configs.json").read())
-        assert sorted(os.listdir("mine/new")) == ["below", "copy", "db"]
-        assert not os.path.exists("mine/at") and os.path.getsize("mine/new/copy") == 9
-        shutil.rmtree("mine/new")
-        subprocess.run("cat mine/appended mine/linked", shell=True)"""
-    before = dict.fromkeys(["appended", "linked", "edited", "configs.json"], "measured")
-    for name, text in (before | {"busy": ""}).items():
-        stoker.write(f"mine/{name}", text)
+def test_the_overlay_is_like_a_real_directory_and_leaves_that_one_alone(stoker):
+    """The same script runs on a real copy and in the overlay, and has to see the same."""
+    for copy in ("real", "mine"):
+        for name in [
+            *"abcdefgh",
+            "uv.lock",
+            "data/x",
+            "data/sub/y",
+            "build/old",
+            "sub/z",
+            "sub/same",
+            "tar/t",
+        ]:
+            stoker.write(f"{copy}/{name}", f"measured {name}\n")
+        Path(copy, "link").symlink_to("a")
+        Path(copy, "dangling").symlink_to("sub/best")
+        Path(copy, "folder").symlink_to("sub")
+        # A database whose log has not been checkpointed.
+        fill = "import os, sqlite3, sys; c = sqlite3.connect(sys.argv[1], isolation_level=None); "
+        fill += "c.executescript('pragma journal_mode=wal; create table t(x)'); os._exit(0)"
+        subprocess.run([*PYTHON, "-c", fill, f"{copy}/db"], check=True)
+    before = whole_tree("mine")
+    script = [*PYTHON, str(HERE / "change_files.py")]
+    wanted = subprocess.run([*script, "real"], check=True, capture_output=True, text=True).stdout
+    done = prewarm(stoker, [*script, "mine"], writable="other")
+    assert done.stdout == wanted and "pretended" in wanted
+    assert whole_tree("mine") == before
+    files = {file.partition("/mine/")[2]: file for file in done.report["set_aside"]}
+    assert Path(files["sub/best"]).read_text() == "pretended\n" and files["a"] in done.stderr
+    assert "sub/same" not in files and not Path(files["sub/best"]).with_name("same").exists()
+
+
+def test_writable_places_are_written_in_place_and_their_neighbours_are_not(stoker):
     stoker.write("home/models/own", "")
-    Path("kept").mkdir()
-    Path("mine/link").symlink_to("linked")
-    shell = "sed -i s/m/p/ mine/edited; cp mine/edited mine/a; mv mine/a mine/b; cat mine/b"
-    shell += "; cp /bin/echo mine/echo; mine/echo .; rm mine/echo"
-    command = f"{pretend()}; {shlex.join([*PYTHON, '-c', script])}; {shell}"
-    done = prewarm(stoker, command, writable="kept")
-    assert (done.stdout, done.report["gaps"]) == ("measured and pretendedMeasuredpeasured.\n", [])
-    assert files_below("mine") == before | {"link": "measured", "tuning.lock": ""}
-    assert (os.listdir("home/models"), files_below("kept")) == (["own"], {"result": "new"})
-    names = [Path(file).name for file in done.report["set_aside"]]
-    assert names == ["best", "appended", "b", "configs.json", "edited", "linked"]
+    stoker.write("out/mine", "measured")
+    script = """echo 1 > ~/models/best; rm out/mine; mkdir -p out/run/kept; cd out/run/kept
+        echo 2 > $TMPDIR/two; mv $TMPDIR/two .; echo 3 > ../three; mkdir ../../new; cd ../../new
+        echo 4 > ../run/kept/four; ls .. ../run/kept"""
+    done = prewarm(stoker, script, writable="out/run/kept")
+    assert done.stdout.split() == ["..:", "new", "run", "../run/kept:", "four", "two"]
+    assert files_below("out") == {"mine": "measured", "run/kept/two": "2\n", "run/kept/four": "4\n"}
+    assert os.listdir("home/models") == ["own"]
+    assert [Path(file).name for file in done.report["set_aside"]] == ["best", "three"]
+
+
+def test_ranks_that_append_to_one_file_all_see_the_whole_of_it(stoker):
+    size = 60 << 20
+    stoker.write("log", "x" * size)
+    script = "for i in 1 2 3 4; do echo >> log & done; wait; wc -c < log"
+    assert int(prewarm(stoker, script, writable="other").stdout) == size + 4
+    assert Path("log").stat().st_size == size
+
+
+def test_an_interrupted_run_keeps_what_was_set_aside(stoker):
+    process = stoker.start(
+        "prewarm", "--gpu=h100", "--", "sh", "-c", "echo 1 > log; echo; sleep 999"
+    )
+    process.stdout.readline()
+    process.terminate()
+    file = process.communicate()[1].partition("set aside: ")[2].strip()
+    assert Path(file).read_text() == "1\n" and not Path("log").exists()
 
 
 def test_a_copy_of_a_cache_with_placeholders_is_set_aside(stoker, nvcc):
     stoker.write("cache/old", "measured")
     copies = 'cp -r "$DG_JIT_CACHE_DIR" cache/copy; cp cache/copy/*/kernel.cubin cache/old'
-    refused = '! ln -s "$DG_JIT_CACHE_DIR" cache/link; ! ln cache/old hard; ! mv cache moved'
-    done = prewarm(stoker, f"{JIT} 1; {copies}; {refused}", writable="other")
+    links = 'ln -s "$DG_JIT_CACHE_DIR" cache/link; ln cache/old hard; mv cache moved'
+    done = prewarm(stoker, f"{JIT} 1; {copies}; {links}", writable="other")
     assert (done.counts, files_below("cache")) == ((0, 1, 0), {"old": "measured"})
-    assert [gap.partition(";")[0] for gap in done.report["gaps"]] == [
-        f"the command may not make the link {stoker.directory}/cache/link",
-        f"the command may not make the link {stoker.directory}/hard",
-        f"the command may not move or replace {stoker.directory}/cache",
+    assert done.report["gaps"] == [
+        f"the command cannot rename the directory {stoker.directory}/cache unless it is --writable"
     ]
     assert files_with_a_placeholder(stoker) == []
 
 
-def test_a_compile_into_the_overlay_works_and_is_said_not_to_be_stored(stoker):
-    stoker.write("a.cc", "int answer() { return 42; }")
-    done = prewarm(stoker, f"{pretend()}; $CXX -c a.cc; nm a.o", writable="other")
-    assert "answer" in done.stdout and done.report["passed_on"] == 1
+@pytest.mark.parametrize(
+    "change", ["echo '#define NAME pretended' > near/name.h", "rm near/name.h"]
+)
+def test_a_compile_that_meets_the_overlay_works_and_is_not_stored(stoker, change):
+    stoker.write("near/name.h", "#define NAME measured")
+    stoker.write("far/name.h", "#define NAME pretended")
+    stoker.write("a.cc", "#include <name.h>\nint NAME() { return 42; }")
+    build = "$CXX -Inear -Ifar -c a.cc -o out/a.o; nm out/a.o"
+    done = prewarm(stoker, f"mkdir out; {change}; {build}", writable="out")
+    assert "pretended" in done.stdout and done.report["passed_on"] == 1
+    assert f"set {stoker.directory}/near/name.h aside" in done.stderr
     assert "production will compile it" in done.stderr
+    assert "measured" in stoker("exec", "--", "sh", "-ec", build).stdout
+
+
+def test_a_compile_beside_what_was_set_aside_is_stored_with_its_real_inputs(stoker):
+    stoker.write("near/other.h", "")
+    stoker.write("far/name.h", "#define NAME far")
+    stoker.write("a.cc", "#include <name.h>\nint NAME() { return 42; }")
+    build = "$CXX -Inear -Ifar -c a.cc -o out/a.o; nm out/a.o"
+    done = prewarm(stoker, f"mkdir out; touch log near/log far/log; {build}", writable="out")
+    assert done.counts == (0, 1, 0)
+    stoker("exec", "--report=real.json", "--", "sh", "-ec", build)
+    assert json.loads(Path("real.json").read_text())["hits"] == 1
+    stoker.write("near/name.h", "#define NAME near")
+    assert "near" in stoker("exec", "--", "sh", "-ec", build).stdout
 
 
 def test_memory_runs_out_only_until_a_server_has_started(stoker):

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>
+
+#include "runtime/action/overlay_name.hpp"
 
 // What the `stoker` program and the virtual GPU's library tell each other, through files in the
 // library's directory. Both come from one build, so a Card is stored as its bytes.
@@ -14,10 +18,13 @@ inline constexpr const char* kCardFile = "card";
 inline constexpr const char* kGapsFile = "gaps";
 // The starts of the paths that the command may write, each followed by a null character.
 inline constexpr const char* kWritableFile = "writable";
-// This directory is made before the run's first launch, timing or placeholder.
-inline constexpr const char* kPretenceMark = "pretended";
-// From then on, what the command writes anywhere else goes below this one, under its full path.
-inline constexpr const char* kOverlayDirectory = "overlay";
+// What it writes anywhere else goes below this directory. library/places.hpp explains the stubs.
+using action::kOverlayDirectory;
+inline constexpr mode_t kStubFile = S_IFREG | S_ISVTX;
+inline constexpr mode_t kStubDirectory = S_IFDIR | S_ISVTX | S_IRWXU;
+constexpr bool is_stub(mode_t mode) {
+  return mode == kStubFile || (mode & ~S_ISGID) == kStubDirectory;
+}
 // stoker_sweep.py makes this directory once a server has started.
 inline constexpr const char* kServerMark = "first-server";
 

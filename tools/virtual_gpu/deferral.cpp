@@ -10,7 +10,6 @@
 #include "base/text.hpp"
 #include "runtime/action/fields.hpp"
 #include "runtime/jits/compile_command.hpp"
-#include "tools/virtual_gpu/card.hpp"
 
 namespace stoker::virtual_gpu {
 
@@ -33,8 +32,7 @@ std::optional<std::string> kernel_named_in(std::string_view source) {
   return std::string(source.substr(0, source.find(';')));
 }
 
-std::string placeholder_for(std::string_view source, const Settings& settings) {
-  fs::create_directory(fs::path(settings.variable(kDirectoryVariable)) / "lib" / kPretenceMark);
+std::string placeholder_for(std::string_view source) {
   struct Tables {
     Elf64_Sym symbols[2];
     Elf64_Shdr sections[3];

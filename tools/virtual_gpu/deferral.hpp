@@ -30,9 +30,8 @@ bool may_hold_placeholder(const fs::path& output, const Settings& settings);
 // The last kernel whose address the source takes, as in "gemm<64, 128>".
 std::optional<std::string> kernel_named_in(std::string_view source);
 
-// An ELF file that has one kernel, named after that one, and no code. The command could copy it
-// anywhere, so this also starts the run's overlay.
-std::string placeholder_for(std::string_view source, const Settings& settings);
+// An ELF file that has one kernel, named after that one, and no code.
+std::string placeholder_for(std::string_view source);
 
 // Returns false if another process has deferred the same request. Throws StoreError.
 bool defer(const compile::Request& request, const fs::path& nvcc, const Settings& settings);

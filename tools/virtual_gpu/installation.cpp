@@ -169,8 +169,15 @@ std::vector<std::string> Installation::keep_overlay() const {
   const fs::path kept = directory_.native() + "-files";
   std::vector<std::string> files;
   std::error_code absent;
-  for (const auto& item : fs::recursive_directory_iterator(overlay, absent)) {
-    if (item.is_regular_file()) files.push_back(kept / item.path().lexically_relative(overlay));
+  for (const auto& item : fs::recursive_directory_iterator(
+           overlay, fs::directory_options::skip_permission_denied, absent)) {
+    const fs::file_status status = item.symlink_status(absent);
+    if (!fs::is_regular_file(status)) continue;
+    if (is_stub(S_IFREG | static_cast<mode_t>(status.permissions()))) {
+      fs::remove(item, absent);
+    } else {
+      files.push_back(kept / item.path().lexically_relative(overlay));
+    }
   }
   if (files.empty()) return files;
   fs::remove_all(kept);

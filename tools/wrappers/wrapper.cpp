@@ -270,8 +270,7 @@ bool Wrapper::defer_kernel(const Tool& tool, const CompilerCall& call) {
   } catch (const MissError&) {  // NOLINT(bugprone-empty-catch)
     // The refusal is in the report. The engine goes on, so that the report can name every miss.
   }
-  action::write_output(absolute_path(call.output),
-                       virtual_gpu::placeholder_for(call.source.text, settings_));
+  action::write_output(absolute_path(call.output), virtual_gpu::placeholder_for(call.source.text));
   return true;
 }
 

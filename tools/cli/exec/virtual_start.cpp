@@ -119,6 +119,14 @@ class VirtualStart {
 
   // The signal is the one that interrupted it, if any.
   Ending run() {
+    const Ending ending = supervise();
+    if (ending.signal == 0) return ending;
+    for (const std::string& file : gpu_.keep_overlay()) console_.say("set aside: " + file);
+    return ending;
+  }
+
+ private:
+  Ending supervise() {
     TextMap environment = environment_;
     gpu_.add_to(environment);
     ProcessTree tree(request_.program, environment, [this](std::string_view line) { read(line); });
@@ -143,7 +151,6 @@ class VirtualStart {
     }
   }
 
- private:
   TextMap hooked_environment() {
     for (const std::string& warning : settings_.warnings) console_.say("warning: " + warning);
     // The new home directory links to the default store, which has to exist for that.

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include "tools/virtual_gpu/library/common.hpp"
-#include "tools/virtual_gpu/library/overlay.hpp"
 
 namespace stoker::virtual_gpu {
 namespace {
@@ -14,10 +13,6 @@ int unreviewed(std::string_view name) {
   if (name.starts_with("nvml")) return 3;
   if (name.starts_with("nccl")) return 5;
   return name.starts_with("cublas") ? 15 : kNotSupported;
-}
-
-constexpr bool skips_work(std::string_view name) {
-  return name.find("Launch") != name.npos || name.starts_with("cublas");
 }
 
 // The versions of a function differ in later parameters, so the newest serves for all.
@@ -33,11 +28,8 @@ void* newest_version(const char* name) {
 
 extern "C" {
 
-#define SUCCEEDS(name)                                \
-  int name() {                                        \
-    if constexpr (skips_work(#name)) note_pretence(); \
-    return kSuccess;                                  \
-  }
+#define SUCCEEDS(name) \
+  int name() { return kSuccess; }
 #define GIVES_A_HANDLE(name) \
   int name(Handle* handle) { return give(handle, new_handle()); }
 #define UNREVIEWED(name) \

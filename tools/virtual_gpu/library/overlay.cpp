@@ -1,195 +1,224 @@
-// This uses system calls, since the observer would record libc's as inputs of a compile.
-
 #include "tools/virtual_gpu/library/overlay.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <climits>
 
 #include "tools/virtual_gpu/library/common.hpp"
+#include "tools/virtual_gpu/library/places.hpp"
 
 namespace stoker::virtual_gpu {
 namespace {
 
-long open_unobserved(int at, const char* path, int flags, mode_t mode = 0) {
-  return ::syscall(SYS_openat, at, path, flags | O_CLOEXEC, mode);
-}
+class File {
+ public:
+  File(const std::string& path, int flags)
+      : number_(static_cast<int>(open_unobserved(AT_FDCWD, path.c_str(), flags, S_IRUSR))) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { ::close(number_); }
 
-// 0 if there is no such file.
-mode_t mode_of(const std::string& path) {
-  struct stat status{};
-  ::syscall(SYS_newfstatat, AT_FDCWD, path.c_str(), &status, AT_SYMLINK_NOFOLLOW);
-  return status.st_mode;
-}
+  int get() const { return number_; }
 
-struct Run {
-  std::string mark = beside_library(kPretenceMark);
-  std::string overlay = beside_library(kOverlayDirectory);
-  std::vector<std::string> writable;
-
-  Run() {
-    const long file = open_unobserved(AT_FDCWD, beside_library(kWritableFile).c_str(), O_RDONLY);
-    std::string text;
-    std::array<char, PATH_MAX> part{};
-    for (long size = 0; (size = ::syscall(SYS_read, file, part.data(), part.size())) > 0;)
-      text.append(part.data(), size);
-    ::syscall(SYS_close, file);
-    for (std::size_t at = 0; at < text.size(); at += writable.back().size() + 1)
-      writable.emplace_back(text.c_str() + at);
-  }
+ private:
+  int number_;
 };
 
-// With no lock, since a constructor that dlopen() runs calls in while it holds the loader's.
-const Run& run() {
-  static std::atomic<const Run*> known;
-  if (known == nullptr) known = new Run();
-  return *known;
-}
-
-// Without links. Empty if there is no such file.
-std::string real_path(int at, const char* path) {
-  const long file = open_unobserved(at, path, O_PATH);
-  if (file < 0) return "";
-  const std::string link = "/proc/self/fd/" + std::to_string(file);
-  std::array<char, PATH_MAX> target{};
-  ::syscall(SYS_readlinkat, AT_FDCWD, link.c_str(), target.data(), target.size() - 1);
-  ::syscall(SYS_close, file);
-  return target.data();
-}
-
-std::string parent_of(const std::string& place) { return place.substr(0, place.rfind('/')); }
-
-// The absolute path that this one leads to, whether or not all of it exists.
-std::string place_of(int at, std::string_view path, bool follows) {
-  std::string place = path.starts_with('/') ? "" : real_path(at, ".");
-  while (!path.empty()) {
-    const std::string name(path.substr(0, path.find('/')));
-    path.remove_prefix(std::min(path.find_first_not_of('/', name.size()), path.size()));
-    if (name.empty() || name == ".") continue;
-    place = name == ".." ? parent_of(place) : (place == "/" ? "/" : place + "/") + name;
-    if ((follows || !path.empty()) && S_ISLNK(mode_of(place))) {
-      if (std::string target = real_path(AT_FDCWD, place.c_str()); !target.empty())
-        place = std::move(target);
+// The run's processes fill the overlay one at a time.
+class Turn {
+ public:
+  Turn() {
+    while (::flock(file_.get(), LOCK_EX) != 0 && errno == EINTR) {
     }
   }
-  return place;
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { ::flock(file_.get(), LOCK_UN); }  // A fork may have a copy of the descriptor.
+
+ private:
+  File file_{beside_library(kWritableFile), O_RDONLY};
+};
+
+bool is_filled(const std::string& path) {
+  const mode_t mode = mode_of(overlay_directory() + path);
+  return mode != 0 && !is_stub(mode);
 }
 
-// These name the kernel's own files, or ones that are open already. An allocator may read them
-// while it sets itself up, so this allocates nothing.
-bool is_no_file(const char* path) {
-  if (path == nullptr || *path == '\0') return true;
-  const std::string_view name = path;
-  return name.starts_with("/proc/") || name.starts_with("/sys/") ||
-         (name.starts_with("/dev/") && !name.starts_with("/dev/shm/"));
+void make_stubs_up_to(const std::string& directory) {
+  if (mode_of(overlay_directory() + directory) != 0) return;
+  if (!directory.empty()) make_stubs_up_to(directory.substr(0, directory.rfind('/')));
+  ::syscall(SYS_mkdirat, AT_FDCWD, (overlay_directory() + directory).c_str(), kStubDirectory);
 }
 
-bool is_writable(const std::string& place) {
-  if (!place.starts_with('/') || is_no_file(place.c_str())) return true;
-  // A real run has to see these locks. Ranks share memory through files at the top of /dev/shm.
-  if (place.ends_with(".lock") || place.find("/__pycache__") != place.npos ||
-      parent_of(place) == "/dev/shm")
-    return mode_of(parent_of(place) + "/") != 0;
-  const std::string as_directory = place + "/";
-  return std::ranges::any_of(run().writable, [&](const std::string& prefix) {
-    // The directories above a writable place may have to be made.
-    return as_directory.starts_with(prefix) || prefix.starts_with(as_directory);
-  });
-}
-
-// Empty if the command may write there as it likes.
-std::string guarded_place(int at, const char* path, bool follows) {
-  if (is_no_file(path) || mode_of(run().mark) == 0) return "";
-  std::string place = place_of(at, path, follows);
-  return is_writable(place) ? "" : place;
-}
-
-// Gives the overlay a directory that the real file system has.
-void mirror(const std::string& directory) {
-  if (mode_of(run().overlay + directory) != 0 || mode_of(directory + "/") == 0) return;
-  if (!directory.empty()) mirror(parent_of(directory));
-  ::syscall(SYS_mkdirat, AT_FDCWD, (run().overlay + directory).c_str(), S_IRWXU);
-}
-
-// The overlay's file starts as a copy of the real one. A real file of another kind, such as a pipe
-// or a directory, is used as it is.
-std::string copied_up(const std::string& place, bool with_content) {
-  std::string copy = run().overlay + place;
-  const mode_t mode = mode_of(place);
-  if (mode != 0 && !S_ISREG(mode) && !S_ISLNK(mode)) return "";
-  mirror(parent_of(place));
-  if (!S_ISREG(mode)) return copy;
-  const long to = open_unobserved(AT_FDCWD, copy.c_str(), O_WRONLY | O_CREAT | O_EXCL, mode);
-  if (to < 0) return copy;
-  const long from = with_content ? open_unobserved(AT_FDCWD, place.c_str(), O_RDONLY) : -1;
-  while (::sendfile(static_cast<int>(to), static_cast<int>(from), nullptr, INT_MAX / 2) > 0) {
+// It has the real one's kind, which a listing shows.
+void make_stub(const std::string& path) {
+  const std::string stub = overlay_directory() + path;
+  const mode_t mode = mode_of(path);
+  if (S_ISDIR(mode)) {
+    make_stubs_up_to(path);
+  } else if (S_ISLNK(mode)) {
+    ::syscall(SYS_symlinkat, target_of(path).c_str(), AT_FDCWD, stub.c_str());
+  } else {
+    ::syscall(SYS_mknodat, AT_FDCWD, stub.c_str(), kStubFile, 0);
   }
-  ::syscall(SYS_close, from);
-  ::syscall(SYS_close, to);
-  return copy;
 }
 
-bool refuse(const char* action, const std::string& place) {
-  report_gap(std::string("the command may not ") + action + " " + place +
-             "; allow it with --writable if no real run takes kernels or timings from there");
-  errno = EROFS;
-  return false;
+void fill_directory(const std::string& directory) {
+  const Turn turn;
+  if (is_filled(directory)) return;
+  make_stubs_up_to(directory);
+  const File real(directory + "/", O_RDONLY);
+  alignas(dirent64) std::array<char, 4096> entries{};
+  for (long size = 0;
+       (size = ::syscall(SYS_getdents64, real.get(), entries.data(), entries.size())) > 0;) {
+    for (long at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
+      const std::string name = entry->d_name;
+      if (name != "." && name != "..") make_stub((directory + "/").append(name));
+      at += entry->d_reclen;
+    }
+  }
+  ::syscall(SYS_fchmodat, AT_FDCWD, (overlay_directory() + directory).c_str(),
+            (mode_of(directory + "/") & ACCESSPERMS) | S_IRWXU);
+}
+
+// Other processes see the real file until all of the copy is there.
+bool fill_file(const Place& place, bool with_content) {
+  const Turn turn;
+  if (is_filled(place.path)) return true;
+  make_stubs_up_to(place.parent());
+  const std::string unfinished = overlay_directory() + ".copy";
+  ::syscall(SYS_unlinkat, AT_FDCWD, unfinished.c_str(), 0);
+  const File from(place.path, with_content ? O_RDONLY : O_PATH);
+  const File to(unfinished, O_WRONLY | O_CREAT);
+  long size = with_content ? 1 : 0;
+  while (size > 0) size = ::sendfile(to.get(), from.get(), nullptr, INT_MAX / 2);
+  struct stat status{};
+  return size == 0 && ::fstat(from.get(), &status) == 0 &&
+         ::fchmod(to.get(), status.st_mode & ACCESSPERMS) == 0 &&
+         ::futimens(to.get(), std::array{status.st_atim, status.st_mtim}.data()) == 0 &&
+         ::syscall(SYS_renameat2, AT_FDCWD, unfinished.c_str(), AT_FDCWD,
+                   place.in_overlay().c_str(), 0) == 0;
+}
+
+// A slash at the end asks for a directory.
+Path path_to(const char* given, const std::string& instead) {
+  return {given,
+          std::string_view(given).ends_with('/') || instead.empty() ? instead + "/" : instead};
+}
+
+Path real(const char* given, const Place& place) {
+  return place.is_diverted ? path_to(given, place.path) : Path{given};
+}
+
+Path existing(const char* given, const Place& place) {
+  // The observer has to see where a compiler has looked in vain.
+  const bool is_nowhere = place.is_in_overlay && place.mode == 0 && mode_of(place.path) == 0;
+  return place.is_in_overlay && !is_nowhere ? path_to(given, place.in_overlay())
+                                            : real(given, place);
+}
+
+// For a call that adds or removes the name. Where that is not allowed, the real call fails.
+Path named(const char* given, const Place& place) {
+  if (!place.is_guarded) return real(given, place);
+  if (!place.is_parent_in_overlay) {
+    if (::syscall(SYS_faccessat, AT_FDCWD, (place.parent() + "/").c_str(), W_OK) != 0)
+      return path_to(given, place.path);
+    fill_directory(place.parent());
+  }
+  return path_to(given, place.in_overlay());
+}
+
+Path changed(const char* given, const Place& place, bool with_content = true) {
+  if (!place.is_guarded || place.is_in_overlay || place.mode == 0) return existing(given, place);
+  if (S_ISREG(place.mode) && !fill_file(place, with_content)) {
+    report_gap(place.path + " cannot be copied into TMPDIR, so the command cannot change it");
+    return {given, place.in_overlay() + "/none"};
+  }
+  if (!S_ISREG(place.mode)) fill_directory(S_ISDIR(place.mode) ? place.path : place.parent());
+  return path_to(given, place.in_overlay());
+}
+
+Path replaced(const char* given, const Place& place) {
+  if (!place.is_guarded && place.is_parent_in_overlay) {
+    ::syscall(SYS_unlinkat, AT_FDCWD, place.in_overlay().c_str(),
+              S_ISDIR(place.mode) ? AT_REMOVEDIR : 0);
+  }
+  // Its stub is empty, whether or not the directory is.
+  if (place.is_guarded && S_ISDIR(place.mode)) fill_directory(place.path);
+  return named(given, place);
+}
+
+bool is_unchanged(const char* path) {
+  return is_no_file(path) || mode_of(overlay_directory()) == 0;
 }
 
 }  // namespace
 
-void note_pretence() {
-  static std::atomic<bool> is_noted;
-  if (is_noted) return;
-  ::syscall(SYS_mkdirat, AT_FDCWD, run().mark.c_str(), S_IRWXU);
-  is_noted = true;
+Path to_read(int at, const char* path, bool follows) {
+  return is_unchanged(path) ? Path{path} : existing(path, locate(at, path, follows));
 }
 
-Path to_read(int at, const char* path) {
-  if (is_no_file(path) || mode_of(run().overlay) == 0) return {path};
-  const std::string place = place_of(at, path, true);
-  std::string copy = run().overlay + place;
-  const mode_t mode = mode_of(copy);
-  if (mode == 0 || (S_ISDIR(mode) && mode_of(place + "/") != 0)) return {path};
-  return {path, std::move(copy)};
+Path to_change(int at, const char* path, bool follows) {
+  return is_no_file(path) ? Path{path} : changed(path, locate(at, path, follows));
 }
 
 Path to_open(int at, const char* path, int flags) {
-  if ((flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)) == 0) return to_read(at, path);
-  const std::string place = guarded_place(at, path, true);
-  return {path, place.empty() ? "" : copied_up(place, (flags & O_TRUNC) == 0)};
+  const bool follows = (flags & O_NOFOLLOW) == 0;
+  const bool writes = (flags & (O_WRONLY | O_RDWR | O_TRUNC)) != 0;
+  if (is_no_file(path) || (!writes && (flags & O_CREAT) == 0)) return to_read(at, path, follows);
+  if ((flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL)) return to_make(at, path);
+  const Place place = locate(at, path, follows);
+  if (place.mode == 0 && (flags & O_CREAT) != 0) return named(path, place);
+  return writes ? changed(path, place, (flags & O_TRUNC) == 0) : existing(path, place);
 }
 
-Path to_name(int at, const char* path) {
-  const std::string place = guarded_place(at, path, false);
-  return {path, place.empty() || S_ISLNK(mode_of(place)) ? "" : copied_up(place, true)};
+Path to_enter(const char* path) {
+  if (is_unchanged(path)) return {path};
+  const Place place = locate(AT_FDCWD, path, true);
+  const bool is_real = S_ISDIR(place.mode) && S_ISDIR(mode_of(place.path + "/"));
+  return is_real ? real(path, place) : existing(path, place);
 }
 
-bool may_link(int at, const char* path) {
-  const std::string place = guarded_place(at, path, false);
-  return place.empty() || mode_of(place) != 0 || refuse("make the link", place);
+Path to_make(int at, const char* path) {
+  if (is_no_file(path)) return {path};
+  const Place place = locate(at, path, false);
+  return place.mode != 0 || is_above_writable(place.path) ? existing(path, place)
+                                                          : named(path, place);
+}
+
+Path to_remove(int at, const char* path) {
+  if (is_no_file(path)) return {path};
+  const Place place = locate(at, path, false);
+  return place.mode == 0 ? existing(path, place) : replaced(path, place);
+}
+
+Path to_replace(int at, const char* path) {
+  return is_no_file(path) ? Path{path} : replaced(path, locate(at, path, false));
+}
+
+Path to_move(int at, const char* path) {
+  if (is_no_file(path)) return {path};
+  const Place place = locate(at, path, false);
+  if (place.is_guarded && !place.is_in_overlay && S_ISREG(place.mode) && !fill_file(place, true))
+    return changed(path, place);
+  return to_remove(at, path);
 }
 
 bool may_move(int at, const char* path) {
-  const std::string place = guarded_place(at, path, false);
-  const mode_t mode = place.empty() ? 0 : mode_of(place);
-  return mode == 0 || S_ISREG(mode) || refuse("move or replace", place);
-}
-
-bool remove_from_overlay(int at, const char* path) {
-  const std::string place = guarded_place(at, path, false);
-  if (place.empty()) return false;
-  const std::string copy = run().overlay + place;
-  return ::syscall(SYS_unlinkat, AT_FDCWD, copy.c_str(),
-                   S_ISDIR(mode_of(copy)) ? AT_REMOVEDIR : 0) == 0;
+  if (is_no_file(path)) return true;
+  const Place place = locate(at, path, false);
+  if (!place.is_guarded || !S_ISDIR(place.mode) || !S_ISDIR(mode_of(place.path))) return true;
+  report_gap("the command cannot rename the directory " + place.path + " unless it is --writable");
+  errno = EXDEV;
+  return false;
 }
 
 }  // namespace stoker::virtual_gpu

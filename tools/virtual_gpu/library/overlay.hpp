@@ -3,35 +3,35 @@
 #include <string>
 
 // A tuner may save its pretended winner under any name, and a script may copy a cache that holds
-// placeholders. So once a run has pretended something, what it writes outside its writable places
-// goes into an overlay, which only this run sees. Until then nothing false exists to be written.
+// placeholders. So all that a run changes outside its writable places goes into an overlay, which
+// only this run sees. These functions give the path that a call is to use, and prepare the overlay
+// for it. `at` is the directory that a relative path starts from.
 
 namespace stoker::virtual_gpu {
 
-// Starts the overlay for all processes of the run.
-void note_pretence();
-
-// The path that a call is to use: the caller's own, or an absolute one in the overlay.
+// The caller's own path, or an absolute one in its place.
 struct Path {
   const char* given;
-  std::string in_overlay{};
+  std::string instead{};
 
   // NOLINTNEXTLINE(google-explicit-constructor): it stands in for an argument.
-  operator const char*() const { return in_overlay.empty() ? given : in_overlay.c_str(); }
+  operator const char*() const { return instead.empty() ? given : instead.c_str(); }
 };
 
-// `at` is the directory that a relative path starts from.
-Path to_read(int at, const char* path);
+// `follows` says whether the call follows a link at the end of the path.
+Path to_read(int at, const char* path, bool follows = true);
+Path to_change(int at, const char* path, bool follows = true);
 // `flags` are those of open().
 Path to_open(int at, const char* path, int flags);
-// For a call that makes or moves the name itself, and so does not follow a link there.
-Path to_name(int at, const char* path);
+// A real directory is entered even if the overlay has changed it, so that getcwd() gives its name.
+Path to_enter(const char* path);
 
-// These are false, with errno set, for what the overlay cannot hold.
-bool may_link(int at, const char* path);
+// These calls change a directory's list of names.
+Path to_make(int at, const char* path);
+Path to_remove(int at, const char* path);
+Path to_replace(int at, const char* path);
+Path to_move(int at, const char* path);
+// False, with errno set, for a real directory. Programs such as mv then copy it.
 bool may_move(int at, const char* path);
-
-// Removes the overlay's file or empty directory of this name, if it has one.
-bool remove_from_overlay(int at, const char* path);
 
 }  // namespace stoker::virtual_gpu

@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "tools/virtual_gpu/library/overlay.hpp"
@@ -17,7 +18,17 @@ namespace stoker::virtual_gpu {
 namespace {
 
 using Text = const char*;
+using Data = void*;
+using Size = std::size_t;
 constexpr int kHere = AT_FDCWD;
+
+// An allocator reads a link of its own while it sets itself up, and nothing may allocate then.
+bool is_loaded = false;
+__attribute__((constructor)) void note_loading() {
+  void* volatile memory = std::malloc(1);
+  std::free(memory);
+  is_loaded = true;
+}
 
 template <typename Function>
 Function hidden(std::atomic<Function>& known, Text name) {
@@ -25,34 +36,48 @@ Function hidden(std::atomic<Function>& known, Text name) {
   return known;
 }
 
+bool follows(int flags) { return (flags & AT_SYMLINK_NOFOLLOW) == 0; }
+
 Path to_fopen(Text path, Text mode) {
-  const bool updates = mode[0] != 'r' || std::strchr(mode, '+') != nullptr;
-  return to_open(kHere, path, mode[0] == 'w' ? O_TRUNC : updates ? O_RDWR : O_RDONLY);
+  const auto flag = [&](char letter, int value) { return std::strchr(mode, letter) ? value : 0; };
+  const int start = mode[0] == 'w' ? O_TRUNC : 0;
+  return to_open(kHere, path,
+                 mode[0] == 'r' ? flag('+', O_RDWR) : O_RDWR | O_CREAT | start | flag('x', O_EXCL));
 }
 
+// A name without a slash is looked for along PATH.
+Path to_run(Text name) { return std::strchr(name, '/') ? to_read(kHere, name) : Path{name}; }
+
 // Older versions of glibc export none of the functions that newer ones have for this.
-int stat_at(int at, Text path, void* status, int flags) {
-  static std::atomic<int (*)(int, Text, void*, int)> known;
-  const Path file = to_read(at, path);
+int stat_at(int at, Text path, Data status, int flags) {
+  static std::atomic<int (*)(int, Text, Data, int)> known;
+  const Path file = to_read(at, path, follows(flags));
   if (const auto next = hidden(known, "fstatat")) return next(at, file, status, flags);
   return static_cast<int>(::syscall(SYS_newfstatat, at, Text(file), status, flags));
 }
 
-// The caller goes on with the name that `make` chooses, so it has to get that back.
-int with_unique_name(char* pattern, auto make) {
-  constexpr std::size_t kChosen = 6;
-  std::string name = to_name(kHere, pattern).in_overlay;
-  const std::size_t size = std::strlen(pattern);
-  if (name.empty() || size < kChosen) return make(pattern);
-  const int file = make(name.data());
-  name.copy(pattern + size - kChosen, kChosen, name.size() - kChosen);
-  return file;
+long read_link(int at, Text path, Data target, Size size) {
+  const Path link = is_loaded ? to_read(at, path, false) : Path{path};
+  return ::syscall(SYS_readlinkat, at, Text(link), target, size);
 }
 
-// Deleting leaves nothing false behind, and a lock file must really go.
-int with_removal(int at, Text path, auto remove) {
-  const bool was_in_overlay = remove_from_overlay(at, path);
-  return remove() == 0 || was_in_overlay ? 0 : -1;
+// The caller goes on with the name that `make` chooses, so it has to get that back.
+auto with_unique_name(char* pattern, auto make) {
+  std::string name = to_make(kHere, pattern).instead;
+  if (name.empty()) return make(pattern);
+  const auto result = make(name.data());
+  const Size size = name.size() - name.rfind('/') - 1;
+  if (size <= std::strlen(pattern))
+    name.copy(pattern + std::strlen(pattern) - size, size, name.size() - size);
+  return result;
+}
+
+int with_renaming(int from_at, Text from, int at, Text to, unsigned flags, auto rename) {
+  const bool swaps = (flags & RENAME_EXCHANGE) != 0;
+  if (!may_move(from_at, from) || (swaps && !may_move(at, to))) return -1;
+  const Path source = to_move(from_at, from);
+  const Path target = swaps ? to_move(at, to) : to_replace(at, to);
+  return rename(Text(source), Text(target));
 }
 
 }  // namespace
@@ -60,6 +85,9 @@ int with_removal(int at, Text path, auto remove) {
 // `next` is the function that this one hides. The assembler name keeps it apart from the header's
 // declaration.
 // NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier)
+#define REPLACE(Result, name, parameters, ...) \
+  Result own_##name parameters __asm__(#name); \
+  Result own_##name parameters { return __VA_ARGS__; }
 #define HIDE(Result, name, parameters, ...)                                                 \
   Result own_##name parameters __asm__(#name);                                              \
   Result own_##name parameters {                                                            \
@@ -67,56 +95,81 @@ int with_removal(int at, Text path, auto remove) {
     const auto next = [](auto... arguments) { return hidden(known, #name)(arguments...); }; \
     return __VA_ARGS__;                                                                     \
   }
-#define HIDE_STAT(name, parameters, at, flags) \
-  int own_##name parameters __asm__(#name);    \
-  int own_##name parameters { return stat_at(at, path, status, flags); }
 
-// Each of these has a second name, for large files.
 // clang-format off
+// Each of these has a second name, for large files.
 #define HIDE_BOTH(bits) \
   HIDE(int, open##bits, (Text path, int flags, mode_t mode), next(to_open(kHere, path, flags), flags, mode)) \
   HIDE(int, openat##bits, (int at, Text path, int flags, mode_t mode), next(at, to_open(at, path, flags), flags, mode)) \
   HIDE(int, __open##bits##_2, (Text path, int flags), next(to_open(kHere, path, flags), flags)) \
   HIDE(int, __openat##bits##_2, (int at, Text path, int flags), next(at, to_open(at, path, flags), flags)) \
-  HIDE(int, creat##bits, (Text path, mode_t mode), next(to_open(kHere, path, O_TRUNC), mode)) \
+  HIDE(int, creat##bits, (Text path, mode_t mode), next(to_open(kHere, path, O_CREAT | O_TRUNC), mode)) \
   HIDE(FILE*, fopen##bits, (Text path, Text mode), next(to_fopen(path, mode), mode)) \
   HIDE(FILE*, freopen##bits, (Text path, Text mode, FILE* file), next(to_fopen(path, mode), mode, file)) \
+  HIDE(int, truncate##bits, (Text path, off_t size), next(to_change(kHere, path), size)) \
+  HIDE(int, statvfs##bits, (Text path, Data status), next(to_enter(path), status)) \
+  HIDE(int, scandir##bits, (Text path, Data list, Data filter, Data order), next(to_read(kHere, path), list, filter, order)) \
   HIDE(int, mkstemp##bits, (char* path), with_unique_name(path, next)) \
   HIDE(int, mkostemp##bits, (char* path, int flags), with_unique_name(path, [&](char* name) { return next(name, flags); })) \
-  HIDE_STAT(stat##bits, (Text path, void* status), kHere, 0) \
-  HIDE_STAT(lstat##bits, (Text path, void* status), kHere, AT_SYMLINK_NOFOLLOW) \
-  HIDE_STAT(fstatat##bits, (int at, Text path, void* status, int flags), at, flags) \
-  HIDE_STAT(__xstat##bits, (int, Text path, void* status), kHere, 0) \
-  HIDE_STAT(__lxstat##bits, (int, Text path, void* status), kHere, AT_SYMLINK_NOFOLLOW) \
-  HIDE_STAT(__fxstatat##bits, (int, int at, Text path, void* status, int flags), at, flags)
+  HIDE(int, mkstemps##bits, (char* path, int suffix), with_unique_name(path, [&](char* name) { return next(name, suffix); })) \
+  HIDE(int, mkostemps##bits, (char* path, int suffix, int flags), with_unique_name(path, [&](char* name) { return next(name, suffix, flags); })) \
+  REPLACE(int, stat##bits, (Text path, Data status), stat_at(kHere, path, status, 0)) \
+  REPLACE(int, lstat##bits, (Text path, Data status), stat_at(kHere, path, status, AT_SYMLINK_NOFOLLOW)) \
+  REPLACE(int, fstatat##bits, (int at, Text path, Data status, int flags), stat_at(at, path, status, flags)) \
+  REPLACE(int, __xstat##bits, (int, Text path, Data status), stat_at(kHere, path, status, 0)) \
+  REPLACE(int, __lxstat##bits, (int, Text path, Data status), stat_at(kHere, path, status, AT_SYMLINK_NOFOLLOW)) \
+  REPLACE(int, __fxstatat##bits, (int, int at, Text path, Data status, int flags), stat_at(at, path, status, flags))
+
+// Each of these has a second name, for a link itself.
+#define HIDE_FOR_LINKS_TOO(l, follows) \
+  HIDE(int, l##chmod, (Text path, mode_t mode), next(to_change(kHere, path, follows), mode)) \
+  HIDE(int, l##chown, (Text path, uid_t user, gid_t group), next(to_change(kHere, path, follows), user, group)) \
+  HIDE(int, l##utimes, (Text path, Data times), next(to_change(kHere, path, follows), times)) \
+  HIDE(long, l##listxattr, (Text path, Data list, Size size), next(to_read(kHere, path, follows), list, size)) \
+  HIDE(long, l##getxattr, (Text path, Text name, Data value, Size size), next(to_read(kHere, path, follows), name, value, size)) \
+  HIDE(int, l##setxattr, (Text path, Text name, Data value, Size size, int flags), next(to_change(kHere, path, follows), name, value, size, flags)) \
+  HIDE(int, l##removexattr, (Text path, Text name), next(to_change(kHere, path, follows), name))
 
 HIDE_BOTH()
 HIDE_BOTH(64)
-HIDE(int, statx, (int at, Text path, int flags, unsigned mask, void* status), next(at, to_read(at, path), flags, mask, status))
+HIDE_FOR_LINKS_TOO(, true)
+HIDE_FOR_LINKS_TOO(l, false)
+HIDE(int, statx, (int at, Text path, int flags, unsigned mask, Data status), next(at, to_read(at, path, follows(flags)), flags, mask, status))
 HIDE(int, access, (Text path, int mode), next(to_read(kHere, path), mode))
-HIDE(int, faccessat, (int at, Text path, int mode, int flags), next(at, to_read(at, path), mode, flags))
+HIDE(int, eaccess, (Text path, int mode), next(to_read(kHere, path), mode))
+HIDE(int, euidaccess, (Text path, int mode), next(to_read(kHere, path), mode))
+HIDE(int, faccessat, (int at, Text path, int mode, int flags), next(at, to_read(at, path, follows(flags)), mode, flags))
+REPLACE(long, readlink, (Text path, Data target, Size size), read_link(kHere, path, target, size))
+REPLACE(long, readlinkat, (int at, Text path, Data target, Size size), read_link(at, path, target, size))
 HIDE(DIR*, opendir, (Text path), next(to_read(kHere, path)))
-HIDE(int, chdir, (Text path), next(to_read(kHere, path)))
-HIDE(int, chmod, (Text path, mode_t mode), next(to_read(kHere, path), mode))
-HIDE(int, fchmodat, (int at, Text path, mode_t mode, int flags), next(at, to_read(at, path), mode, flags))
-HIDE(int, utimensat, (int at, Text path, const void* times, int flags), next(at, to_read(at, path), times, flags))
-HIDE(int, execv, (Text path, char** words), next(to_read(kHere, path), words))
-HIDE(int, execve, (Text path, char** words, char** variables), next(to_read(kHere, path), words, variables))
+HIDE(int, chdir, (Text path), next(to_enter(path)))
+HIDE(int, execv, (Text path, Data words), next(to_read(kHere, path), words))
+HIDE(int, execve, (Text path, Data words, Data variables), next(to_read(kHere, path), words, variables))
+HIDE(int, execvp, (Text name, Data words), next(to_run(name), words))
+HIDE(int, posix_spawn, (Data child, Text path, Data actions, Data options, Data words, Data variables), next(child, to_read(kHere, path), actions, options, words, variables))
+HIDE(int, posix_spawnp, (Data child, Text name, Data actions, Data options, Data words, Data variables), next(child, to_run(name), actions, options, words, variables))
 
-HIDE(int, mkdir, (Text path, mode_t mode), next(to_name(kHere, path), mode))
-HIDE(int, mkdirat, (int at, Text path, mode_t mode), next(at, to_name(at, path), mode))
-HIDE(int, unlink, (Text path), with_removal(kHere, path, [&] { return next(path); }))
-HIDE(int, rmdir, (Text path), with_removal(kHere, path, [&] { return next(path); }))
-HIDE(int, remove, (Text path), with_removal(kHere, path, [&] { return next(path); }))
-HIDE(int, unlinkat, (int at, Text path, int flags), with_removal(at, path, [&] { return next(at, path, flags); }))
+HIDE(int, fchmodat, (int at, Text path, mode_t mode, int flags), next(at, to_change(at, path, follows(flags)), mode, flags))
+HIDE(int, fchownat, (int at, Text path, uid_t user, gid_t group, int flags), next(at, to_change(at, path, follows(flags)), user, group, flags))
+HIDE(int, utime, (Text path, Data times), next(to_change(kHere, path), times))
+HIDE(int, utimensat, (int at, Text path, Data times, int flags), next(at, to_change(at, path, follows(flags)), times, flags))
 
-HIDE(int, link, (Text from, Text to), may_link(kHere, to) ? next(to_read(kHere, from), to) : -1)
-HIDE(int, linkat, (int from_at, Text from, int at, Text to, int flags), may_link(at, to) ? next(from_at, to_read(from_at, from), at, to, flags) : -1)
-HIDE(int, symlink, (Text from, Text to), may_link(kHere, to) ? next(from, to) : -1)
-HIDE(int, symlinkat, (Text from, int at, Text to), may_link(at, to) ? next(from, at, to) : -1)
-HIDE(int, rename, (Text from, Text to), may_move(kHere, from) && may_move(kHere, to) ? next(to_name(kHere, from), to_name(kHere, to)) : -1)
-HIDE(int, renameat, (int from_at, Text from, int at, Text to), may_move(from_at, from) && may_move(at, to) ? next(from_at, to_name(from_at, from), at, to_name(at, to)) : -1)
-HIDE(int, renameat2, (int from_at, Text from, int at, Text to, unsigned flags), may_move(from_at, from) && may_move(at, to) ? next(from_at, to_name(from_at, from), at, to_name(at, to), flags) : -1)
+HIDE(int, mkdir, (Text path, mode_t mode), next(to_make(kHere, path), mode))
+HIDE(int, mkdirat, (int at, Text path, mode_t mode), next(at, to_make(at, path), mode))
+HIDE(int, mkfifo, (Text path, mode_t mode), next(to_make(kHere, path), mode))
+HIDE(int, mkfifoat, (int at, Text path, mode_t mode), next(at, to_make(at, path), mode))
+HIDE(char*, mkdtemp, (char* path), with_unique_name(path, next) != nullptr ? path : nullptr)
+HIDE(int, symlink, (Text target, Text path), next(target, to_make(kHere, path)))
+HIDE(int, symlinkat, (Text target, int at, Text path), next(target, at, to_make(at, path)))
+HIDE(int, link, (Text from, Text to), next(to_change(kHere, from, false), to_make(kHere, to)))
+HIDE(int, linkat, (int from_at, Text from, int at, Text to, int flags), next(from_at, to_change(from_at, from, (flags & AT_SYMLINK_FOLLOW) != 0), at, to_make(at, to), flags))
+HIDE(int, unlink, (Text path), next(to_remove(kHere, path)))
+HIDE(int, rmdir, (Text path), next(to_remove(kHere, path)))
+HIDE(int, remove, (Text path), next(to_remove(kHere, path)))
+HIDE(int, unlinkat, (int at, Text path, int flags), next(at, to_remove(at, path), flags))
+HIDE(int, rename, (Text from, Text to), with_renaming(kHere, from, kHere, to, 0, next))
+HIDE(int, renameat, (int from_at, Text from, int at, Text to), with_renaming(from_at, from, at, to, 0, [&](Text source, Text target) { return next(from_at, source, at, target); }))
+HIDE(int, renameat2, (int from_at, Text from, int at, Text to, unsigned flags), with_renaming(from_at, from, at, to, flags, [&](Text source, Text target) { return next(from_at, source, at, target, flags); }))
 // clang-format on
 // NOLINTEND(bugprone-macro-parentheses,bugprone-reserved-identifier)
 

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "tools/virtual_gpu/library/common.hpp"
-#include "tools/virtual_gpu/library/overlay.hpp"
 
 namespace stoker::virtual_gpu {
 namespace {
@@ -77,10 +76,7 @@ Status cuStreamGetCtx(Handle /*stream*/, Handle* context) {
 }
 
 // Autotuners divide their time budget by this, so a long time means few repeats.
-Status cudaEventElapsedTime(float* milliseconds) {
-  note_pretence();
-  return give(milliseconds, 10);
-}
+Status cudaEventElapsedTime(float* milliseconds) { return give(milliseconds, 10); }
 
 Status cudaLaunchHostFunc(Handle stream, void (*function)(void*), void* data) {
   if (graph_of(stream) == nullptr) function(data);
