@@ -127,7 +127,7 @@ Locations lay_out(const Config& config, Intent intent) {
 
   if (!layout.store) {
     if (reasons.empty()) {
-      reasons.emplace_back(paths.empty() ? "HOME is not set" : "CACHE_DIR names no directory");
+      reasons.emplace_back(paths.empty() ? "HOME is not set" : "CACHE_DIR lists only bundles");
     }
     layout.complaint = join(reasons, "; ");
     if (const auto directory = private_directory(config, join(paths, ":"), intent))

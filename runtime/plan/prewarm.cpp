@@ -71,8 +71,8 @@ class Tally {
     compiler_.store.publish();
     const std::string cause = compiler_.store.write_failure();
     if (cause.empty()) return;
-    const std::string message =
-        fmt::format("it is not in {}: {}", compiler_.settings.spelling("CACHE_DIR"), cause);
+    const std::string message = fmt::format("it did not reach the store in {}: {}",
+                                            compiler_.settings.spelling("CACHE_DIR"), cause);
     for (const auto& [index, was_compiled] : successes_) {
       if (failures_.contains(index) ||
           (!was_compiled && compiler_.store.is_in_place(plan_.requests[index].key)))

@@ -45,8 +45,8 @@ void check_is_in_place(const jits::CompileCommand& command, bool was_compiled,
                        KernelCompiler& compiler) {
   const std::string cause = compiler.store.write_failure();
   if (cause.empty() || (!was_compiled && compiler.store.is_in_place(command.key))) return;
-  throw StoreError(
-      fmt::format("it is not in {}: {}", compiler.settings.spelling("CACHE_DIR"), cause));
+  throw StoreError(fmt::format("it did not reach the store in {}: {}",
+                               compiler.settings.spelling("CACHE_DIR"), cause));
 }
 
 }  // namespace

@@ -85,6 +85,12 @@ def test_a_view_whose_memory_holds_other_values_is_refused(rmsnorm, kind):
             rmsnorm(*arguments)
 
 
+def test_a_meta_tensor_is_refused_in_one_line(rmsnorm):
+    x, w, y = tensors()
+    with pytest.raises(stoker.InputError, match=r"\A[^\n]*'y'[^\n]*\Z"):
+        rmsnorm(x, w, y.to("meta"))
+
+
 def test_a_slice_of_a_tensor_without_memory_is_refused(rmsnorm):
     _, w, y = tensors()
     with torch._subclasses.FakeTensorMode():

@@ -226,7 +226,7 @@ def test_a_replay_that_cannot_reach_the_store_fails(stoker, jit):
     jit.compile("gen", status=1, **NO_COMPILING)
     stoker.env["STOKER_JIT_CACHE_DIR"] = str(stoker.write("file", "") / "store")
     (failure,) = stoker.json("prewarm", "--history", "store", status=1)["failures"]
-    assert "it is not in STOKER_JIT_CACHE_DIR" in failure["message"]
+    assert "it did not reach the store in STOKER_JIT_CACHE_DIR" in failure["message"]
 
 
 def test_a_history_follows_an_upgrade(stoker, jit):

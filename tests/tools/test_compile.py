@@ -133,3 +133,11 @@ def test_an_error_in_rendered_source_says_whose_line_it_gives(stoker):
     stoker.write("k/k.cu.in", "{% for i in range(3) %}\n// {{i}}\n{% endfor %}\noops")
     stoker.write("k/template.json", {"cuda": {"source": "k.cu.in", "entry": "k"}})
     assert "k.cu.in (rendered):" in stoker.error("compile", "./k", "--target", "host")
+
+
+def test_a_cuda_source_can_read_the_same_facts_on_the_cpu(stoker):
+    names = ["arch_specific", "has_cube", "has_direct_paths", "warp_size"]
+    stoker.write("k/k.cu.in", "//" + "".join(f" {{{{ target.{name} }}}}" for name in names))
+    stoker.write("k/template.json", {"cuda": {"source": "k.cu.in", "entry": "k"}})
+    assert "// 1 0 0 32" in stoker("render", "./k", "--target", "sm_90a").stdout
+    assert "// 0 0 0 32" in stoker("render", "./k", *HOST).stdout

@@ -335,9 +335,12 @@ def test_a_hit_from_a_temporary_store_is_not_taken_for_the_bundles(stoker, fill)
     stoker("cache", "export", "k.bundle")
     stoker.env["STOKER_JIT_CACHE_DIR"] = "k.bundle"
     assert stoker("prewarm", "plan.json", "--check").stderr == ""
-    assert "CACHE_DIR names no directory" in stoker("prewarm", fill(2), status=1).stderr
+    assert "CACHE_DIR lists only bundles" in stoker("prewarm", fill(2), status=1).stderr
     checked = stoker("prewarm", "plan.json", "--check", status=1)
-    assert "fill value=2 failed for host: it is not in STOKER_JIT_CACHE_DIR" in checked.stderr
+    assert (
+        "fill value=2 failed for host: it did not reach the store in STOKER_JIT_CACHE_DIR"
+        in checked.stderr
+    )
 
 
 def test_a_misspelt_fact_gets_a_warning(stoker, fill):
@@ -365,7 +368,7 @@ def test_a_prewarm_that_cannot_write_where_it_was_told_fails(stoker, fill):
     for words in ([], [], ["--check"]):
         [failure] = stoker.json("prewarm", fill(1, 2), *words, status=1)["failures"]
         assert failure["kernel"] == "fill value=2"
-        assert "it is not in STOKER_JIT_CACHE_DIR" in failure["message"]
+        assert "it did not reach the store in STOKER_JIT_CACHE_DIR" in failure["message"]
         assert "Not a directory" in failure["message"]
 
 

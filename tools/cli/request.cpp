@@ -56,9 +56,9 @@ class Grammar {
     add_cache_commands();
     add_exec_command();
 
-    command(app_, "templates", Command::templates, "List the templates, or describe one",
-            "stoker templates rmsnorm")
-        .add_option("TEMPLATE", request_.template_name, "A built-in's name or a directory");
+    add_text(command(app_, "templates", Command::templates, "List the templates, or describe one",
+                     "stoker templates rmsnorm"),
+             "TEMPLATE", "", request_.template_name, "A built-in's name or a directory");
     command(app_, "env", Command::env, "Show each setting, its value and where that came from",
             "STOKER_JIT_JOBS=4 stoker env");
     add_text(

@@ -133,7 +133,9 @@ std::optional<DType> dtype_of(const dlpack::Tensor& tensor) {
 [[noreturn, gnu::cold]] void refuse_export(const Slot& slot, const nb::python_error& error) {
   if (!error.matches(PyExc_Exception)) throw nb::python_error(error);
   const std::string_view what = "cannot be shared through DLPack";
-  slot.refuse(fmt::format("{}: {}", what, nb::str(error.value()).c_str()));
+  const std::string cause = nb::str(error.value()).c_str();
+  // PyTorch adds its C++ stack after the first line.
+  slot.refuse(fmt::format("{}: {}", what, cause.substr(0, cause.find('\n'))));
 }
 
 [[noreturn, gnu::cold]] void refuse_read_only(const Slot& slot) {

@@ -47,6 +47,7 @@ class CudaBackend final : public Backend {
     return {{"target.arch", architecture},
             {"target.arch_specific", target.ends_with('a') ? 1 : 0},
             {"target.has_cube", 0},
+            {"target.has_direct_paths", 0},
             {"target.warp_size", 32},
             {"target.max_shared_bytes", shared_limit(architecture) * 1024}};
   }

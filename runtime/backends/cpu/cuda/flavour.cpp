@@ -56,7 +56,9 @@ class CudaFlavour final : public Flavour {
   }
   Facts target_facts(std::string_view /*target*/) const override {
     return {{"target.arch", 0},
+            {"target.arch_specific", 0},
             {"target.has_cube", 0},
+            {"target.has_direct_paths", 0},
             {"target.warp_size", stoker_host::kWarpSize},
             {"target.max_shared_bytes", kMaxSharedBytes}};
   }
