@@ -93,6 +93,14 @@ std::string read_file(const fs::path& path, std::size_t limit) {
   return bytes;
 }
 
+void remove_tree(const fs::path& path) {
+  if (fs::is_directory(fs::symlink_status(path))) {
+    fs::permissions(path, fs::perms::owner_all, fs::perm_options::add);
+    for (const fs::path& item : fs::directory_iterator(path)) remove_tree(item);
+  }
+  fs::remove(path);
+}
+
 void write_file(const fs::path& path, std::string_view bytes) {
   const auto failure = [&](const std::string& cause) {
     return StoreError(fmt::format("cannot write {}: {}", path.string(), cause));

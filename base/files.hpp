@@ -40,6 +40,8 @@ std::string read_file(const fs::path& path, std::size_t limit = std::size_t{1} <
 
 // Makes missing directories. Throws StoreError.
 void write_file(const fs::path& path, std::string_view bytes);
+// As fs::remove_all(), but also for directories that have been made read-only.
+void remove_tree(const fs::path& path);
 
 // Removes a file, or a directory with its contents, when it goes out of scope. The path need not
 // exist. A forked child leaves its parent's paths alone.

@@ -96,15 +96,18 @@ class Recorder {
   Recording run() && {
     if (!seen_.gap.empty()) return {.problem = seen_.gap};
     std::vector<const Observed*> inputs;
-    for (const Observed& item : seen_.files) {
-      if (is_input(item.first, item.second)) inputs.push_back(&item);
-    }
     const std::string overlay = fmt::format("/{}/", kOverlayDirectory);
+    for (const Observed& item : seen_.files) {
+      const std::size_t at = item.first.find(overlay);
+      const std::string path =
+          item.first.substr(at == std::string::npos ? 0 : at + overlay.size() - 1);
+      if (!is_input(path, item.second)) continue;
+      if (at != std::string::npos)
+        return {.problem =
+                    fmt::format("the virtual GPU has set {} aside, as it is not --writable", path)};
+      inputs.push_back(&item);
+    }
     for (const Observed* item : inputs) {
-      if (const std::size_t at = item->first.find(overlay); at != std::string::npos) {
-        return {.problem = fmt::format("the virtual GPU has set {} aside, as it is not --writable",
-                                       item->first.substr(at + overlay.size() - 1))};
-      }
       if (!item->second.stamp && is_on_path(item->first)) sought_.emplace(file_name(item->first));
     }
     find_files_named_in_full(inputs);

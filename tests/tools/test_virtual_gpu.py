@@ -226,7 +226,7 @@ def test_the_overlay_is_like_a_real_directory_and_leaves_that_one_alone(stoker):
     assert done.stdout == wanted and "pretended" in wanted
     assert whole_tree("mine") == before
     files = {file.partition("/mine/")[2]: file for file in done.report["set_aside"]}
-    assert Path(files["sub/best"]).read_text() == "pretended\n" and files["a"] in done.stderr
+    assert Path(files["sub/best"]).read_text() == "pretended\n" and files["b"] in done.stderr
     assert "sub/same" not in files and not Path(files["sub/best"]).with_name("same").exists()
 
 
@@ -274,7 +274,8 @@ def test_a_copy_of_a_cache_with_placeholders_is_set_aside(stoker, nvcc):
 
 
 @pytest.mark.parametrize(
-    "change", ["echo '#define NAME pretended' > near/name.h", "rm near/name.h"]
+    "change",
+    ["echo '#define NAME pretended' > near/name.h", "rm near/name.h", "ln -sf ../far/name.h near"],
 )
 def test_a_compile_that_meets_the_overlay_works_and_is_not_stored(stoker, change):
     stoker.write("near/name.h", "#define NAME measured")
@@ -288,12 +289,13 @@ def test_a_compile_that_meets_the_overlay_works_and_is_not_stored(stoker, change
     assert "measured" in stoker("exec", "--", "sh", "-ec", build).stdout
 
 
-def test_a_compile_beside_what_was_set_aside_is_stored_with_its_real_inputs(stoker):
+@pytest.mark.parametrize("logs", ["log", "log near/log far/log"])
+def test_a_compile_beside_what_was_set_aside_is_stored_with_its_real_inputs(stoker, logs):
     stoker.write("near/other.h", "")
     stoker.write("far/name.h", "#define NAME far")
     stoker.write("a.cc", "#include <name.h>\nint NAME() { return 42; }")
     build = "$CXX -Inear -Ifar -c a.cc -o out/a.o; nm out/a.o"
-    done = prewarm(stoker, f"mkdir out; touch log near/log far/log; {build}", writable="out")
+    done = prewarm(stoker, f"mkdir out; touch {logs}; {build}", writable="out")
     assert done.counts == (0, 1, 0)
     stoker("exec", "--report=real.json", "--", "sh", "-ec", build)
     assert json.loads(Path("real.json").read_text())["hits"] == 1

@@ -180,7 +180,7 @@ std::vector<std::string> Installation::keep_overlay() const {
     }
   }
   if (files.empty()) return files;
-  fs::remove_all(kept);
+  remove_tree(kept);
   fs::rename(overlay, kept);
   std::ranges::sort(files);
   return files;

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import resource
 import shutil
 import sqlite3
 import subprocess
@@ -19,6 +20,7 @@ SHELL = """
     mkdir -p made/below; cd made/below; cat ../../a; ln -s ../../b near; sort near; readlink near
     cp /bin/echo echo; env ./echo ran; ./echo again; rm echo; ls -l near | cut -c1-10
     mv made remade; rm folder; mkdir folder; ls folder; mv -n a b; mv -T remade data; cp -a tar tar2
+    install -d -m 700 tar; cd remade; test "$(realpath -e .)" = "$OLDPWD/remade"; echo $?
     mkfifo pipe; test -p pipe; rm pipe; cat a/; mkdir missing/below; echo > missing/file
 """
 
@@ -42,7 +44,38 @@ def query_the_database():
     return rows
 
 
+def redirect_a_child():
+    opening = (os.POSIX_SPAWN_OPEN, 1, "tar/t", os.O_WRONLY | os.O_TRUNC, 0)
+    os.wait4(os.posix_spawn("/bin/echo", ["echo", "spawned"], {}, file_actions=[opening]), 0)
+
+
+def remove_without_descriptors():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    os.remove("a")
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def use_shared_memory():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:
+        Path(directory, "winner").touch()
+    return os.path.exists(directory)
+
+
+def resolve(path):
+    resolved = ctypes.create_string_buffer(4096)
+    ctypes.CDLL(None).realpath(path, resolved)
+    return os.path.relpath(resolved.value)
+
+
 STEPS = [
+    redirect_a_child,
+    remove_without_descriptors,
+    use_shared_memory,
+    lambda: resolve(b"remade/below/near"),
+    lambda: resolve(b"remade/below/.."),
+    lambda: os.fchmod(os.open("b", os.O_RDONLY), 0o600),
+    lambda: os.utime(os.open("data/x", os.O_RDONLY), (1, 1)),
     replace_through_a_temporary_file,
     query_the_database,
     lambda: shutil.move("data", "data.old"),

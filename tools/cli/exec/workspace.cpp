@@ -52,7 +52,7 @@ Descriptor lock_directory(const fs::path& path) {
 }
 
 void remove_contents(const fs::path& directory) {
-  for (const fs::path& item : fs::directory_iterator(directory)) fs::remove_all(item);
+  for (const fs::path& item : fs::directory_iterator(directory)) remove_tree(item);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "tools/virtual_gpu/library/overlay.hpp"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/sendfile.h>
@@ -75,6 +76,7 @@ void fill_directory(const std::string& directory) {
   if (is_filled(directory)) return;
   make_stubs_up_to(directory);
   const File real(directory + "/", O_RDONLY);
+  if (real.get() < 0) return;
   alignas(dirent64) std::array<char, 4096> entries{};
   for (long size = 0;
        (size = ::syscall(SYS_getdents64, real.get(), entries.data(), entries.size())) > 0;) {
@@ -102,8 +104,9 @@ bool fill_file(const Place& place, bool with_content) {
   while (size > 0) size = ::sendfile(to.get(), from.get(), nullptr, INT_MAX / 2);
   struct stat status{};
   return size == 0 && ::fstat(from.get(), &status) == 0 &&
-         ::fchmod(to.get(), status.st_mode & ACCESSPERMS) == 0 &&
-         ::futimens(to.get(), std::array{status.st_atim, status.st_mtim}.data()) == 0 &&
+         ::syscall(SYS_fchmod, to.get(), status.st_mode & ACCESSPERMS) == 0 &&
+         ::syscall(SYS_utimensat, to.get(), nullptr,
+                   std::array{status.st_atim, status.st_mtim}.data(), 0) == 0 &&
          ::syscall(SYS_renameat2, AT_FDCWD, unfinished.c_str(), AT_FDCWD,
                    place.in_overlay().c_str(), 0) == 0;
 }
@@ -114,7 +117,15 @@ Path path_to(const char* given, const std::string& instead) {
           std::string_view(given).ends_with('/') || instead.empty() ? instead + "/" : instead};
 }
 
+// The observer comes after this library. What it lists is always an input, so a compile that went
+// through the link is not stored.
+void show_to_observer(const std::string& link) {
+  const auto list = reinterpret_cast<decltype(&::opendir)>(::dlsym(RTLD_NEXT, "opendir"));
+  if (DIR* const directory = list(link.c_str())) ::closedir(directory);
+}
+
 Path real(const char* given, const Place& place) {
+  if (!place.changed_link.empty()) show_to_observer(place.changed_link);
   return place.is_diverted ? path_to(given, place.path) : Path{given};
 }
 
@@ -170,6 +181,12 @@ Path to_change(int at, const char* path, bool follows) {
   return is_no_file(path) ? Path{path} : changed(path, locate(at, path, follows));
 }
 
+std::string to_change(int file) {
+  const std::string path = path_of_descriptor(file);
+  const bool is_real = path.starts_with('/') && without_overlay(path) == path;
+  return is_real ? to_change(AT_FDCWD, path.c_str()).instead : "";
+}
+
 Path to_open(int at, const char* path, int flags) {
   const bool follows = (flags & O_NOFOLLOW) == 0;
   const bool writes = (flags & (O_WRONLY | O_RDWR | O_TRUNC)) != 0;
@@ -190,6 +207,12 @@ Path to_enter(const char* path) {
 Path to_make(int at, const char* path) {
   if (is_no_file(path)) return {path};
   const Place place = locate(at, path, false);
+  return place.mode != 0 ? existing(path, place) : named(path, place);
+}
+
+Path to_make_directory(int at, const char* path) {
+  if (is_no_file(path)) return {path};
+  const Place place = locate(at, path, false, S_IFDIR);
   return place.mode != 0 || is_above_writable(place.path) ? existing(path, place)
                                                           : named(path, place);
 }

@@ -21,13 +21,17 @@ struct Path {
 // `follows` says whether the call follows a link at the end of the path.
 Path to_read(int at, const char* path, bool follows = true);
 Path to_change(int at, const char* path, bool follows = true);
+// Even a descriptor for reading can change a mode or a time. Empty if it can be used as it is.
+std::string to_change(int file);
 // `flags` are those of open().
 Path to_open(int at, const char* path, int flags);
-// A real directory is entered even if the overlay has changed it, so that getcwd() gives its name.
+// A real directory is entered even if the overlay has changed it, so that calls which this
+// library does not see find real files there, and no stubs.
 Path to_enter(const char* path);
 
 // These calls change a directory's list of names.
 Path to_make(int at, const char* path);
+Path to_make_directory(int at, const char* path);
 Path to_remove(int at, const char* path);
 Path to_replace(int at, const char* path);
 Path to_move(int at, const char* path);

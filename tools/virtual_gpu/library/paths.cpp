@@ -7,12 +7,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "tools/virtual_gpu/library/overlay.hpp"
+#include "tools/virtual_gpu/library/places.hpp"
 
 namespace stoker::virtual_gpu {
 namespace {
@@ -24,11 +25,7 @@ constexpr int kHere = AT_FDCWD;
 
 // An allocator reads a link of its own while it sets itself up, and nothing may allocate then.
 bool is_loaded = false;
-__attribute__((constructor)) void note_loading() {
-  void* volatile memory = std::malloc(1);
-  std::free(memory);
-  is_loaded = true;
-}
+__attribute__((constructor)) void note_loading() { is_loaded = !overlay_directory().empty(); }
 
 template <typename Function>
 Function hidden(std::atomic<Function>& known, Text name) {
@@ -62,14 +59,39 @@ long read_link(int at, Text path, Data target, Size size) {
 }
 
 // The caller goes on with the name that `make` chooses, so it has to get that back.
-auto with_unique_name(char* pattern, auto make) {
-  std::string name = to_make(kHere, pattern).instead;
+auto with_unique_name(char* pattern, auto make, decltype(&to_make) prepare = to_make) {
+  std::string name = prepare(kHere, pattern).instead;
   if (name.empty()) return make(pattern);
   const auto result = make(name.data());
   const Size size = name.size() - name.rfind('/') - 1;
   if (size <= std::strlen(pattern))
     name.copy(pattern + std::strlen(pattern) - size, size, name.size() - size);
   return result;
+}
+
+// Changes the overlay's copy if the descriptor is of a real file.
+int with_descriptor(int file, auto by_descriptor, auto by_path, auto... arguments) {
+  const std::string copy = to_change(file);
+  return copy.empty() ? by_descriptor(file, arguments...) : by_path(copy.c_str(), arguments...);
+}
+
+int set_times(Text path, const timespec* times) { return ::utimensat(kHere, path, times, 0); }
+
+// Makes a path from the kernel into the one that the command knows.
+char* as_known(char* path) {
+  if (path == nullptr) return path;
+  const std::string_view known = without_overlay(path);
+  std::memmove(path, known.empty() ? "/" : known.data(), std::max<Size>(known.size(), 1) + 1);
+  return path;
+}
+
+// dlsym() may find an old version of realpath(), which takes no null buffer.
+char* real_path(Text path, char* buffer) {
+  static std::atomic<char* (*)(Text, char*)> into_buffer;
+  static std::atomic<char* (*)(Text)> allocating;
+  const Path file = to_enter(path);
+  return as_known(buffer != nullptr ? hidden(into_buffer, "realpath")(file, buffer)
+                                    : hidden(allocating, "canonicalize_file_name")(file));
 }
 
 int with_renaming(int from_at, Text from, int at, Text to, unsigned flags, auto rename) {
@@ -108,6 +130,7 @@ int with_renaming(int from_at, Text from, int at, Text to, unsigned flags, auto 
   HIDE(FILE*, freopen##bits, (Text path, Text mode, FILE* file), next(to_fopen(path, mode), mode, file)) \
   HIDE(int, truncate##bits, (Text path, off_t size), next(to_change(kHere, path), size)) \
   HIDE(int, statvfs##bits, (Text path, Data status), next(to_enter(path), status)) \
+  HIDE(int, statfs##bits, (Text path, Data status), next(to_enter(path), status)) \
   HIDE(int, scandir##bits, (Text path, Data list, Data filter, Data order), next(to_read(kHere, path), list, filter, order)) \
   HIDE(int, mkstemp##bits, (char* path), with_unique_name(path, next)) \
   HIDE(int, mkostemp##bits, (char* path, int flags), with_unique_name(path, [&](char* name) { return next(name, flags); })) \
@@ -143,22 +166,29 @@ REPLACE(long, readlink, (Text path, Data target, Size size), read_link(kHere, pa
 REPLACE(long, readlinkat, (int at, Text path, Data target, Size size), read_link(at, path, target, size))
 HIDE(DIR*, opendir, (Text path), next(to_read(kHere, path)))
 HIDE(int, chdir, (Text path), next(to_enter(path)))
+HIDE(char*, getcwd, (char* buffer, Size size), as_known(next(buffer, size)))
+REPLACE(char*, realpath, (Text path, char* buffer), real_path(path, buffer))
+REPLACE(char*, __realpath_chk, (Text path, char* buffer), real_path(path, buffer))
 HIDE(int, execv, (Text path, Data words), next(to_read(kHere, path), words))
 HIDE(int, execve, (Text path, Data words, Data variables), next(to_read(kHere, path), words, variables))
 HIDE(int, execvp, (Text name, Data words), next(to_run(name), words))
 HIDE(int, posix_spawn, (Data child, Text path, Data actions, Data options, Data words, Data variables), next(child, to_read(kHere, path), actions, options, words, variables))
 HIDE(int, posix_spawnp, (Data child, Text name, Data actions, Data options, Data words, Data variables), next(child, to_run(name), actions, options, words, variables))
+HIDE(int, posix_spawn_file_actions_addopen, (Data actions, int file, Text path, int flags, mode_t mode), next(actions, file, to_open(kHere, path, flags), flags, mode))
 
+HIDE(int, fchmod, (int file, mode_t mode), with_descriptor(file, next, ::chmod, mode))
+HIDE(int, fchown, (int file, uid_t user, gid_t group), with_descriptor(file, next, ::chown, user, group))
+HIDE(int, futimens, (int file, const timespec* times), with_descriptor(file, next, set_times, times))
 HIDE(int, fchmodat, (int at, Text path, mode_t mode, int flags), next(at, to_change(at, path, follows(flags)), mode, flags))
 HIDE(int, fchownat, (int at, Text path, uid_t user, gid_t group, int flags), next(at, to_change(at, path, follows(flags)), user, group, flags))
 HIDE(int, utime, (Text path, Data times), next(to_change(kHere, path), times))
 HIDE(int, utimensat, (int at, Text path, Data times, int flags), next(at, to_change(at, path, follows(flags)), times, flags))
 
-HIDE(int, mkdir, (Text path, mode_t mode), next(to_make(kHere, path), mode))
-HIDE(int, mkdirat, (int at, Text path, mode_t mode), next(at, to_make(at, path), mode))
+HIDE(int, mkdir, (Text path, mode_t mode), next(to_make_directory(kHere, path), mode))
+HIDE(int, mkdirat, (int at, Text path, mode_t mode), next(at, to_make_directory(at, path), mode))
 HIDE(int, mkfifo, (Text path, mode_t mode), next(to_make(kHere, path), mode))
 HIDE(int, mkfifoat, (int at, Text path, mode_t mode), next(at, to_make(at, path), mode))
-HIDE(char*, mkdtemp, (char* path), with_unique_name(path, next) != nullptr ? path : nullptr)
+HIDE(char*, mkdtemp, (char* path), with_unique_name(path, next, to_make_directory) != nullptr ? path : nullptr)
 HIDE(int, symlink, (Text target, Text path), next(target, to_make(kHere, path)))
 HIDE(int, symlinkat, (Text target, int at, Text path), next(target, at, to_make(at, path)))
 HIDE(int, link, (Text from, Text to), next(to_change(kHere, from, false), to_make(kHere, to)))

@@ -16,16 +16,15 @@ namespace {
 
 constexpr int kMostLinks = 40;
 
-std::string real_directory(int at, const char* path) {
-  const long file = open_unobserved(at, path, O_PATH);
-  std::string real = target_of("/proc/self/fd/" + std::to_string(file));
+std::string real_directory(const std::string& path) {
+  const long file = open_unobserved(AT_FDCWD, path.c_str(), O_PATH);
+  std::string real = path_of_descriptor(static_cast<int>(file));
   ::syscall(SYS_close, file);
   return real;
 }
 
 struct Run {
-  std::string overlay =
-      real_directory(AT_FDCWD, beside_library(".").c_str()) + "/" + kOverlayDirectory;
+  std::string overlay = real_directory(beside_library(".")) + "/" + kOverlayDirectory;
   std::vector<std::string> writable;
 
   Run() {
@@ -47,11 +46,11 @@ const Run& run() {
   return *known;
 }
 
-bool is_writable(const Place& place) {
+bool is_writable(const Place& place, mode_t kind) {
   // Ranks share memory through files at the top of /dev/shm, and talk through sockets and pipes.
-  if (place.parent() == "/dev/shm" || is_no_file(place.path.c_str())) return true;
-  if (place.mode != 0 && !S_ISREG(place.mode) && !S_ISDIR(place.mode) && !S_ISLNK(place.mode))
-    return true;
+  if (place.parent() == "/dev/shm" && !S_ISDIR(kind)) return true;
+  if (!S_ISREG(kind) && !S_ISDIR(kind) && !S_ISLNK(kind)) return true;
+  if (is_no_file(place.path.c_str())) return true;
   if (place.path.find("/__pycache__") != std::string::npos) return mode_of(place.parent()) != 0;
   const std::string as_directory = place.path + "/";
   return std::ranges::any_of(
@@ -59,12 +58,13 @@ bool is_writable(const Place& place) {
 }
 
 // The directory of `path` has no links in it.
-Place look_at(std::string path, bool is_parent_in_overlay) {
+Place look_at(std::string path, bool is_parent_in_overlay, mode_t kind) {
   Place place{.path = std::move(path), .is_parent_in_overlay = is_parent_in_overlay};
   const mode_t own = mode_of(place.in_overlay());
   place.is_in_overlay = own != 0 && !is_stub(own);
   place.mode = place.is_in_overlay ? own : mode_of(place.path.empty() ? "/" : place.path);
-  place.is_guarded = place.is_in_overlay || !is_writable(place);
+  place.is_guarded =
+      place.is_in_overlay || !is_writable(place, place.mode != 0 ? place.mode : kind);
   if (own == 0 && is_parent_in_overlay && place.is_guarded && !is_above_writable(place.path)) {
     place.is_in_overlay = true;
     place.mode = 0;
@@ -76,22 +76,22 @@ Place look_at(std::string path, bool is_parent_in_overlay) {
 
 std::string Place::in_overlay() const { return run().overlay + path; }
 
-Place locate(int at, const char* path, bool follows) {
-  const std::string start = path[0] == '/' ? "/" : real_directory(at, ".");
-  if (start.empty()) return {};  // The call will fail.
-  std::string rest = path[0] == '/' ? path : start + "/" + path;
+Place locate(int at, const char* path, bool follows, mode_t kind) {
+  std::string rest = path[0] == '/' ? path : path_of_descriptor(at) + "/" + path;
+  if (!rest.starts_with('/')) return {};  // The call will fail, since `at` is no directory.
   bool is_diverted = false;
+  std::string changed_link;
   // A link or a ".." starts the walk again, with another path.
   for (int links = 0; links <= kMostLinks && !is_no_file(rest.c_str());) {
-    if ((rest + "/").starts_with(run().overlay + "/")) {
-      rest.erase(0, run().overlay.size());
-      is_diverted = true;
-    }
-    Place place = look_at("", false);
+    const std::size_t prefix = rest.size() - without_overlay(rest).size();
+    rest.erase(0, prefix);
+    is_diverted = is_diverted || prefix != 0;
+    Place place = look_at("", false, kind);
     for (;;) {
       rest.erase(0, rest.find_first_not_of('/'));
       if (rest.empty()) {
-        place.is_diverted = is_diverted;
+        place.is_diverted = is_diverted || !changed_link.empty();
+        place.changed_link = std::move(changed_link);
         return place;
       }
       const std::string name = rest.substr(0, rest.find('/'));
@@ -102,16 +102,23 @@ Place locate(int at, const char* path, bool follows) {
         rest.insert(0, place.parent() + "/");
         break;
       }
-      place = look_at(place.path + "/" + name, place.is_in_overlay);
+      place = look_at(place.path + "/" + name, place.is_in_overlay, kind);
       if (!S_ISLNK(place.mode) || (rest.empty() && !follows)) continue;
       const std::string target = target_of(place.is_in_overlay ? place.in_overlay() : place.path);
-      is_diverted = is_diverted || (place.is_in_overlay && target != target_of(place.path));
+      if (place.is_in_overlay && target != target_of(place.path)) changed_link = place.in_overlay();
       rest.insert(0, target.starts_with('/') ? target : place.parent() + "/" + target);
       ++links;
       break;
     }
   }
-  return {.path = rest, .is_diverted = is_diverted};
+  return {.path = rest, .is_diverted = is_diverted || !changed_link.empty()};
+}
+
+std::string_view without_overlay(std::string_view path) {
+  const std::size_t size = run().overlay.size();
+  const bool is_inside =
+      path.starts_with(run().overlay) && (path.size() == size || path[size] == '/');
+  return is_inside ? path.substr(size) : path;
 }
 
 const std::string& overlay_directory() { return run().overlay; }
@@ -143,6 +150,12 @@ std::string target_of(const std::string& link) {
   std::array<char, PATH_MAX> target{};
   ::syscall(SYS_readlinkat, AT_FDCWD, link.c_str(), target.data(), target.size() - 1);
   return target.data();
+}
+
+std::string path_of_descriptor(int file) {
+  const std::string path =
+      target_of(file == AT_FDCWD ? "/proc/self/cwd" : "/proc/self/fd/" + std::to_string(file));
+  return path.empty() ? "none" : path;
 }
 
 }  // namespace stoker::virtual_gpu

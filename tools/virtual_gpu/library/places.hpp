@@ -19,14 +19,18 @@ struct Place {
   mode_t mode = 0;   // 0 if there is no such file.
   bool is_in_overlay = false;
   bool is_parent_in_overlay = false;
-  bool is_guarded = false;   // A change to it goes into the overlay.
-  bool is_diverted = false;  // The kernel would lead the given path somewhere else.
+  bool is_guarded = false;     // A change to it goes into the overlay.
+  bool is_diverted = false;    // The kernel would lead the given path somewhere else.
+  std::string changed_link{};  // One in the overlay that the path led through.
 
   std::string in_overlay() const;
   std::string parent() const { return path.substr(0, path.rfind('/')); }
 };
 
-Place locate(int at, const char* path, bool follows);
+// `kind` is that of the file which the call would make there.
+Place locate(int at, const char* path, bool follows, mode_t kind = S_IFREG);
+// The path that the command knows a file by, given the kernel's.
+std::string_view without_overlay(std::string_view path);
 
 const std::string& overlay_directory();
 // Such a directory may have to be made for real.
@@ -40,5 +44,7 @@ long open_unobserved(int at, const char* path, int flags, mode_t mode = 0);
 mode_t mode_of(const std::string& path);
 // Empty if it is no link.
 std::string target_of(const std::string& link);
+// It starts with a slash only if it is a path.
+std::string path_of_descriptor(int file);
 
 }  // namespace stoker::virtual_gpu
