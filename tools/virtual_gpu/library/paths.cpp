@@ -110,12 +110,12 @@ int with_renaming(int from_at, Text from, int at, Text to, unsigned flags, auto 
 #define REPLACE(Result, name, parameters, ...) \
   Result own_##name parameters __asm__(#name); \
   Result own_##name parameters { return __VA_ARGS__; }
-#define HIDE(Result, name, parameters, ...)                                                 \
-  Result own_##name parameters __asm__(#name);                                              \
-  Result own_##name parameters {                                                            \
-    static std::atomic<decltype(&own_##name)> known;                                        \
-    const auto next = [](auto... arguments) { return hidden(known, #name)(arguments...); }; \
-    return __VA_ARGS__;                                                                     \
+#define HIDE(Result, name, parameters, ...)                                                \
+  Result own_##name parameters __asm__(#name);                                             \
+  Result own_##name parameters {                                                           \
+    static std::atomic<decltype(&own_##name)> known;                                       \
+    const auto next = [](const auto&... words) { return hidden(known, #name)(words...); }; \
+    return __VA_ARGS__;                                                                    \
   }
 
 // clang-format off
