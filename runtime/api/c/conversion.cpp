@@ -55,13 +55,14 @@ NamedValue named_value_of(const stoker_named_value& named) {
 
 Argument argument_of(const stoker_value& value) {
   if (value.kind == STOKER_KIND_TENSOR) {
-    return Tensor(value.data, dtype_of(value.dtype),
-                  array_of(value.shape, count_of(value, "a tensor's rank"), "a tensor's shape"));
+    return Argument(std::in_place_type<Tensor>, value.data, dtype_of(value.dtype),
+                    array_of(value.shape, count_of(value, "a tensor's rank"), "a tensor's shape"));
   }
   if (value.kind == STOKER_KIND_STRIDED_TENSOR) {
     const std::size_t rank = count_of(value, "a tensor's rank");
     const auto both = array_of(value.shape, 2 * rank, "a tensor's shape");
-    return Tensor(value.data, dtype_of(value.dtype), both.first(rank), both.last(rank));
+    return Argument(std::in_place_type<Tensor>, value.data, dtype_of(value.dtype), both.first(rank),
+                    both.last(rank));
   }
   if (value.kind == STOKER_KIND_BYTES) {
     if (value.data == nullptr) refuse_null("a struct's address");

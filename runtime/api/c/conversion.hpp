@@ -75,7 +75,8 @@ class StackList {
       throw InputError(fmt::format("a call takes at most {} {}, not {}", kCapacity, what, count));
     }
     To* next = items_;
-    for (const From& item : array_of(items, count, what)) std::construct_at(next++, convert(item));
+    // Each is built in its place, since copying what was only just written stalls the processor.
+    for (const From& item : array_of(items, count, what)) ::new (next++) To(convert(item));
   }
 
   List<To> list() const { return std::span<const To>(items_, count_); }

@@ -12,14 +12,13 @@ namespace {
 
 // Sets the fields that LaunchConfig and CallOptions share.
 template <typename Options>
-Options with_flags(Options options, std::uint32_t flags) {
+void set_flags(Options& options, std::uint32_t flags) {
   if ((flags & ~std::uint32_t{STOKER_LAUNCH_COOPERATIVE | STOKER_LAUNCH_DEPENDENT}) != 0) {
     throw InputError(fmt::format(
         "flags {:#x} has an unknown bit; use only the STOKER_LAUNCH_* constants", flags));
   }
   options.cooperative = (flags & STOKER_LAUNCH_COOPERATIVE) != 0;
   options.dependent = (flags & STOKER_LAUNCH_DEPENDENT) != 0;
-  return options;
 }
 
 LaunchConfig config_of(const stoker_launch_config* config) {
@@ -32,12 +31,13 @@ LaunchConfig config_of(const stoker_launch_config* config) {
   if (dim3(given.block).volume() == 0) {
     throw InputError("block has an axis of 0; unused axes of grid and block must be 1");
   }
-  return with_flags(LaunchConfig{.grid = dim3(given.grid),
-                                 .block = dim3(given.block),
-                                 .shared_bytes = given.shared_bytes,
-                                 .cluster = dim3(given.cluster, 1),
-                                 .stream = given.stream},
-                    given.flags);
+  LaunchConfig converted{.grid = dim3(given.grid),
+                         .block = dim3(given.block),
+                         .shared_bytes = given.shared_bytes,
+                         .cluster = dim3(given.cluster, 1),
+                         .stream = given.stream};
+  set_flags(converted, given.flags);
+  return converted;
 }
 
 // Calls `find` with the Runtime or a Device and the options, and writes its result to `kernel`.
@@ -58,10 +58,10 @@ stoker_status convert_call(const stoker_value* arguments, std::size_t count,
   return guarded([&] {
     const stoker_call_options given = read_sized(options, "stoker_call_options");
     const ValueList values(given.values, given.value_count, "values");
-    const CallOptions converted{
-        .values = values.list(), .stream = given.stream, .on_miss = policy_of(given.on_miss)};
-    call(given.device, ArgumentList(arguments, count, "arguments").list(),
-         with_flags(converted, given.flags));
+    CallOptions converted{.values = values.list(), .stream = given.stream};
+    if (given.on_miss != STOKER_ON_MISS_DEFAULT) converted.on_miss = policy_of(given.on_miss);
+    set_flags(converted, given.flags);
+    call(given.device, ArgumentList(arguments, count, "arguments").list(), converted);
   });
 }
 
