@@ -2,9 +2,6 @@
 
 The cold start runs under a `stoker exec` of its own, with an empty store and no standbys. It gives
 out no placeholders, so nvcc answers each call in turn, and its report has the time in the JITs.
-
-FlashInfer's C++ modules are left out, since each cold start would build them for minutes. The
-engine waits for them on the virtual GPU too. To include them, set the two variables below to 1.
 """
 
 import contextlib
@@ -24,7 +21,6 @@ from figures import is_trial, print_figure
 ROOT = Path(__file__).resolve().parents[2]
 STOKER = str(ROOT / "build/bin/stoker")
 PR_SET_CHILD_SUBREAPER = 36
-NO_FLASHINFER = {"VLLM_BLOCKSCALE_FP8_GEMM_FLASHINFER": "0", "VLLM_USE_FLASHINFER_SAMPLER": "0"}
 sys.path.append(str(ROOT / "tests/engines"))
 servers = importlib.import_module("servers")
 
@@ -45,7 +41,7 @@ def cpu_of_ended_processes() -> float:
 
 
 def start(what: str, words: list[str], report: Path, **settings: str) -> Cost:
-    environment = NO_FLASHINFER | dict(os.environ) | servers.OFFLINE | servers.KEEP_BYTECODE
+    environment = dict(os.environ) | servers.OFFLINE | servers.KEEP_BYTECODE
     environment |= {f"STOKER_JIT_{k}": v for k, v in settings.items()}
     environment["PATH"] = f"{servers.programs_of('vllm')}:{os.environ['PATH']}"
     cpu_before, began = cpu_of_ended_processes(), time.monotonic()
