@@ -98,8 +98,8 @@ fs::path find_checker() {
   throw ToolchainError(fmt::format(
       "this needs the program {}, which is neither beside stoker nor in PATH. Install Clang 22's "
       "development files (on Debian: libclang-22-dev, libclang-cpp22-dev and llvm-22-dev), and in "
-      "Stoker's source run 'pip install . --config-settings cmake.define.STOKER_BUILD_CHECK=ON' or 'tools/dev "
-      "build'",
+      "Stoker's source run 'pip install . --config-settings cmake.define.STOKER_BUILD_CHECK=ON' or "
+      "'tools/dev build'",
       kProgram));
 }
 
