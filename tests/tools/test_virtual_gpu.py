@@ -273,15 +273,20 @@ def test_a_copy_of_a_cache_with_placeholders_is_set_aside(stoker, nvcc):
     assert files_with_a_placeholder(stoker) == []
 
 
+@pytest.fixture
+def build(stoker):
+    """Compiles a function whose name is in near/name.h or else far/name.h, and prints that name."""
+    stoker.write("a.cc", "#include <name.h>\nint NAME() { return 42; }")
+    return "$CXX -Inear -Ifar -c a.cc -o out/a.o; nm out/a.o"
+
+
 @pytest.mark.parametrize(
     "change",
     ["echo '#define NAME pretended' > near/name.h", "rm near/name.h", "ln -sf ../far/name.h near"],
 )
-def test_a_compile_that_meets_the_overlay_works_and_is_not_stored(stoker, change):
+def test_a_compile_that_meets_the_overlay_works_and_is_not_stored(stoker, build, change):
     stoker.write("near/name.h", "#define NAME measured")
     stoker.write("far/name.h", "#define NAME pretended")
-    stoker.write("a.cc", "#include <name.h>\nint NAME() { return 42; }")
-    build = "$CXX -Inear -Ifar -c a.cc -o out/a.o; nm out/a.o"
     done = prewarm(stoker, f"mkdir out; {change}; {build}", writable="out")
     assert "pretended" in done.stdout and done.report["passed_on"] == 1
     assert f"set {stoker.directory}/near/name.h aside" in done.stderr
@@ -290,11 +295,9 @@ def test_a_compile_that_meets_the_overlay_works_and_is_not_stored(stoker, change
 
 
 @pytest.mark.parametrize("logs", ["log", "log near/log far/log"])
-def test_a_compile_beside_what_was_set_aside_is_stored_with_its_real_inputs(stoker, logs):
+def test_a_compile_beside_what_was_set_aside_is_stored_with_its_real_inputs(stoker, build, logs):
     stoker.write("near/other.h", "")
     stoker.write("far/name.h", "#define NAME far")
-    stoker.write("a.cc", "#include <name.h>\nint NAME() { return 42; }")
-    build = "$CXX -Inear -Ifar -c a.cc -o out/a.o; nm out/a.o"
     done = prewarm(stoker, f"mkdir out; touch {logs}; {build}", writable="out")
     assert done.counts == (0, 1, 0)
     stoker("exec", "--report=real.json", "--", "sh", "-ec", build)

@@ -204,17 +204,11 @@ Path to_enter(const char* path) {
   return is_real ? real(path, place) : existing(path, place);
 }
 
-Path to_make(int at, const char* path) {
+Path to_make(int at, const char* path, mode_t kind) {
   if (is_no_file(path)) return {path};
-  const Place place = locate(at, path, false);
-  return place.mode != 0 ? existing(path, place) : named(path, place);
-}
-
-Path to_make_directory(int at, const char* path) {
-  if (is_no_file(path)) return {path};
-  const Place place = locate(at, path, false, S_IFDIR);
-  return place.mode != 0 || is_above_writable(place.path) ? existing(path, place)
-                                                          : named(path, place);
+  const Place place = locate(at, path, false, kind);
+  const bool is_needed = S_ISDIR(kind) && is_above_writable(place.path);
+  return place.mode != 0 || is_needed ? existing(path, place) : named(path, place);
 }
 
 Path to_remove(int at, const char* path) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <string>
 
 // A tuner may save its pretended winner under any name, and a script may copy a cache that holds
@@ -30,8 +32,7 @@ Path to_open(int at, const char* path, int flags);
 Path to_enter(const char* path);
 
 // These calls change a directory's list of names.
-Path to_make(int at, const char* path);
-Path to_make_directory(int at, const char* path);
+Path to_make(int at, const char* path, mode_t kind = S_IFREG);
 Path to_remove(int at, const char* path);
 Path to_replace(int at, const char* path);
 Path to_move(int at, const char* path);

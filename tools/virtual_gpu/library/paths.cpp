@@ -59,8 +59,8 @@ long read_link(int at, Text path, Data target, Size size) {
 }
 
 // The caller goes on with the name that `make` chooses, so it has to get that back.
-auto with_unique_name(char* pattern, auto make, decltype(&to_make) prepare = to_make) {
-  std::string name = prepare(kHere, pattern).instead;
+auto with_unique_name(char* pattern, auto make, mode_t kind = S_IFREG) {
+  std::string name = to_make(kHere, pattern, kind).instead;
   if (name.empty()) return make(pattern);
   const auto result = make(name.data());
   const Size size = name.size() - name.rfind('/') - 1;
@@ -184,11 +184,11 @@ HIDE(int, fchownat, (int at, Text path, uid_t user, gid_t group, int flags), nex
 HIDE(int, utime, (Text path, Data times), next(to_change(kHere, path), times))
 HIDE(int, utimensat, (int at, Text path, Data times, int flags), next(at, to_change(at, path, follows(flags)), times, flags))
 
-HIDE(int, mkdir, (Text path, mode_t mode), next(to_make_directory(kHere, path), mode))
-HIDE(int, mkdirat, (int at, Text path, mode_t mode), next(at, to_make_directory(at, path), mode))
+HIDE(int, mkdir, (Text path, mode_t mode), next(to_make(kHere, path, S_IFDIR), mode))
+HIDE(int, mkdirat, (int at, Text path, mode_t mode), next(at, to_make(at, path, S_IFDIR), mode))
 HIDE(int, mkfifo, (Text path, mode_t mode), next(to_make(kHere, path), mode))
 HIDE(int, mkfifoat, (int at, Text path, mode_t mode), next(at, to_make(at, path), mode))
-HIDE(char*, mkdtemp, (char* path), with_unique_name(path, next, to_make_directory) != nullptr ? path : nullptr)
+HIDE(char*, mkdtemp, (char* path), with_unique_name(path, next, S_IFDIR) != nullptr ? path : nullptr)
 HIDE(int, symlink, (Text target, Text path), next(target, to_make(kHere, path)))
 HIDE(int, symlinkat, (Text target, int at, Text path), next(target, at, to_make(at, path)))
 HIDE(int, link, (Text from, Text to), next(to_change(kHere, from, false), to_make(kHere, to)))
