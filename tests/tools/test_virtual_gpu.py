@@ -243,6 +243,13 @@ def test_writable_places_are_written_in_place_and_their_neighbours_are_not(stoke
     assert [Path(file).name for file in done.report["set_aside"]] == ["best", "three"]
 
 
+def test_a_later_run_leaves_what_was_set_aside(stoker):
+    stoker.write("out/result", "measured")
+    [moved] = prewarm(stoker, "mv out/result old", writable="out").report["set_aside"]
+    prewarm(stoker, "echo pretended > old", writable="out")
+    assert Path(moved).read_text() == "measured"
+
+
 def test_ranks_that_append_to_one_file_all_see_the_whole_of_it(stoker):
     size = 60 << 20
     stoker.write("log", "x" * size)

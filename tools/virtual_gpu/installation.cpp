@@ -166,7 +166,10 @@ std::vector<std::string> Installation::gaps() const {
 
 std::vector<std::string> Installation::keep_overlay() const {
   const fs::path overlay = directory_ / "lib" / kOverlayDirectory;
-  const fs::path kept = directory_.native() + "-files";
+  // An earlier run's may have the only copy of a file that was moved out of a writable place.
+  fs::path kept;
+  for (int number = 1; kept.empty() || fs::exists(kept); ++number)
+    kept = fmt::format("{}-files-{}", directory_.native(), number);
   std::vector<std::string> files;
   std::error_code absent;
   for (const auto& item : fs::recursive_directory_iterator(
@@ -180,7 +183,6 @@ std::vector<std::string> Installation::keep_overlay() const {
     }
   }
   if (files.empty()) return files;
-  remove_tree(kept);
   fs::rename(overlay, kept);
   std::ranges::sort(files);
   return files;

@@ -24,7 +24,7 @@ class Installation {
 
   // Each question that the virtual GPU could not answer, once.
   std::vector<std::string> gaps() const;
-  // Moves the overlay out of the run's directory, in place of an earlier run's. Returns its files.
+  // Moves the overlay to a new directory beside the run's. Returns its files.
   std::vector<std::string> keep_overlay() const;
   // Unset until a server is ready and any sweep has ended. Then what went wrong, or an empty text.
   std::optional<std::string> server_result() const;
